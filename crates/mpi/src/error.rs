@@ -1,0 +1,103 @@
+//! Failures of MPI operations: the standard's class, and a message that names the cause.
+
+use std::fmt;
+
+/// The standard's error classes, named after `MPI_ERR_*`. Each ABI numbers them its own way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorClass {
+    Buffer,
+    Count,
+    Type,
+    Tag,
+    Comm,
+    Rank,
+    Request,
+    Root,
+    Group,
+    Op,
+    Topology,
+    Dims,
+    Arg,
+    Unknown,
+    Truncate,
+    Other,
+    Intern,
+    Pending,
+    InStatus,
+    Access,
+    Amode,
+    Assert,
+    BadFile,
+    Base,
+    Conversion,
+    Disp,
+    DupDatarep,
+    FileExists,
+    FileInUse,
+    File,
+    InfoKey,
+    InfoNokey,
+    InfoValue,
+    Info,
+    Io,
+    Keyval,
+    Locktype,
+    Name,
+    NoMem,
+    NotSame,
+    NoSpace,
+    NoSuchFile,
+    Port,
+    Quota,
+    ReadOnly,
+    RmaAttach,
+    RmaConflict,
+    RmaRange,
+    RmaShared,
+    RmaSync,
+    Service,
+    Size,
+    Spawn,
+    UnsupportedDatarep,
+    UnsupportedOperation,
+    Win,
+    RmaFlavor,
+    ProcAborted,
+    ValueTooLarge,
+    Session,
+    Errhandler,
+    Abi,
+}
+
+/// One word wide, so that a `Result` costs nothing on the path that succeeds.
+#[derive(Clone, Debug)]
+pub struct Error(Box<(ErrorClass, String)>);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    #[cold]
+    pub fn new(class: ErrorClass, message: fmt::Arguments<'_>) -> Error {
+        Error(Box::new((class, message.to_string())))
+    }
+
+    pub fn class(&self) -> ErrorClass {
+        self.0.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Builds an [`Error`]: `error!(Rank, "dest = {dest} is outside the communicator")`.
+#[macro_export]
+macro_rules! error {
+    ($class:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorClass::$class, format_args!($($message)+))
+    };
+}
