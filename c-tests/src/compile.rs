@@ -1,0 +1,126 @@
+//! Turns a C or C++ source into a binary, once for each distinct input.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use crate::{Job, cache, repository, staged};
+
+/// The compiler wrapper that builds a program, and so the library it is linked to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Toolchain {
+    /// Our `mpicc`: the MPICH ABI.
+    Pmrt,
+    /// Our `mpicc --abi`: the standard ABI.
+    PmrtAbi,
+    /// Debian's MPICH: `libmpich.so.12`.
+    Mpich,
+    /// conda-forge's MPICH 5: `libmpi.so.12`.
+    Mpich5,
+    /// conda-forge's MPICH 5 with the standard ABI: `libmpi_abi.so.1`.
+    Mpich5Abi,
+    /// Debian's Open MPI.
+    OpenMpi,
+    /// The system's compiler and no MPI.
+    Plain,
+}
+
+impl Toolchain {
+    /// The two ABIs of pmrt.
+    pub const FACES: [Toolchain; 2] = [Toolchain::Pmrt, Toolchain::PmrtAbi];
+
+    /// The C compiler; pass it to [`crate::installed`] before building with a peer's.
+    pub fn compiler(self) -> PathBuf {
+        self.wrapper(false)
+    }
+
+    fn wrapper(self, cxx: bool) -> PathBuf {
+        let name = if cxx { "mpicxx" } else { "mpicc" };
+        match self {
+            Self::Pmrt | Self::PmrtAbi => staged(&format!("bin/{name}")),
+            Self::Mpich => format!("{name}.mpich").into(),
+            Self::Mpich5 => cache(&format!("mpich5/bin/{name}")),
+            Self::Mpich5Abi => cache(&format!("mpich5/bin/{name}_abi")),
+            Self::OpenMpi => format!("{name}.openmpi").into(),
+            Self::Plain => if cxx { "c++" } else { "cc" }.into(),
+        }
+    }
+}
+
+/// A source file and the flags to build it with.
+#[derive(Clone, Hash)]
+pub struct Source {
+    path: PathBuf,
+    flags: Vec<OsString>,
+}
+
+impl Source {
+    /// `c-tests/programs/NAME.c`, or `c-tests/programs/NAME` if the name has an extension.
+    pub fn new(name: &str) -> Source {
+        Source::at(repository("c-tests/programs").join(name))
+    }
+
+    /// `examples-c/NAME.c`.
+    pub fn example(name: &str) -> Source {
+        Source::at(repository("examples-c").join(name))
+    }
+
+    fn at(mut path: PathBuf) -> Source {
+        if path.extension().is_none() {
+            path.set_extension("c");
+        }
+        Source { path, flags: Vec::new() }
+    }
+
+    /// Adds compiler or linker arguments, which follow the source file.
+    pub fn flags(mut self, flags: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Source {
+        self.flags.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        self
+    }
+
+    /// Builds with warnings denied, and returns the path of the binary.
+    #[track_caller]
+    pub fn build(&self, toolchain: Toolchain) -> PathBuf {
+        let headers = repository("c-tests/programs");
+        let directory = repository("target/c-tests").join(self.fingerprint(toolchain, &headers));
+        let binary = directory.join(self.path.file_stem().expect("a source has a name"));
+        if binary.exists() {
+            return binary;
+        }
+        fs::create_dir_all(&directory).expect("the target directory is writable");
+        // Another test may be building the same program, so it appears under its name only whole.
+        let thread = std::thread::current().id();
+        let partial = directory.join(format!("{}-{thread:?}", std::process::id()));
+        let cxx = self.path.extension().is_some_and(|extension| extension != "c");
+        Job::command(toolchain.wrapper(cxx))
+            .args((toolchain == Toolchain::PmrtAbi).then_some("--abi"))
+            .args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-I"])
+            .args([&headers, &self.path])
+            .args(&self.flags)
+            .args(["-lm", "-o"])
+            .arg(&partial)
+            .env("MPICH_CC", "cc")
+            .env("MPICH_CXX", "c++")
+            .run()
+            .succeeds();
+        fs::rename(&partial, &binary).expect("the compiler wrote its output");
+        binary
+    }
+
+    /// Covers the source, the flags, and every header of ours that the source could include.
+    fn fingerprint(&self, toolchain: Toolchain, headers: &Path) -> String {
+        let mut hasher = DefaultHasher::new();
+        (self, toolchain, fs::read(&self.path).ok()).hash(&mut hasher);
+        let beside = self.path.parent().expect("a source is in a directory");
+        let mut included: Vec<_> = [headers, beside, &repository("build/include")]
+            .into_iter()
+            .flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten())
+            .map(|entry| entry.path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "h"))
+            .collect();
+        included.sort();
+        included.iter().for_each(|header| fs::read(header).ok().hash(&mut hasher));
+        format!("{toolchain:?}-{:016x}", hasher.finish())
+    }
+}

@@ -1,0 +1,207 @@
+//! Starts a command in a sandbox and waits for it, but never beyond its time limit.
+//!
+//! Output goes to files, so that a descendant that outlives the command cannot block the test.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::sandbox::send_signal;
+use crate::{Outcome, Sandbox, cache, staged};
+
+const DEFAULT_LIMIT: Duration = Duration::from_secs(90);
+
+/// A command that has not started yet.
+#[must_use]
+pub struct Job {
+    command: Command,
+    sandbox: Option<Sandbox>,
+    limit: Duration,
+}
+
+impl Job {
+    /// Any command.
+    pub fn command(program: impl AsRef<OsStr>) -> Job {
+        let mut command = Command::new(program);
+        // cargo sets a library path of its own, which a user's shell would not have.
+        command.stdin(Stdio::null()).process_group(0).env_remove("LD_LIBRARY_PATH");
+        Job { command, sandbox: None, limit: DEFAULT_LIMIT }
+    }
+
+    /// A program of the staged tree, such as `pmrt`, or `pmrun` with flags of the test's choosing.
+    #[track_caller]
+    pub fn tool(name: &str) -> Job {
+        Job::command(staged(&format!("bin/{name}")))
+    }
+
+    /// `pmrun -n RANKS PROGRAM`.
+    #[track_caller]
+    pub fn pmrun(ranks: usize, program: impl AsRef<OsStr>) -> Job {
+        Job::tool("pmrun").args(["-n", &ranks.to_string()]).arg(program)
+    }
+
+    /// The same under MPICH 5's launcher, kept on loopback.
+    pub fn mpich5(ranks: usize, program: impl AsRef<OsStr>) -> Job {
+        Job::command(cache("mpich5/bin/mpiexec"))
+            .args(["-n", &ranks.to_string()])
+            .arg(program)
+            .env("UCX_NET_DEVICES", "lo")
+            .env("FI_TCP_IFACE", "lo")
+            .limit(600)
+    }
+
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Job {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Job {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Job {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Replaces the default input, which is empty.
+    pub fn stdin(mut self, input: impl Into<Stdio>) -> Job {
+        self.command.stdin(input);
+        self
+    }
+
+    /// Replaces the default time limit.
+    pub fn limit(mut self, seconds: u64) -> Job {
+        self.limit = Duration::from_secs(seconds);
+        self
+    }
+
+    /// Shares a directory and a daemon with the other jobs of `sandbox`.
+    pub fn within(mut self, sandbox: &Sandbox) -> Job {
+        self.sandbox = Some(sandbox.clone());
+        self
+    }
+
+    /// Changes what this builder does not cover.
+    pub fn configure(mut self, change: impl FnOnce(&mut Command)) -> Job {
+        change(&mut self.command);
+        self
+    }
+
+    /// Runs to the end. Panics if the time limit comes first.
+    #[track_caller]
+    pub fn run(self) -> Outcome {
+        self.spawn().wait()
+    }
+
+    /// Starts the command as the leader of a new process group.
+    #[track_caller]
+    pub fn spawn(mut self) -> Running {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let description = format!("{:?}", self.command);
+        let sandbox = self.sandbox.unwrap_or_default();
+        let log = sandbox.private().join(NEXT.fetch_add(1, Ordering::Relaxed).to_string());
+        let create = |stream| File::create(log.with_extension(stream)).expect("a writable sandbox");
+        sandbox.enter(&mut self.command);
+        let child = match self.command.stdout(create("out")).stderr(create("err")).spawn() {
+            Ok(child) => child,
+            Err(error) => panic!("cannot start {description}: {error}"),
+        };
+        Running { child, description, log, began: Instant::now(), limit: self.limit, sandbox }
+    }
+}
+
+/// A command that has started. Dropping it kills the command.
+pub struct Running {
+    /// For its `stdin` and `try_wait`.
+    pub child: Child,
+    description: String,
+    log: PathBuf,
+    began: Instant,
+    limit: Duration,
+    sandbox: Sandbox,
+}
+
+impl Running {
+    pub fn pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    pub fn signal(&self, signal: i32) {
+        send_signal(self.pid(), signal);
+    }
+
+    /// The standard output so far.
+    pub fn stdout(&self) -> String {
+        read_text(&self.log.with_extension("out"))
+    }
+
+    /// The standard error so far.
+    pub fn stderr(&self) -> String {
+        read_text(&self.log.with_extension("err"))
+    }
+
+    /// Waits until `text` has appeared on either stream.
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        let seen = || self.stdout().contains(text) || self.stderr().contains(text);
+        assert!(holds_by(self.began + self.limit, seen), "never saw {text:?}: {}", self.account());
+    }
+
+    /// Waits for the end. Panics if the time limit comes first.
+    #[track_caller]
+    pub fn wait(mut self) -> Outcome {
+        let deadline = self.began + self.limit;
+        let ended = holds_by(deadline, || !matches!(self.child.try_wait(), Ok(None)));
+        assert!(ended, "still running after {:?}: {}", self.limit, self.account());
+        Outcome {
+            status: self.child.wait().expect("the child is ours"),
+            elapsed: self.began.elapsed(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+            description: self.description.clone(),
+            sandbox: self.sandbox.clone(),
+        }
+    }
+
+    fn account(&self) -> String {
+        crate::outcome::account(&self.description, &self.stdout(), &self.stderr())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Waits until `condition` holds. Panics, naming `what`, after the default time limit.
+#[track_caller]
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    assert!(holds_by(Instant::now() + DEFAULT_LIMIT, condition), "gave up waiting until {what}");
+}
+
+fn holds_by(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
+    let mut pause = Duration::from_micros(500);
+    while !condition() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(10));
+    }
+    true
+}
+
+fn read_text(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}

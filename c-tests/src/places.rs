@@ -1,0 +1,41 @@
+//! Where the sources, the staged tree and outside software are.
+
+use std::env;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// A path below the root of the repository.
+pub fn repository(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path.as_ref())
+}
+
+/// A path in the staged install tree, such as `bin/pmrun`.
+#[track_caller]
+pub fn staged(path: &str) -> PathBuf {
+    let path = repository("build").join(path);
+    assert!(path.exists(), "{} is missing: run `make` first", path.display());
+    path
+}
+
+/// A path below the directory that `suites/install` fills with outside software.
+pub fn cache(path: &str) -> PathBuf {
+    let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("pmrt").join(path)
+}
+
+/// Finds an outside program, given by name or by path. A test that gets `None` returns early and
+/// is announced as skipped; with `TEST_SKIP_NOTHING` set, as in CI, it fails instead.
+#[track_caller]
+pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
+    let program = program.as_ref();
+    let search = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&search).map(|dir| dir.join(program)).find(|path| path.exists());
+    if found.is_none() {
+        let why = format!("{} is not installed", program.display());
+        assert!(env::var_os("TEST_SKIP_NOTHING").is_none(), "{why}");
+        let thread = std::thread::current();
+        // `eprintln!` would be captured, and hidden for a test that passes.
+        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("test"));
+    }
+    found
+}
