@@ -1,0 +1,92 @@
+# `make` stages the whole install tree in build/; `make install` copies it.
+
+PREFIX ?= /usr/local
+PROFILE ?= release
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+WARNINGS := -Wall -Wextra -Werror
+PACKAGES := pmrt-launcher $(if $(wildcard libpmrt/Cargo.toml),pmrt-libpmrt)
+
+# The tree, relative to its prefix.
+COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++)
+HEADERS := $(wildcard include/*.h include/*/*.h)
+DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
+LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
+LIBRARIES := $(if $(wildcard libpmrt/Cargo.toml),lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS))
+PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
+TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so \
+	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
+
+.PHONY: all compile install uninstall test example lint clean
+.DELETE_ON_ERROR:
+
+all: $(addprefix build/,$(TREE))
+
+compile:
+	$(CARGO) build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)" $(addprefix -p ,$(PACKAGES))
+
+build/bin/pmrt build/lib/libpmrt.so: compile
+	@install -C -D "$(COMPILED)/$(@F)" $@
+
+build/include/%: include/%
+	@install -D -m 644 $< $@
+
+$(addprefix build/,$(COMMAND_LINKS)): | build/bin/pmrt
+	@ln -sf pmrt $@
+
+$(addprefix build/,$(LIBRARY_LINKS)): | build/lib/libpmrt.so
+	@ln -sf libpmrt.so $@
+
+$(addprefix build/,$(PKGCONFIG_LINKS)): | build/lib/pkgconfig/pmrt.pc
+	@ln -sf pmrt.pc $@
+
+# Empty libraries that carry MPICH's sonames and depend on libpmrt.so, so that a process holds one runtime
+# whichever names it loads.
+$(addprefix build/,$(DROP_INS)): | build/lib/libpmrt.so
+	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' \
+		-Lbuild/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
+
+build/lib/pmrt/audit.so: launcher/audit/audit.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -fPIC -ffreestanding -fno-stack-protector $(LDFLAGS) -shared -nostdlib \
+		-Wl,--no-undefined -o $@ $<
+
+build/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
+	@mkdir -p $(@D)
+	@sed 's/@VERSION@/$(VERSION)/' $< > $@
+
+# Files are replaced, never rewritten, since running jobs have them mapped.
+install: all
+	@set -e; for file in $(TREE); do \
+		to="$(DESTDIR)$(PREFIX)/$$file"; \
+		(umask 022; mkdir -p "$${to%/*}"); \
+		if [ -L build/$$file ]; then ln -sf "$$(readlink build/$$file)" "$$to"; \
+		elif [ -x build/$$file ]; then install -m 755 build/$$file "$$to"; \
+		else install -m 644 build/$$file "$$to"; fi; \
+	done
+	@echo "Installed pmrt $(VERSION) in $(DESTDIR)$(PREFIX)"
+
+uninstall:
+	@for file in $(TREE); do rm -f "$(DESTDIR)$(PREFIX)/$$file"; done
+	@for own in lib/pmrt include/mpi_abi; do rmdir "$(DESTDIR)$(PREFIX)/$$own" 2>/dev/null || true; done
+
+test: all
+	$(CARGO) test --workspace
+
+EXAMPLE ?= hello
+example: all
+	@mkdir -p build/examples
+	build/bin/mpicc -O2 -g $(WARNINGS) -o build/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
+	build/bin/pmrun -n 4 build/examples/$(EXAMPLE)
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) launcher/audit/audit.c
+
+clean:
+	rm -rf build
+	$(CARGO) clean

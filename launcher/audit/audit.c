@@ -1,0 +1,168 @@
+/* The loader module that pmrun names in LD_AUDIT (see rtld-audit(7)).
+ *
+ * It answers the loader's search for an MPICH-ABI library with pmrt's, ahead of RPATH and also for dlopen, and it
+ * stops a program that loads Open MPI, whose ABI is another.
+ *
+ * An audit module lives in a namespace of its own, where using libc would mean loading and relocating a second
+ * libc in every process of the job. So it is freestanding and makes its two system calls itself. */
+#define _GNU_SOURCE
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+/* Where this file is, relative to the directory of the libraries. */
+static const char MODULE[] = "pmrt/audit.so";
+/* A shell's status for a program that was found but cannot run. */
+enum { CANNOT_EXECUTE = 126 };
+
+static char mpich_face[PATH_MAX];
+static char standard_face[PATH_MAX];
+static const char *program = "the program";
+static bool main_started;
+
+static void system_call(long number, long first, long second, long third)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+    register long x8 __asm__("x8") = number;
+    register long x0 __asm__("x0") = first;
+    register long x1 __asm__("x1") = second;
+    register long x2 __asm__("x2") = third;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
+#else
+#error "pmrt supports x86-64 and aarch64"
+#endif
+}
+
+/* The length of text up to the first `stop`, or to its end. */
+static size_t span(const char *text, char stop)
+{
+    size_t length = 0;
+    while (text[length] && text[length] != stop)
+        length++;
+    return length;
+}
+
+/* What follows `prefix` in `text`, or NULL if text starts otherwise. */
+static const char *after(const char *text, const char *prefix)
+{
+    while (*prefix)
+        if (*text++ != *prefix++)
+            return NULL;
+    return text;
+}
+
+static const char *file_name(const char *path)
+{
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/')
+            name = path + 1;
+    return name;
+}
+
+static bool is_named(const char *path, const char *name)
+{
+    const char *rest = after(file_name(path), name);
+    return rest && !*rest;
+}
+
+/* Also true of the fully versioned file, such as libmpi.so.12.4.0. */
+static bool has_soname(const char *path, const char *soname)
+{
+    const char *rest = after(file_name(path), soname);
+    return rest && (!*rest || *rest == '.');
+}
+
+static void join(char path[PATH_MAX], const char *directory, size_t length, const char *name)
+{
+    if (length + span(name, 0) >= PATH_MAX)
+        return;
+    while (length--)
+        *path++ = *directory++;
+    while ((*path++ = *name++))
+        ;
+}
+
+static void find_libraries(const char *modules)
+{
+    const size_t tail = sizeof MODULE - 1;
+    while (*modules) {
+        size_t length = span(modules, ':');
+        if (length > tail && after(modules + length - tail, MODULE)) {
+            join(mpich_face, modules, length - tail, "libpmrt.so");
+            join(standard_face, modules, length - tail, "libmpi_abi.so.1");
+            return;
+        }
+        modules += length + (modules[length] == ':');
+    }
+}
+
+/* glibc hands main's arguments to constructors. */
+__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
+{
+    if (argc > 0)
+        program = argv[0];
+    for (; *environment; environment++) {
+        const char *modules = after(*environment, "LD_AUDIT=");
+        if (modules)
+            find_libraries(modules);
+    }
+}
+
+static struct iovec piece(const char *text)
+{
+    return (struct iovec){.iov_base = (void *)text, .iov_len = span(text, 0)};
+}
+
+static void refuse_open_mpi(const char *path)
+{
+    if (!has_soname(path, "libmpi.so.40") && !has_soname(path, "libmpi.so.20"))
+        return;
+    struct iovec message[] = {
+        piece("pmrun: "),
+        piece(program),
+        piece(" is linked to Open MPI ("),
+        piece(file_name(path)),
+        piece("), whose ABI pmrt does not have. Rebuild it with pmrt's mpicc, or use its MPICH build.\n"),
+    };
+    system_call(SYS_writev, 2, (long)message, sizeof message / sizeof *message);
+    system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0);
+}
+
+unsigned int la_version(unsigned int offered)
+{
+    return offered < LAV_CURRENT ? offered : LAV_CURRENT;
+}
+
+void la_preinit(__attribute__((unused)) uintptr_t *cookie)
+{
+    main_started = true;
+}
+
+char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, unsigned int stage)
+{
+    if (stage != LA_SER_ORIG || !*mpich_face)
+        return (char *)name;
+    /* libpmrt.so too: the ranks must speak the same version as the pmrun that started them. */
+    if (has_soname(name, "libmpi.so.12") || has_soname(name, "libmpich.so.12") || is_named(name, "libmpi.so") ||
+        is_named(name, "libmpich.so") || is_named(name, "libpmrt.so"))
+        return mpich_face;
+    if (has_soname(name, "libmpi_abi.so.1") || is_named(name, "libmpi_abi.so"))
+        return standard_face;
+    /* A later search may be a dlopen that only probes, so that one is judged by what it finds. */
+    if (!main_started)
+        refuse_open_mpi(name);
+    return (char *)name;
+}
+
+unsigned int la_objopen(struct link_map *object, __attribute__((unused)) Lmid_t space,
+                        __attribute__((unused)) uintptr_t *cookie)
+{
+    refuse_open_mpi(object->l_name);
+    return 0;
+}

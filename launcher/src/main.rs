@@ -1,0 +1,77 @@
+//! The one binary. What it does depends on the name it was called by and, for `pmrt`, on the subcommand.
+
+mod compiler;
+mod suggest;
+mod tree;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+/// A command's body: it gets the arguments after its own name.
+type Main = fn(Vec<OsString>) -> Result<ExitCode>;
+
+struct Subcommand {
+    name: &'static str,
+    summary: &'static str,
+    main: Main,
+}
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand { name: "help", summary: "Show this list", main: help },
+];
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let called = arguments.next().unwrap_or_default();
+    // The stem, so that a packager's `mpicc.pmrt` is still `mpicc`.
+    let (name, main): (&str, Main) = match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
+        Some("mpicc") => ("mpicc", compiler::c),
+        Some("mpicxx" | "mpic++") => ("mpicxx", compiler::cxx),
+        _ => ("pmrt", dispatch),
+    };
+    main(arguments.collect()).unwrap_or_else(|error| {
+        let reader_left = error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
+        if !reader_left {
+            let _ = writeln!(io::stderr(), "{name}: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+    if arguments.is_empty() {
+        return help(arguments);
+    }
+    let name = arguments.remove(0);
+    match &*name.to_string_lossy() {
+        "-h" | "--help" => help(arguments),
+        "-V" | "--version" => print(&format!("pmrt {VERSION}\n")),
+        name => match SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name) {
+            Some(subcommand) => (subcommand.main)(arguments),
+            None => match suggest::closest(name, SUBCOMMANDS.iter().map(|subcommand| subcommand.name)) {
+                Some(meant) => bail!("unknown command '{name}'; did you mean '{meant}'?"),
+                None => bail!("unknown command '{name}'; 'pmrt help' lists the commands"),
+            },
+        },
+    }
+}
+
+fn help(_: Vec<OsString>) -> Result<ExitCode> {
+    let mut text = String::from("Usage: pmrt COMMAND [ARGUMENTS]\n\nCommands:\n");
+    for Subcommand { name, summary, .. } in SUBCOMMANDS {
+        text += &format!("  {name:<9}{summary}\n");
+    }
+    print(&text)
+}
+
+/// Prints a command's whole answer. Unlike `print!`, it does not panic when the reader has left.
+fn print(text: &str) -> Result<ExitCode> {
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
