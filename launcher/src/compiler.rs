@@ -24,11 +24,21 @@ struct Language {
 }
 
 pub fn c(arguments: Vec<OsString>) -> Result<ExitCode> {
-    wrap(&Language { variables: ["PMRT_CC", "MPICH_CC", "OMPI_CC"], flag: "-cc=", compiler: "cc" }, arguments)
+    wrap(
+        &Language { variables: ["PMRT_CC", "MPICH_CC", "OMPI_CC"], flag: "-cc=", compiler: "cc" },
+        arguments,
+    )
 }
 
 pub fn cxx(arguments: Vec<OsString>) -> Result<ExitCode> {
-    wrap(&Language { variables: ["PMRT_CXX", "MPICH_CXX", "OMPI_CXX"], flag: "-cxx=", compiler: "c++" }, arguments)
+    wrap(
+        &Language {
+            variables: ["PMRT_CXX", "MPICH_CXX", "OMPI_CXX"],
+            flag: "-cxx=",
+            compiler: "c++",
+        },
+        arguments,
+    )
 }
 
 /// The headers and library of one ABI.
@@ -42,7 +52,9 @@ impl Face {
     fn new(tree: &Tree, standard_abi: bool) -> Face {
         let (include, lib) = (tree.include(), tree.lib());
         match standard_abi {
-            true => Face { headers: vec![include.join("mpi_abi"), include], lib, library: "mpi_abi" },
+            true => {
+                Face { headers: vec![include.join("mpi_abi"), include], lib, library: "mpi_abi" }
+            }
             false => Face { headers: vec![include], lib, library: "pmrt" },
         }
     }
@@ -55,7 +67,12 @@ impl Face {
         let mut flags = vec![joined("-L", &self.lib)];
         if self.lib.as_os_str().as_bytes().contains(&b',') {
             // -Wl would split the path at its commas.
-            flags.extend(["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), self.lib.clone().into()]);
+            flags.extend([
+                "-Xlinker".into(),
+                "-rpath".into(),
+                "-Xlinker".into(),
+                self.lib.clone().into(),
+            ]);
         } else {
             flags.push(joined("-Wl,-rpath,", &self.lib));
         }
@@ -65,7 +82,8 @@ impl Face {
 }
 
 fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
-    let chosen = language.variables.iter().filter_map(std::env::var_os).find(|value| !value.is_empty());
+    let chosen =
+        language.variables.iter().filter_map(std::env::var_os).find(|value| !value.is_empty());
     let mut compiler = chosen.unwrap_or_else(|| language.compiler.into());
     let (mut standard_abi, mut query, mut passed) = (false, None, Vec::new());
     for argument in arguments {
@@ -99,9 +117,12 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         Some("incdirs") => face.headers.iter().map(OsString::from).collect(),
         Some("libdirs") => vec![face.lib.clone().into()],
         Some("libs") => vec![face.library.into()],
-        Some(other) => bail!("unknown query '{other}'; use compile, link, incdirs, libdirs, libs, command or version"),
+        Some(other) => bail!(
+            "unknown query '{other}'; use compile, link, incdirs, libdirs, libs, command or version"
+        ),
     };
-    let mut line = answer.iter().map(|word| quoted(word.as_bytes())).collect::<Vec<_>>().join(&b' ');
+    let mut line =
+        answer.iter().map(|word| quoted(word.as_bytes())).collect::<Vec<_>>().join(&b' ');
     line.push(b'\n');
     io::stdout().write_all(&line)?;
     Ok(ExitCode::SUCCESS)
@@ -128,13 +149,18 @@ fn command_words(compiler: OsString) -> Vec<OsString> {
 }
 
 fn stops_before_linking(arguments: &[OsString]) -> bool {
-    arguments.iter().any(|word| matches!(word.to_str(), Some("-c" | "-S" | "-E" | "-M" | "-MM" | "-fsyntax-only")))
+    arguments.iter().any(|word| {
+        matches!(word.to_str(), Some("-c" | "-S" | "-E" | "-M" | "-MM" | "-fsyntax-only"))
+    })
 }
 
 /// Without an input (`mpicc -v`) our library would become one, and the compiler would try to link it.
 fn names_input(arguments: &[OsString]) -> bool {
     arguments.iter().map(|word| word.as_bytes()).any(|word| {
-        word == b"-" || !word.starts_with(b"-") || word.starts_with(b"-l") || word.starts_with(b"-Wl,")
+        word == b"-"
+            || !word.starts_with(b"-")
+            || word.starts_with(b"-l")
+            || word.starts_with(b"-Wl,")
     })
 }
 
@@ -151,11 +177,16 @@ fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
 
 /// Quotes a word for a shell. The quote opens after the flag (`-I"a b"`), which is the only form that CMake reads.
 fn quoted(word: &[u8]) -> Vec<u8> {
-    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_+=,.:/@%".contains(byte);
+    let plain = |byte: &u8| {
+        byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_+=,.:/@%".contains(byte)
+    };
     if !word.is_empty() && word.iter().all(plain) {
         return word.to_vec();
     }
-    let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag.as_bytes())).unwrap_or_default();
+    let flag = ["-I", "-L", "-Wl,"]
+        .into_iter()
+        .find(|flag| word.starts_with(flag.as_bytes()))
+        .unwrap_or_default();
     let mut text = format!("{flag}\"").into_bytes();
     for &byte in &word[flag.len()..] {
         if b"\"\\$`".contains(&byte) {

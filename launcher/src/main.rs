@@ -20,9 +20,8 @@ struct Subcommand {
     main: Main,
 }
 
-const SUBCOMMANDS: &[Subcommand] = &[
-    Subcommand { name: "help", summary: "Show this list", main: help },
-];
+const SUBCOMMANDS: &[Subcommand] =
+    &[Subcommand { name: "help", summary: "Show this list", main: help }];
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -30,13 +29,16 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
     let called = arguments.next().unwrap_or_default();
     // The stem, so that a packager's `mpicc.pmrt` is still `mpicc`.
-    let (name, main): (&str, Main) = match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
-        Some("mpicc") => ("mpicc", compiler::c),
-        Some("mpicxx" | "mpic++") => ("mpicxx", compiler::cxx),
-        _ => ("pmrt", dispatch),
-    };
+    let (name, main): (&str, Main) =
+        match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
+            Some("mpicc") => ("mpicc", compiler::c),
+            Some("mpicxx" | "mpic++") => ("mpicxx", compiler::cxx),
+            _ => ("pmrt", dispatch),
+        };
     main(arguments.collect()).unwrap_or_else(|error| {
-        let reader_left = error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
+        let reader_left = error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
         if !reader_left {
             let _ = writeln!(io::stderr(), "{name}: {error:#}");
         }
@@ -54,10 +56,12 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         "-V" | "--version" => print(&format!("pmrt {VERSION}\n")),
         name => match SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name) {
             Some(subcommand) => (subcommand.main)(arguments),
-            None => match suggest::closest(name, SUBCOMMANDS.iter().map(|subcommand| subcommand.name)) {
-                Some(meant) => bail!("unknown command '{name}'; did you mean '{meant}'?"),
-                None => bail!("unknown command '{name}'; 'pmrt help' lists the commands"),
-            },
+            None => {
+                match suggest::closest(name, SUBCOMMANDS.iter().map(|subcommand| subcommand.name)) {
+                    Some(meant) => bail!("unknown command '{name}'; did you mean '{meant}'?"),
+                    None => bail!("unknown command '{name}'; 'pmrt help' lists the commands"),
+                }
+            }
         },
     }
 }

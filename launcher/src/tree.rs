@@ -10,7 +10,8 @@ pub struct Tree {
 
 impl Tree {
     pub fn locate() -> Result<Tree> {
-        let binary = std::env::current_exe().context("cannot find where pmrt is installed (is /proc mounted?)")?;
+        let binary = std::env::current_exe()
+            .context("cannot find where pmrt is installed (is /proc mounted?)")?;
         let prefix = binary.parent().and_then(Path::parent).unwrap_or(Path::new("/"));
         Ok(Tree { prefix: prefix.to_owned() })
     }
