@@ -1,0 +1,80 @@
+//! The word on which a rank's threads sleep.
+//!
+//! A sleeper arms the bell, looks once more for what it awaits, and sleeps on the ticket that arming
+//! gave it. A waker first makes its news visible and then rings. Ringing an armed bell starts a new
+//! epoch, which voids every ticket, so no wake-up falls between the last look and the sleep. Ringing
+//! a bell that nobody armed makes no system call.
+
+use crate::sync::{Futex, Ordering, fence};
+use std::time::Duration;
+
+const ARMED: u32 = 1;
+
+#[repr(transparent)]
+#[derive(Default)]
+pub struct Doorbell(Futex);
+
+/// The epoch in which a bell was armed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+impl Doorbell {
+    pub fn arm(&self) -> Ticket {
+        let ticket = Ticket(self.0.fetch_or(ARMED, Ordering::SeqCst) | ARMED);
+        fence(Ordering::SeqCst);
+        ticket
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.0.load(Ordering::Relaxed) & ARMED != 0
+    }
+
+    /// Whether nobody has rung since `ticket` was given.
+    pub fn is_current(&self, ticket: Ticket) -> bool {
+        self.0.load(Ordering::Acquire) == ticket.0
+    }
+
+    /// Sleeps until a ring, a signal or the limit. Returns whether it was the limit.
+    pub fn sleep(&self, ticket: Ticket, limit: Option<Duration>) -> bool {
+        self.0.wait(ticket.0, limit)
+    }
+
+    /// Ends `ticket`'s epoch and wakes nobody. Only for a thread that knows that no other sleeps
+    /// here. Returns whether it was this call that ended it.
+    pub fn disarm(&self, ticket: Ticket) -> bool {
+        let next = ticket.0.wrapping_add(1);
+        self.0.compare_exchange(ticket.0, next, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    }
+
+    /// Wakes every sleeper. All that the caller wrote before is seen by whoever arms later.
+    pub fn ring(&self) {
+        fence(Ordering::SeqCst);
+        self.tap();
+    }
+
+    /// Rings without waiting for the caller's stores to reach the other cores, which would cost a
+    /// cache miss a message. A tap can miss a thread that is arming at that very moment, so a
+    /// sleeper that may be tapped limits its first sleep and then looks again.
+    #[inline]
+    pub fn tap(&self) {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        let word = self.0.load(Ordering::Relaxed);
+        if word & ARMED != 0 {
+            self.wake(Ticket(word));
+        }
+    }
+
+    #[cold]
+    fn wake(&self, ticket: Ticket) {
+        if self.disarm(ticket) {
+            self.0.wake_all();
+        }
+    }
+
+    /// Wakes sleepers even if the bell is not armed: its last ringer may have been stopped between
+    /// ending the epoch and telling the kernel.
+    pub fn rouse(&self) {
+        self.ring();
+        self.0.wake_all();
+    }
+}

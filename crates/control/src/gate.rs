@@ -1,0 +1,58 @@
+//! The scheduler's hold on a job: while the gate is held, ranks park inside the runtime.
+
+use crate::sync::{AtomicU32, Futex, Ordering};
+
+const OPEN: u32 = 0;
+const HELD: u32 = 1;
+
+/// What a rank does when it has to wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spin {
+    /// Spin while that can pay, then sleep.
+    Adaptive,
+    /// The CPUs are the job's alone: keep spinning unless another of its ranks needs this one.
+    Always,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Gate {
+    state: Futex,
+    spin: AtomicU32,
+}
+
+impl Gate {
+    pub fn hold(&self) {
+        self.state.store(HELD, Ordering::SeqCst);
+    }
+
+    /// Releases all parked ranks with one system call.
+    pub fn open(&self) {
+        self.state.store(OPEN, Ordering::SeqCst);
+        self.state.wake_all();
+    }
+
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.state.load(Ordering::Relaxed) == HELD
+    }
+
+    /// Returns once the gate is open.
+    pub fn pass(&self) {
+        while self.is_held() {
+            self.state.wait(HELD, None);
+        }
+    }
+
+    pub fn set_spin(&self, spin: Spin) {
+        self.spin.store(spin as u32, Ordering::Relaxed);
+    }
+
+    pub fn spin(&self) -> Spin {
+        if self.spin.load(Ordering::Relaxed) == Spin::Always as u32 {
+            Spin::Always
+        } else {
+            Spin::Adaptive
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! What ranks, `pmrun` and daemons share and say to each other.
+
+pub mod block;
+pub mod doorbell;
+pub mod gate;
+pub mod memory;
+pub mod peer;
+pub mod rank;
+pub mod settings;
+pub mod sync;
+
+pub use block::{JobBlock, JobSpec};
+pub use doorbell::Doorbell;
+pub use peer::{JobId, Peer};
+pub use rank::{Phase, RankCell};
