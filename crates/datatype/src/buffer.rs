@@ -1,0 +1,235 @@
+//! Typed memory: MPI's triple of address, count and datatype.
+//!
+//! Whoever makes a `Buffer` promises that its memory is valid, so its methods are safe. Offsets
+//! and lengths count packed bytes.
+
+use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
+
+use crate::{Datatype, copy};
+
+/// How much goes through the stack at a time when both sides of a copy have gaps.
+const STAGE: usize = 8192;
+
+/// `count` items of a datatype at an address. It does not own the memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    base: *mut u8,
+    count: usize,
+    len: usize,
+    datatype: Datatype,
+}
+
+// SAFETY: the maker's promise covers whichever thread uses the buffer.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// # Safety
+    /// While this buffer or one derived from it is used, the bytes that it selects must be valid
+    /// for what is done with them, and free of conflicting access. `count * datatype.size()` must
+    /// not overflow. The base itself may be anything, such as `MPI_BOTTOM`.
+    #[inline]
+    pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Buffer {
+        Buffer { base, count, len: count * datatype.size(), datatype }
+    }
+
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline]
+    pub unsafe fn bytes(base: *mut u8, len: usize) -> Buffer {
+        Buffer { base, count: len, len, datatype: Datatype::BYTE }
+    }
+
+    #[inline]
+    pub fn empty() -> Buffer {
+        Buffer { base: ptr::dangling_mut(), count: 0, len: 0, datatype: Datatype::BYTE }
+    }
+
+    /// The number of packed bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    /// The start of the data, if that is one gapless run in order. Without data it may be null.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        let shape = self.datatype.shape();
+        (shape.gapless || self.count <= usize::from(shape.one_run))
+            .then(|| self.base.wrapping_offset(shape.true_lb))
+    }
+
+    /// Copies the packed bytes from `offset` on into `out`. Panics if there are too few.
+    #[inline]
+    pub fn pack(&self, offset: usize, out: &mut [u8]) {
+        // SAFETY: a slice is valid for its length.
+        unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// Stores `from` as the packed bytes from `offset` on. Panics if there is no room.
+    #[inline]
+    pub fn unpack(&self, offset: usize, from: &[u8]) {
+        // SAFETY: a slice is valid for its length.
+        unsafe { self.unpack_raw(offset, from.as_ptr(), from.len()) }
+    }
+
+    /// [`Buffer::pack`] into memory that need not be initialized.
+    ///
+    /// # Safety
+    /// `out` must be valid for writing `len` bytes.
+    #[inline]
+    pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer::<true>(offset, out, len) }
+    }
+
+    /// [`Buffer::unpack`] from memory that no slice can borrow.
+    ///
+    /// # Safety
+    /// `from` must be valid for reading `len` bytes.
+    #[inline]
+    pub unsafe fn unpack_raw(&self, offset: usize, from: *const u8, len: usize) {
+        // SAFETY: the caller's promise; this direction only reads the packed side.
+        unsafe { self.transfer::<false>(offset, from.cast_mut(), len) }
+    }
+
+    #[inline]
+    unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+        assert!(offset <= self.len && len <= self.len - offset, "a copy overruns its buffer");
+        // SAFETY: the range lies in this buffer, and the caller vouches for `packed`.
+        unsafe {
+            match self.contiguous() {
+                Some(start) => copy::run::<PACK>(start.wrapping_add(offset), packed, len),
+                None => self.transfer_scattered::<PACK>(offset, packed, len),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn transfer_scattered<const PACK: bool>(
+        &self,
+        skip: usize,
+        packed: *mut u8,
+        len: usize,
+    ) {
+        if len > 0 {
+            let (item, extent) = (self.datatype.layout(), self.datatype.extent());
+            // SAFETY: as in `transfer`.
+            unsafe { copy::items::<PACK>(item, extent, self.base, skip, packed, len) }
+        }
+    }
+
+    /// All the packed bytes.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(self.len);
+        // SAFETY: the vector has room for the bytes, which packing initializes.
+        unsafe {
+            self.pack_raw(0, packed.as_mut_ptr(), self.len);
+            packed.set_len(self.len);
+        }
+        packed
+    }
+
+    /// Copies as many packed bytes as both buffers have.
+    #[inline]
+    pub fn copy_from(&self, from: &Buffer) {
+        let len = self.len.min(from.len);
+        // SAFETY: a contiguous buffer is valid for its length from its start.
+        unsafe {
+            match (self.contiguous(), from.contiguous()) {
+                (Some(to), Some(source)) if to == source => {}
+                (Some(to), _) => from.pack_raw(0, to, len),
+                (None, Some(source)) => self.unpack_raw(0, source, len),
+                (None, None) => self.copy_staged(from, len),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn copy_staged(&self, from: &Buffer, len: usize) {
+        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+        for offset in (0..len).step_by(STAGE) {
+            let piece = STAGE.min(len - offset);
+            // SAFETY: the stage has room for a piece, and is written before it is read.
+            unsafe {
+                from.pack_raw(offset, stage.as_mut_ptr().cast(), piece);
+                self.unpack_raw(offset, stage.as_ptr().cast(), piece);
+            }
+        }
+    }
+
+    /// `count` items that start `first` extents from the base. The promise made for this buffer
+    /// must cover them: collectives address the blocks of other ranks in this way.
+    #[inline]
+    pub fn elements(&self, first: isize, count: usize) -> Buffer {
+        let shape = self.datatype.shape();
+        let base = self.base.wrapping_offset(first.wrapping_mul(shape.extent));
+        Buffer { base, count, len: count * shape.size, datatype: self.datatype.clone() }
+    }
+}
+
+/// The unit of scratch memory, aligned for every predefined type.
+type Cell = MaybeUninit<u128>;
+
+/// Owned, uninitialized room for items of a datatype, laid out as in a user's buffer.
+pub struct Scratch {
+    memory: NonNull<[Cell]>,
+    buffer: Buffer,
+}
+
+// SAFETY: the memory is owned, and reached only through buffers.
+unsafe impl Send for Scratch {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Scratch {}
+
+impl Scratch {
+    /// Panics if the items span more than the address space.
+    pub fn new(count: usize, datatype: &Datatype) -> Scratch {
+        const CELL: usize = size_of::<Cell>();
+        let span = datatype.span(count).expect("a buffer fits the address space");
+        let start = span.start - span.start.rem_euclid(CELL as isize);
+        // A user's operator may copy whole structs, with the padding after the last field.
+        let padding = (datatype.shape().ub() - datatype.true_lb() - datatype.true_extent())
+            .clamp(0, datatype.true_extent().max(CELL as isize));
+        let cells = (span.end.abs_diff(start) + padding as usize).div_ceil(CELL);
+        let memory = NonNull::from(Box::leak(Box::<[u128]>::new_uninit_slice(cells)));
+        let base = memory.as_ptr().cast::<u8>().wrapping_offset(start.wrapping_neg());
+        // SAFETY: the allocation covers the span of the items.
+        Scratch { memory, buffer: unsafe { Buffer::new(base, count, datatype.clone()) } }
+    }
+
+    /// The room as a buffer, which must not be used after this scratch is dropped.
+    #[inline]
+    pub fn buffer(&self) -> Buffer {
+        self.buffer.clone()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // SAFETY: `new` leaked this box.
+        drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
+    }
+}

@@ -1,0 +1,165 @@
+//! The datatype itself: a predefined name, or a shared description that never changes.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use crate::construct::{self, TypeMap};
+use crate::error::Result;
+use crate::layout::{Layout, Sequence};
+use crate::named::Named;
+use crate::recipe::Recipe;
+use crate::shape::{NAMED_SHAPES, Shape};
+
+/// An MPI datatype. Cloning or dropping a predefined one touches no atomic.
+#[derive(Clone)]
+pub struct Datatype(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Named(Named),
+    Derived(Arc<Derived>),
+}
+
+struct Derived {
+    map: TypeMap,
+    recipe: Recipe,
+}
+
+static NAMED_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
+    let layout = |&named: &Named| {
+        let Some((value, index)) = named.pair() else { return Layout::run(0, named.size()) };
+        let mut halves = Sequence::default();
+        halves.push(Layout::run(0, value.size()));
+        let end = NAMED_SHAPES[named as usize].true_extent;
+        halves.push(Layout::run(end - index.size() as isize, index.size()));
+        halves.finish()
+    };
+    Named::ALL.iter().map(layout).collect()
+});
+
+impl Datatype {
+    pub const BYTE: Datatype = Datatype::named(Named::Byte);
+
+    #[inline]
+    pub const fn named(named: Named) -> Datatype {
+        Datatype(Repr::Named(named))
+    }
+
+    /// Runs a constructor.
+    pub fn new(recipe: Recipe) -> Result<Datatype> {
+        let map = construct::type_map(&recipe)?;
+        Ok(Datatype(Repr::Derived(Arc::new(Derived { map, recipe }))))
+    }
+
+    /// The name of a predefined type.
+    #[inline]
+    pub fn as_named(&self) -> Option<Named> {
+        match self.0 {
+            Repr::Named(named) => Some(named),
+            Repr::Derived(_) => None,
+        }
+    }
+
+    /// How a derived type was made.
+    pub fn recipe(&self) -> Option<&Recipe> {
+        match &self.0 {
+            Repr::Named(_) => None,
+            Repr::Derived(derived) => Some(&derived.recipe),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &Shape {
+        match &self.0 {
+            Repr::Named(named) => &NAMED_SHAPES[*named as usize],
+            Repr::Derived(derived) => &derived.map.shape,
+        }
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        match &self.0 {
+            Repr::Named(named) => &NAMED_LAYOUTS[*named as usize],
+            Repr::Derived(derived) => &derived.map.layout,
+        }
+    }
+
+    /// The bytes of data in one item.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.shape().size
+    }
+
+    #[inline]
+    pub fn lb(&self) -> isize {
+        self.shape().lb
+    }
+
+    /// The distance from one item to the next.
+    #[inline]
+    pub fn extent(&self) -> isize {
+        self.shape().extent
+    }
+
+    /// Where the lowest byte of data lies.
+    #[inline]
+    pub fn true_lb(&self) -> isize {
+        self.shape().true_lb
+    }
+
+    #[inline]
+    pub fn true_extent(&self) -> isize {
+        self.shape().true_extent
+    }
+
+    /// Whether any number of items is one run of bytes, in order, from the true lower bound on.
+    #[inline]
+    pub fn is_gapless(&self) -> bool {
+        self.shape().gapless
+    }
+
+    /// The one predefined type that all the data has, if there is data and such a type.
+    #[inline]
+    pub fn basic(&self) -> Option<Named> {
+        self.shape().basic
+    }
+
+    /// The displacements between which the data of `count` items lies; `None` on overflow.
+    pub fn span(&self, count: usize) -> Option<std::ops::Range<isize>> {
+        if count == 0 || self.size() == 0 {
+            return Some(0..0);
+        }
+        let all = self.shape().repeated(count, self.extent()).ok()?;
+        Some(all.true_lb..all.true_lb + all.true_extent)
+    }
+}
+
+impl From<Named> for Datatype {
+    fn from(named: Named) -> Datatype {
+        Datatype::named(named)
+    }
+}
+
+/// Identity: a derived type equals only its clones.
+impl PartialEq for Datatype {
+    #[inline]
+    fn eq(&self, other: &Datatype) -> bool {
+        std::ptr::eq(self.shape(), other.shape())
+    }
+}
+
+impl Eq for Datatype {}
+
+impl std::hash::Hash for Datatype {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.shape(), state);
+    }
+}
+
+impl fmt::Debug for Datatype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Repr::Named(named) => f.write_str(named.name()),
+            Repr::Derived(derived) => derived.recipe.fmt(f),
+        }
+    }
+}

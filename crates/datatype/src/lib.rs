@@ -1,0 +1,26 @@
+//! MPI datatypes, and what is done with typed memory: packing, conversion and reduction.
+//!
+//! A [`Datatype`] keeps the [`Recipe`] it was made from, which gives its type signature, and a
+//! normalized layout, which gives its bytes. Both grow with the constructor's arguments, never
+//! with the number of elements. A [`Buffer`] joins a datatype to memory.
+
+mod array;
+mod buffer;
+mod construct;
+mod copy;
+mod datatype;
+mod error;
+mod layout;
+mod named;
+mod recipe;
+mod reduce;
+mod runs;
+mod shape;
+
+pub use buffer::{Buffer, Scratch};
+pub use datatype::Datatype;
+pub use error::TypeError;
+pub use named::{Named, TypeClass};
+pub use recipe::{Distribution, Order, Recipe};
+pub use reduce::{Kernel, Operator, Reduction, UserFunction};
+pub use runs::{Run, Runs};
