@@ -1,0 +1,102 @@
+//! The exported entry points. Each widens its arguments to words and enters the shared glue.
+//!
+//! `PMPI_X` serves MPICH's ABI and `MPI_X` jumps to it. `pmrt_abi_MPI_X` serves the standard ABI.
+
+use super::glue::{context, kind};
+use crate::bodies::Bodies;
+use crate::function::{Direction, Form, Function, Variant, chapters};
+use crate::kind::Kind;
+use crate::{Face, camel_case};
+
+pub fn rust(bodies: &Bodies) -> String {
+    let mut out = String::new();
+    // A module is the unit of incremental compilation.
+    for (number, chapter) in chapters().iter().enumerate() {
+        put!(out, "mod chapter{number} {{\nuse super::*;");
+        for variant in chapter.functions.iter().flat_map(Function::variants) {
+            let (name, body) = (&variant.name, bodies.path(variant.function));
+            let export = |symbol: &str, face| entry(&variant, symbol, face, body.as_deref());
+            if variant.is_profiled() {
+                out += &export(&format!("P{name}"), Face::Mpich);
+                put!(out, "alias!({name}, P{name});");
+            } else {
+                out += &export(name, Face::Mpich);
+            }
+            if variant.function.is_in(Face::Standard) {
+                out += &export(&variant.standard_symbol(), Face::Standard);
+            }
+        }
+        put!(out, "}}");
+    }
+    out
+}
+
+fn rust_type(kind: &Kind, face: Face, large: bool) -> &'static str {
+    match kind.name {
+        "double" => "f64",
+        _ if kind.is_wide(face, large) => "i64",
+        _ => "i32",
+    }
+}
+
+fn entry(variant: &Variant, symbol: &str, face: Face, body: Option<&str>) -> String {
+    let (mut declared, mut words) = (Vec::new(), Vec::new());
+    for (index, parameter) in variant.parameters.iter().enumerate() {
+        let by_value = parameter.by_value();
+        let rust = if by_value { rust_type(parameter.kind, face, variant.large) } else { "i64" };
+        declared.push(format!("a{index}: {rust}"));
+        words.push(format!("a{index}{}", if rust == "i32" { " as i64" } else { "" }));
+    }
+    let (returns, expression) = match variant.function.returns {
+        None => ("i32", fallible(variant, face, body.is_some(), words)),
+        Some(returns) => {
+            let body = body.unwrap_or_else(|| panic!("{symbol} cannot fail, so it needs a body"));
+            let rust = rust_type(returns, face, false);
+            (rust, infallible(variant, returns, face, body, words) + " as " + rust)
+        }
+    };
+    format!(
+        "#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {symbol}({}) -> {returns} {{ {expression} }}\n",
+        declared.join(", ")
+    )
+}
+
+/// The body of a function that cannot fail takes plain words. One that converts handles takes
+/// the face and the handle's kind before them.
+fn infallible(variant: &Variant, returns: &Kind, face: Face, body: &str, mut words: Vec<String>) -> String {
+    let mut kinds = variant.parameters.iter().map(|parameter| parameter.kind).chain([returns]);
+    if let Some(handle) = kinds.find(|kind| kind.is_handle()) {
+        words.insert(0, format!("Face::{face:?}, Kind::{}", camel_case(handle.name)));
+    }
+    format!("{body}({})", words.join(", "))
+}
+
+fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) -> String {
+    let Variant { function, name, large, form, parameters } = variant;
+    let anytime = function.anytime;
+    let entry = format!("{name:?}, Entry {{ face: Face::{face:?}, large: {large}, anytime: {anytime} }}");
+    if !built {
+        return match context(parameters).filter(|&at| parameters[at].direction == Direction::In) {
+            Some(at) => format!("missing({entry}, Some(({}, {})))", kind(&parameters[at]), words[at]),
+            None => format!("missing({entry}, None)"),
+        };
+    }
+    for (index, parameter) in function.parameters.iter().enumerate() {
+        if parameter.large_only && !large {
+            words.insert(index, "0".to_owned());
+        }
+    }
+    if function.forms {
+        let own = function.parameters.len();
+        let (tag, absent) = match form {
+            Form::Blocking => ("BLOCKING", 2),
+            Form::Nonblocking => ("NONBLOCKING", 1),
+            Form::Persistent => ("PERSISTENT", 0),
+        };
+        let added = [format!("Form::{tag}")].into_iter().chain(vec!["0".to_owned(); absent]);
+        words.splice(own..own, added);
+    }
+    let inlined = function.hot && !large && *form == Form::Blocking;
+    let enter = if inlined { "enter_inline" } else { "enter" };
+    format!("{enter}({entry}, &[{}], glue::{})", words.join(", "), function.name.to_lowercase())
+}

@@ -1,0 +1,31 @@
+//! Prints one of the texts that are derived from the table. The Makefile runs this.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use pmrt_bindings::bodies::Bodies;
+use pmrt_bindings::emit;
+
+const USAGE: &str = "usage: pmrt-bindings header | abi-library | functions CALLS_DIRECTORY";
+
+fn run(arguments: &[&str]) -> io::Result<()> {
+    let text = match arguments {
+        ["header"] => emit::header::header(),
+        ["abi-library"] => emit::abi_library::assembly(),
+        ["functions", calls] => emit::listing::markdown(&Bodies::find(Path::new(calls))?),
+        _ => return Err(io::Error::other(USAGE)),
+    };
+    io::stdout().write_all(text.as_bytes())
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("pmrt-bindings: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
