@@ -1,0 +1,136 @@
+//! The transfers that one rank has under way in one operation.
+//!
+//! Every transfer is awaited, and a failure is kept for the end instead of cutting the algorithm
+//! short.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+
+use pmrt_datatype::{Buffer, Reduction, Scratch};
+use smallvec::SmallVec;
+
+use crate::Link;
+use crate::room::Room;
+
+pub(crate) struct Exchange<'a, L: Link> {
+    pub link: &'a L,
+    pending: SmallVec<[L::Transfer; 4]>,
+    failure: Option<L::Error>,
+}
+
+/// This rank's side of one step of a reduction. `out` may be `mine`.
+#[derive(Clone, Copy)]
+pub(crate) struct Operands<'a> {
+    pub reduction: &'a Reduction,
+    pub mine: &'a Buffer,
+    pub out: &'a Buffer,
+}
+
+impl<'a, L: Link> Exchange<'a, L> {
+    #[inline]
+    pub fn new(link: &'a L) -> Self {
+        Exchange { link, pending: SmallVec::new(), failure: None }
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.link.rank()
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.link.size()
+    }
+
+    #[inline]
+    pub fn send(&mut self, to: usize, data: &Buffer) -> &mut Self {
+        self.pending.push(self.link.send(to, data));
+        self
+    }
+
+    #[inline]
+    pub fn recv(&mut self, from: usize, into: &Buffer) -> &mut Self {
+        self.pending.push(self.link.recv(from, into));
+        self
+    }
+
+    /// Waits for everything that was started.
+    #[inline]
+    pub fn complete(&mut self) -> impl Future<Output = ()> {
+        poll_fn(|context| {
+            while let Some(transfer) = self.pending.last_mut() {
+                if let Err(error) = ready!(Pin::new(transfer).poll(context)) {
+                    self.failure.get_or_insert(error);
+                }
+                self.pending.pop();
+            }
+            Poll::Ready(())
+        })
+    }
+
+    #[inline]
+    pub fn outcome(&mut self) -> Result<(), L::Error> {
+        debug_assert!(self.pending.is_empty());
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Combines what `from` sends with this rank's operand, the lower rank's on the left, and
+    /// waits for everything that was started.
+    pub async fn combine(&mut self, from: usize, operands: Operands<'_>) {
+        let Operands { reduction, mine, out } = operands;
+        let theirs_first = from < self.rank();
+        if let Some(kernel) = reduction.kernel() {
+            self.pending.push(self.link.recv_reducing(from, kernel, mine, out, theirs_first));
+            return self.complete().await;
+        }
+        let mut room = Room::new();
+        let theirs = if out.base() == mine.base() { room.like(mine) } else { out.clone() };
+        self.recv(from, &theirs).complete().await;
+        match theirs_first {
+            true => reduction.apply(&theirs, mine, out),
+            false => reduction.apply(mine, &theirs, out),
+        }
+    }
+
+    /// Reduces the operands of `ranks`, which ascend and include this rank, along the fixed tree,
+    /// and waits for everything that was started.
+    pub async fn fold(
+        &mut self,
+        mut ranks: impl ExactSizeIterator<Item = usize>,
+        operands: Operands<'_>,
+    ) {
+        let Operands { reduction, mine, out } = operands;
+        let me = self.rank();
+        if ranks.len() == 2
+            && let Some(other) = ranks.find(|&rank| rank != me)
+        {
+            return self.combine(other, operands).await;
+        }
+        let mut slots = Vec::with_capacity(ranks.len());
+        for rank in ranks {
+            let slot = Scratch::new(mine.count(), mine.datatype());
+            if rank == me {
+                slot.buffer().copy_from(mine);
+            } else {
+                self.recv(rank, &slot.buffer());
+            }
+            slots.push(slot);
+        }
+        self.complete().await;
+        for distance in distances(slots.len()) {
+            for left in (0..slots.len() - distance).step_by(2 * distance) {
+                let right = slots[left + distance].buffer();
+                reduction.apply(&slots[left].buffer(), &right, &right);
+                slots.swap(left, left + distance);
+            }
+        }
+        out.copy_from(&slots[0].buffer());
+    }
+}
+
+/// The powers of two below `size`, ascending.
+#[inline]
+pub(crate) fn distances(size: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
+    (0..size.next_power_of_two().trailing_zeros()).map(|level| 1 << level)
+}

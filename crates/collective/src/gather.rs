@@ -1,0 +1,182 @@
+//! `MPI_Gather` and `MPI_Scatter`, which mirror each other, and their `v` forms.
+
+use pmrt_datatype::Buffer;
+
+use crate::choice::{KIB, Shape, Table};
+use crate::exchange::Exchange;
+use crate::room::Packed;
+use crate::tree::{Radix, Tree};
+use crate::{Blocks, Link};
+
+/// One rank's part in a gather or a scatter.
+#[derive(Clone)]
+pub enum Rooted {
+    /// Without `own`, the root's block stays where it is.
+    Root {
+        all: Blocks,
+        own: Option<Buffer>,
+    },
+    Leaf {
+        root: usize,
+        own: Buffer,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Algorithm {
+    /// Blocks travel packed, a subtree to a message.
+    Tree,
+    /// A message for each block. The `v` forms have no choice, since only the root knows the sizes.
+    Direct,
+}
+
+/// By the size of one block.
+pub(crate) const TABLE: Table<Algorithm> = Table {
+    rows: &[(Algorithm::Tree, |shape| !shape.crowded && shape.ranks > 16 && shape.bytes <= KIB)],
+    otherwise: Algorithm::Direct,
+};
+
+impl Rooted {
+    fn block_bytes(&self) -> usize {
+        match self {
+            Rooted::Root { all, .. } => all.bytes(1),
+            Rooted::Leaf { own, .. } => own.len(),
+        }
+    }
+
+    fn tree(&self, link: &impl Link) -> Tree {
+        let root = match self {
+            Rooted::Root { .. } => link.rank(),
+            Rooted::Leaf { root, .. } => *root,
+        };
+        Tree::new(link, root, Radix::NARROW)
+    }
+}
+
+/// All blocks have one size.
+pub async fn gather<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
+    gather_by(link, TABLE.choose(Shape::of(link, part.block_bytes())), part).await
+}
+
+pub async fn gatherv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
+    gather_by(link, Algorithm::Direct, part).await
+}
+
+/// All blocks have one size.
+pub async fn scatter<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
+    scatter_by(link, TABLE.choose(Shape::of(link, part.block_bytes())), part).await
+}
+
+pub async fn scatterv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
+    scatter_by(link, Algorithm::Direct, part).await
+}
+
+pub(crate) async fn gather_by<L: Link>(
+    link: &L,
+    algorithm: Algorithm,
+    part: &Rooted,
+) -> Result<(), L::Error> {
+    let mut exchange = Exchange::new(link);
+    match (algorithm, part) {
+        (Algorithm::Tree, _) => gather_up_tree(&mut exchange, part).await,
+        (Algorithm::Direct, Rooted::Leaf { root, own }) => {
+            exchange.send(*root, own).complete().await
+        }
+        (Algorithm::Direct, Rooted::Root { all, .. }) => {
+            for rank in others(link) {
+                exchange.recv(rank, &all.block(rank));
+            }
+        }
+    }
+    if let Rooted::Root { all, own: Some(own) } = part {
+        all.block(link.rank()).copy_from(own);
+    }
+    exchange.complete().await;
+    exchange.outcome()
+}
+
+pub(crate) async fn scatter_by<L: Link>(
+    link: &L,
+    algorithm: Algorithm,
+    part: &Rooted,
+) -> Result<(), L::Error> {
+    let mut exchange = Exchange::new(link);
+    match (algorithm, part) {
+        (Algorithm::Tree, _) => scatter_down_tree(&mut exchange, part).await,
+        (Algorithm::Direct, Rooted::Leaf { root, own }) => {
+            exchange.recv(*root, own).complete().await
+        }
+        (Algorithm::Direct, Rooted::Root { all, .. }) => {
+            for rank in others(link) {
+                exchange.send(rank, &all.block(rank));
+            }
+        }
+    }
+    if let Rooted::Root { all, own: Some(own) } = part {
+        own.copy_from(&all.block(link.rank()));
+    }
+    exchange.complete().await;
+    exchange.outcome()
+}
+
+fn others(link: &impl Link) -> impl Iterator<Item = usize> {
+    (0..link.rank()).chain(link.rank() + 1..link.size())
+}
+
+/// The packed blocks of a rank's subtree.
+struct Bundle {
+    packed: Packed,
+    first: usize,
+    block_bytes: usize,
+}
+
+impl Bundle {
+    fn new(tree: &Tree, block_bytes: usize) -> Bundle {
+        let ranks = tree.subtree();
+        Bundle { packed: Packed::new(ranks.len() * block_bytes), first: ranks.start, block_bytes }
+    }
+
+    fn of(&self, ranks: std::ops::Range<usize>) -> Buffer {
+        self.packed.blocks(ranks.start - self.first..ranks.end - self.first, self.block_bytes)
+    }
+
+    fn block(&self, rank: usize) -> Buffer {
+        self.of(rank..rank + 1)
+    }
+}
+
+async fn gather_up_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Rooted) {
+    let tree = part.tree(exchange.link);
+    let bundle = Bundle::new(&tree, part.block_bytes());
+    for child in tree.children() {
+        exchange.recv(child.start, &bundle.of(child));
+    }
+    exchange.complete().await;
+    match part {
+        Rooted::Root { all, .. } => {
+            others(exchange.link).for_each(|rank| all.block(rank).copy_from(&bundle.block(rank)));
+        }
+        Rooted::Leaf { own, .. } => bundle.block(exchange.rank()).copy_from(own),
+    }
+    if let Some(parent) = tree.parent() {
+        exchange.send(parent, &bundle.packed.whole()).complete().await;
+    }
+}
+
+async fn scatter_down_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Rooted) {
+    let tree = part.tree(exchange.link);
+    let bundle = Bundle::new(&tree, part.block_bytes());
+    if let Some(parent) = tree.parent() {
+        exchange.recv(parent, &bundle.packed.whole()).complete().await;
+    }
+    match part {
+        Rooted::Root { all, .. } => {
+            others(exchange.link).for_each(|rank| bundle.block(rank).copy_from(&all.block(rank)));
+        }
+        Rooted::Leaf { own, .. } => own.copy_from(&bundle.block(exchange.rank())),
+    }
+    for child in tree.children() {
+        exchange.send(child.start, &bundle.of(child));
+    }
+    exchange.complete().await;
+}

@@ -1,0 +1,38 @@
+//! What an algorithm needs from a communicator.
+
+use pmrt_datatype::{Buffer, Kernel};
+
+/// One collective operation's view of its communicator.
+///
+/// Messages between two ranks match receives in the order of posting, and never meet those of
+/// another operation. A send may stay incomplete until its receive is posted. A rank may send to
+/// itself.
+pub trait Link {
+    type Error;
+    /// A message under way. It starts when it is made, and is always awaited.
+    type Transfer: Future<Output = Result<(), Self::Error>> + Unpin;
+
+    fn rank(&self) -> usize;
+
+    /// The number of ranks that can be addressed.
+    fn size(&self) -> usize;
+
+    /// Whether there are more ranks than CPUs, so that each dependent round costs a context
+    /// switch. All ranks must give the same answer.
+    fn crowded(&self) -> bool;
+
+    fn send(&self, to: usize, data: &Buffer) -> Self::Transfer;
+
+    fn recv(&self, from: usize, into: &Buffer) -> Self::Transfer;
+
+    /// Receives a plain send without storing it: `out = theirs op mine` if `theirs_first`, and
+    /// `out = mine op theirs` otherwise. Both buffers are contiguous, and `out` may be `mine`.
+    fn recv_reducing(
+        &self,
+        from: usize,
+        kernel: Kernel,
+        mine: &Buffer,
+        out: &Buffer,
+        theirs_first: bool,
+    ) -> Self::Transfer;
+}
