@@ -66,7 +66,8 @@ impl Source {
         Source::at(repository("examples-c").join(name))
     }
 
-    fn at(mut path: PathBuf) -> Source {
+    /// Any source file; `.c` is added to a path without an extension.
+    pub fn at(mut path: PathBuf) -> Source {
         if path.extension().is_none() {
             path.set_extension("c");
         }

@@ -107,12 +107,20 @@ impl Job {
         let log = sandbox.private().join(NEXT.fetch_add(1, Ordering::Relaxed).to_string());
         let create = |stream| File::create(log.with_extension(stream)).expect("a writable sandbox");
         sandbox.enter(&mut self.command);
-        let child = match self.command.stdout(create("out")).stderr(create("err")).spawn() {
+        self.command.stdout(create("out")).stderr(create("err"));
+        let began = Instant::now();
+        let child = match self.command.spawn() {
             Ok(child) => child,
             Err(error) => panic!("cannot start {description}: {error}"),
         };
-        Running { child, description, log, began: Instant::now(), limit: self.limit, sandbox }
+        Running { child, description, log, began, limit: self.limit, sandbox }
     }
+}
+
+/// A command that reached its time limit.
+pub struct Overdue {
+    pub limit: Duration,
+    account: String,
 }
 
 /// A command that has started. Dropping it kills the command.
@@ -158,18 +166,28 @@ impl Running {
 
     /// Waits for the end. Panics if the time limit comes first.
     #[track_caller]
-    pub fn wait(mut self) -> Outcome {
+    pub fn wait(self) -> Outcome {
+        match self.finish() {
+            Ok(outcome) => outcome,
+            Err(Overdue { limit, account }) => panic!("still running after {limit:?}: {account}"),
+        }
+    }
+
+    /// Waits for the end or the time limit. The end is noticed at once, so `elapsed` is exact.
+    pub fn finish(mut self) -> Result<Outcome, Overdue> {
         let deadline = self.began + self.limit;
-        let ended = holds_by(deadline, || !matches!(self.child.try_wait(), Ok(None)));
-        assert!(ended, "still running after {:?}: {}", self.limit, self.account());
-        Outcome {
-            status: self.child.wait().expect("the child is ours"),
+        await_exit(self.pid(), deadline);
+        if !holds_by(deadline, || !matches!(self.child.try_wait(), Ok(None))) {
+            return Err(Overdue { limit: self.limit, account: self.account() });
+        }
+        Ok(Outcome {
             elapsed: self.began.elapsed(),
+            status: self.child.wait().expect("the child is ours"),
             stdout: self.stdout(),
             stderr: self.stderr(),
             description: self.description.clone(),
             sandbox: self.sandbox.clone(),
-        }
+        })
     }
 
     fn account(&self) -> String {
@@ -188,6 +206,19 @@ impl Drop for Running {
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_by(Instant::now() + DEFAULT_LIMIT, condition), "gave up waiting until {what}");
+}
+
+/// Sleeps until a child exits. May return early, as on a kernel without pidfds.
+fn await_exit(pid: i32, deadline: Instant) {
+    let milliseconds = deadline.saturating_duration_since(Instant::now()).as_millis() as i32;
+    // SAFETY: the descriptor is opened and closed here, and poll gets one valid entry.
+    unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32;
+        if fd >= 0 {
+            libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, milliseconds);
+            libc::close(fd);
+        }
+    }
 }
 
 fn holds_by(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {

@@ -16,9 +16,9 @@ mod places;
 mod sandbox;
 
 pub use compile::{Source, Toolchain};
-pub use job::{Job, Running, wait_until};
+pub use job::{Job, Overdue, Running, wait_until};
 pub use outcome::Outcome;
-pub use places::{cache, installed, repository, staged};
+pub use places::{cache, installed, locate, repository, scalapack_tests, staged};
 pub use sandbox::Sandbox;
 
 /// Runs a self-checking program on both faces of pmrt at each job size, and requires success and

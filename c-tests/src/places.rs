@@ -23,13 +23,23 @@ pub fn cache(path: &str) -> PathBuf {
     env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("pmrt").join(path)
 }
 
-/// Finds an outside program, given by name or by path. A test that gets `None` returns early and
-/// is announced as skipped; with `TEST_SKIP_NOTHING` set, as in CI, it fails instead.
+/// Where Debian's scalapack-mpi-test has its programs for `mpich` or `openmpi`.
+pub fn scalapack_tests(mpi: &str) -> PathBuf {
+    format!("/usr/lib/{}-linux-gnu/scalapack/{mpi}-tests", env::consts::ARCH).into()
+}
+
+/// Finds an outside program, given by name or by path.
+pub fn locate(program: impl AsRef<Path>) -> Option<PathBuf> {
+    let search = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&search).map(|dir| dir.join(&program)).find(|path| path.exists())
+}
+
+/// [`locate`] for a test, which returns early on `None` and is announced as skipped. With
+/// `TEST_SKIP_NOTHING` set, as in CI, it fails instead.
 #[track_caller]
 pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
     let program = program.as_ref();
-    let search = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&search).map(|dir| dir.join(program)).find(|path| path.exists());
+    let found = locate(program);
     if found.is_none() {
         let why = format!("{} is not installed", program.display());
         assert!(env::var_os("TEST_SKIP_NOTHING").is_none(), "{why}");

@@ -1,0 +1,100 @@
+//! Times pmrt and its peers in turn, and prints the medians as Markdown.
+//!
+//! Small-message times drift with where the hypervisor puts the cores. So the contenders of a row
+//! alternate over many short rounds, and a ratio is the median of ratios within a round.
+
+mod compare;
+mod contender;
+mod machine;
+mod report;
+mod rows;
+
+use std::process::ExitCode;
+
+use contender::Contender;
+use report::Table;
+
+const USAGE: &str = "\
+usage: pmrt-bench [--rounds N] [--against PEER,...] [--list] [ROW...]
+
+  ROW        runs the rows whose names start with this; all by default
+  --rounds   runs of each contender in a row (default 5)
+  --against  mpich4, mpich5, openmpi or none (default: all that are installed)
+  --list     prints the names of the rows";
+
+/// What the command line asked for.
+pub struct Plan {
+    pub rounds: usize,
+    /// pmrt, then the peers.
+    pub contenders: Vec<Contender>,
+    chosen: Vec<String>,
+    list: bool,
+}
+
+impl Plan {
+    fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Plan, String> {
+        let contenders = Contender::ALL.into_iter().filter(|one| one.is_installed()).collect();
+        let mut plan = Plan { rounds: 5, contenders, chosen: Vec::new(), list: false };
+        while let Some(argument) = arguments.next() {
+            let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
+            match argument.as_str() {
+                "--rounds" => {
+                    let text = value()?;
+                    let rounds = text.parse().ok().filter(|&rounds| rounds > 0);
+                    plan.rounds = rounds.ok_or(format!("'{text}' is no number of rounds"))?;
+                }
+                "--against" => {
+                    plan.contenders = vec![Contender::Pmrt];
+                    for name in value()?.split(',').filter(|&name| name != "none") {
+                        plan.contenders.push(Contender::peer(name)?);
+                    }
+                }
+                "--list" => plan.list = true,
+                flag if flag.starts_with('-') => return Err(format!("unknown flag {flag}")),
+                _ => plan.chosen.push(argument),
+            }
+        }
+        Ok(plan)
+    }
+
+    fn includes(&self, row: &str) -> bool {
+        self.chosen.is_empty() || self.chosen.iter().any(|prefix| row.starts_with(prefix))
+    }
+}
+
+fn main() -> ExitCode {
+    match Plan::parse(std::env::args().skip(1)).and_then(|plan| run(&plan)) {
+        Ok(status) => status,
+        Err(cause) => {
+            eprintln!("pmrt-bench: {cause}\n\n{USAGE}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(plan: &Plan) -> Result<ExitCode, String> {
+    let sections = rows::sections();
+    let rows = || sections.iter().flat_map(|section| &section.rows);
+    let unknown = |prefix: &&String| !rows().any(|row| row.name.starts_with(*prefix));
+    if let Some(prefix) = plan.chosen.iter().find(unknown) {
+        return Err(format!("no row's name starts with '{prefix}'"));
+    }
+    if plan.list {
+        let chosen = rows().filter(|row| plan.includes(&row.name));
+        chosen.for_each(|row| println!("{:24} {}", row.name, row.title));
+        return Ok(ExitCode::SUCCESS);
+    }
+    println!("{}. Medians of up to {} rounds.", machine::describe(), plan.rounds);
+    let mut status = ExitCode::SUCCESS;
+    for section in &sections {
+        let mut table = Table::new(section.title, &plan.contenders);
+        for row in section.rows.iter().filter(|row| plan.includes(&row.name)) {
+            let results = compare::in_turn(row, plan);
+            table.print(row, &results);
+            if results.ours().is_none() {
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}

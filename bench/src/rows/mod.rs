@@ -1,0 +1,92 @@
+//! What is measured. A row takes one sample of one contender; lower is always better.
+
+mod data;
+mod jobs;
+mod messages;
+
+use crate::contender::{Contender, Sample};
+
+/// Every table of the report, in order.
+pub fn sections() -> Vec<Section> {
+    vec![
+        Section { title: "Messages", rows: messages::rows() },
+        Section { title: "Jobs", rows: jobs::rows() },
+        Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
+    ]
+}
+
+pub struct Section {
+    pub title: &'static str,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    /// A fraction, shown as a percentage.
+    Share,
+    /// One time over another.
+    Factor,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    /// Of pmrt over the fastest peer.
+    Ratio(f64),
+    /// Of pmrt's own figure.
+    AtMost(f64),
+}
+
+pub struct Row {
+    /// Selects the row on the command line.
+    pub name: String,
+    pub title: String,
+    pub unit: Unit,
+    pub target: Target,
+    pub most_rounds: usize,
+    pub measure: Box<dyn Fn(Contender) -> Sample>,
+    peers: &'static [Contender],
+}
+
+impl Row {
+    /// A row of seconds, for all contenders, with no target.
+    pub fn new(name: &str, title: &str, measure: impl Fn(Contender) -> Sample + 'static) -> Row {
+        Row {
+            name: name.into(),
+            title: title.into(),
+            unit: Unit::Seconds,
+            target: Target::None,
+            most_rounds: usize::MAX,
+            measure: Box::new(measure),
+            peers: &Contender::ALL,
+        }
+    }
+
+    pub fn unit(self, unit: Unit) -> Row {
+        Row { unit, ..self }
+    }
+
+    pub fn ratio(self, bound: f64) -> Row {
+        Row { target: Target::Ratio(bound), ..self }
+    }
+
+    pub fn at_most(self, bound: f64) -> Row {
+        Row { target: Target::AtMost(bound), ..self }
+    }
+
+    /// Caps the rounds of a row that is slow and steady.
+    pub fn most_rounds(self, most_rounds: usize) -> Row {
+        Row { most_rounds, ..self }
+    }
+
+    /// Leaves out the other peers; `&[]` measures pmrt alone.
+    pub fn peers(self, peers: &'static [Contender]) -> Row {
+        Row { peers, ..self }
+    }
+
+    pub fn admits(&self, contender: Contender) -> bool {
+        contender == Contender::Pmrt || self.peers.contains(&contender)
+    }
+}
