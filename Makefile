@@ -76,6 +76,19 @@ uninstall:
 test: all
 	$(CARGO) test --workspace
 
+# Outside software, installed on first use: see docs/testing.md.
+.PHONY: test-mpi4py test-scalapack test-hdf5 bench
+RANKS ?= 1 2 3 5
+test-mpi4py: all
+	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
+
+test-scalapack test-hdf5: test-%: all
+	suites/$* $(ARGS)
+
+bench: all
+	-suites/install mpich5
+	$(CARGO) run --quiet -p pmrt-bench -- $(ARGS)
+
 EXAMPLE ?= hello
 example: all
 	@mkdir -p build/examples
