@@ -7,17 +7,22 @@
 mod array;
 mod buffer;
 mod construct;
+mod contents;
 mod copy;
 mod datatype;
 mod error;
+mod external;
 mod layout;
 mod named;
 mod recipe;
 mod reduce;
 mod runs;
 mod shape;
+mod signature;
+mod wire;
 
 pub use buffer::{Buffer, Scratch};
+pub use contents::{Argument, Combiner};
 pub use datatype::Datatype;
 pub use error::TypeError;
 pub use named::{Named, TypeClass};

@@ -9,6 +9,8 @@ use crate::named::{Kind, Named};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     pub size: usize,
+    /// The size in `external32`, which is never larger.
+    pub external_size: usize,
     pub lb: isize,
     pub extent: isize,
     pub true_lb: isize,
@@ -37,6 +39,7 @@ pub(crate) static NAMED_SHAPES: [Shape; Named::ALL.len()] = {
 impl Shape {
     pub const EMPTY: Shape = Shape {
         size: 0,
+        external_size: 0,
         lb: 0,
         extent: 0,
         true_lb: 0,
@@ -60,6 +63,7 @@ impl Shape {
         let extent = end.next_multiple_of(alignment);
         Shape {
             size,
+            external_size: named.external_size(),
             lb: 0,
             extent: extent as isize,
             true_lb: 0,
@@ -101,8 +105,8 @@ impl Shape {
     pub fn repeated(self, count: usize, stride: isize) -> Result<Shape> {
         let reach = narrow::<isize>((count as i128 - 1) * stride as i128)? as i128;
         let size = narrow::<isize>(self.size as i128 * count as i128)? as usize;
-        Shape { size, elements: self.elements * count, ..self }
-            .stretched(reach.min(0), reach.max(0))
+        let (external_size, elements) = (self.external_size * count, self.elements * count);
+        Shape { size, external_size, elements, ..self }.stretched(reach.min(0), reach.max(0))
     }
 
     /// This shape followed by `next`.
@@ -112,6 +116,7 @@ impl Shape {
             (0, _) => next,
             _ => Shape {
                 size: narrow::<isize>(self.size as i128 + next.size as i128)? as usize,
+                external_size: self.external_size + next.external_size,
                 elements: self.elements + next.elements,
                 basic: self.basic.filter(|_| self.basic == next.basic),
                 ..self
