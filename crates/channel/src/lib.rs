@@ -1,0 +1,21 @@
+//! PM: reliable, ordered messages between the ranks of a job, and the one way to wait.
+//!
+//! MPI and the public PM calls both ride on a [`Channel`], which is a [`ring`] for each ordered pair
+//! of ranks. Rings are also the seam for other transports: one that serves a remote peer has only
+//! to empty and fill that peer's rings.
+
+pub mod channel;
+pub mod direct;
+pub mod layout;
+pub mod mailbox;
+pub mod node;
+mod pace;
+pub mod ring;
+mod sleep;
+pub mod wait;
+
+pub use channel::Channel;
+pub use layout::Port;
+pub use node::Node;
+pub use ring::{Frame, HEAD, Room};
+pub use wait::{Awaited, Progress};

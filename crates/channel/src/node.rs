@@ -1,0 +1,206 @@
+//! This process as a member of its job.
+//!
+//! Every API joins before its first call and leaves after its last; the rank has left when all have.
+//! A process that no launcher started, or that a rank started, is a job of one. A forked child is no
+//! member at all.
+
+use crate::layout::{BOARD_BYTES, Port};
+use crate::pace::Habits;
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use pmrt_control::block::{JOB_VARIABLE, RANK_VARIABLE};
+use pmrt_control::memory::Mapping;
+use pmrt_control::{Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell, settings};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::{env, io};
+
+static NODE: OnceCell<Node> = OnceCell::new();
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Variables by which other launchers say how many processes they started.
+const FOREIGN_SIZES: [&str; 3] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+pub struct Node {
+    block: &'static JobBlock,
+    cells: &'static [RankCell],
+    rank: usize,
+    /// APIs that have joined and not left.
+    members: Mutex<usize>,
+    open_ports: AtomicU32,
+    pub(crate) habits: Habits,
+}
+
+impl Node {
+    pub fn join() -> io::Result<&'static Node> {
+        if Node::is_forked() {
+            return Err(io::Error::other(
+                "this process was forked from a rank, and is no part of its job",
+            ));
+        }
+        let node = NODE.get_or_try_init(Node::start)?;
+        let mut members = node.members.lock();
+        *members += 1;
+        node.cell().set_phase(Phase::Joined);
+        Ok(node)
+    }
+
+    pub fn leave(&self) {
+        let mut members = self.members.lock();
+        *members -= 1;
+        if *members == 0 {
+            self.cell().set_phase(Phase::Left);
+        }
+    }
+
+    /// The node, if this process has ever joined.
+    #[inline]
+    pub fn get() -> Option<&'static Node> {
+        NODE.get().filter(|_| !Node::is_forked())
+    }
+
+    #[inline]
+    pub fn is_forked() -> bool {
+        FORKED.load(Ordering::Relaxed)
+    }
+
+    /// The rank by which messages name this process, also before it has joined.
+    pub fn rank_for_messages() -> usize {
+        NODE.get().map(Node::rank).or_else(launched_rank).unwrap_or(0)
+    }
+
+    /// Ends the whole job with status `code`. The caller has said why.
+    pub fn abort(code: i32) -> ! {
+        // SAFETY: a null stream means all of them.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        if let Some(node) = Node::get() {
+            node.cell().set_phase(Phase::Aborted(code));
+        }
+        // Only the low byte of a status survives, and a failure must not turn into a success.
+        let status = if code != 0 && code as u8 == 0 { 1 } else { code };
+        // SAFETY: it never returns. Exit handlers could call back into the runtime, so none runs.
+        unsafe { libc::_exit(status) }
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.cells.len()
+    }
+
+    pub fn peer(&self) -> Peer {
+        Peer { job: self.block.job(), rank: self.rank as u32 }
+    }
+
+    /// Whether the job has more ranks than CPUs. All ranks agree on it.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.size() > self.block.cpus()
+    }
+
+    #[inline]
+    pub fn block(&self) -> &'static JobBlock {
+        self.block
+    }
+
+    #[inline]
+    pub fn cells(&self) -> &'static [RankCell] {
+        self.cells
+    }
+
+    #[inline]
+    pub fn cell(&self) -> &'static RankCell {
+        &self.cells[self.rank]
+    }
+
+    #[inline]
+    pub fn bell_of(&self, rank: usize) -> &'static Doorbell {
+        &self.cells[rank].door.bell
+    }
+
+    /// Maps all ranks' boards, [`BOARD_BYTES`] each.
+    pub fn map_boards(&self) -> io::Result<Mapping> {
+        self.block.region(0, self.size() * BOARD_BYTES)
+    }
+
+    /// Returns whether `port` was still free.
+    pub(crate) fn take_port(&self, port: Port) -> bool {
+        let bit = match port {
+            Port::Mpi => 1,
+            Port::User(number) => 2 << number,
+        };
+        self.open_ports.fetch_or(bit, Ordering::Relaxed) & bit == 0
+    }
+
+    fn start() -> io::Result<Node> {
+        settings::check().map_err(io::Error::other)?;
+        let (block, rank) = match find_job()? {
+            Some(membership) => membership,
+            None => {
+                let block = JobBlock::create(JobSpec { size: 1, cpus: 1 })?;
+                block.rank(0).claim(std::process::id()).expect("a new block has no owner");
+                (block, 0)
+            }
+        };
+        let block = &*Box::leak(Box::new(block));
+        let (members, open_ports, habits) = Default::default();
+        let node = Node { block, cells: block.ranks(), rank, members, open_ports, habits };
+        crate::direct::permit(&node);
+
+        extern "C" fn detach() {
+            FORKED.store(true, Ordering::Relaxed);
+        }
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { libc::pthread_atfork(None, None, Some(detach)) };
+        Ok(node)
+    }
+}
+
+fn launched_rank() -> Option<usize> {
+    env::var(RANK_VARIABLE).ok()?.parse().ok()
+}
+
+/// The job that `pmrun` made, with our rank in it claimed.
+fn find_job() -> io::Result<Option<(JobBlock, usize)>> {
+    let Ok(locator) = env::var(JOB_VARIABLE) else {
+        return refuse_foreign_launcher().map(|()| None);
+    };
+    let block = JobBlock::locate(&locator).map_err(|cause| {
+        io::Error::new(cause.kind(), format!("cannot join the job that pmrun started: {cause}"))
+    })?;
+    let rank = launched_rank().filter(|&rank| rank < block.size()).ok_or_else(|| {
+        io::Error::other(format!(
+            "{RANK_VARIABLE} does not name one of the job's {} ranks",
+            block.size()
+        ))
+    })?;
+    match block.rank(rank).claim(std::process::id()) {
+        Ok(()) => Ok(Some((block, rank))),
+        Err(owner) if block.size() == 1 || (owner != std::process::id() && is_alive(owner)) => {
+            Ok(None)
+        }
+        Err(owner) => Err(io::Error::other(format!(
+            "rank {rank} has run its parallel program already (process {owner}); start each with a pmrun of its own"
+        ))),
+    }
+}
+
+fn is_alive(pid: u32) -> bool {
+    // SAFETY: signal 0 only asks.
+    unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
+}
+
+/// Under another launcher, each process would take itself for rank 0 of 1 and compute nonsense.
+fn refuse_foreign_launcher() -> io::Result<()> {
+    let size_in =
+        |name| Some((name, env::var(name).ok()?.parse::<usize>().ok().filter(|&size| size > 1)?));
+    match FOREIGN_SIZES.into_iter().find_map(size_in) {
+        Some((name, size)) => Err(io::Error::other(format!(
+            "this program uses pmrt but another launcher started it ({name}={size}); start it with pmrun"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,167 @@
+//! Whether a thread that has to wait should spin, yield or sleep.
+//!
+//! Spinning pays while no other rank needs this CPU. Yielding is the cheapest hand-over among the
+//! job's own ranks, but beside a stranger each yield gives away a whole time slice, so one that takes
+//! that long makes the whole job shun yields for a while. Sleeping is always safe.
+
+use crate::node::Node;
+use pmrt_control::gate::Spin;
+use pmrt_control::{Phase, RankCell};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+const MICROSECOND: u64 = 1_000;
+const MILLISECOND: u64 = 1_000_000;
+/// How long to wait awake. Waking a halted CPU can take a fifth of this in a virtual machine.
+const PATIENCE: u64 = 250 * MICROSECOND;
+/// A yield that lasts this long has probably fed somebody a whole time slice.
+const SLOW_YIELD: u64 = MILLISECOND;
+const SHORTEST_SHUN: u64 = 4 * MILLISECOND;
+const LONGEST_SHUN: u64 = 1_000 * MILLISECOND;
+/// A poller is paced once in so many calls that find nothing.
+const POLLS_A_LOOK: u32 = 16;
+/// A poller that takes longer than this over those is doing work between its calls.
+const TIGHT_LOOP: u64 = 32 * MICROSECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Spin,
+    Yield,
+    Sleep,
+}
+
+/// What this process remembers from one wait to the next. These are hints: threads may race on them.
+#[derive(Default)]
+pub(crate) struct Habits {
+    contended: AtomicBool,
+    vain_polls: AtomicU32,
+    last_paced: AtomicU64,
+    tight_since: AtomicU64,
+    /// Threads that have armed the rank's bell.
+    pub sleepers: AtomicU32,
+}
+
+/// One stretch of waiting in which nothing has moved.
+pub(crate) struct Patience {
+    since: u64,
+}
+
+impl Patience {
+    pub fn new() -> Patience {
+        Patience { since: now() }
+    }
+
+    pub fn next_step(&mut self, node: &Node) -> Step {
+        let now = now();
+        let tired = now - self.since > PATIENCE;
+        match node.habits.look_for_rival(node) {
+            true if tired || yields_are_shunned(node, now) => Step::Sleep,
+            true => Step::Yield,
+            false if tired && node.block().gate().spin() != Spin::Always => Step::Sleep,
+            false => Step::Spin,
+        }
+    }
+}
+
+impl Habits {
+    /// Whether another rank needed this CPU when we last looked.
+    #[inline]
+    pub fn is_contended(&self) -> bool {
+        self.contended.load(Relaxed)
+    }
+
+    /// Returns whether it is time to pace the poller.
+    #[inline]
+    pub fn count_vain_poll(&self) -> bool {
+        let polls = self.vain_polls.load(Relaxed).wrapping_add(1);
+        self.vain_polls.store(polls, Relaxed);
+        polls.is_multiple_of(POLLS_A_LOOK)
+    }
+
+    #[inline]
+    pub fn forget_vain_polls(&self) {
+        self.vain_polls.store(0, Relaxed);
+    }
+
+    /// A poller may be computing between its calls, so it gives way only to a rank that lacks a CPU.
+    pub fn pace_poller(&self, node: &Node) -> Step {
+        let now = now();
+        let loose = now.saturating_sub(self.last_paced.load(Relaxed)) > TIGHT_LOOP;
+        self.last_paced.store(now, Relaxed);
+        if loose || self.vain_polls.load(Relaxed) == POLLS_A_LOOK {
+            self.tight_since.store(now, Relaxed);
+        }
+        let rival = self.look_for_rival(node);
+        let tired = now.saturating_sub(self.tight_since.load(Relaxed)) > PATIENCE;
+        if loose {
+            Step::Spin
+        } else if rival && !tired && !yields_are_shunned(node, now) {
+            Step::Yield
+        } else if rival || (tired && cpus_are_short(node)) {
+            Step::Sleep
+        } else {
+            Step::Spin
+        }
+    }
+
+    /// Notes that the CPU was given up until now, which was no work of the poller's.
+    pub fn rested(&self) -> u64 {
+        let now = now();
+        self.last_paced.store(now, Relaxed);
+        now
+    }
+
+    pub fn give_way(&self, node: &Node) {
+        let before = now();
+        std::thread::yield_now();
+        let after = self.rested();
+        let record = node.block().yields();
+        let until = record.shunned_until.load(Relaxed);
+        if after - before > SLOW_YIELD && before >= until {
+            // Another slow yield soon after the last shun means that the stranger is here to stay.
+            let last = record.shunned_for.load(Relaxed).min(LONGEST_SHUN);
+            let span =
+                if before - until < last { (4 * last).min(LONGEST_SHUN) } else { SHORTEST_SHUN };
+            record.shunned_for.store(span, Relaxed);
+            record.shunned_until.store(after + span, Relaxed);
+        }
+    }
+
+    /// Whether another rank of the job is awake and was last seen on this CPU.
+    fn look_for_rival(&self, node: &Node) -> bool {
+        // SAFETY: the call takes nothing.
+        let cpu = u32::try_from(unsafe { libc::sched_getcpu() }).ok();
+        node.cell().door.set_cpu(cpu);
+        let may_be_here = |cell: &RankCell| {
+            cell.door.cpu().map_or(node.is_crowded(), |theirs| Some(theirs) == cpu)
+        };
+        let rival = others(node).any(|cell| may_be_here(cell) && is_awake(cell));
+        self.contended.store(rival, Relaxed);
+        rival
+    }
+}
+
+fn yields_are_shunned(node: &Node, now: u64) -> bool {
+    now < node.block().yields().shunned_until.load(Relaxed)
+}
+
+fn cpus_are_short(node: &Node) -> bool {
+    node.is_crowded()
+        && others(node).filter(|cell| is_awake(cell)).nth(node.block().cpus() - 1).is_some()
+}
+
+fn others(node: &Node) -> impl Iterator<Item = &RankCell> {
+    node.cells()[node.rank() + 1..].iter().chain(&node.cells()[..node.rank()])
+}
+
+fn is_awake(cell: &RankCell) -> bool {
+    !cell.door.bell.is_armed() && cell.phase() != Phase::Left
+}
+
+/// Nanoseconds on the clock that all processes of the host share.
+pub(crate) fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call fills `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

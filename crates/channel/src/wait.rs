@@ -1,0 +1,127 @@
+//! The one way to wait.
+//!
+//! A thread polls what it awaits. While nothing moves it spins as long as that can pay, yields to
+//! ranks of its own job that need its CPU, and then sleeps on its rank's doorbell. Whoever changes
+//! something that a rank may await rings or taps that rank's bell afterwards.
+
+use crate::node::Node;
+use crate::pace::{Patience, Step};
+use crate::sleep;
+use pmrt_control::sync::Ordering;
+
+/// What a poll achieved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The wait is over.
+    Done,
+    /// Something happened, so more is likely to.
+    Moved,
+    Stuck,
+}
+
+pub trait Awaited {
+    /// Does what can be done without blocking. It looks at everything that can end the wait.
+    fn poll(&mut self) -> Progress;
+
+    /// Called before the CPU is given up: the moment for work that is better left to a peer.
+    /// Returns whether it did any.
+    fn before_rest(&mut self) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut() -> Progress> Awaited for F {
+    #[inline]
+    fn poll(&mut self) -> Progress {
+        self()
+    }
+}
+
+/// Polls between two looks at the clock and at the other ranks.
+const BURST: u32 = 48;
+
+impl Node {
+    /// Returns when `awaited` is done.
+    #[inline]
+    pub fn wait(&self, awaited: &mut impl Awaited) {
+        self.pass_gate();
+        if self.burst(awaited) != Progress::Done {
+            self.wait_on(awaited);
+        }
+    }
+
+    /// For a call that looks and returns, such as `MPI_Test`: it found nothing. A tight loop of such
+    /// calls gives its CPU to ranks that need it, but never counts as idle. `has_news` says whether
+    /// another look would find something.
+    #[inline]
+    pub fn polled_in_vain(&self, mut has_news: impl FnMut() -> bool) {
+        if self.habits.count_vain_poll() {
+            self.pass_gate();
+            match self.habits.pace_poller(self) {
+                Step::Spin => {}
+                Step::Yield => self.habits.give_way(self),
+                Step::Sleep => sleep::doze(self, &mut has_news),
+            }
+        }
+    }
+
+    /// Ends a run of calls that found nothing.
+    #[inline]
+    pub fn polled_with_success(&self) {
+        self.habits.forget_vain_polls();
+    }
+
+    /// Parks here while the scheduler holds the job.
+    #[inline]
+    pub fn pass_gate(&self) {
+        if self.block().gate().is_held() {
+            self.park();
+        }
+    }
+
+    #[inline]
+    fn burst(&self, awaited: &mut impl Awaited) -> Progress {
+        let mut outcome = Progress::Stuck;
+        for _ in 0..if self.habits.is_contended() { 1 } else { BURST } {
+            match awaited.poll() {
+                Progress::Done => return Progress::Done,
+                Progress::Moved => outcome = Progress::Moved,
+                Progress::Stuck => std::hint::spin_loop(),
+            }
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn wait_on(&self, awaited: &mut impl Awaited) {
+        let mut patience = Patience::new();
+        loop {
+            self.pass_gate();
+            let step = patience.next_step(self);
+            let progress = match step {
+                Step::Spin => self.burst(awaited),
+                _ if awaited.before_rest() => match awaited.poll() {
+                    Progress::Done => Progress::Done,
+                    _ => Progress::Moved,
+                },
+                Step::Yield => {
+                    self.habits.give_way(self);
+                    awaited.poll()
+                }
+                Step::Sleep => sleep::until_progress(self, awaited),
+            };
+            match progress {
+                Progress::Done => return,
+                Progress::Moved => patience = Patience::new(),
+                Progress::Stuck => {}
+            }
+        }
+    }
+
+    #[cold]
+    fn park(&self) {
+        self.cell().parked.fetch_add(1, Ordering::SeqCst);
+        self.block().gate().pass();
+        self.cell().parked.fetch_sub(1, Ordering::SeqCst);
+    }
+}
