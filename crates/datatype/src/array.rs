@@ -77,12 +77,7 @@ fn block_size(d: usize, distribution: Distribution, size: i64, processes: i64) -
     let (block, least) = match distribution {
         Distribution::Block(block) => (block.unwrap_or(even), even),
         Distribution::Cyclic(block) => (block.unwrap_or(1), 1),
-        Distribution::None(_) => {
-            require(processes == 1, || {
-                format!("array_of_psizes[{d}] is {processes} for an undistributed dimension")
-            })?;
-            (even, even)
-        }
+        Distribution::None(_) => (even, even),
     };
     require(block >= least, || format!("array_of_dargs[{d}] is {block}, less than {least}"))?;
     Ok(block)

@@ -119,13 +119,16 @@ pub(crate) fn type_map(recipe: &Recipe) -> Result<TypeMap> {
     Ok(map)
 }
 
+fn negative(argument: &str, value: i64) -> TypeError {
+    TypeError::Count(format!("{argument} is {value}, which is negative"))
+}
+
 fn checked_count(count: i64) -> Result<usize> {
-    usize::try_from(count).map_err(|_| TypeError::Count(count))
+    usize::try_from(count).map_err(|_| negative("count", count))
 }
 
 fn checked_length(length: i64) -> Result<usize> {
-    usize::try_from(length)
-        .map_err(|_| TypeError::Argument(format!("blocklength is {length}, which is negative")))
+    usize::try_from(length).map_err(|_| negative("blocklength", length))
 }
 
 /// Fails unless the array arguments of one constructor have one length.
@@ -143,10 +146,7 @@ fn checked_lengths<'a>(
     same_lengths(&[lengths.len(), displacements.len()])?;
     match lengths.iter().position(|&length| length < 0) {
         None => Ok(lengths.iter().map(|&length| length as usize)),
-        Some(i) => Err(TypeError::Argument(format!(
-            "array_of_blocklengths[{i}] is {}, which is negative",
-            lengths[i]
-        ))),
+        Some(i) => Err(negative(&format!("array_of_blocklengths[{i}]"), lengths[i])),
     }
 }
 
@@ -184,7 +184,8 @@ fn structure(lengths: &[i64], displacements: &[i64], types: &[Datatype]) -> Resu
         }
     }
     let TypeMap { shape, layout } = blocks.finish();
-    let shape = shape.padded()?;
+    let mixed = types.windows(2).any(|pair| pair[0] != pair[1]);
+    let shape = if mixed { shape.padded()? } else { shape };
     let lb = lb.map_or(shape.lb as i128, i128::from);
     let ub = ub.map_or(shape.ub() as i128, i128::from);
     Ok(TypeMap { shape: shape.with_bounds(lb, ub)?, layout })

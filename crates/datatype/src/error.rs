@@ -5,8 +5,8 @@ use std::fmt;
 /// A constructor's complaint. Arguments are called what the standard calls them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TypeError {
-    /// A count is negative.
-    Count(i64),
+    /// A count or a block length is negative; the text names it and its value.
+    Count(String),
     /// Another argument is out of range; the text names it and its value.
     Argument(String),
     /// The size or a bound does not fit an address.
@@ -18,8 +18,7 @@ pub enum TypeError {
 impl fmt::Display for TypeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            TypeError::Count(count) => write!(f, "count is {count}, which is negative"),
-            TypeError::Argument(text) => f.write_str(text),
+            TypeError::Count(text) | TypeError::Argument(text) => f.write_str(text),
             TypeError::Overflow => f.write_str("the datatype's size or extent overflows MPI_Aint"),
             TypeError::Malformed => f.write_str("the encoded datatype is malformed"),
         }

@@ -5,6 +5,7 @@
 //! with the number of elements. A [`Buffer`] joins a datatype to memory.
 
 mod array;
+mod ascending;
 mod buffer;
 mod construct;
 mod contents;

@@ -16,7 +16,7 @@ pub enum Order {
 pub enum Distribution {
     Block(Option<i64>),
     Cyclic(Option<i64>),
-    /// Not distributed. The argument has no effect.
+    /// Meant for one process; among more it is a default block distribution, as in MPICH.
     None(Option<i64>),
 }
 

@@ -1,7 +1,7 @@
 //! The numbers that describe a datatype, and how constructors combine them.
 //!
-//! Bounds follow MPICH: a new type spans the bounds of its blocks, and only a struct is padded.
-//! Every size, bound and extent of a `Shape` fits an `isize`.
+//! Bounds follow MPICH: a new type spans the bounds of its blocks, and only a struct of mixed
+//! types is padded. Every size, bound and extent of a `Shape` fits an `isize`.
 
 use crate::error::{Result, narrow};
 use crate::named::{Kind, Named};

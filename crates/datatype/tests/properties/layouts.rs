@@ -196,3 +196,19 @@ fn a_huge_type_is_compact_and_seeks_directly() {
     assert_eq!(last, [Run { offset: huge.extent() - 4, len: 4 }]);
     assert_eq!(vector(1 << 28, huge), Err(TypeError::Overflow));
 }
+
+#[test]
+fn ascending_types_map_displacements_back_to_packed_bytes() {
+    for_seeds(4000, |rng| {
+        let datatype = random_type(rng, 3);
+        let bytes = Model::of(&datatype).bytes(3);
+        assert_eq!(datatype.is_ascending(), bytes.is_sorted_by(|a, b| a < b), "{datatype:?}");
+        if let (true, [first, .., last]) = (datatype.is_ascending(), bytes.as_slice()) {
+            let limit = rng.i64(first - 9..=*last);
+            assert_eq!(
+                datatype.bytes_below(limit as isize),
+                bytes.partition_point(|&at| at < limit)
+            );
+        }
+    });
+}

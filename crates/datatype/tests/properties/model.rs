@@ -50,10 +50,12 @@ impl Model {
             Recipe::HindexedBlock { length, displacements, .. } => {
                 blocks(&mut displacements.iter().map(|at| (*length, *at)))
             }
-            Recipe::Struct { lengths, displacements, .. } => {
+            Recipe::Struct { lengths, displacements, types } => {
                 let mut all =
                     join((0..olds.len()).map(|i| (&olds[i], lengths[i], displacements[i])));
-                while all.extent() % all.alignment != 0 {
+                while types.iter().any(|field| *field != types[0])
+                    && all.extent() % all.alignment != 0
+                {
                     all.ub += 1;
                 }
                 all
