@@ -7,7 +7,6 @@
 //! packed bytes, are valid for the direction and do not overlap.
 
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use crate::layout::{Form, Layout, Part, part_at};
 
@@ -181,8 +180,8 @@ pub(crate) unsafe fn run<const PACK: bool>(memory: *mut u8, packed: *mut u8, len
     // SAFETY: each arm moves exactly `len` bytes.
     unsafe {
         match len {
-            33.. if PACK => ptr::copy(memory, packed, len),
-            33.. => ptr::copy(packed, memory, len),
+            33.. if PACK => pmrt_copy::copy(memory, packed, len),
+            33.. => pmrt_copy::copy(packed, memory, len),
             16.. => ends::<PACK, 16>(memory, packed, len),
             8.. => ends::<PACK, 8>(memory, packed, len),
             4.. => ends::<PACK, 4>(memory, packed, len),
