@@ -7,20 +7,21 @@ CARGO_TARGET_DIR ?= target
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+BINDINGS := "$(COMPILED)/pmrt-bindings"
 WARNINGS := -Wall -Wextra -Werror
-PACKAGES := pmrt-launcher $(if $(wildcard libpmrt/Cargo.toml),pmrt-libpmrt)
+PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-bindings
 
 # The tree, relative to its prefix.
 COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++)
 HEADERS := $(wildcard include/*.h include/*/*.h)
 DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
-LIBRARIES := $(if $(wildcard libpmrt/Cargo.toml),lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS))
+LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so
 PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so \
 	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
 
-.PHONY: all compile install uninstall test example lint clean
+.PHONY: all compile headers check-headers install uninstall test example lint clean
 .DELETE_ON_ERROR:
 
 all: $(addprefix build/,$(TREE))
@@ -48,6 +49,16 @@ $(addprefix build/,$(PKGCONFIG_LINKS)): | build/lib/pkgconfig/pmrt.pc
 $(addprefix build/,$(DROP_INS)): | build/lib/libpmrt.so
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' \
 		-Lbuild/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
+
+# The standard ABI has the same names as MPICH's, so it is a library of its own: jumps into libpmrt.so.
+build/lib/libmpi_abi.so.1: $(wildcard crates/bindings/table/*.calls) crates/bindings/src/emit/abi_library.rs \
+		| build/lib/libpmrt.so
+	$(BINDINGS) abi-library > build/mpi_abi.S
+	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined \
+		build/mpi_abi.S -Lbuild/lib -lpmrt
+
+build/lib/libmpi_abi.so: | build/lib/libmpi_abi.so.1
+	@ln -sf libmpi_abi.so.1 $@
 
 build/lib/pmrt/audit.so: launcher/audit/audit.c
 	@mkdir -p $(@D)
@@ -94,6 +105,14 @@ example: all
 	@mkdir -p build/examples
 	build/bin/mpicc -O2 -g $(WARNINGS) -o build/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
 	build/bin/pmrun -n 4 build/examples/$(EXAMPLE)
+
+# These two files are derived from the binding table, and committed.
+headers: compile
+	$(BINDINGS) header > include/mpi.h
+	$(BINDINGS) functions libpmrt/src/calls > docs/mpi-functions.md
+
+check-headers:
+	$(CARGO) test -p pmrt-bindings --test drift
 
 lint:
 	$(CARGO) fmt --all --check

@@ -286,6 +286,7 @@ typedef struct {
 #define MPI_ERR_ASSERT 22
 #define MPI_ERR_BAD_FILE 23
 #define MPI_ERR_BASE 24
+#define MPI_ERR_CONVERSION 25
 #define MPI_ERR_DISP 26
 #define MPI_ERR_DUP_DATAREP 27
 #define MPI_ERR_FILE_EXISTS 28
@@ -535,6 +536,8 @@ typedef void MPI_Handler_function(MPI_Comm *, int *, ...);
 #define MPI_COMPLEX32 ((MPI_Datatype)0x4c00202c)
 #define MPI_LB ((MPI_Datatype)0x4c000010)
 #define MPI_UB ((MPI_Datatype)0x4c000011)
+#define MPIX_C_FLOAT16 ((MPI_Datatype)0x4c000246)
+#define MPIX_BFLOAT16 ((MPI_Datatype)0x4c00024c)
 
 #define MPI_ERRHANDLER_NULL ((MPI_Errhandler)0x14000000)
 #define MPI_ERRORS_ARE_FATAL ((MPI_Errhandler)0x54000000)
@@ -701,6 +704,7 @@ typedef void MPI_Handler_function(MPI_Comm *, int *, ...);
 #define MPI_ERR_ASSERT 53
 #define MPI_ERR_BAD_FILE 22
 #define MPI_ERR_BASE 46
+#define MPI_ERR_CONVERSION 23
 #define MPI_ERR_DISP 52
 #define MPI_ERR_DUP_DATAREP 24
 #define MPI_ERR_FILE_EXISTS 25
@@ -3145,18 +3149,18 @@ MPI_Fint MPI_Session_c2f(MPI_Session session);
 MPI_Fint PMPI_Session_c2f(MPI_Session session);
 MPI_Session MPI_Session_f2c(MPI_Fint session);
 MPI_Session PMPI_Session_f2c(MPI_Fint session);
-int MPI_Status_c2f(const MPI_Status *c_status, MPI_Fint f_status[]);
-int PMPI_Status_c2f(const MPI_Status *c_status, MPI_Fint f_status[]);
+int MPI_Status_c2f(const MPI_Status *c_status, MPI_Fint *f_status);
+int PMPI_Status_c2f(const MPI_Status *c_status, MPI_Fint *f_status);
 int MPI_Status_c2f08(const MPI_Status *c_status, MPI_F08_status *f08_status);
 int PMPI_Status_c2f08(const MPI_Status *c_status, MPI_F08_status *f08_status);
 int MPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
 int PMPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
-int MPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint f_status[]);
-int PMPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint f_status[]);
-int MPI_Status_f2c(const MPI_Fint f_status[], MPI_Status *c_status);
-int PMPI_Status_f2c(const MPI_Fint f_status[], MPI_Status *c_status);
-int MPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
-int PMPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
+int MPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint *f_status);
+int PMPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint *f_status);
+int MPI_Status_f2c(const MPI_Fint *f_status, MPI_Status *c_status);
+int PMPI_Status_f2c(const MPI_Fint *f_status, MPI_Status *c_status);
+int MPI_Status_f2f08(const MPI_Fint *f_status, MPI_F08_status *f08_status);
+int PMPI_Status_f2f08(const MPI_Fint *f_status, MPI_F08_status *f08_status);
 MPI_Fint MPI_Type_c2f(MPI_Datatype datatype);
 MPI_Fint PMPI_Type_c2f(MPI_Datatype datatype);
 MPI_Datatype MPI_Type_f2c(MPI_Fint datatype);

@@ -33,7 +33,9 @@ impl Bodies {
             } else if path.extension().is_some_and(|extension| extension == "rs") {
                 for name in fs::read_to_string(&path)?.lines().filter_map(defined_name) {
                     if let Some(other) = self.0.insert(name.to_owned(), module.clone()) {
-                        return Err(io::Error::other(format!("{other} and {module} both have {name}")));
+                        return Err(io::Error::other(format!(
+                            "{other} and {module} both have {name}"
+                        )));
                     }
                 }
             }

@@ -204,7 +204,13 @@ impl Function {
         }
         let own = self.parameters.iter().filter(|parameter| large || !parameter.large_only);
         let added = added.iter().copied().filter_map(Parameter::parse);
-        Variant { function: self, name, form, large, parameters: own.cloned().chain(added).collect() }
+        Variant {
+            function: self,
+            name,
+            form,
+            large,
+            parameters: own.cloned().chain(added).collect(),
+        }
     }
 }
 

@@ -67,6 +67,7 @@ pub const KINDS: &[Kind] = &[
     row("buffer", "void", Storage::Word),
     row("string", "char", Storage::Word),
     row("status", "MPI_Status", Storage::Word),
+    row("f_status", "MPI_Fint", Storage::Word),
     row("f08_status", "MPI_F08_status", Storage::Word),
     row("pointer", "void *", Storage::Word),
     row("const_pointer", "const void *", Storage::Word),
@@ -105,7 +106,7 @@ impl Kind {
 
     /// Whether C passes it by address even when the function only reads it.
     pub fn is_referenced(&self) -> bool {
-        matches!(self.name, "buffer" | "string" | "status" | "f08_status")
+        matches!(self.name, "buffer" | "string" | "status" | "f_status" | "f08_status")
     }
 
     /// Whether it names one of MPI's objects. MPICH's files are pointers, unlike its other handles.

@@ -20,7 +20,9 @@ const PREAMBLE: &str = r#"#if defined(__x86_64__)
 /// Assembly, for the C preprocessor.
 pub fn assembly() -> String {
     let mut out = PREAMBLE.to_owned();
-    for variant in functions().iter().filter(|f| f.is_in(Face::Standard)).flat_map(Function::variants) {
+    for variant in
+        functions().iter().filter(|f| f.is_in(Face::Standard)).flat_map(Function::variants)
+    {
         put!(out, "FORWARD({0}, P{0}, {1})", variant.name, variant.standard_symbol());
     }
     out

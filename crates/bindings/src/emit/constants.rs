@@ -48,6 +48,9 @@ fn handles(sections: &[Section]) -> String {
         let Family::Handles(kind) = family else { continue };
         put!(out, "    {} (null {}) {{", camel_case(kind.name), constants[0].name);
         for constant @ Constant { name, mpich, standard, .. } in constants {
+            // MPI_2INT becomes PAIR_INT, since no identifier starts with a digit.
+            let name =
+                name.strip_prefix('2').map_or((*name).to_owned(), |rest| format!("PAIR_{rest}"));
             if seen.insert(standard) {
                 put!(out, "        {name} = ({mpich:#x}, {standard:#x}, {:?}),", constant.c_name());
             } else {

@@ -63,7 +63,13 @@ fn entry(variant: &Variant, symbol: &str, face: Face, body: Option<&str>) -> Str
 
 /// The body of a function that cannot fail takes plain words. One that converts handles takes
 /// the face and the handle's kind before them.
-fn infallible(variant: &Variant, returns: &Kind, face: Face, body: &str, mut words: Vec<String>) -> String {
+fn infallible(
+    variant: &Variant,
+    returns: &Kind,
+    face: Face,
+    body: &str,
+    mut words: Vec<String>,
+) -> String {
     let mut kinds = variant.parameters.iter().map(|parameter| parameter.kind).chain([returns]);
     if let Some(handle) = kinds.find(|kind| kind.is_handle()) {
         words.insert(0, format!("Face::{face:?}, Kind::{}", camel_case(handle.name)));
@@ -74,10 +80,13 @@ fn infallible(variant: &Variant, returns: &Kind, face: Face, body: &str, mut wor
 fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) -> String {
     let Variant { function, name, large, form, parameters } = variant;
     let anytime = function.anytime;
-    let entry = format!("{name:?}, Entry {{ face: Face::{face:?}, large: {large}, anytime: {anytime} }}");
+    let entry =
+        format!("{name:?}, Entry {{ face: Face::{face:?}, large: {large}, anytime: {anytime} }}");
     if !built {
         return match context(parameters).filter(|&at| parameters[at].direction == Direction::In) {
-            Some(at) => format!("missing({entry}, Some(({}, {})))", kind(&parameters[at]), words[at]),
+            Some(at) => {
+                format!("missing({entry}, Some(({}, {})))", kind(&parameters[at]), words[at])
+            }
             None => format!("missing({entry}, None)"),
         };
     }

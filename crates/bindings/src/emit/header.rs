@@ -59,7 +59,9 @@ fn prototype(variant: &Variant) -> String {
         parameters.push("void".to_owned());
     }
     let returns = variant.function.returns.map_or("int", |kind| kind.c_type(false));
-    ["", "P"].map(|prefix| wrap(format!("{returns} {prefix}{}(", variant.name), &parameters)).concat()
+    ["", "P"]
+        .map(|prefix| wrap(format!("{returns} {prefix}{}(", variant.name), &parameters))
+        .concat()
 }
 
 fn wrap(mut out: String, parameters: &[String]) -> String {

@@ -1,0 +1,97 @@
+//! Attribute caching: the values that libraries hang on communicators, datatypes and windows.
+//!
+//! The copy and delete callbacks may call MPI, even on the same object, so the lock is never held
+//! while one runs. A value whose delete callback fails stays.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::Result;
+
+/// The attributes of one object, in the order in which they were set.
+#[derive(Debug)]
+pub struct Attributes<K, V>(Mutex<Vec<(K, V)>>);
+
+impl<K, V> Default for Attributes<K, V> {
+    fn default() -> Self {
+        Attributes(Mutex::default())
+    }
+}
+
+impl<K: Clone + PartialEq, V: Clone> Attributes<K, V> {
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.entries().iter().find(|(own, _)| own == key).map(|(_, value)| value.clone())
+    }
+
+    /// Deletes the old value, if there is one, and stores the new.
+    pub fn set(&self, key: K, value: V, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
+        self.delete(&key, on_delete)?;
+        self.entries().push((key, value));
+        Ok(())
+    }
+
+    pub fn delete(&self, key: &K, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
+        if let Some(value) = self.get(key) {
+            on_delete(key, &value)?;
+            self.entries().retain(|(own, _)| own != key);
+        }
+        Ok(())
+    }
+
+    /// Deletes all, the newest first, with any that the callbacks add meanwhile.
+    pub fn clear(&self, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
+        let newest = || self.entries().last().map(|(key, _)| key.clone());
+        while let Some(key) = newest() {
+            self.delete(&key, &on_delete)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a duplicate of the object whatever `on_copy` makes of each attribute.
+    pub fn copy_to(&self, to: &Self, on_copy: impl Fn(&K, &V) -> Result<Option<V>>) -> Result<()> {
+        let entries = self.entries().clone();
+        for (key, value) in entries {
+            if let Some(copy) = on_copy(&key, &value)? {
+                to.entries().push((key, copy));
+            }
+        }
+        Ok(())
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Vec<(K, V)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::error;
+
+    fn filled() -> Attributes<char, u32> {
+        let attributes = Attributes::default();
+        for (key, value) in [('a', 1), ('b', 2), ('c', 3), ('a', 4)] {
+            attributes.set(key, value, |_, _| Ok(())).unwrap();
+        }
+        attributes
+    }
+
+    #[test]
+    fn the_newest_goes_first_and_callbacks_may_reenter() {
+        let (attributes, deleted) = (filled(), RefCell::new(Vec::new()));
+        let on_delete = |&key: &char, &value: &u32| {
+            deleted.borrow_mut().push(value);
+            if key == 'c' { attributes.set('d', 5, |_, _| Ok(())) } else { Ok(()) }
+        };
+        attributes.clear(on_delete).unwrap();
+        assert_eq!(*deleted.borrow(), [4, 3, 5, 2]);
+    }
+
+    #[test]
+    fn a_refused_deletion_keeps_the_value() {
+        let attributes = filled();
+        assert!(attributes.set('b', 9, |_, _| Err(error!(Other, "refused"))).is_err());
+        assert_eq!(attributes.get(&'b'), Some(2));
+    }
+}

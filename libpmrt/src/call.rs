@@ -1,0 +1,157 @@
+//! One call from C: what its arguments and its body share, and the boundary that it returns through.
+//!
+//! A panic stops here and becomes `MPI_ERR_INTERN`. Error handlers run outside that guard, so that
+//! one written in C++ can throw.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pmrt_mpi::{Error, Result, error};
+
+use crate::abi::{Face, Handle, Kind, Word};
+use crate::args::Arg;
+use crate::raise;
+
+/// Whether the world model or a session is initialized.
+pub static RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// What an entry point knows of itself.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub face: Face,
+    pub large: bool,
+    pub anytime: bool,
+}
+
+/// What a failing call does, if not to raise its error's class.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// Raise this code and return it: a callback of the user's returned it.
+    Raise(i32),
+    /// Raise this code and return success.
+    Signal(i32),
+    /// Return this code and raise nothing.
+    Return(i32),
+}
+
+pub struct Call {
+    /// As the user wrote it: `MPI_Ibcast_c`.
+    pub name: &'static str,
+    pub face: Face,
+    /// Whether this is the large-count twin.
+    pub large: bool,
+    context: Cell<Handle>,
+    peers: Cell<u32>,
+    failure: Cell<Option<Failure>>,
+}
+
+type Glue = fn(&Call, &[Word]) -> Result<()>;
+
+impl Call {
+    #[inline(always)]
+    fn new(name: &'static str, Entry { face, large, .. }: Entry) -> Call {
+        let (context, peers) = (Cell::new(Handle::INVALID), Cell::new(u32::MAX));
+        Call { name, face, large, context, peers, failure: Cell::new(None) }
+    }
+
+    /// For the glue, which alone knows that `word` is what `kind` and the shape say.
+    #[inline(always)]
+    pub fn arg<S>(&self, name: &'static str, kind: Kind, word: Word) -> Arg<'_, S> {
+        Arg::new(self, name, kind, word)
+    }
+
+    /// The object whose error handler a failure goes to.
+    #[inline(always)]
+    pub fn context(&self) -> Handle {
+        self.context.get()
+    }
+
+    /// Sends a failure to the error handler of this object, or to this error handler, rather than
+    /// to that of the first communicator, window, file or session among the arguments.
+    #[inline(always)]
+    pub fn raise_on(&self, handle: Handle) {
+        self.context.set(handle);
+    }
+
+    /// How many ranks the arguments `dest`, `source` and `root` can name.
+    #[inline(always)]
+    pub fn peers(&self) -> usize {
+        self.peers.get() as usize
+    }
+
+    #[inline(always)]
+    pub fn set_peers(&self, peers: usize) {
+        self.peers.set(peers as u32);
+    }
+
+    /// An error that makes the call fail in a way of its own. `cause` is for the fatal message.
+    #[cold]
+    pub fn fail(&self, failure: Failure, cause: &str) -> Error {
+        self.failure.set(Some(failure));
+        error!(Other, "{cause}")
+    }
+
+    /// Turns what a callback of the user's returned into a result.
+    pub fn check_callback(&self, code: i32, callback: &str) -> Result<()> {
+        match code {
+            0 => Ok(()),
+            _ => Err(self.fail(Failure::Raise(code), &format!("the {callback} returned {code}"))),
+        }
+    }
+
+    pub fn take_failure(&self) -> Option<Failure> {
+        self.failure.take()
+    }
+}
+
+#[inline(always)]
+pub fn enter_inline(
+    name: &'static str,
+    entry: Entry,
+    words: &[Word],
+    glue: impl FnOnce(&Call, &[Word]) -> Result<()>,
+) -> i32 {
+    let call = Call::new(name, entry);
+    if !entry.anytime && !RUNNING.load(Ordering::Relaxed) {
+        return raise::raise(&call, not_running());
+    }
+    let guarded = AssertUnwindSafe(
+        #[inline(always)]
+        || glue(&call, words),
+    );
+    match catch_unwind(guarded) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => raise::raise(&call, error),
+        Err(panic) => raise::raise(&call, internal(panic)),
+    }
+}
+
+#[inline(never)]
+pub fn enter(name: &'static str, entry: Entry, words: &[Word], glue: Glue) -> i32 {
+    enter_inline(name, entry, words, glue)
+}
+
+/// The whole of a function that is not built.
+#[cold]
+#[inline(never)]
+pub fn missing(name: &'static str, entry: Entry, context: Option<(Kind, Word)>) -> i32 {
+    let call = Call::new(name, entry);
+    if let Some((kind, word)) = context {
+        call.raise_on(Handle::decode(entry.face, kind, word));
+    }
+    raise::raise(&call, error!(UnsupportedOperation, "pmrt does not have this function"))
+}
+
+#[cold]
+fn not_running() -> Error {
+    error!(Other, "called before MPI_Init or after MPI_Finalize")
+}
+
+#[cold]
+fn internal(panic: Box<dyn Any + Send>) -> Error {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let text = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+    error!(Intern, "a fault in pmrt: {text}")
+}

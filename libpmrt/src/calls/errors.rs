@@ -1,0 +1,159 @@
+//! Error handlers, classes, codes and strings.
+
+use std::mem::transmute;
+
+use super::prelude::*;
+use crate::call::Failure;
+use crate::codes;
+use crate::objects::errhandler::{
+    Callback, Errhandler, FILE_DEFAULT, Function, FunctionWithState, Slot, UserState,
+};
+
+fn create(call: &Call, kind: Kind, function: Address, errhandler: Out) -> Result<()> {
+    // SAFETY: the standard gives the function this type.
+    let function = unsafe { transmute::<*mut u8, Function>(function.non_null()?) };
+    errhandler.create(Errhandler::User {
+        kind,
+        face: call.face,
+        callback: Callback::Plain(function),
+    })
+}
+
+pub fn comm_create_errhandler(call: &Call, function: Address, errhandler: Out) -> Result<()> {
+    create(call, Kind::Comm, function, errhandler)
+}
+
+pub fn file_create_errhandler(call: &Call, function: Address, errhandler: Out) -> Result<()> {
+    create(call, Kind::File, function, errhandler)
+}
+
+pub fn session_create_errhandler(call: &Call, function: Address, errhandler: Out) -> Result<()> {
+    create(call, Kind::Session, function, errhandler)
+}
+
+pub fn win_create_errhandler(call: &Call, function: Address, errhandler: Out) -> Result<()> {
+    create(call, Kind::Win, function, errhandler)
+}
+
+fn create_with_state(
+    call: &Call,
+    kind: Kind,
+    [function, destructor, state]: [Address; 3],
+    out: Out,
+) -> Result<()> {
+    // SAFETY: MPICH gives the function this type.
+    let function = unsafe { transmute::<*mut u8, FunctionWithState>(function.non_null()?) };
+    let callback = Callback::WithState(function, UserState::new(state, destructor));
+    out.create(Errhandler::User { kind, face: call.face, callback })
+}
+
+pub fn comm_create_errhandler_x(
+    call: &Call,
+    run: Address,
+    end: Address,
+    state: Address,
+    out: Out,
+) -> Result<()> {
+    create_with_state(call, Kind::Comm, [run, end, state], out)
+}
+
+pub fn file_create_errhandler_x(
+    call: &Call,
+    run: Address,
+    end: Address,
+    state: Address,
+    out: Out,
+) -> Result<()> {
+    create_with_state(call, Kind::File, [run, end, state], out)
+}
+
+pub fn session_create_errhandler_x(
+    call: &Call,
+    run: Address,
+    end: Address,
+    state: Address,
+    out: Out,
+) -> Result<()> {
+    create_with_state(call, Kind::Session, [run, end, state], out)
+}
+
+pub fn win_create_errhandler_x(
+    call: &Call,
+    run: Address,
+    end: Address,
+    state: Address,
+    out: Out,
+) -> Result<()> {
+    create_with_state(call, Kind::Win, [run, end, state], out)
+}
+
+/// A predefined handler can be freed too, since the `get_errhandler` calls return them.
+pub fn errhandler_free(_: &Call, errhandler: InOut) -> Result<()> {
+    objects::release(errhandler.get::<&Object<Errhandler>>()?.handle);
+    errhandler.set(None::<Handle>)
+}
+
+fn slot<'c>(object: Arg<'c>) -> Result<&'c Slot> {
+    match (object.kind(), object.handle()) {
+        (Kind::File, Handle::FILE_NULL) => Ok(&FILE_DEFAULT),
+        _ => Ok(&object.get::<&Common>()?.errhandler),
+    }
+}
+
+pub fn get_errhandler(_: &Call, object: Arg, errhandler: Out) -> Result<()> {
+    errhandler.set(objects::retain(slot(object)?.get()))
+}
+
+pub fn set_errhandler(_: &Call, object: Arg, errhandler: Arg) -> Result<()> {
+    slot(object)?.set(errhandler.errhandler_for(object.kind())?);
+    Ok(())
+}
+
+pub fn call_errhandler(call: &Call, object: Arg, code: i32) -> Result<()> {
+    slot(object)?;
+    Err(call.fail(Failure::Signal(code), &format!("the program raised the error code {code}")))
+}
+
+fn unknown(code: Arg) -> pmrt_mpi::Error {
+    code.reject(ErrorClass::Arg, "is not an error code")
+}
+
+pub fn error_class(call: &Call, code: Arg, class: Out) -> Result<()> {
+    class.set(codes::class(call.face, code.get()?).ok_or_else(|| unknown(code))?)
+}
+
+pub fn error_string(call: &Call, code: Arg, string: Text, len: Out) -> Result<()> {
+    let text = codes::string(call.face, code.get()?).ok_or_else(|| unknown(code))?;
+    len.set(string.write(&text, abi::MAX_ERROR_STRING)?)
+}
+
+pub fn add_error_class(_: &Call, class: Out) -> Result<()> {
+    class.set(codes::add(None))
+}
+
+pub fn add_error_code(call: &Call, class: i32, code: Out) -> Result<()> {
+    if class == 0 || codes::class(call.face, class) != Some(class) {
+        return Err(error!(Arg, "errorclass = {class} is not an error class"));
+    }
+    code.set(codes::add(Some(class)))
+}
+
+pub fn add_error_string(call: &Call, code: i32, string: &CStr) -> Result<()> {
+    let (len, room) = (string.count_bytes(), abi::MAX_ERROR_STRING.of(call.face) as usize);
+    if len > room {
+        return Err(error!(Arg, "string has {len} bytes, more than MPI_MAX_ERROR_STRING"));
+    }
+    codes::set_string(code, Some(string.to_bytes()))
+}
+
+pub fn remove_error_class(_: &Call, class: i32) -> Result<()> {
+    codes::remove(class, true)
+}
+
+pub fn remove_error_code(_: &Call, code: i32) -> Result<()> {
+    codes::remove(code, false)
+}
+
+pub fn remove_error_string(_: &Call, code: i32) -> Result<()> {
+    codes::set_string(code, None)
+}

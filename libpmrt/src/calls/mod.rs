@@ -1,0 +1,33 @@
+//! The bodies of MPI's functions.
+//!
+//! A top-level `pub fn` here is the body of the rows of `crates/bindings/table` that have its name
+//! in lower case. It takes the [`Call`], then the row's parameters in the types that
+//! [`crate::args`] lists, and serves both ABIs and both count widths. Helpers are `pub(super)` or
+//! private.
+
+// The standard chooses the parameters.
+#![allow(clippy::too_many_arguments)]
+
+pub mod caching;
+pub mod environment;
+pub mod errors;
+pub mod info;
+pub mod languages;
+
+/// What most bodies need.
+#[allow(unused_imports)]
+mod prelude {
+    pub(crate) use std::ffi::CStr;
+
+    pub(crate) use pmrt_datatype::Buffer;
+    pub(crate) use pmrt_mpi::info::Info;
+    pub(crate) use pmrt_mpi::{ErrorClass, Result, error};
+
+    pub(crate) use crate::abi::status::Status;
+    pub(crate) use crate::abi::{self, Face, Handle, Kind, Word};
+    pub(crate) use crate::args::{
+        Address, Arg, Array, Data, Form, InOut, Out, OutArray, Party, Text,
+    };
+    pub(crate) use crate::call::Call;
+    pub(crate) use crate::objects::{self, Common, Object};
+}

@@ -1,0 +1,244 @@
+//! Error codes: their classes and their strings.
+//!
+//! The code of a failed call is its class, with a serial number above it that finds its message
+//! among the recent ones. Codes that users add lie above `MPI_ERR_LASTCODE`.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use parking_lot::Mutex;
+use pmrt_mpi::{Error, ErrorClass, Result, error};
+
+use crate::abi::{self, Face};
+use crate::call::Call;
+
+const CLASS_BITS: u32 = 7;
+/// With the class they stay above the standard ABI's `MPI_T_ERR_` codes and below its last code.
+const SERIALS: std::ops::Range<i32> = 8..127;
+/// Above `MPI_ERR_LASTCODE` of both ABIs.
+const FIRST_ADDED: i32 = 0x4000_0000;
+
+/// What `MPI_LASTUSEDCODE` points to, for each face.
+pub static LAST_USED: [AtomicI32; 2] = [
+    AtomicI32::new(abi::ERR_LASTCODE.of(Face::Mpich) as i32),
+    AtomicI32::new(abi::ERR_LASTCODE.of(Face::Standard) as i32),
+];
+
+struct Added {
+    class: i32,
+    string: Option<Vec<u8>>,
+}
+
+struct Codes {
+    /// By serial number.
+    recent: BTreeMap<i32, (ErrorClass, String)>,
+    next_serial: i32,
+    added: BTreeMap<i32, Added>,
+}
+
+static CODES: Mutex<Codes> = Mutex::new(Codes {
+    recent: BTreeMap::new(),
+    next_serial: SERIALS.start,
+    added: BTreeMap::new(),
+});
+
+fn value(class: ErrorClass, face: Face) -> i32 {
+    abi::class_value(class).of(face) as i32
+}
+
+/// The class and the serial number of a code of our own.
+fn parse(face: Face, code: i32) -> Option<(ErrorClass, i32)> {
+    let (serial, number) = (code >> CLASS_BITS, code & ((1 << CLASS_BITS) - 1));
+    let class = abi::CLASSES.iter().find(|&&class| value(class, face) == number)?;
+    (serial == 0 || SERIALS.contains(&serial)).then_some((*class, serial))
+}
+
+fn is_tool_code(face: Face, code: i32) -> bool {
+    TOOL_CODES.iter().any(|(constant, _)| constant.of(face) == code.into())
+}
+
+/// The code for a failure of this call.
+pub fn record(call: &Call, error: &Error) -> i32 {
+    let class = value(error.class(), call.face);
+    // Programs compare with these two directly, as the standard lets them.
+    if matches!(error.class(), ErrorClass::InStatus | ErrorClass::Pending) {
+        return class;
+    }
+    let mut codes = CODES.lock();
+    let serial = codes.next_serial;
+    codes.next_serial = if SERIALS.contains(&(serial + 1)) { serial + 1 } else { SERIALS.start };
+    codes.recent.insert(serial, (error.class(), format!("{}: {error}", call.name)));
+    serial << CLASS_BITS | class
+}
+
+pub fn translate(from: Face, code: i32, to: Face) -> i32 {
+    parse(from, code).map_or(code, |(class, serial)| serial << CLASS_BITS | value(class, to))
+}
+
+pub fn class(face: Face, code: i32) -> Option<i32> {
+    let own_class =
+        code == 0 || is_tool_code(face, code) || abi::ERR_LASTCODE.of(face) == code.into();
+    match parse(face, code) {
+        _ if own_class => Some(code),
+        Some((class, _)) => Some(value(class, face)),
+        None => CODES.lock().added.get(&code).map(|added| added.class),
+    }
+}
+
+pub fn string(face: Face, code: i32) -> Option<Vec<u8>> {
+    let codes = CODES.lock();
+    if let Some((_, meaning)) =
+        TOOL_CODES.iter().find(|(constant, _)| constant.of(face) == code.into())
+    {
+        return Some((*meaning).into());
+    }
+    let Some((class, serial)) = parse(face, code) else {
+        return match code {
+            0 => Some("MPI_SUCCESS: no error".into()),
+            _ if abi::ERR_LASTCODE.of(face) == code.into() => Some("MPI_ERR_LASTCODE".into()),
+            _ => codes.added.get(&code).map(|added| added.string.clone().unwrap_or_default()),
+        };
+    };
+    let message = codes.recent.get(&serial).filter(|(recent, _)| *recent == class);
+    let message = message.map_or(meaning(class), |(_, message)| message);
+    Some(format!("{}: {message}", abi::class_name(class)).into())
+}
+
+/// Adds a code of a class, or a class of its own.
+pub fn add(class: Option<i32>) -> i32 {
+    let mut codes = CODES.lock();
+    let code = codes.added.last_key_value().map_or(FIRST_ADDED, |(last, _)| last + 1);
+    codes.added.insert(code, Added { class: class.unwrap_or(code), string: None });
+    codes.publish_last_class();
+    code
+}
+
+pub fn set_string(code: i32, string: Option<&[u8]>) -> Result<()> {
+    let mut codes = CODES.lock();
+    let added = codes.find(code)?;
+    if string.is_none() && added.string.is_none() {
+        return Err(error!(Arg, "the error code {code} has no string"));
+    }
+    added.string = string.map(Vec::from);
+    Ok(())
+}
+
+pub fn remove(code: i32, is_class: bool) -> Result<()> {
+    let mut codes = CODES.lock();
+    let added = codes.find(code)?;
+    let problem = if is_class != (added.class == code) {
+        if is_class { "is not a class" } else { "is a class" }
+    } else if added.string.is_some() {
+        "still has a string"
+    } else if codes.added.iter().any(|(&other, added)| added.class == code && other != code) {
+        "still has codes"
+    } else {
+        codes.added.remove(&code);
+        codes.publish_last_class();
+        return Ok(());
+    };
+    Err(error!(Arg, "the error code {code} {problem}"))
+}
+
+impl Codes {
+    fn find(&mut self, code: i32) -> Result<&mut Added> {
+        self.added.get_mut(&code).ok_or_else(|| error!(Arg, "{code} is not an added error code"))
+    }
+
+    fn publish_last_class(&self) {
+        let last = self.added.iter().rev().find(|&(&code, added)| added.class == code);
+        for face in [Face::Mpich, Face::Standard] {
+            let last = last.map_or(abi::ERR_LASTCODE.of(face) as i32, |(&code, _)| code);
+            LAST_USED[face as usize].store(last, Ordering::Relaxed);
+        }
+    }
+}
+
+const TOOL_CODES: &[(abi::Constant, &str)] = &[
+    (abi::T_ERR_CANNOT_INIT, "the tool interface cannot be initialized"),
+    (abi::T_ERR_NOT_ACCESSIBLE, "that is not accessible now"),
+    (abi::T_ERR_NOT_INITIALIZED, "the tool interface is not initialized"),
+    (abi::T_ERR_NOT_SUPPORTED, "the tool interface does not support that"),
+    (abi::T_ERR_MEMORY, "the tool interface is out of memory"),
+    (abi::T_ERR_INVALID, "invalid use of the tool interface"),
+    (abi::T_ERR_INVALID_INDEX, "invalid index"),
+    (abi::T_ERR_INVALID_ITEM, "invalid item of an enumeration"),
+    (abi::T_ERR_INVALID_SESSION, "invalid session of performance variables"),
+    (abi::T_ERR_INVALID_HANDLE, "invalid handle of the tool interface"),
+    (abi::T_ERR_INVALID_NAME, "nothing has that name"),
+    (abi::T_ERR_OUT_OF_HANDLES, "the tool interface is out of handles"),
+    (abi::T_ERR_OUT_OF_SESSIONS, "the tool interface is out of sessions"),
+    (abi::T_ERR_CVAR_SET_NOT_NOW, "the control variable cannot be set now"),
+    (abi::T_ERR_CVAR_SET_NEVER, "the control variable cannot be set"),
+    (abi::T_ERR_PVAR_NO_WRITE, "the performance variable cannot be written"),
+    (abi::T_ERR_PVAR_NO_STARTSTOP, "the performance variable cannot be started or stopped"),
+    (abi::T_ERR_PVAR_NO_ATOMIC, "the performance variable cannot be read and reset at once"),
+];
+
+fn meaning(class: ErrorClass) -> &'static str {
+    use ErrorClass::*;
+    match class {
+        Abi => "the ABI is used wrongly",
+        Access => "permission denied",
+        Amode => "invalid access mode",
+        Arg => "invalid argument",
+        Assert => "invalid assertion",
+        BadFile => "invalid file name",
+        Base => "invalid base address",
+        Buffer => "invalid buffer",
+        Comm => "invalid communicator",
+        Conversion => "a conversion function failed",
+        Count => "invalid count",
+        Dims => "invalid dimensions",
+        Disp => "invalid displacement",
+        DupDatarep => "the data representation is registered already",
+        Errhandler => "invalid error handler",
+        File => "invalid file handle",
+        FileExists => "the file exists",
+        FileInUse => "the file is in use",
+        Group => "invalid group",
+        InStatus => "the errors are in the statuses",
+        Info => "invalid info object",
+        InfoKey => "invalid info key",
+        InfoNokey => "the info key is not set",
+        InfoValue => "invalid info value",
+        Intern => "internal error",
+        Io => "input or output failed",
+        Keyval => "invalid attribute key",
+        Locktype => "invalid lock type",
+        Name => "the service name is not published",
+        NoMem => "out of memory",
+        NoSpace => "no space is left",
+        NoSuchFile => "no such file",
+        NotSame => "the ranks gave different arguments",
+        Op => "invalid reduction operator",
+        Other => "an error of no other class",
+        Pending => "the request is still pending",
+        Port => "invalid port name",
+        ProcAborted => "a peer has aborted",
+        Quota => "the quota is exceeded",
+        Rank => "invalid rank",
+        ReadOnly => "the file or its file system is read-only",
+        Request => "invalid request",
+        RmaAttach => "the memory cannot be attached",
+        RmaConflict => "accesses to a window conflict",
+        RmaFlavor => "the window is of the wrong flavor",
+        RmaRange => "the access lies outside the window",
+        RmaShared => "the memory cannot be shared",
+        RmaSync => "wrong synchronization of a window",
+        Root => "invalid root",
+        Service => "invalid service name",
+        Session => "invalid session",
+        Size => "invalid size",
+        Spawn => "processes could not be started",
+        Tag => "invalid tag",
+        Topology => "invalid topology",
+        Truncate => "the message is longer than the buffer",
+        Type => "invalid datatype",
+        Unknown => "unknown error",
+        UnsupportedDatarep => "unsupported data representation",
+        UnsupportedOperation => "unsupported operation",
+        ValueTooLarge => "a value does not fit its argument",
+        Win => "invalid window",
+    }
+}

@@ -1,0 +1,125 @@
+//! Error handlers, and the place where an object keeps its own.
+
+use std::ffi::c_void;
+use std::mem::transmute;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use pmrt_mpi::{ErrorClass, Result};
+
+use super::{Common, Object, Payload, release, retain};
+use crate::abi::{Face, Handle, Kind, Word};
+use crate::args::{Address, Arg};
+
+/// The handler of `MPI_FILE_NULL`, which new files start with.
+pub static FILE_DEFAULT: Slot = Slot(AtomicU32::new(Handle::ERRORS_RETURN.bits()));
+
+/// Takes the addresses of the handle and of the code. It may throw a C++ exception.
+pub type Function = unsafe extern "C-unwind" fn(*mut Word, *mut i32, ...);
+/// MPICH's extension takes the handle, the code and the user's state.
+pub type FunctionWithState = unsafe extern "C-unwind" fn(Word, i32, *mut c_void);
+
+pub enum Errhandler {
+    /// `MPI_ERRORS_ARE_FATAL` and `MPI_ERRORS_ABORT`: a job's ranks end together.
+    Fatal,
+    Return,
+    User {
+        /// The kind of object that it is for.
+        kind: Kind,
+        face: Face,
+        callback: Callback,
+    },
+}
+
+pub enum Callback {
+    Plain(Function),
+    WithState(FunctionWithState, UserState),
+}
+
+/// A pointer of the user's, and the function that is told when it is no longer needed.
+pub struct UserState {
+    pub address: usize,
+    destructor: Option<Destructor>,
+}
+
+type Destructor = unsafe extern "C" fn(usize);
+
+impl UserState {
+    pub fn new(state: Address, destructor: Address) -> UserState {
+        // SAFETY: MPICH gives the function this type, and lets it be null.
+        let destructor = unsafe { transmute::<*mut u8, Option<Destructor>>(destructor.pointer()) };
+        UserState { address: state.value(), destructor }
+    }
+}
+
+impl Drop for UserState {
+    fn drop(&mut self) {
+        if let Some(destructor) = self.destructor {
+            // SAFETY: the user gave the two together for this.
+            unsafe { destructor(self.address) }
+        }
+    }
+}
+
+// SAFETY: the only payload of its kind.
+unsafe impl Payload for Errhandler {
+    const KIND: Kind = Kind::Errhandler;
+}
+
+impl Errhandler {
+    pub(super) fn predefined(handle: Handle) -> Option<Errhandler> {
+        match handle {
+            Handle::ERRORS_ARE_FATAL | Handle::ERRORS_ABORT => Some(Errhandler::Fatal),
+            // MPICH's C++ library throws when it sees the code.
+            Handle::ERRORS_RETURN | Handle::MPIR_ERRORS_THROW_EXCEPTIONS => {
+                Some(Errhandler::Return)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Arg<'_> {
+    /// The handle of an error handler that objects of this kind can have.
+    pub fn errhandler_for(self, object: Kind) -> Result<Handle> {
+        match self.get::<&Object<Errhandler>>()?.value {
+            Errhandler::User { kind, .. } if kind != object => {
+                Err(self.reject(ErrorClass::Errhandler, "was made for another kind of object"))
+            }
+            _ => Ok(self.handle()),
+        }
+    }
+}
+
+/// An object's error handler. It holds a reference, so that the user may free the handler.
+pub struct Slot(AtomicU32);
+
+impl Slot {
+    pub(super) fn new(object: Kind) -> Slot {
+        let first = if object == Kind::File {
+            retain(FILE_DEFAULT.get())
+        } else {
+            Handle::ERRORS_ARE_FATAL
+        };
+        Slot(AtomicU32::new(first.bits()))
+    }
+
+    pub fn get(&self) -> Handle {
+        Handle::from_bits(self.0.load(Ordering::Acquire))
+    }
+
+    pub fn set(&self, errhandler: Handle) {
+        release(Handle::from_bits(self.0.swap(retain(errhandler).bits(), Ordering::AcqRel)));
+    }
+
+    pub fn inherit(&self, parent: &Common) {
+        self.set(parent.errhandler.get());
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if !self.get().is_predefined() {
+            release(self.get());
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What an info handle stands for, and what `MPI_INFO_ENV` holds.
+
+use std::env;
+use std::os::unix::ffi::OsStringExt;
+
+use parking_lot::Mutex;
+use pmrt_mpi::Result;
+use pmrt_mpi::info::{Info, MAX_VALUE_LEN};
+
+use super::{Object, Payload};
+use crate::abi::Kind;
+use crate::args::{Arg, FromArg, Out};
+use crate::system;
+
+pub type InfoObject = Object<Mutex<Info>>;
+
+// SAFETY: the only payload of its kind.
+unsafe impl Payload for Mutex<Info> {
+    const KIND: Kind = Kind::Info;
+}
+
+/// The hints as they are now, since MPI reads them before the call returns.
+impl FromArg<'_> for Info {
+    fn from_arg(arg: Arg<'_>) -> Result<Info> {
+        let object: Option<&InfoObject> = arg.get()?;
+        Ok(object.map(|object| object.value.lock().clone()).unwrap_or_default())
+    }
+}
+
+impl Out<'_> {
+    /// Gives the user a new info object.
+    pub fn create_info(self, info: Info) -> Result<()> {
+        self.create(Mutex::new(info))
+    }
+}
+
+pub fn environment() -> Info {
+    environment_of(env::args_os().map(OsStringExt::into_vec).collect())
+}
+
+/// How this process was started, given its command line.
+pub fn environment_of(arguments: Vec<Vec<u8>>) -> Info {
+    let directory = env::current_dir().unwrap_or_default().into_os_string().into_vec();
+    let entries = [
+        ("command", arguments.first().cloned().unwrap_or_default()),
+        ("argv", arguments.get(1..).unwrap_or_default().join(&b' ')),
+        ("maxprocs", env::var("PMI_SIZE").unwrap_or_else(|_| "1".into()).into_bytes()),
+        ("host", system::host_name()),
+        ("arch", env::consts::ARCH.into()),
+        ("wdir", directory),
+    ];
+    let mut info = Info::new();
+    for (key, value) in entries.iter().filter(|(_, value)| !value.is_empty()) {
+        let value = &value[..value.len().min(MAX_VALUE_LEN)];
+        info.set(key.as_bytes(), value).expect("both are within the limits");
+    }
+    info
+}

@@ -1,0 +1,77 @@
+//! What becomes of a failed call: its error code, and the handler that is told.
+
+use std::ptr;
+
+use pmrt_mpi::Error;
+
+use crate::abi::{self, Handle, Kind};
+use crate::call::{Call, Failure};
+use crate::codes;
+use crate::objects::errhandler::{Callback, Errhandler, FILE_DEFAULT};
+
+/// Runs the error handler, and gives what the call returns.
+#[cold]
+#[inline(never)]
+pub fn raise(call: &Call, error: Error) -> i32 {
+    let failure = call.take_failure();
+    let code = match failure {
+        Some(Failure::Return(code)) => return code,
+        Some(Failure::Raise(code) | Failure::Signal(code)) => code,
+        None => codes::record(call, &error),
+    };
+    let (object, errhandler) = responsible(call);
+    match call.object::<Errhandler>(errhandler).map(|errhandler| &errhandler.value) {
+        Some(Errhandler::Return) => {}
+        Some(Errhandler::User { kind, face, callback }) => {
+            let object = if object == errhandler { Handle::null(*kind) } else { object };
+            let mut handle = object.encode(*face);
+            let mut code =
+                if failure.is_none() { codes::translate(call.face, code, *face) } else { code };
+            // SAFETY: the user gave the function for this. On the little-endian machines that we
+            // run on, the address of a word is also that of the same value as an `int`.
+            unsafe {
+                match callback {
+                    Callback::Plain(function) => {
+                        function(&mut handle, &mut code, ptr::null::<u8>())
+                    }
+                    Callback::WithState(function, state) => {
+                        function(handle, code, state.address as _)
+                    }
+                }
+            }
+        }
+        Some(Errhandler::Fatal) | None => {
+            let what = match failure {
+                None => abi::class_name(error.class()).into(),
+                Some(_) => codes::string(call.face, code).unwrap_or_default(),
+            };
+            let class = codes::class(call.face, code).unwrap_or(code);
+            fatal(class, &format!("{}: {error} ({})", call.name, String::from_utf8_lossy(&what)));
+        }
+    }
+    if matches!(failure, Some(Failure::Signal(_))) { 0 } else { code }
+}
+
+/// The object that the error is raised on, and its handler.
+fn responsible(call: &Call) -> (Handle, Handle) {
+    match call.common(call.context()) {
+        Some(handler) if handler.kind == Kind::Errhandler => (handler.handle, handler.handle),
+        Some(object)
+            if matches!(object.kind, Kind::Comm | Kind::File | Kind::Session | Kind::Win) =>
+        {
+            (object.handle, object.errhandler.get())
+        }
+        _ if call.name.starts_with("MPI_File_") => (Handle::FILE_NULL, FILE_DEFAULT.get()),
+        // MPI 4 says MPI_COMM_SELF and MPI 3 said MPI_COMM_WORLD: whichever the program has set.
+        _ => [Handle::COMM_SELF, Handle::COMM_WORLD]
+            .into_iter()
+            .filter_map(|comm| Some((comm, call.common(comm)?.errhandler.get())))
+            .find(|&(_, errhandler)| errhandler != Handle::ERRORS_ARE_FATAL)
+            .unwrap_or((Handle::COMM_SELF, Handle::ERRORS_ARE_FATAL)),
+    }
+}
+
+fn fatal(status: i32, message: &str) -> ! {
+    eprintln!("pmrt: {message}");
+    std::process::exit(status)
+}
