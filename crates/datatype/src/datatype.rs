@@ -23,6 +23,7 @@ enum Repr {
 struct Derived {
     map: TypeMap,
     recipe: Recipe,
+    large_counts: bool,
 }
 
 static NAMED_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
@@ -47,8 +48,26 @@ impl Datatype {
 
     /// Runs a constructor.
     pub fn new(recipe: Recipe) -> Result<Datatype> {
+        Datatype::derive(recipe, false)
+    }
+
+    /// Runs the large-count form of a constructor, which differs only in how the type is decoded.
+    pub fn from_large_counts(recipe: Recipe) -> Result<Datatype> {
+        Datatype::derive(recipe, true)
+    }
+
+    fn derive(recipe: Recipe, large_counts: bool) -> Result<Datatype> {
         let map = construct::type_map(&recipe)?;
-        Ok(Datatype(Repr::Derived(Arc::new(Derived { map, recipe }))))
+        Ok(Datatype(Repr::Derived(Arc::new(Derived { map, recipe, large_counts }))))
+    }
+
+    pub fn has_large_counts(&self) -> bool {
+        matches!(&self.0, Repr::Derived(derived) if derived.large_counts)
+    }
+
+    /// Whether the type is named or selects a Fortran kind.
+    pub fn is_predefined(&self) -> bool {
+        self.recipe().is_none_or(Recipe::is_f90)
     }
 
     /// The name of a predefined type.

@@ -157,7 +157,6 @@ pub enum TypeClass {
     Integer,
     Real,
     Complex,
-    Logical,
 }
 
 impl Named {
@@ -209,7 +208,6 @@ impl Named {
             TypeClass::Integer => &[Integer1, Integer2, Integer4, Integer8, Integer16],
             TypeClass::Real => &[Real2, Real4, Real8, Real16],
             TypeClass::Complex => &[Complex4, Complex8, Complex16, Complex32],
-            TypeClass::Logical => &[Logical1, Logical2, Logical4, Logical8, Logical16],
         };
         candidates.iter().copied().find(|named| named.size() == size)
     }

@@ -22,7 +22,7 @@ pub enum Distribution {
 
 /// A call of a datatype constructor. Strides and displacements count extents of the old type,
 /// except in the variants that start with `H` and in `Struct`, where they count bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recipe {
     Dup(Datatype),
     Contiguous {
