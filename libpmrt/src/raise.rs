@@ -17,6 +17,8 @@ pub fn raise(call: &Call, error: Error) -> i32 {
     let code = match failure {
         Some(Failure::Return(code)) => return code,
         Some(Failure::Raise(code) | Failure::Signal(code)) => code,
+        // The tool interface has codes of its own, and no handlers.
+        None if call.name.starts_with("MPI_T_") => return abi::T_ERR_INVALID.of(call.face) as i32,
         None => codes::record(call, &error),
     };
     let (object, errhandler) = responsible(call);

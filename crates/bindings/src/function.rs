@@ -215,6 +215,20 @@ impl Function {
 }
 
 impl Variant<'_> {
+    pub fn c_return_type(&self) -> &'static str {
+        self.function.returns.map_or("int", |kind| kind.c_type(false))
+    }
+
+    pub fn c_parameters(&self) -> Vec<String> {
+        let mut list: Vec<_> = self.parameters.iter().map(|p| p.declaration(self.large)).collect();
+        if self.function.variadic {
+            list.push("...".to_owned());
+        } else if list.is_empty() {
+            list.push("void".to_owned());
+        }
+        list
+    }
+
     /// Whether it has a `PMPI_` or `PMPIX_` twin. MPICH's internal names have none.
     pub fn is_profiled(&self) -> bool {
         self.name.starts_with("MPI_") || self.name.starts_with("MPIX_")

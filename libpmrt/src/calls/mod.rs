@@ -13,6 +13,7 @@ pub mod environment;
 pub mod errors;
 pub mod info;
 pub mod languages;
+pub mod tools;
 
 /// What most bodies need.
 #[allow(unused_imports)]

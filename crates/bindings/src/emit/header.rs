@@ -51,14 +51,7 @@ fn prototypes() -> String {
 }
 
 fn prototype(variant: &Variant) -> String {
-    let mut parameters: Vec<_> =
-        variant.parameters.iter().map(|parameter| parameter.declaration(variant.large)).collect();
-    if variant.function.variadic {
-        parameters.push("...".to_owned());
-    } else if parameters.is_empty() {
-        parameters.push("void".to_owned());
-    }
-    let returns = variant.function.returns.map_or("int", |kind| kind.c_type(false));
+    let (returns, parameters) = (variant.c_return_type(), variant.c_parameters());
     ["", "P"]
         .map(|prefix| wrap(format!("{returns} {prefix}{}(", variant.name), &parameters))
         .concat()
