@@ -1,6 +1,9 @@
 //! The one binary. What it does depends on the name it was called by and, for `pmrt`, on the subcommand.
 
 mod compiler;
+mod info;
+mod procfs;
+mod run;
 mod suggest;
 mod tree;
 
@@ -20,8 +23,15 @@ struct Subcommand {
     main: Main,
 }
 
-const SUBCOMMANDS: &[Subcommand] =
-    &[Subcommand { name: "help", summary: "Show this list", main: help }];
+const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand { name: "run", summary: "Start a job (the same as pmrun)", main: run::main },
+    Subcommand {
+        name: "info",
+        summary: "Show the installation, this host and the settings",
+        main: info::main,
+    },
+    Subcommand { name: "help", summary: "Show this list", main: help },
+];
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -31,6 +41,7 @@ fn main() -> ExitCode {
     // The stem, so that a packager's `mpicc.pmrt` is still `mpicc`.
     let (name, main): (&str, Main) =
         match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
+            Some("pmrun" | "mpiexec" | "mpirun") => ("pmrun", run::main),
             Some("mpicc") => ("mpicc", compiler::c),
             Some("mpicxx" | "mpic++") => ("mpicxx", compiler::cxx),
             _ => ("pmrt", dispatch),

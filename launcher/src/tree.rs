@@ -16,6 +16,10 @@ impl Tree {
         Ok(Tree { prefix: prefix.to_owned() })
     }
 
+    pub fn prefix(&self) -> &Path {
+        &self.prefix
+    }
+
     pub fn include(&self) -> PathBuf {
         self.prefix.join("include")
     }

@@ -35,6 +35,8 @@ settings! {
     INSTANCE: Kind::Text, "", "Selects a separate daemon, so that its jobs do not meet the others";
     EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
+    CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
+    CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,88 @@
+//! `pmrt info`: the installation, what this host gives a job, and the table of settings.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use pmrt_control::settings::{self, Kind, Setting};
+use serde_json::json;
+
+use crate::run::topology::usable_cpus;
+use crate::tree::Tree;
+use crate::{VERSION, print};
+
+const USAGE: &str =
+    "Usage: pmrt info [--json]\n\nShows the installation, this host and the PMRT_* settings.\n";
+const ABIS: [(&str, &str); 2] = [("MPICH", "libpmrt.so"), ("MPI 5.0 standard", "libmpi_abi.so.1")];
+
+pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let mut as_json = false;
+    for argument in &arguments {
+        match &*argument.to_string_lossy() {
+            "--json" => as_json = true,
+            "-h" | "--help" => return print(USAGE),
+            other => bail!("info: unknown argument '{other}'; it takes only --json"),
+        }
+    }
+    let tree = Tree::locate()?;
+    print(&if as_json { to_json(&tree) } else { to_table(&tree) })?;
+    settings::check()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn abis(tree: &Tree) -> impl Iterator<Item = (&'static str, &'static str)> {
+    ABIS.into_iter().filter(|(_, library)| tree.lib().join(library).exists())
+}
+
+fn type_name(setting: &Setting) -> String {
+    match setting.kind {
+        Kind::Switch => "switch".into(),
+        Kind::Bytes => "bytes".into(),
+        Kind::Choice(words) => words.join("|"),
+        Kind::Text => "text".into(),
+    }
+}
+
+fn to_json(tree: &Tree) -> String {
+    let row = |&setting: &&Setting| {
+        let Setting { name, default, help, .. } = setting;
+        json!({ "name": name, "type": type_name(setting), "default": default, "value": setting.raw(), "help": help })
+    };
+    let info = json!({
+        "version": VERSION,
+        "prefix": tree.prefix().to_string_lossy(),
+        "libraries": abis(tree).map(|(_, library)| library).collect::<Vec<_>>(),
+        "cpus": usable_cpus(),
+        "settings": settings::ALL.iter().map(row).collect::<Vec<_>>(),
+    });
+    format!("{info:#}\n")
+}
+
+fn to_table(tree: &Tree) -> String {
+    let abis: Vec<_> = abis(tree).map(|(abi, library)| format!("{abi} ({library})")).collect();
+    let mut text = format!(
+        "pmrt {VERSION}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\n\n",
+        tree.prefix().display(),
+        abis.join(", "),
+        usable_cpus(),
+    );
+    let shown = |value: &str| if value.is_empty() { "-".into() } else { value.to_owned() };
+    let mut rows = vec![["SETTING", "TYPE", "DEFAULT", "VALUE", "MEANING"].map(String::from)];
+    rows.extend(settings::ALL.iter().map(|setting| {
+        [
+            setting.name.into(),
+            type_name(setting),
+            shown(setting.default),
+            shown(&setting.raw()),
+            setting.help.into(),
+        ]
+    }));
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    for row in &rows {
+        let cells: Vec<_> =
+            row.iter().enumerate().map(|(at, cell)| format!("{cell:0$}", width(at))).collect();
+        text = text + cells.join("  ").trim_end() + "\n";
+    }
+    text
+}

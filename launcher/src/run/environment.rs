@@ -1,0 +1,107 @@
+//! The environment of a rank: pmrun's own, the user's assignments, and who the rank is.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use pmrt_control::JobBlock;
+
+use super::options::{Options, Variable};
+use super::plan::Plan;
+use crate::tree::Tree;
+
+/// The loader module, relative to the directory of the libraries. The module knows this too.
+const AUDIT_MODULE: &str = "pmrt/audit.so";
+/// glibc silently skips an entry of LD_AUDIT that is longer.
+const LONGEST_AUDIT_ENTRY: usize = 254;
+/// They lead to a launcher around this one.
+const OUTER_LAUNCHER: [&str; 3] = ["PMI_FD", "PMI_PORT", "PMI_ID"];
+const RANK_VARIABLES: [&str; 5] = [
+    "PMI_RANK",
+    "MPI_LOCALRANKID",
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_NODE_RANK",
+];
+const SIZE_VARIABLES: [&str; 4] =
+    ["PMI_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"];
+
+/// The name under which ranks find the loader module, valid while this lives.
+pub struct LoaderModule {
+    path: PathBuf,
+    _directory: Option<File>,
+}
+
+impl LoaderModule {
+    pub fn find(tree: &Tree) -> Result<LoaderModule> {
+        let path = tree.lib().join(AUDIT_MODULE);
+        path.metadata()
+            .with_context(|| format!("the installation is incomplete: {}", path.display()))?;
+        let bytes = path.as_os_str().as_bytes();
+        if bytes.len() <= LONGEST_AUDIT_ENTRY && !bytes.contains(&b':') && !bytes.contains(&b'$') {
+            return Ok(LoaderModule { path, _directory: None });
+        }
+        // The loader would misread this path, so it gets another that leads to the same place.
+        let directory = File::open(tree.lib()).with_context(|| tree.lib().display().to_string())?;
+        let path =
+            format!("/proc/{}/fd/{}/{AUDIT_MODULE}", std::process::id(), directory.as_raw_fd());
+        Ok(LoaderModule { path: path.into(), _directory: Some(directory) })
+    }
+
+    /// LD_AUDIT with this module last, and without that of a pmrun around this one.
+    fn added_to(&self, modules: Option<&OsString>) -> OsString {
+        let entries = modules.iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b':'));
+        let others =
+            entries.filter(|entry| !entry.is_empty() && !entry.ends_with(AUDIT_MODULE.as_bytes()));
+        others
+            .map(OsStr::from_bytes)
+            .chain([self.path.as_os_str()])
+            .collect::<Vec<_>>()
+            .join(OsStr::new(":"))
+    }
+}
+
+/// What all ranks of the `index`th program share.
+pub fn of_program(
+    index: usize,
+    options: &Options,
+    plan: &Plan,
+    module: &LoaderModule,
+) -> BTreeMap<OsString, OsString> {
+    let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    variables.retain(|name, _| !OUTER_LAUNCHER.iter().any(|outer| name == outer));
+    if let Some(directory) = plan.programs[index].directory.as_deref().map(Path::as_os_str) {
+        variables.insert("PWD".into(), directory.into());
+    }
+    variables.extend(options.variables.iter().chain(&options.programs[index].variables).cloned());
+
+    let size = plan.ranks.len();
+    let share =
+        plan.ranks.iter().find(|seat| seat.program == index).and_then(|seat| seat.cpus.as_ref());
+    let threads = share.map_or(usize::MAX, |cpus| cpus.len()).min(plan.cpus / size).max(1);
+    variables.entry("OMP_NUM_THREADS".into()).or_insert_with(|| threads.to_string().into());
+    // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
+    variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
+
+    variables.insert("LD_AUDIT".into(), module.added_to(variables.get(OsStr::new("LD_AUDIT"))));
+    variables.insert("MPI_APPNUM".into(), index.to_string().into());
+    for name in SIZE_VARIABLES {
+        variables.insert(name.into(), size.to_string().into());
+    }
+    variables
+}
+
+/// Where the rank finds its job, and its number under the names that the other launchers give it.
+pub fn of_rank(rank: usize, block: &JobBlock) -> Vec<Variable> {
+    let numbered = RANK_VARIABLES.map(|name| (name, rank.to_string()));
+    block
+        .environment(rank)
+        .into_iter()
+        .chain(numbered)
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}

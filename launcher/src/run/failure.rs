@@ -1,0 +1,148 @@
+//! Why a job failed: the line that pmrun prints and the status that it exits with.
+
+use std::fmt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use pmrt_control::Phase;
+
+#[derive(Debug)]
+pub enum Failure {
+    Usage(anyhow::Error),
+    NotFound {
+        program: PathBuf,
+    },
+    NotExecutable {
+        program: PathBuf,
+        why: String,
+    },
+    /// pmrun could not do its own part.
+    Launcher(anyhow::Error),
+    Rank {
+        rank: usize,
+        fault: Fault,
+    },
+    OutputLost,
+    TimedOut(Duration),
+    Interrupted(Signal),
+}
+
+/// How a rank ended badly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Aborted(i32),
+    Killed {
+        signal: i32,
+        core_dumped: bool,
+    },
+    /// A status other than zero from a program that did not use MPI.
+    Exited(i32),
+    ExitedUnfinalized(i32),
+    ExitedFinalized(i32),
+    /// It left quietly, and others have entered MPI and count on it.
+    NeverJoined,
+    /// The MPI process died behind a wrapper, which lives on or hid the status.
+    Vanished,
+}
+
+impl Fault {
+    /// What is wrong, if anything, with a rank that ended with `status` in `phase`.
+    pub fn of(status: ExitStatus, phase: Phase) -> Option<Fault> {
+        match (status.code(), phase) {
+            (_, Phase::Aborted(code)) => Some(Fault::Aborted(code)),
+            (None, _) => {
+                Some(Fault::Killed { signal: status.signal()?, core_dumped: status.core_dumped() })
+            }
+            (Some(code), Phase::Joined) => Some(Fault::ExitedUnfinalized(code)),
+            (Some(0), _) => None,
+            (Some(code), Phase::Launched) => Some(Fault::Exited(code)),
+            (Some(code), Phase::Left) => Some(Fault::ExitedFinalized(code)),
+        }
+    }
+
+    /// Nobody can be waiting for a rank that has finalized, so the others may finish their work.
+    pub fn ends_the_job(self) -> bool {
+        !matches!(self, Fault::ExitedFinalized(_))
+    }
+}
+
+impl Failure {
+    pub fn status(&self) -> u8 {
+        match *self {
+            Failure::Usage(_) => 2,
+            Failure::NotFound { .. } => 127,
+            Failure::NotExecutable { .. } => 126,
+            Failure::Launcher(_) | Failure::OutputLost => 1,
+            Failure::TimedOut(_) => 124,
+            Failure::Interrupted(signal) => 128 + signal as u8,
+            Failure::Rank { fault, .. } => match fault {
+                Fault::Killed { signal, .. } => 128 + signal as u8,
+                Fault::Aborted(0) => 0,
+                // Only eight bits survive, and they must not turn a failure into success.
+                Fault::Aborted(code)
+                | Fault::Exited(code)
+                | Fault::ExitedUnfinalized(code)
+                | Fault::ExitedFinalized(code) => (code as u8).max(1),
+                Fault::NeverJoined | Fault::Vanished => 1,
+            },
+        }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Failure {
+        Failure::Launcher(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Usage(error) | Failure::Launcher(error) => write!(f, "{error:#}"),
+            Failure::NotFound { program } => {
+                write!(f, "cannot run '{}': not found", program.display())
+            }
+            Failure::NotExecutable { program, why } => {
+                write!(f, "cannot run '{}': {why}", program.display())
+            }
+            Failure::Rank { rank, fault } => write!(f, "rank {rank} {fault}"),
+            Failure::OutputLost => {
+                f.write_str("the job was ended, since its output was being lost")
+            }
+            Failure::TimedOut(limit) => {
+                write!(f, "timeout: the job was ended after {} s", limit.as_secs_f64())
+            }
+            Failure::Interrupted(signal) => write!(f, "the job was ended by {signal}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Fault::Aborted(code) => write!(f, "aborted the job with code {code}"),
+            Fault::Killed { signal, core_dumped } => {
+                write!(f, "was killed by signal {signal}")?;
+                if let Ok(name) = Signal::try_from(signal) {
+                    write!(f, " ({name})")?;
+                }
+                f.write_str(if core_dumped { ", core dumped" } else { "" })
+            }
+            Fault::Exited(code) | Fault::ExitedFinalized(code) => {
+                write!(f, "exited with status {code}")
+            }
+            Fault::ExitedUnfinalized(code) => {
+                write!(f, "exited with status {code} before MPI_Finalize")
+            }
+            Fault::NeverJoined => {
+                f.write_str("exited without calling MPI_Init, which other ranks have called")
+            }
+            Fault::Vanished => {
+                f.write_str("ended before MPI_Finalize, inside a wrapper that still runs")
+            }
+        }
+    }
+}

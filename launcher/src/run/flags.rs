@@ -1,0 +1,100 @@
+//! The table of pmrun's flags: their spellings in Hydra and Open MPI, their values and their help.
+
+/// What a flag asks for. Several spellings may share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    Ranks,
+    Directory,
+    SearchPath,
+    Export,
+    ProgramVariable,
+    JobVariable,
+    LabelRank,
+    LabelStream,
+    Stdin,
+    Timeout,
+    BindTo,
+    MapBy,
+    ReportBindings,
+    Hosts,
+    HostFile,
+    RanksPerHost,
+    Help,
+    Version,
+    /// Scripts carry it for another launcher, and it asks for nothing that pmrun does not do anyway.
+    Nothing,
+}
+
+pub struct Flag {
+    pub meaning: Meaning,
+    /// Each is written with one dash or two.
+    pub names: &'static [&'static str],
+    /// The names of the values that follow it.
+    pub values: &'static [&'static str],
+    /// Empty for a flag that `--help` leaves out.
+    help: &'static str,
+}
+
+const fn flag(
+    meaning: Meaning,
+    names: &'static [&'static str],
+    values: &'static [&'static str],
+    help: &'static str,
+) -> Flag {
+    Flag { meaning, names, values, help }
+}
+
+#[rustfmt::skip]
+pub const FLAGS: &[Flag] = {
+    use Meaning::*;
+    &[
+        flag(Ranks, &["n", "np", "c"], &["N"], "Start N ranks of this program (default: one for each CPU)"),
+        flag(Directory, &["wdir", "wd"], &["DIR"], "Start this program in DIR"),
+        flag(SearchPath, &["path"], &["DIRS"], "Look for this program in DIRS before PATH"),
+        flag(ProgramVariable, &["env"], &["NAME", "VALUE"], "Set a variable for this program"),
+        flag(JobVariable, &["genv"], &["NAME", "VALUE"], "Set a variable for all programs"),
+        flag(Export, &["x"], &["NAME[=VALUE]"], "Set a variable; before the first program, for all of them"),
+        flag(LabelRank, &["l", "prepend-rank"], &[], "Start each line of output with [RANK]"),
+        flag(LabelStream, &["tag-output"], &[], "Start each line of output with [1,RANK]<STREAM>:"),
+        flag(Stdin, &["stdin"], &["RANK|all|none"], "Choose who reads standard input (default: rank 0)"),
+        flag(Timeout, &["timeout"], &["SECONDS"], "End the job after this long, with status 124"),
+        flag(BindTo, &["bind-to"], &["LEVEL"], "Pin each rank to a hwthread, core, l3cache, numa or socket"),
+        flag(MapBy, &["map-by"], &["LEVEL[:PE=N]"], "Deal pinned ranks out over a level, N cores each"),
+        flag(ReportBindings, &["report-bindings"], &[], "Print each rank's CPUs"),
+        flag(Help, &["h", "help"], &[], "Show this help"),
+        flag(Version, &["V", "version"], &[], "Show the version"),
+        flag(Hosts, &["H", "host", "hosts"], &["HOSTS"], ""),
+        flag(HostFile, &["f", "hostfile", "machinefile"], &["FILE"], ""),
+        flag(RanksPerHost, &["ppn", "N", "npernode"], &["N"], ""),
+        flag(Nothing, &["oversubscribe", "allow-run-as-root", "use-hwthread-cpus", "q", "quiet"], &[], ""),
+        flag(Nothing, &["envall", "genvall"], &[], ""),
+        flag(Nothing, &["envlist", "genvlist", "launcher", "bootstrap", "prefix", "rank-by"], &["VALUE"], ""),
+        flag(Nothing, &["mca", "gmca", "omca", "prtemca", "pmixmca"], &["KEY", "VALUE"], ""),
+    ]
+};
+
+pub fn find(name: &str) -> Option<&'static Flag> {
+    FLAGS.iter().find(|flag| flag.names.contains(&name))
+}
+
+/// A name with the dashes that it is usually given.
+pub fn dashed(name: &str) -> String {
+    let hydra_style = name.len() <= 4 && !matches!(name, "help" | "mca" | "host");
+    format!("{}{name}", if hydra_style { "-" } else { "--" })
+}
+
+pub fn help() -> String {
+    let mut text = String::from(
+        "Usage: pmrun [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n\n\
+         Starts an MPI job. Flags take one dash or two.\n\n",
+    );
+    for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
+        let names: Vec<_> = flag.names.iter().take(2).map(|name| dashed(name)).collect();
+        text += &format!(
+            "  {:<31} {}\n",
+            format!("{} {}", names.join(", "), flag.values.join(" ")),
+            flag.help
+        );
+    }
+    text + "\n--oversubscribe, --allow-run-as-root and --mca KEY VALUE are accepted and never needed.\n"
+}

@@ -1,0 +1,158 @@
+//! Starts one rank the way `vfork` does, copying no page table.
+//!
+//! `posix_spawn` would too, but cannot set an affinity, a limit or a parent-death signal. The child shares the
+//! keeper's memory until it has called exec, so it makes system calls only and allocates nothing.
+
+use std::ffi::{CString, OsStr, c_char};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+
+use nix::errno::Errno;
+use nix::sched::{CloneFlags, CpuSet, clone, sched_setaffinity};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::unistd::{Pid, getppid, setpgid};
+
+use super::streams::RankEnds;
+use super::{Assignment, Launch, Obstacle};
+
+/// What the child needs beyond the room in which `execvpe` may copy the arguments.
+const STACK: usize = 64 << 10;
+
+pub struct Spawner {
+    programs: Vec<Image>,
+    signal_mask: SigSet,
+    descriptor_limit: libc::rlimit,
+    block: RawFd,
+    keeper: Pid,
+    stack: Vec<u8>,
+}
+
+/// A program in the form that exec takes.
+struct Image {
+    path: CString,
+    command: Vec<CString>,
+    directory: Option<CString>,
+    /// Without those that each rank sets for itself.
+    variables: Vec<CString>,
+}
+
+impl Spawner {
+    pub fn new(assignment: &Assignment, descriptor_limit: libc::rlimit) -> Spawner {
+        let per_rank = assignment.launches.first().map_or(&[][..], |launch| &launch.variables);
+        let image = |program: &super::Program| Image {
+            path: c_string(&[program.path.as_os_str()]),
+            command: program.command.iter().map(|word| c_string(&[word])).collect(),
+            directory: program.directory.as_ref().map(|path| c_string(&[path.as_os_str()])),
+            variables: (program.variables.iter())
+                .filter(|&(name, _)| per_rank.iter().all(|(own, _)| own != name))
+                .map(|(name, value)| assignment_string(name, value))
+                .collect(),
+        };
+        let words =
+            assignment.programs.iter().map(|program| program.command.len()).max().unwrap_or(0);
+        Spawner {
+            programs: assignment.programs.iter().map(image).collect(),
+            signal_mask: assignment.signal_mask,
+            descriptor_limit,
+            block: assignment.block,
+            keeper: Pid::this(),
+            stack: vec![0; STACK + words * size_of::<*const c_char>()],
+        }
+    }
+
+    /// Returns when the rank has called exec. After an error there may be a child to reap.
+    pub fn spawn(&mut self, launch: &Launch, ends: &RankEnds) -> Result<Pid, Obstacle> {
+        let mut stack = std::mem::take(&mut self.stack);
+        let image = &self.programs[launch.program];
+        let own: Vec<_> =
+            launch.variables.iter().map(|(name, value)| assignment_string(name, value)).collect();
+        let (arguments, environment) =
+            (pointers(&image.command), pointers(image.variables.iter().chain(&own)));
+        let affinity = launch.cpus.as_ref().map(|cpus| {
+            let mut set = CpuSet::new();
+            cpus.iter().try_for_each(|&cpu| set.set(cpu)).map(|()| set)
+        });
+        let affinity = affinity.transpose().map_err(Obstacle::Preparing)?;
+
+        let mut obstacle = None;
+        let child = Box::new(|| {
+            obstacle = Some(match self.prepare(image, ends, affinity.as_ref()) {
+                Err(errno) => Obstacle::Preparing(errno),
+                Ok(()) => {
+                    // SAFETY: the strings and the null-terminated arrays outlive the call. Unlike execve, it
+                    // hands a script without a first line to the shell.
+                    unsafe {
+                        libc::execvpe(image.path.as_ptr(), arguments.as_ptr(), environment.as_ptr())
+                    };
+                    Obstacle::Executing(Errno::last())
+                }
+            });
+            127
+        });
+        // SAFETY: the keeper has one thread, which is suspended until the child has called exec or exited. The child
+        // runs on a stack of its own and touches only what it has borrowed.
+        let pid = unsafe {
+            clone(
+                child,
+                &mut stack,
+                CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK,
+                Some(libc::SIGCHLD),
+            )
+        };
+        self.stack = stack;
+        obstacle.map_or(pid.map_err(Obstacle::Preparing), Err)
+    }
+
+    /// Runs in the child.
+    fn prepare(
+        &self,
+        image: &Image,
+        ends: &RankEnds,
+        affinity: Option<&CpuSet>,
+    ) -> nix::Result<()> {
+        let this = Pid::from_raw(0);
+        setpgid(this, this)?;
+        // The last resort, for when pmrun and the keeper are killed together.
+        set_pdeathsig(Signal::SIGKILL)?;
+        if getppid() != self.keeper {
+            return Err(Errno::ESRCH);
+        }
+        if let Some(cpus) = affinity {
+            sched_setaffinity(this, cpus)?;
+        }
+        // SAFETY: these calls take descriptors, or pointers to values that outlive them, and install no handler.
+        unsafe {
+            for (number, end) in (0..).zip(ends) {
+                end.as_ref()
+                    .map_or(Ok(0), |end| Errno::result(libc::dup2(end.as_raw_fd(), number)))?;
+            }
+            Errno::result(libc::fcntl(self.block, libc::F_SETFD, 0))?;
+            image
+                .directory
+                .as_ref()
+                .map_or(Ok(0), |path| Errno::result(libc::chdir(path.as_ptr())))?;
+            Errno::result(libc::setrlimit(libc::RLIMIT_NOFILE, &self.descriptor_limit))?;
+            // Rust's start-up code ignores it.
+            signal(Signal::SIGPIPE, SigHandler::SigDfl)?;
+            // Ranks are background groups. One that opens /dev/tty should get an answer, not stop for ever.
+            signal(Signal::SIGTTIN, SigHandler::SigIgn)?;
+            signal(Signal::SIGTTOU, SigHandler::SigIgn)?;
+        }
+        self.signal_mask.thread_set_mask()
+    }
+}
+
+fn assignment_string(name: &OsStr, value: &OsStr) -> CString {
+    c_string(&[name, OsStr::new("="), value])
+}
+
+/// The parts came from the command line and the environment, so they hold no NUL.
+fn c_string(parts: &[&OsStr]) -> CString {
+    CString::new(parts.iter().flat_map(|part| part.as_bytes()).copied().collect::<Vec<_>>())
+        .unwrap_or_default()
+}
+
+fn pointers<'a>(strings: impl IntoIterator<Item = &'a CString>) -> Vec<*const c_char> {
+    strings.into_iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}

@@ -1,0 +1,62 @@
+//! The pipes and pseudo-terminals behind a rank's standard streams. Every descriptor here closes on exec.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
+use nix::pty::{posix_openpt, ptsname_r, unlockpt};
+use nix::sys::stat::Mode;
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use nix::unistd::pipe2;
+
+use super::{Input, Outlet, Streams};
+
+/// The rank's own ends, by descriptor number. `None` leaves the keeper's in place.
+pub type RankEnds = [Option<OwnedFd>; 3];
+
+pub fn connect(input: Input, outlet: Outlet) -> nix::Result<(Streams, RankEnds)> {
+    let (stdin, rank_stdin) = match input {
+        Input::Inherited => (None, None),
+        Input::Empty => {
+            (None, Some(open("/dev/null", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?))
+        }
+        Input::Piped => pipe().map(|(reader, writer)| (Some(writer), Some(reader)))?,
+    };
+    let (stdout, rank_stdout) = match outlet {
+        Outlet::Pipe => pipe()?,
+        // There are only so many pseudo-terminals, and a container may have none.
+        Outlet::Terminal { .. } => terminal().or_else(|_| pipe())?,
+    };
+    let (stderr, rank_stderr) = match outlet {
+        Outlet::Terminal { with_stderr: true } => {
+            (None, rank_stdout.try_clone().map_err(|_| nix::Error::last())?)
+        }
+        _ => pipe().map(|(reader, writer)| (Some(reader), writer))?,
+    };
+    for ours in stdin.iter().chain([&stdout]).chain(&stderr) {
+        fcntl(ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    }
+    Ok((Streams { stdin, stdout, stderr }, [rank_stdin, Some(rank_stdout), Some(rank_stderr)]))
+}
+
+fn pipe() -> nix::Result<(OwnedFd, OwnedFd)> {
+    pipe2(OFlag::O_CLOEXEC)
+}
+
+/// A pseudo-terminal as wide as the real one that passes bytes unchanged.
+fn terminal() -> nix::Result<(OwnedFd, OwnedFd)> {
+    let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+    let master = posix_openpt(flags)?;
+    unlockpt(&master)?;
+    let slave = open(ptsname_r(&master)?.as_str(), flags, Mode::empty())?;
+    let mut modes = tcgetattr(&slave)?;
+    modes.output_flags.remove(OutputFlags::OPOST);
+    tcsetattr(&slave, SetArg::TCSANOW, &modes)?;
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: both requests take a pointer to a winsize.
+    unsafe {
+        libc::ioctl(io::stdout().as_raw_fd(), libc::TIOCGWINSZ, &mut size);
+        libc::ioctl(slave.as_raw_fd(), libc::TIOCSWINSZ, &size);
+    }
+    Ok((master.into(), slave))
+}

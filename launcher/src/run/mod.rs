@@ -1,0 +1,81 @@
+//! `pmrun`: it reads the command line, plans the job, has each host start its ranks, and supervises them.
+
+mod environment;
+mod failure;
+mod flags;
+mod host;
+mod input;
+mod options;
+mod output;
+mod placement;
+mod plan;
+mod roster;
+mod signals;
+mod supervisor;
+pub mod topology;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use pmrt_control::{JobBlock, JobSpec};
+
+use crate::tree::Tree;
+use environment::LoaderModule;
+use failure::Failure;
+use host::{Assignment, Host, Launch, Program};
+use input::Stdin;
+use options::{Options, Request};
+use plan::Plan;
+use signals::Signals;
+use supervisor::Supervisor;
+
+pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let outcome = match options::parse(arguments) {
+        Ok(Request::Help) => return crate::print(&flags::help()),
+        Ok(Request::Version) => return crate::print(&format!("pmrun (pmrt) {}\n", crate::VERSION)),
+        Ok(Request::Run(options)) => run(&options),
+        Err(mistake) => Err(Failure::Usage(mistake)),
+    };
+    Ok(ExitCode::from(outcome.unwrap_or_else(|failure| {
+        let _ = writeln!(io::stderr(), "pmrun: {failure}");
+        failure.status()
+    })))
+}
+
+/// Returns the job's exit status, or a failure that has not been reported yet.
+fn run(options: &Options) -> Result<u8, Failure> {
+    let plan = Plan::new(options)?;
+    if options.report_bindings {
+        let _ = io::stderr().write_all(plan.bindings().as_bytes());
+    }
+    let module = LoaderModule::find(&Tree::locate()?)?;
+    let spec = JobSpec { size: plan.ranks.len(), cpus: plan.cpus };
+    let block = JobBlock::create(spec).context("cannot make the job's shared memory")?;
+    let signals = Signals::catch().context("cannot catch signals")?;
+    let stdin = Stdin::new(options.stdin);
+
+    let programs = plan.programs.iter().enumerate().map(|(index, executable)| Program {
+        path: executable.path.clone(),
+        command: options.programs[index].command.clone(),
+        directory: executable.directory.clone(),
+        variables: environment::of_program(index, options, &plan, &module),
+    });
+    let launches = plan.ranks.iter().enumerate().map(|(rank, seat)| Launch {
+        rank,
+        program: seat.program,
+        variables: environment::of_rank(rank, &block),
+        cpus: seat.cpus.clone(),
+        input: stdin.of_rank(rank),
+    });
+    let host = Host::start(Assignment {
+        programs: programs.collect(),
+        launches: launches.collect(),
+        outlet: output::outlet(options.label),
+        signal_mask: signals.original_mask,
+        block: block.fd().as_raw_fd(),
+    })?;
+    Ok(Supervisor::new(options, &plan, &block, host, signals, stdin)?.run()?)
+}

@@ -1,0 +1,351 @@
+//! Turns pmrun's command line into a description of the job. It looks at nothing but the words.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::flags::{self, FLAGS, Flag, Meaning};
+use super::output::Label;
+use super::placement::Placement;
+use crate::suggest;
+
+pub type Variable = (OsString, OsString);
+
+pub enum Request {
+    Run(Box<Options>),
+    Help,
+    Version,
+}
+
+#[derive(Default)]
+pub struct Options {
+    /// Never empty.
+    pub programs: Vec<Program>,
+    pub variables: Vec<Variable>,
+    pub label: Label,
+    pub stdin: Readers,
+    pub timeout: Option<Duration>,
+    pub placement: Placement,
+    pub report_bindings: bool,
+    pub hosts: Vec<Host>,
+    pub ranks_per_host: Option<usize>,
+}
+
+/// One of the parts between colons.
+#[derive(Default)]
+pub struct Program {
+    /// The program and its arguments; never empty.
+    pub command: Vec<OsString>,
+    pub ranks: Option<usize>,
+    pub directory: Option<PathBuf>,
+    pub search_path: Option<OsString>,
+    pub variables: Vec<Variable>,
+}
+
+pub struct Host {
+    pub name: String,
+    pub slots: Option<usize>,
+}
+
+/// Who gets standard input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    One(usize),
+    All,
+    None,
+}
+
+impl Default for Readers {
+    fn default() -> Readers {
+        Readers::One(0)
+    }
+}
+
+pub fn parse(words: Vec<OsString>) -> Result<Request> {
+    let mut options = Options::default();
+    let mut words = words.into_iter();
+    let mut program = Program::default();
+    let mut flags_ended = false;
+    while let Some(word) = words.next() {
+        if word == ":" {
+            ensure!(!program.command.is_empty(), "no program before ':'");
+            options.programs.push(std::mem::take(&mut program));
+            flags_ended = false;
+        } else if flags_ended || !word.as_bytes().starts_with(b"-") {
+            program.command.push(word);
+            flags_ended = true;
+        } else if word == "--" {
+            flags_ended = true;
+        } else {
+            let (spelling, attached) = split_assignment(&word);
+            let spelling = spelling.to_string_lossy();
+            let flag = look_up(&spelling)?;
+            let values = take_values(flag, &spelling, attached, &mut words)?;
+            match flag.meaning {
+                Meaning::Help => return Ok(Request::Help),
+                Meaning::Version => return Ok(Request::Version),
+                meaning => {
+                    options.apply(meaning, values, &mut program).context(spelling.into_owned())?
+                }
+            }
+        }
+    }
+    if program.command.is_empty() {
+        ensure!(options.programs.is_empty(), "no program after ':'");
+        bail!("no program to run; try 'pmrun -n 4 ./program', or 'pmrun --help'");
+    }
+    options.programs.push(program);
+    Ok(Request::Run(Box::new(options)))
+}
+
+fn look_up(spelling: &str) -> Result<&'static Flag> {
+    let name = spelling.strip_prefix("--").unwrap_or(&spelling[1..]);
+    flags::find(name).ok_or_else(|| {
+        let letters = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let meant = match flags::find(letters) {
+            Some(flag) if flag.values.len() == 1 => {
+                Some(format!("-{letters} {}", &name[letters.len()..]))
+            }
+            _ => suggest::closest(name, FLAGS.iter().flat_map(|flag| flag.names).copied())
+                .map(flags::dashed),
+        };
+        match meant {
+            Some(meant) => anyhow!("unknown flag '{spelling}'; did you mean '{meant}'?"),
+            None => anyhow!("unknown flag '{spelling}'; 'pmrun --help' lists the flags"),
+        }
+    })
+}
+
+fn take_values(
+    flag: &Flag,
+    spelling: &str,
+    attached: Option<&OsStr>,
+    words: &mut impl Iterator<Item = OsString>,
+) -> Result<Vec<OsString>> {
+    let mut values: Vec<OsString> = attached.map(OsStr::to_owned).into_iter().collect();
+    ensure!(values.len() <= flag.values.len(), "{spelling} takes no value");
+    while values.len() < flag.values.len() {
+        // Hydra takes `-env NAME=VALUE` as well as `-env NAME VALUE`.
+        if let (Meaning::ProgramVariable | Meaning::JobVariable, [first]) =
+            (flag.meaning, &values[..])
+            && let (name, Some(value)) = split_assignment(first)
+        {
+            return Ok(vec![name.to_owned(), value.to_owned()]);
+        }
+        values.push(
+            words.next().with_context(|| format!("{spelling} needs {}", flag.values.join(" ")))?,
+        );
+    }
+    Ok(values)
+}
+
+impl Options {
+    fn apply(
+        &mut self,
+        meaning: Meaning,
+        values: Vec<OsString>,
+        program: &mut Program,
+    ) -> Result<()> {
+        let value = values.first().cloned().unwrap_or_default();
+        let text = &*value.to_string_lossy();
+        match meaning {
+            Meaning::Ranks => program.ranks = Some(count(text)?),
+            Meaning::Directory => program.directory = Some(value.clone().into()),
+            Meaning::SearchPath => program.search_path = Some(value.clone()),
+            Meaning::ProgramVariable => program.variables.push(variable(&value, &values[1])?),
+            Meaning::JobVariable => self.variables.push(variable(&value, &values[1])?),
+            Meaning::Export => {
+                // A bare name needs nothing: ranks inherit the whole environment.
+                if let (name, Some(setting)) = split_assignment(&value) {
+                    let scope = if self.programs.is_empty() {
+                        &mut self.variables
+                    } else {
+                        &mut program.variables
+                    };
+                    scope.push(variable(name, setting)?);
+                }
+            }
+            Meaning::LabelRank => self.label = Label::Rank,
+            Meaning::LabelStream => self.label = Label::RankAndStream,
+            Meaning::Stdin => self.stdin = readers(text)?,
+            Meaning::Timeout => self.timeout = Some(seconds(text)?),
+            Meaning::BindTo => self.placement.bind_to(text)?,
+            Meaning::MapBy => self.placement.map_by(text)?,
+            Meaning::ReportBindings => self.report_bindings = true,
+            Meaning::Hosts => {
+                self.hosts.extend(text.split(',').map(host).collect::<Result<Vec<_>>>()?)
+            }
+            Meaning::HostFile => {
+                bail!("this release runs a job on one host, and reads no host file")
+            }
+            Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
+            Meaning::Help | Meaning::Version | Meaning::Nothing => {}
+        }
+        Ok(())
+    }
+}
+
+fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+fn variable(name: &OsStr, value: &OsStr) -> Result<Variable> {
+    ensure!(!name.is_empty(), "the variable has no name");
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A number of ranks or cores. MPI counts in a C `int`.
+pub fn count(text: &str) -> Result<usize> {
+    let number = text.trim().parse::<i32>().ok().filter(|&number| number > 0);
+    Ok(number.with_context(|| format!("'{text}' is not a positive whole number"))? as usize)
+}
+
+/// A time limit, where zero means none.
+pub fn seconds(text: &str) -> Result<Duration> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.with_context(|| format!("'{text}' is not a number of seconds"))
+}
+
+fn readers(text: &str) -> Result<Readers> {
+    Ok(match text {
+        "all" => Readers::All,
+        "none" => Readers::None,
+        _ => Readers::One(
+            text.parse()
+                .ok()
+                .with_context(|| format!("'{text}' is not a rank, 'all' or 'none'"))?,
+        ),
+    })
+}
+
+fn host(text: &str) -> Result<Host> {
+    Ok(match text.split_once(':') {
+        Some((name, slots)) if !slots.contains(':') => {
+            Host { name: name.into(), slots: Some(count(slots)?) }
+        }
+        _ => Host { name: text.into(), slots: None },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::*;
+
+    fn parsed(line: &str) -> Result<Options> {
+        match parse(line.split(' ').map(OsString::from).collect())? {
+            Request::Run(options) => Ok(*options),
+            _ => bail!("not a job"),
+        }
+    }
+
+    fn refusal(line: &str) -> String {
+        format!("{:#}", parsed(line).err().expect("an error"))
+    }
+
+    #[test]
+    fn flags_after_the_program_are_its_own() {
+        let options = parsed("--np=3 -l ./a -n 7 -- : -wdir /x -- -b").unwrap();
+        assert_eq!(options.programs[0].ranks, Some(3));
+        assert_eq!(options.programs[0].command, ["./a", "-n", "7", "--"]);
+        assert_eq!(options.programs[1].command, ["-b"]);
+        assert_eq!(options.programs[1].directory, Some("/x".into()));
+    }
+
+    #[test]
+    fn variables_have_the_scope_of_their_flag() {
+        let options = parsed("-x A=1=2 -x HOME -env B -2 a : -genv C=3 -x D= b").unwrap();
+        let pair = |name: &str, value: &str| (name.into(), value.into());
+        assert_eq!(options.variables, [pair("A", "1=2"), pair("C", "3")]);
+        assert_eq!(options.programs[0].variables, [pair("B", "-2")]);
+        assert_eq!(options.programs[1].variables, [pair("D", "")]);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        assert_eq!(
+            refusal("--tag-ouput a"),
+            "unknown flag '--tag-ouput'; did you mean '--tag-output'?"
+        );
+        assert_eq!(refusal("-np4 a"), "unknown flag '-np4'; did you mean '-np 4'?");
+        assert_eq!(refusal("-n 0 a"), "-n: '0' is not a positive whole number");
+        assert_eq!(refusal("--timeout -1 a"), "--timeout: '-1' is not a number of seconds");
+        assert_eq!(refusal("--mca btl"), "--mca needs KEY VALUE");
+        assert_eq!(refusal("-l=1 a"), "-l takes no value");
+        assert_eq!(refusal("a :"), "no program after ':'");
+        assert_eq!(refusal("-n 2 : a"), "no program before ':'");
+    }
+
+    #[test]
+    fn random_lines_give_a_sound_job_or_an_error() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let names: Vec<_> = FLAGS.iter().flat_map(|flag| flag.names).collect();
+        let pieces = [
+            ":",
+            "-",
+            "--",
+            "=",
+            ",",
+            "0",
+            "1",
+            "4",
+            "-1",
+            "1e400",
+            "nan",
+            "99999999999999999999",
+            "core",
+            "ppr",
+            "socket",
+            "PE",
+            "user",
+            "all",
+            "a",
+            "é",
+            "+",
+            "",
+        ];
+        let (mut jobs, mut errors) = (0, 0);
+        for _ in 0..50_000 {
+            let mut word = || {
+                let mut word = Vec::new();
+                if random.u8(..5) < 2 {
+                    word.extend(
+                        format!(
+                            "{}{}",
+                            &"--"[random.usize(..2)..],
+                            names[random.usize(..names.len())]
+                        )
+                        .bytes(),
+                    );
+                }
+                for _ in 0..random.usize(..if word.is_empty() { 6 } else { 2 }) {
+                    match random.u8(..20) {
+                        0 => word.push(random.u8(1..)),
+                        _ => word.extend(pieces[random.usize(..pieces.len())].bytes()),
+                    }
+                }
+                OsString::from_vec(word)
+            };
+            match parse([word(), word(), word(), word(), word()].into()) {
+                Ok(Request::Run(options)) => {
+                    jobs += 1;
+                    assert!(!options.programs.is_empty());
+                    assert!(
+                        options
+                            .programs
+                            .iter()
+                            .all(|part| !part.command.is_empty() && part.ranks != Some(0))
+                    );
+                }
+                Ok(_) => {}
+                Err(_) => errors += 1,
+            }
+        }
+        assert!(jobs > 1000 && errors > 1000, "{jobs} jobs, {errors} errors");
+    }
+}

@@ -1,0 +1,317 @@
+//! Carries the ranks' output to pmrun's own, on a thread of its own.
+//!
+//! Descriptors 1 and 2 are shared with the user's shell, so they stay blocking. While a slow reader holds this
+//! thread up, and through it the ranks, pmrun's main loop still answers signals and failures.
+
+mod lines;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Instant;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token, Waker};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::fstat;
+
+use super::host::Outlet;
+use lines::Merger;
+
+const ORDERS: Token = Token(usize::MAX);
+const CHUNK: usize = 1 << 16;
+
+/// What each line starts with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Label {
+    #[default]
+    None,
+    /// Hydra's.
+    Rank,
+    /// Open MPI's.
+    RankAndStream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What a rank's standard output is connected to. A terminal makes it line-buffered, as it would be without pmrun.
+pub fn outlet(label: Label) -> Outlet {
+    match io::stdout().is_terminal() {
+        true => {
+            Outlet::Terminal { with_stderr: one_destination() && label != Label::RankAndStream }
+        }
+        false => Outlet::Pipe,
+    }
+}
+
+fn one_destination() -> bool {
+    let identity = |fd: BorrowedFd| fstat(fd).ok().map(|status| (status.st_dev, status.st_ino));
+    identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
+}
+
+enum Order {
+    Carry { rank: usize, stream: Stream, source: OwnedFd },
+    Say(String),
+}
+
+/// What the thread has to tell.
+pub enum Report {
+    /// Output was lost, for another reason than that its reader left. The cause has been printed.
+    WriteFailed,
+    Finished,
+}
+
+pub struct Output {
+    orders: Option<Sender<Order>>,
+    waker: Waker,
+    reports: Receiver<Report>,
+    /// Closing it with the thread would take back the last wake-up.
+    _notify: Arc<Waker>,
+}
+
+impl Output {
+    /// `notify` is woken when there is a report.
+    pub fn start(label: Label, notify: Waker) -> io::Result<Output> {
+        let poll = Poll::new()?;
+        let waker = Waker::new(poll.registry(), ORDERS)?;
+        let (orders, inbox) = mpsc::channel();
+        let (outbox, reports) = mpsc::channel();
+        let notify = Arc::new(notify);
+        let _notify = notify.clone();
+        let report = move |report| {
+            let _ = outbox.send(report);
+            let _ = notify.wake();
+        };
+        let destinations = if one_destination() {
+            &[Stream::Stdout][..]
+        } else {
+            &[Stream::Stdout, Stream::Stderr]
+        };
+        let sinks = destinations
+            .iter()
+            .map(|&stream| Sink { stream, merger: Merger::default(), open: true })
+            .collect();
+        let carrier = Carrier {
+            poll,
+            label,
+            sinks,
+            sources: Vec::new(),
+            ready: VecDeque::new(),
+            report: Box::new(report),
+        };
+        std::thread::Builder::new().name("output".into()).spawn(move || carrier.run(&inbox))?;
+        Ok(Output { orders: Some(orders), waker, reports, _notify })
+    }
+
+    /// `source` must be non-blocking.
+    pub fn carry(&self, rank: usize, stream: Stream, source: OwnedFd) {
+        self.order(Order::Carry { rank, stream, source });
+    }
+
+    /// Prints pmrun's own words on standard error, after what the ranks have written so far.
+    pub fn say(&self, text: impl std::fmt::Display) {
+        self.order(Order::Say(format!("pmrun: {text}\n")));
+    }
+
+    /// Asks the thread to write what is left and then report `Finished`.
+    pub fn finish(&mut self) {
+        self.orders = None;
+        let _ = self.waker.wake();
+    }
+
+    pub fn next_report(&self) -> Option<Report> {
+        self.reports.try_recv().ok()
+    }
+
+    fn order(&self, order: Order) {
+        if self.orders.as_ref().is_some_and(|orders| orders.send(order).is_ok()) {
+            let _ = self.waker.wake();
+        }
+    }
+}
+
+struct Sink {
+    stream: Stream,
+    merger: Merger,
+    open: bool,
+}
+
+struct Source {
+    /// `None` once it has ended.
+    pipe: Option<File>,
+    sink: usize,
+    /// Its number in the sink's merger.
+    number: usize,
+    queued: bool,
+}
+
+struct Carrier {
+    poll: Poll,
+    label: Label,
+    /// Standard error's is the last, and may be the only one.
+    sinks: Vec<Sink>,
+    sources: Vec<Source>,
+    /// The sources that may have more to read; each gets one read in its turn.
+    ready: VecDeque<usize>,
+    report: Box<dyn Fn(Report) + Send>,
+}
+
+impl Carrier {
+    fn run(mut self, orders: &Receiver<Order>) {
+        let mut events = Events::with_capacity(256);
+        let mut chunk = vec![0; CHUNK];
+        while self.obey(orders, &mut chunk) {
+            for _ in 0..self.ready.len() {
+                let Some(index) = self.ready.pop_front() else { break };
+                self.sources[index].queued = false;
+                if self.read(index, &mut chunk) {
+                    self.enqueue(index);
+                }
+            }
+            let due =
+                self.sinks.iter_mut().filter_map(|sink| sink.merger.advance(Instant::now())).min();
+            self.flush();
+            let now = Instant::now();
+            let until = if self.ready.is_empty() { due } else { Some(now) };
+            if self
+                .poll
+                .poll(&mut events, until.map(|until| until.saturating_duration_since(now)))
+                .is_ok()
+            {
+                events
+                    .iter()
+                    .filter(|event| event.token() != ORDERS)
+                    .for_each(|event| self.enqueue(event.token().0));
+            }
+        }
+        self.say("", &mut chunk);
+        (self.report)(Report::Finished);
+    }
+
+    /// False when no more orders will come.
+    fn obey(&mut self, orders: &Receiver<Order>, chunk: &mut [u8]) -> bool {
+        loop {
+            match orders.try_recv() {
+                Ok(Order::Carry { rank, stream, source }) => self.add(rank, stream, source.into()),
+                Ok(Order::Say(text)) => self.say(&text, chunk),
+                Err(reason) => return reason == TryRecvError::Empty,
+            }
+        }
+    }
+
+    fn add(&mut self, rank: usize, stream: Stream, pipe: File) {
+        let (sink, name) = match stream {
+            Stream::Stdout => (0, "stdout"),
+            Stream::Stderr => (self.sinks.len() - 1, "stderr"),
+        };
+        let number = self.sinks[sink].merger.add(match self.label {
+            Label::None => String::new(),
+            Label::Rank => format!("[{rank}] "),
+            Label::RankAndStream => format!("[1,{rank}]<{name}>:"),
+        });
+        let token = Token(self.sources.len());
+        if let Err(error) = self.poll.registry().register(
+            &mut SourceFd(&pipe.as_raw_fd()),
+            token,
+            Interest::READABLE,
+        ) {
+            lost(&error, &self.report);
+        }
+        self.sources.push(Source {
+            pipe: self.sinks[sink].open.then_some(pipe),
+            sink,
+            number,
+            queued: false,
+        });
+    }
+
+    fn enqueue(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.sources[index].queued, true) {
+            self.ready.push_back(index);
+        }
+    }
+
+    /// Reads once. True if there may be more.
+    fn read(&mut self, index: usize, chunk: &mut [u8]) -> bool {
+        let source = &mut self.sources[index];
+        let merger = &mut self.sinks[source.sink].merger;
+        match source.pipe.as_ref().map(|mut pipe| pipe.read(chunk)) {
+            Some(Ok(length @ 1..)) => {
+                merger.push(source.number, &chunk[..length], Instant::now());
+                return true;
+            }
+            Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+            // A pseudo-terminal ends with an error.
+            _ => {
+                source.pipe = None;
+                merger.close(source.number, Instant::now());
+            }
+        }
+        false
+    }
+
+    fn say(&mut self, text: &str, chunk: &mut [u8]) {
+        // Enough for the fullest pipe in the smallest reads, and yet an end if a rank keeps writing.
+        const READS_TO_DRAIN: usize = 256;
+        for index in 0..self.sources.len() {
+            (0..READS_TO_DRAIN).take_while(|_| self.read(index, chunk)).count();
+        }
+        let last = self.sinks.len() - 1;
+        for (index, sink) in self.sinks.iter_mut().enumerate() {
+            sink.merger.interject(if index == last { text } else { "" }, Instant::now());
+        }
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        for (index, sink) in self.sinks.iter_mut().enumerate() {
+            let written = match sink.stream {
+                _ if !sink.open => Ok(()),
+                Stream::Stdout => write_all(io::stdout().as_fd(), &sink.merger.merged),
+                Stream::Stderr => write_all(io::stderr().as_fd(), &sink.merger.merged),
+            };
+            sink.merger.merged.clear();
+            if let Err(error) = written {
+                if error != Errno::EPIPE {
+                    lost(&error.into(), &self.report);
+                }
+                // The ranks now meet a closed pipe themselves, as they would without pmrun.
+                sink.open = false;
+                self.sources
+                    .iter_mut()
+                    .filter(|source| source.sink == index)
+                    .for_each(|source| source.pipe = None);
+            }
+        }
+    }
+}
+
+fn lost(cause: &io::Error, report: &dyn Fn(Report)) {
+    let _ = write_all(
+        io::stderr().as_fd(),
+        format!("pmrun: cannot write the job's output: {cause}\n").as_bytes(),
+    );
+    report(Report::WriteFailed);
+}
+
+/// Also copes with a descriptor that was found non-blocking.
+fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match nix::unistd::write(fd, bytes) {
+            Ok(length) => bytes = &bytes[length..],
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                let _ = poll(&mut [PollFd::new(fd, PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

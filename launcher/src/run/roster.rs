@@ -1,0 +1,76 @@
+//! Which ranks are alive, and the faults that no exit status announces.
+
+use std::process::ExitStatus;
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use pmrt_control::{JobBlock, Phase};
+
+use super::failure::Fault;
+
+pub struct Roster {
+    members: Vec<Member>,
+    ended: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Member {
+    Awaited,
+    Running(Pid),
+    /// The MPI process behind a wrapper is gone. The wrapper has until the next roll call to exit with a status.
+    Missed,
+    Ended,
+}
+
+impl Roster {
+    pub fn new(size: usize) -> Roster {
+        Roster { members: vec![Member::Awaited; size], ended: 0 }
+    }
+
+    pub fn started(&mut self, rank: usize, pid: Pid) {
+        self.members[rank] = Member::Running(pid);
+    }
+
+    pub fn ended(&mut self, rank: usize, status: ExitStatus, block: &JobBlock) -> Option<Fault> {
+        self.members[rank] = Member::Ended;
+        self.ended += 1;
+        Fault::of(status, block.rank(rank).phase())
+    }
+
+    pub fn all_ended(&self) -> bool {
+        self.ended == self.members.len()
+    }
+
+    /// The keeper's work, as far as it can be done without the keeper.
+    pub fn kill_groups(&self) {
+        for member in &self.members {
+            if let Member::Running(leader) = *member {
+                let _ = killpg(leader, Signal::SIGKILL);
+            }
+        }
+    }
+
+    /// Finds a rank that the others would wait for in vain.
+    pub fn roll_call(&mut self, block: &JobBlock) -> Option<(usize, Fault)> {
+        let anyone_joined = block.ranks().iter().any(|cell| cell.phase() == Phase::Joined);
+        self.members.iter_mut().zip(block.ranks()).enumerate().find_map(|(rank, (member, cell))| {
+            let fault = match (*member, cell.phase()) {
+                (_, Phase::Aborted(code)) => Fault::Aborted(code),
+                (Member::Ended, Phase::Launched) if anyone_joined => Fault::NeverJoined,
+                (Member::Missed, Phase::Joined) => Fault::Vanished,
+                (Member::Running(launched), Phase::Joined) => {
+                    let joined = cell.pid()? as i32;
+                    if joined != launched.as_raw()
+                        && kill(Pid::from_raw(joined), None) == Err(Errno::ESRCH)
+                    {
+                        *member = Member::Missed;
+                    }
+                    return None;
+                }
+                _ => return None,
+            };
+            Some((rank, fault))
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The signals that pmrun takes as events instead of dying of them.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, raise, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+/// They are passed on to the ranks and end the job.
+pub const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP];
+/// They are passed on to the ranks, which may use them to write a checkpoint.
+pub const FORWARDED: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
+
+pub struct Signals {
+    queue: SignalFd,
+    /// The mask that pmrun was started with, which its ranks get.
+    pub original_mask: SigSet,
+}
+
+impl Signals {
+    /// Call it before any thread starts, since threads inherit the mask.
+    pub fn catch() -> nix::Result<Signals> {
+        let mut caught: SigSet =
+            ENDING.into_iter().chain(FORWARDED).chain([Signal::SIGTSTP]).collect();
+        if is_ignored(Signal::SIGHUP) {
+            // Started by nohup.
+            caught.remove(Signal::SIGHUP);
+        }
+        // SAFETY: no handler is installed. If SIGCHLD were left ignored, exit statuses would be discarded.
+        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let original_mask = caught.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        Ok(Signals {
+            queue: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
+            original_mask,
+        })
+    }
+
+    pub fn next(&self) -> Option<Signal> {
+        Signal::try_from(self.queue.read_signal().ok()??.ssi_signo as i32).ok()
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.queue.as_fd()
+    }
+}
+
+/// Stops pmrun as Ctrl-Z would have, and returns once it is continued.
+pub fn stop_self() -> nix::Result<()> {
+    let stop = SigSet::from(Signal::SIGTSTP);
+    raise(Signal::SIGTSTP)?;
+    stop.thread_unblock()?;
+    stop.thread_block()
+}
+
+fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: a sigaction of zeroes is valid, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
