@@ -112,6 +112,14 @@ impl JobBlock {
         Ok(JobBlock { segment, mapping, spec, maker, token })
     }
 
+    /// Whether the block still says about itself what it said when we mapped it.
+    pub fn is_intact(&self) -> bool {
+        let identity = &self.header().identity;
+        identity.magic.load(Ordering::Relaxed) == MAGIC
+            && identity.token.load(Ordering::Relaxed) == self.token
+            && identity.size.load(Ordering::Relaxed) as usize == self.spec.size
+    }
+
     /// Finds the block that `locator`, a value of [`JOB_VARIABLE`], names: in the inherited
     /// descriptor or, where a wrapper has closed that, in the launcher's.
     pub fn locate(locator: &str) -> io::Result<JobBlock> {

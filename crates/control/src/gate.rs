@@ -19,6 +19,7 @@ pub enum Spin {
 pub struct Gate {
     state: Futex,
     spin: AtomicU32,
+    confined: AtomicU32,
 }
 
 impl Gate {
@@ -42,6 +43,15 @@ impl Gate {
         while self.is_held() {
             self.state.wait(HELD, None);
         }
+    }
+
+    /// Set while the scheduler has narrowed the ranks' affinity, so that `pmrun` can undo that.
+    pub fn set_confined(&self, confined: bool) {
+        self.confined.store(confined.into(), Ordering::SeqCst);
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.confined.load(Ordering::SeqCst) != 0
     }
 
     pub fn set_spin(&self, spin: Spin) {

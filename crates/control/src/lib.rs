@@ -1,6 +1,8 @@
 //! What ranks, `pmrun` and daemons share and say to each other.
 
 pub mod block;
+#[cfg(feature = "daemon")]
+pub mod daemon;
 pub mod doorbell;
 pub mod gate;
 pub mod memory;

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// Tells the processes of one launch from those of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "daemon", derive(serde::Serialize, serde::Deserialize))]
 pub struct JobId(pub u32);
 
 impl fmt::Display for JobId {

@@ -1,0 +1,75 @@
+//! The messages on the daemon's socket. Changing one changes the version in `frame`.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CpuSet, DaemonStatus, JobStatus, List, SequentialShare, Terms, Timeline};
+use crate::JobId;
+
+/// Every request but a report gets one reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// From `pmrun`. The job's id is its process id, and the job lasts as long as the connection.
+    Join(Registration),
+    /// From a `pmrun` that has joined.
+    Report(Condition),
+    Steer(JobId, Steering),
+    Jobs,
+    /// The jobs, and what each did in the last `steps` spans of `step_ms`.
+    Timelines {
+        steps: u16,
+        step_ms: u16,
+    },
+    /// Where a job's block can be found.
+    Locate(JobId),
+    Status,
+    /// Stay even when idle, with this share if one is given.
+    Stay(Option<SequentialShare>),
+    Stop,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub command: String,
+    /// The child of `pmrun` whose descendants are the job's processes.
+    pub root: u32,
+    /// The descriptor under which `pmrun` holds the job block.
+    pub block: i32,
+    /// The affinity that the ranks inherit.
+    pub cpus: CpuSet,
+    pub terms: Terms,
+}
+
+/// The verdict of a `pmrun` on its own job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Condition {
+    #[default]
+    Active,
+    /// Only something outside the runtime can wake it.
+    Idle,
+    Deadlocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Steering {
+    Suspend,
+    Resume,
+    Move(List),
+    Kill,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Refused(String),
+    Jobs(Vec<JobStatus>),
+    Timelines(Vec<Timeline>),
+    /// The job, and the descriptor under which its `pmrun` holds the block.
+    Located(JobStatus, i32),
+    Status(DaemonStatus),
+    /// Unasked, to `pmrun`: end the job.
+    Kill,
+    /// Unasked, to `pmrun`: the list to name when it joins another daemon.
+    Moved(List),
+    /// The last word on a connection, with the cause. A `pmrun` does not join again.
+    Dismissed(String),
+}

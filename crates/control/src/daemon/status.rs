@@ -1,0 +1,115 @@
+//! What the daemon shows of itself and its jobs. The field names are those of `--json`.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CpuSet, SequentialShare, Terms};
+use crate::JobId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub version: String,
+    pub uptime_s: f64,
+    pub jobs: usize,
+    pub sequential_share: SequentialShare,
+    /// How often a job was taken off its CPUs.
+    pub switches: u64,
+    /// How often a process had to be stopped by a signal for that.
+    pub signals: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub command: String,
+    pub state: JobState,
+    #[serde(flatten)]
+    pub terms: Terms,
+    /// The CPUs that are set aside for it now.
+    pub cpus: CpuSet,
+    pub age_s: f64,
+    pub ranks: Vec<RankStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    Running,
+    /// Waits for a slot.
+    Ready,
+    Idle,
+    Checking,
+    Suspended,
+    Deadlocked,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RankStatus {
+    pub rank: usize,
+    pub pid: Option<u32>,
+    pub state: RankState,
+    /// The CPU on which it last ran.
+    pub cpu: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RankState {
+    Running,
+    /// Asleep inside the runtime.
+    Waiting,
+    /// Asleep outside it.
+    Sleeping,
+    /// At the job's gate.
+    Parked,
+    Stopped,
+    /// Held by a debugger.
+    Traced,
+    /// Not yet started, or ended.
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    #[serde(flatten)]
+    pub job: JobStatus,
+    /// Oldest first; `None` before the job began.
+    pub slots: Vec<Option<Turn>>,
+}
+
+/// What a job was allowed to do at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Turn {
+    Whole,
+    Squeezed,
+    Held,
+    Free,
+}
+
+impl JobState {
+    pub fn name(self) -> &'static str {
+        match self {
+            JobState::Running => "running",
+            JobState::Ready => "ready",
+            JobState::Idle => "idle",
+            JobState::Checking => "checking",
+            JobState::Suspended => "suspended",
+            JobState::Deadlocked => "deadlocked",
+        }
+    }
+}
+
+impl RankState {
+    pub fn name(self) -> &'static str {
+        match self {
+            RankState::Running => "running",
+            RankState::Waiting => "waiting",
+            RankState::Sleeping => "sleeping",
+            RankState::Parked => "parked",
+            RankState::Stopped => "stopped",
+            RankState::Traced => "traced",
+            RankState::Absent => "absent",
+        }
+    }
+}

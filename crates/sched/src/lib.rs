@@ -1,0 +1,11 @@
+//! Scheduling decisions: events and a time go in, actions come out.
+//!
+//! Nothing here owns a socket, a clock or a thread, so tests drive it on a virtual clock.
+
+mod demand;
+mod office;
+mod packing;
+
+pub use demand::{Activity, Demand, Load};
+pub use office::{Action, Event, Office, Stage};
+pub use packing::Grant;
