@@ -1,13 +1,11 @@
 //! What becomes of a failed call: its error code, and the handler that is told.
 
-use std::ptr;
-
 use pmrt_mpi::Error;
 
 use crate::abi::{self, Handle, Kind};
 use crate::call::{Call, Failure};
 use crate::codes;
-use crate::objects::errhandler::{Callback, Errhandler, FILE_DEFAULT};
+use crate::objects::errhandler::{Errhandler, FILE_DEFAULT};
 
 /// Runs the error handler, and gives what the call returns.
 #[cold]
@@ -26,21 +24,8 @@ pub fn raise(call: &Call, error: Error) -> i32 {
         Some(Errhandler::Return) => {}
         Some(Errhandler::User { kind, face, callback }) => {
             let object = if object == errhandler { Handle::null(*kind) } else { object };
-            let mut handle = object.encode(*face);
-            let mut code =
-                if failure.is_none() { codes::translate(call.face, code, *face) } else { code };
-            // SAFETY: the user gave the function for this. On the little-endian machines that we
-            // run on, the address of a word is also that of the same value as an `int`.
-            unsafe {
-                match callback {
-                    Callback::Plain(function) => {
-                        function(&mut handle, &mut code, ptr::null::<u8>())
-                    }
-                    Callback::WithState(function, state) => {
-                        function(handle, code, state.address as _)
-                    }
-                }
-            }
+            let code = if failure.is_none() { codes::translate(call.face, code, *face) } else { code };
+            callback.run(*kind, object.encode(*face), code);
         }
         Some(Errhandler::Fatal) | None => {
             let what = match failure {

@@ -92,15 +92,17 @@ fn agrees_with(include: PathBuf, face: Face, exceptions: &[&str]) {
     translate(&include, face, &prototypes);
 }
 
+/// Where the scripts of `suites/` install it.
 fn mpich5() -> PathBuf {
-    PathBuf::from(env::var_os("MPICH5").unwrap_or("/opt/mpich5".into())).join("include")
+    let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("pmrt/mpich5/include")
 }
 
 #[test]
 fn debians_mpich() {
     let include = format!("/usr/include/{}-linux-gnu/mpich", env::consts::ARCH);
-    // It was built without a 16-byte Fortran integer.
-    agrees_with(include.into(), Face::Mpich, &["MPI_INTEGER16"]);
+    // It was built without a 16-byte Fortran integer, and lacks a `const` that MPI 4.0 has.
+    agrees_with(include.into(), Face::Mpich, &["MPI_INTEGER16", "MPI_Pready_list"]);
 }
 
 #[test]

@@ -20,8 +20,8 @@ pub fn get_version(_: &Call, version: Out, subversion: Out) -> Result<()> {
 }
 
 pub fn get_library_version(call: &Call, version: Text, len: Out) -> Result<()> {
-    let abi = if call.face == Face::Mpich { "MPICH-compatible" } else { "standard" };
-    let text = format!("pmrt {}, {abi} ABI", env!("CARGO_PKG_VERSION"));
+    let abi = if call.face == Face::Standard { ", standard ABI" } else { "" };
+    let text = format!("pmrt {}{abi}", env!("CARGO_PKG_VERSION"));
     len.set(version.write(text.as_bytes(), abi::MAX_LIBRARY_VERSION_STRING)?)
 }
 

@@ -1,12 +1,13 @@
 //! Error handlers, classes, codes and strings.
 
 use std::mem::transmute;
+use std::sync::OnceLock;
 
 use super::prelude::*;
 use crate::call::Failure;
 use crate::codes;
 use crate::objects::errhandler::{
-    Callback, Errhandler, FILE_DEFAULT, Function, FunctionWithState, Slot, UserState,
+    Callback, CxxProxy, Errhandler, FILE_DEFAULT, Function, FunctionWithState, Slot, UserState,
 };
 
 fn create(call: &Call, kind: Kind, function: Address, errhandler: Out) -> Result<()> {
@@ -15,7 +16,7 @@ fn create(call: &Call, kind: Kind, function: Address, errhandler: Out) -> Result
     errhandler.create(Errhandler::User {
         kind,
         face: call.face,
-        callback: Callback::Plain(function),
+        callback: Callback::Plain(function, OnceLock::new()),
     })
 }
 
@@ -85,6 +86,15 @@ pub fn win_create_errhandler_x(
     out: Out,
 ) -> Result<()> {
     create_with_state(call, Kind::Win, [run, end, state], out)
+}
+
+pub fn errhandler_set_cxx(_: &Call, errhandler: &Object<Errhandler>, proxy: Address) -> Result<()> {
+    // SAFETY: MPICH gives the function this type.
+    let proxy = unsafe { transmute::<*mut u8, CxxProxy>(proxy.non_null()?) };
+    if let Errhandler::User { callback: Callback::Plain(_, place), .. } = &errhandler.value {
+        place.get_or_init(|| proxy);
+    }
+    Ok(())
 }
 
 /// A predefined handler can be freed too, since the `get_errhandler` calls return them.

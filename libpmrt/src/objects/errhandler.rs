@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::mem::transmute;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pmrt_mpi::{ErrorClass, Result};
@@ -17,6 +18,8 @@ pub static FILE_DEFAULT: Slot = Slot(AtomicU32::new(Handle::ERRORS_RETURN.bits()
 pub type Function = unsafe extern "C-unwind" fn(*mut Word, *mut i32, ...);
 /// MPICH's extension takes the handle, the code and the user's state.
 pub type FunctionWithState = unsafe extern "C-unwind" fn(Word, i32, *mut c_void);
+/// MPICH 4's C++ library has handlers called through this, with a number for the object's kind.
+pub type CxxProxy = unsafe extern "C-unwind" fn(i32, *mut Word, *mut i32, Function);
 
 pub enum Errhandler {
     /// `MPI_ERRORS_ARE_FATAL` and `MPI_ERRORS_ABORT`: a job's ranks end together.
@@ -31,8 +34,25 @@ pub enum Errhandler {
 }
 
 pub enum Callback {
-    Plain(Function),
+    Plain(Function, OnceLock<CxxProxy>),
     WithState(FunctionWithState, UserState),
+}
+
+impl Callback {
+    pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32) {
+        let cxx_kind = [Kind::Comm, Kind::File, Kind::Win].iter().position(|&other| other == kind);
+        // SAFETY: the user gave the function for this. On the little-endian machines that we run
+        // on, the address of a word is also that of the same value as an `int`.
+        unsafe {
+            match self {
+                Callback::Plain(function, proxy) => match proxy.get().zip(cxx_kind) {
+                    Some((proxy, kind)) => proxy(kind as i32, &mut handle, &mut code, *function),
+                    None => function(&mut handle, &mut code, std::ptr::null::<u8>()),
+                },
+                Callback::WithState(function, state) => function(handle, code, state.address as _),
+            }
+        }
+    }
 }
 
 /// A pointer of the user's, and the function that is told when it is no longer needed.

@@ -1,0 +1,55 @@
+//! What is particular to pmrt's C boundary: its exports, handles, messages and tool interface.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use pmrt_c_tests::*;
+
+#[test]
+fn bad_handles_are_caught_and_errors_name_their_cause() {
+    passes_on_pmrt("bindings/handles", &[1]);
+}
+
+#[test]
+fn the_tool_interface_shows_the_settings() {
+    passes_on_pmrt("bindings/tools", &[2]);
+}
+
+#[test]
+fn an_error_handler_may_throw() {
+    passes_on_pmrt("bindings/throwing.cc", &[2]);
+}
+
+/// The dynamic symbols that `nm` lists under this flag, as far as they are MPI's or MPICH's.
+fn symbols(library: &Path, flag: &str) -> BTreeSet<String> {
+    let listing = Job::command("nm").args(["-D", flag]).arg(library).run();
+    let names = listing.succeeds().stdout.lines().filter_map(|line| line.split(' ').next_back());
+    names.filter(|name| name.starts_with("MPI") || name.starts_with("PMPI")).map(String::from).collect()
+}
+
+#[test]
+fn what_binaries_bind_in_mpich_is_exported() {
+    let ours = symbols(&staged("lib/libpmrt.so"), "--defined-only");
+    let debian = |name| format!("/usr/lib/{}-linux-gnu/{name}.so.12", std::env::consts::ARCH).into();
+    let conda = |name| cache(&format!("mpich5/lib/{name}.so.12"));
+    let mut wanted = BTreeSet::new();
+    for library in [debian("libmpich"), conda("libmpi")].into_iter().filter_map(installed) {
+        let is_public = |name: &String| name.contains("MPI_") && !name.starts_with("MPIR_") || name.contains("MPIX_");
+        wanted.extend(symbols(&library, "--defined-only").into_iter().filter(is_public));
+    }
+    let layers = [debian("libmpichfort"), debian("libmpichcxx"), conda("libmpifort"), conda("libmpicxx")];
+    for library in layers.into_iter().filter_map(installed) {
+        wanted.extend(symbols(&library, "--undefined-only"));
+    }
+    assert_eq!(wanted.difference(&ours).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn the_standard_library_has_every_function_of_mpichs() {
+    let Some(theirs) = installed(cache("mpich5/lib/libmpi_abi.so.1")) else { return };
+    let ours = symbols(&staged("lib/libmpi_abi.so.1"), "--defined-only");
+    let header = std::fs::read_to_string(cache("mpich5/include/mpi_abi.h")).unwrap();
+    let mut absent = symbols(&theirs, "--defined-only");
+    absent.retain(|name| !ours.contains(name) && header.contains(&format!(" {name}(")));
+    assert_eq!(absent, BTreeSet::new());
+}
