@@ -40,6 +40,11 @@ impl Inlet {
         self.consumer.advance(frame);
     }
 
+    /// How many frames have arrived and are unread.
+    pub fn unread(&self) -> usize {
+        self.consumer.unread()
+    }
+
     /// Gives the sender back the room of all frames that were stepped past.
     #[inline]
     pub fn release(&self) {
@@ -129,7 +134,7 @@ impl Channel {
 
     /// How many frames have arrived and are unread.
     pub fn unread(&mut self) -> usize {
-        self.inlets().iter().map(|inlet| inlet.consumer.unread()).sum()
+        self.inlets().iter().map(Inlet::unread).sum()
     }
 
     #[cold]

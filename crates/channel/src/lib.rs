@@ -12,6 +12,7 @@ pub mod node;
 mod pace;
 pub mod ring;
 mod sleep;
+pub mod thread;
 pub mod wait;
 
 pub use channel::Channel;

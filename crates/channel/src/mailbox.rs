@@ -112,7 +112,7 @@ impl Mailbox {
         self.check_send(dest, len)?;
         let (_, body_len) = split(len);
         let Some(room) = self.channel.reserve(dest, body_len) else {
-            self.node.polled_in_vain(|| self.channel.reserve(dest, body_len).is_some());
+            self.node.polled_in_vain(|| false, || self.channel.reserve(dest, body_len).is_some());
             return Err(Refusal::Again);
         };
         self.building = Some((dest, len));
@@ -142,7 +142,7 @@ impl Mailbox {
         let mut in_turn = (self.turn..inlets.len()).chain(0..self.turn);
         let Some((place, frame)) = in_turn.find_map(|place| Some((place, inlets[place].peek()?)))
         else {
-            self.node.polled_in_vain(|| self.channel.has_frame());
+            self.node.polled_in_vain(|| false, || self.channel.has_frame());
             return Err(Refusal::Again);
         };
         self.turn = place + 1;

@@ -83,6 +83,11 @@ impl Habits {
         self.vain_polls.store(0, Relaxed);
     }
 
+    /// Whether the poller has found nothing for so many calls that its peer seems to be busy.
+    pub fn is_poller_tired(&self) -> bool {
+        self.vain_polls.load(Relaxed) >= 64 * POLLS_A_LOOK
+    }
+
     /// A poller may be computing between its calls, so it gives way only to a rank that lacks a CPU.
     pub fn pace_poller(&self, node: &Node) -> Step {
         let now = now();

@@ -51,16 +51,37 @@ impl Node {
     }
 
     /// For a call that looks and returns, such as `MPI_Test`: it found nothing. A tight loop of such
-    /// calls gives its CPU to ranks that need it, but never counts as idle. `has_news` says whether
-    /// another look would find something.
+    /// calls gives its CPU to ranks that need it, but never counts as idle. `before_rest` is as in
+    /// [`Awaited`], and `has_news` says whether another look would find something.
     #[inline]
-    pub fn polled_in_vain(&self, mut has_news: impl FnMut() -> bool) {
+    pub fn polled_in_vain(
+        &self,
+        before_rest: impl FnOnce() -> bool,
+        mut has_news: impl FnMut() -> bool,
+    ) {
         if self.habits.count_vain_poll() {
             self.pass_gate();
             match self.habits.pace_poller(self) {
+                Step::Spin if !self.habits.is_poller_tired() => {}
+                _ if before_rest() => self.polled_with_success(),
                 Step::Spin => {}
                 Step::Yield => self.habits.give_way(self),
                 Step::Sleep => sleep::doze(self, &mut has_news),
+            }
+        }
+    }
+
+    /// For a thread that serves the rank while the application computes. It returns when `poll` is
+    /// done, spins only briefly, since it has no CPU of its own, and does not make the rank idle.
+    pub fn stand_in(&self, mut poll: impl FnMut() -> Progress) {
+        loop {
+            self.pass_gate();
+            let progress = match self.burst(&mut poll) {
+                Progress::Stuck => sleep::until_progress(self, &mut poll),
+                progress => progress,
+            };
+            if progress == Progress::Done {
+                return;
             }
         }
     }

@@ -1,7 +1,23 @@
 //! MPI semantics, knowing no ABI.
 
+pub mod active;
 pub mod attribute;
+pub mod board;
+pub mod comm;
+mod engine;
+pub mod envelope;
 pub mod error;
+pub mod group;
 pub mod info;
+pub mod link;
+pub mod p2p;
+pub mod progress;
+pub mod request;
+pub mod runtime;
+pub mod task;
 
+pub use comm::Comm;
+pub use envelope::{Partner, Status, Tag};
 pub use error::{Error, ErrorClass, Result};
+pub use group::Group;
+pub use request::{Completion, Request};

@@ -1,0 +1,280 @@
+//! The two queues of MPI's matching: receives that wait for a message, and messages that wait for a
+//! receive. The oldest candidate always wins.
+//!
+//! Most programs match at or near the front, so each queue is a plain list. A search that would go
+//! deeper moves the list into a hash index, whose entries are thus all older than the list's. Every
+//! entry moves once, which makes matching linear in the number of messages whatever their order.
+
+use crate::envelope::Envelope;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+/// How far a list is searched.
+const DEPTH: usize = 32;
+
+pub(crate) struct Posted<T> {
+    list: VecDeque<(Envelope, T)>,
+    /// By pattern, each with its age.
+    index: FxHashMap<Envelope, VecDeque<(u64, T)>>,
+    indexed: u64,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Posted { list: VecDeque::new(), index: FxHashMap::default(), indexed: 0 }
+    }
+}
+
+impl<T: PartialEq> Posted<T> {
+    #[inline]
+    pub fn push(&mut self, pattern: Envelope, receive: T) {
+        self.list.push_back((pattern, receive));
+    }
+
+    #[inline]
+    pub fn take(&mut self, message: &Envelope) -> Option<T> {
+        if self.index.is_empty() && self.list.front()?.0.accepts(message) {
+            return self.list.pop_front().map(|(_, receive)| receive);
+        }
+        self.search(message)
+    }
+
+    /// Returns whether the receive was still waiting.
+    pub fn withdraw(&mut self, pattern: &Envelope, receive: &T) -> bool {
+        if let Some(at) = find_from_both_ends(&self.list, DEPTH, |entry| entry.1 == *receive) {
+            return self.list.remove(at).is_some();
+        }
+        self.spill();
+        let found = |bucket| {
+            find_from_both_ends(bucket, usize::MAX, |entry: &(u64, T)| entry.1 == *receive)
+        };
+        self.index
+            .get(pattern)
+            .and_then(found)
+            .and_then(|at| self.remove_indexed(*pattern, at))
+            .is_some()
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: &Envelope) -> Option<T> {
+        if let Some(receive) = self.take_indexed(message) {
+            return Some(receive);
+        }
+        match self.list.iter().take(DEPTH).position(|(pattern, _)| pattern.accepts(message)) {
+            Some(at) => self.list.remove(at).map(|(_, receive)| receive),
+            None if self.list.len() <= DEPTH => None,
+            None => {
+                self.spill();
+                self.take_indexed(message)
+            }
+        }
+    }
+
+    fn spill(&mut self) {
+        for (pattern, receive) in self.list.drain(..) {
+            self.indexed += 1;
+            self.index.entry(pattern).or_default().push_back((self.indexed, receive));
+        }
+    }
+
+    fn take_indexed(&mut self, message: &Envelope) -> Option<T> {
+        let oldest_of = |pattern| Some((self.index.get(&pattern)?.front()?.0, pattern));
+        let (_, pattern) =
+            message.patterns().into_iter().filter_map(oldest_of).min_by_key(|(age, _)| *age)?;
+        self.remove_indexed(pattern, 0)
+    }
+
+    fn remove_indexed(&mut self, pattern: Envelope, at: usize) -> Option<T> {
+        let Entry::Occupied(mut bucket) = self.index.entry(pattern) else { return None };
+        let (_, receive) = bucket.get_mut().remove(at)?;
+        if bucket.get().is_empty() {
+            bucket.remove();
+        }
+        Some(receive)
+    }
+}
+
+fn find_from_both_ends<T>(
+    list: &VecDeque<T>,
+    depth: usize,
+    wanted: impl Fn(&T) -> bool,
+) -> Option<usize> {
+    let ends = (0..list.len().div_ceil(2).min(depth)).flat_map(|at| [at, list.len() - 1 - at]);
+    ends.into_iter().find(|&at| wanted(&list[at]))
+}
+
+pub(crate) struct Unexpected<T> {
+    list: VecDeque<(Envelope, T)>,
+    by_age: FxHashMap<u64, (Envelope, T)>,
+    /// The ages of the messages that each pattern accepts. Taking a message leaves its age in the
+    /// other patterns' buckets, to be skipped later or swept out.
+    index: FxHashMap<Envelope, VecDeque<u64>>,
+    indexed: u64,
+    taken_since_sweep: usize,
+}
+
+impl<T> Default for Unexpected<T> {
+    fn default() -> Self {
+        let (list, by_age, index) = Default::default();
+        Unexpected { list, by_age, index, indexed: 0, taken_since_sweep: 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Listed(usize),
+    Indexed(u64),
+}
+
+impl<T> Unexpected<T> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.by_age.is_empty()
+    }
+
+    pub fn push(&mut self, envelope: Envelope, message: T) {
+        self.list.push_back((envelope, message));
+    }
+
+    pub fn peek(&mut self, pattern: &Envelope) -> Option<&(Envelope, T)> {
+        match self.find(pattern)? {
+            Place::Listed(at) => self.list.get(at),
+            Place::Indexed(age) => self.by_age.get(&age),
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, pattern: &Envelope) -> Option<(Envelope, T)> {
+        if self.is_empty() {
+            return None;
+        }
+        let place = self.find(pattern)?;
+        self.remove(place)
+    }
+
+    /// Takes the one message with this envelope that is `wanted`.
+    pub fn withdraw(&mut self, envelope: &Envelope, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        self.spill();
+        let is_it = |age: &u64| self.by_age.get(age).is_some_and(|(_, message)| wanted(message));
+        let bucket = self.index.get(envelope)?;
+        let age = bucket[find_from_both_ends(bucket, usize::MAX, is_it)?];
+        self.remove(Place::Indexed(age)).map(|(_, message)| message)
+    }
+
+    fn find(&mut self, pattern: &Envelope) -> Option<Place> {
+        if let Some(place) = self.find_indexed(pattern) {
+            return Some(place);
+        }
+        match self.list.iter().take(DEPTH).position(|(envelope, _)| pattern.accepts(envelope)) {
+            Some(at) => Some(Place::Listed(at)),
+            None if self.list.len() <= DEPTH => None,
+            None => {
+                self.spill();
+                self.find_indexed(pattern)
+            }
+        }
+    }
+
+    fn find_indexed(&mut self, pattern: &Envelope) -> Option<Place> {
+        let bucket = self.index.get_mut(pattern)?;
+        while !self.by_age.contains_key(bucket.front()?) {
+            bucket.pop_front();
+        }
+        Some(Place::Indexed(bucket[0]))
+    }
+
+    fn spill(&mut self) {
+        for (envelope, message) in self.list.drain(..) {
+            self.indexed += 1;
+            for pattern in envelope.patterns() {
+                self.index.entry(pattern).or_default().push_back(self.indexed);
+            }
+            self.by_age.insert(self.indexed, (envelope, message));
+        }
+    }
+
+    fn remove(&mut self, place: Place) -> Option<(Envelope, T)> {
+        let age = match place {
+            Place::Listed(at) => return self.list.remove(at),
+            Place::Indexed(age) => age,
+        };
+        let message = self.by_age.remove(&age);
+        self.taken_since_sweep += 1;
+        if self.taken_since_sweep > self.by_age.len() {
+            self.sweep();
+        }
+        message
+    }
+
+    fn sweep(&mut self) {
+        self.taken_since_sweep = 0;
+        self.index.retain(|_, bucket| {
+            bucket.retain(|age| self.by_age.contains_key(age));
+            !bucket.is_empty()
+        });
+        // A sweep visits the whole table, so that has to shrink with its contents.
+        self.index.shrink_to_fit();
+        self.by_age.shrink_to_fit();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::envelope::{Context, Tag};
+
+    fn take_first(
+        model: &mut Vec<(Envelope, u32)>,
+        wanted: impl Fn(&Envelope, u32) -> bool,
+    ) -> Option<u32> {
+        let at = model.iter().position(|(envelope, id)| wanted(envelope, *id))?;
+        Some(model.remove(at).1)
+    }
+
+    /// Phases of growth and of decline take both queues into the index and out of it again.
+    #[test]
+    fn both_queues_agree_with_a_plain_list() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+            let (mut receives, mut messages) = (Vec::new(), Vec::new());
+            for id in 0..4000 {
+                let (context, source, tag) =
+                    (Context(random.u64(..2)), random.u32(..4), Tag(random.u32(..9)));
+                let message = Envelope { context, source, tag };
+                let pattern = message.patterns()[random.usize(..8).saturating_sub(4)];
+                if random.u32(..10) < if id / 500 % 2 == 0 { 7 } else { 1 } {
+                    posted.push(pattern, id);
+                    receives.push((pattern, id));
+                    unexpected.push(message, id);
+                    messages.push((message, id));
+                } else if let (0, Some(&(pattern, old)), Some(&(message, older))) =
+                    (random.u32(..9), random.choice(&receives), random.choice(&messages))
+                {
+                    assert!(posted.withdraw(&pattern, &old) && !posted.withdraw(&pattern, &old));
+                    take_first(&mut receives, |_, id| id == old);
+                    let withdrawn = unexpected.withdraw(&message, |&id| id == older);
+                    assert_eq!(withdrawn, take_first(&mut messages, |_, id| id == older));
+                } else {
+                    let receive = take_first(&mut receives, |pattern, _| pattern.accepts(&message));
+                    assert_eq!(posted.take(&message), receive, "seed {seed}");
+                    let found = take_first(&mut messages, |message, _| pattern.accepts(message));
+                    assert_eq!(
+                        unexpected.peek(&pattern).map(|entry| entry.1),
+                        found,
+                        "seed {seed}"
+                    );
+                    assert_eq!(
+                        unexpected.take(&pattern).map(|entry| entry.1),
+                        found,
+                        "seed {seed}"
+                    );
+                }
+            }
+            assert!(
+                unexpected.index.values().map(VecDeque::len).sum::<usize>() <= 8 * messages.len()
+            );
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The engine: it moves messages between MPI's requests and the channel.
+//!
+//! Nothing here blocks or calls the user. Whoever waits calls [`Engine::progress`] again and again.
+//! Peers are ranks of the job; what a communicator calls them is only a part of the envelope.
+
+mod lock;
+mod matching;
+mod outbox;
+pub(crate) mod receive;
+mod rendezvous;
+pub(crate) mod requests;
+pub(crate) mod send;
+mod wire;
+
+pub(crate) use lock::{engine, install};
+
+use crate::active::{Handler, Sender};
+use matching::{Posted, Unexpected};
+use outbox::Outbox;
+use pmrt_channel::{Channel, Frame, Node, Port};
+use pmrt_control::settings;
+use receive::Arrival;
+use rendezvous::Transfers;
+use requests::{Request, Requests};
+use rustc_hash::FxHashMap;
+use std::io;
+use std::sync::Arc;
+use wire::Head;
+
+/// How many frames of one sender are handled before the others get their turn.
+const FRAMES_A_TURN: usize = 128;
+
+pub(crate) struct Engine {
+    pub node: &'static Node,
+    channel: Channel,
+    pub requests: Requests,
+    posted: Posted<Request>,
+    unexpected: Unexpected<Arrival>,
+    outboxes: Box<[Outbox]>,
+    /// Peers whose outbox is not empty.
+    backlogged: Vec<usize>,
+    transfers: Transfers,
+    pub handlers: FxHashMap<u64, Arc<dyn Handler>>,
+    eager_limit: usize,
+    /// How much eager payload one peer may leave unmatched here.
+    window: usize,
+    /// The inlet that is polled first.
+    turn: usize,
+    /// Calls of `progress`, by which the progress thread tells that it is not needed.
+    pub polls: u32,
+}
+
+impl Engine {
+    pub fn new(node: &'static Node) -> io::Result<Engine> {
+        let channel = Channel::open(node, Port::Mpi)?;
+        let window = ((32 << 20) / node.size()).clamp(128 << 10, 4 << 20);
+        Ok(Engine {
+            node,
+            eager_limit: settings::EAGER_LIMIT.bytes().min(channel.longest_body()),
+            channel,
+            requests: Requests::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            outboxes: (0..node.size()).map(|_| Outbox::new(window)).collect(),
+            backlogged: Vec::new(),
+            transfers: Transfers::new(node.size()),
+            handlers: FxHashMap::default(),
+            window,
+            turn: 0,
+            polls: 0,
+        })
+    }
+
+    /// Handles what has arrived and sends what has room. Returns whether anything happened.
+    ///
+    /// It stops reading once `goal` is complete: the frames behind it are better left in the ring
+    /// until their receives are posted.
+    #[inline]
+    pub fn progress(&mut self, goal: Option<Request>) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        let mut moved = false;
+        let inlets = self.channel.inlets().len();
+        let mut place = self.turn;
+        for _ in 0..inlets {
+            let next = if place + 1 == inlets { 0 } else { place + 1 };
+            if let Some(frame) = self.channel.inlet(place).peek() {
+                moved = true;
+                if self.drain(place, frame, goal) {
+                    self.turn = next;
+                    break;
+                }
+            }
+            place = next;
+        }
+        if !self.backlogged.is_empty() {
+            moved |= self.pump();
+        }
+        moved
+    }
+
+    /// Returns whether `goal` was reached.
+    #[inline(never)]
+    fn drain(&mut self, place: usize, first: Frame, goal: Option<Request>) -> bool {
+        self.requests.stirred = true;
+        let from = self.channel.inlet(place).sender();
+        let (mut frame, mut left) = (first, FRAMES_A_TURN);
+        let reached = loop {
+            self.handle(from, &frame);
+            let inlet = self.channel.inlet(place);
+            inlet.advance(&frame);
+            left -= 1;
+            if goal.is_some_and(|goal| !self.requests.is_active(goal)) {
+                break true;
+            }
+            let Some(next) = inlet.peek().filter(|_| left > 0) else { break false };
+            if frame.body_len >= rendezvous::SHORTEST_CHUNK {
+                // The sender fills this room while we read on.
+                inlet.release();
+            }
+            frame = next;
+        };
+        self.channel.inlet(place).release();
+        reached
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, from: usize, frame: &Frame) {
+        // SAFETY: the frame is released only after it was handled, and its sender is done with it.
+        let (head, inline, body) = unsafe {
+            let inline = frame.head.add(wire::EAGER_HEAD);
+            let inline =
+                std::slice::from_raw_parts(inline, frame.head_len.saturating_sub(wire::EAGER_HEAD));
+            (Head::read(frame), inline, std::slice::from_raw_parts(frame.body, frame.body_len))
+        };
+        match head {
+            Head::Eager { envelope } => {
+                self.on_eager(from, envelope, if body.is_empty() { inline } else { body }, None)
+            }
+            _ => self.handle_rare(from, head, body),
+        }
+    }
+
+    #[inline(never)]
+    fn handle_rare(&mut self, from: usize, head: Head, body: &[u8]) {
+        match head {
+            Head::Eager { .. } => unreachable!("handled in line"),
+            Head::Synchronous { envelope, serial } => {
+                self.on_eager(from, envelope, body, Some(serial))
+            }
+            Head::Offer { envelope, serial, len, address } => {
+                self.on_arrival(envelope, Arrival::offer(from, serial, len, address));
+            }
+            Head::Accept { serial, len } => self.on_accept(serial, len),
+            Head::Chunk { serial } => self.on_chunk(from, serial, body),
+            Head::Done { serial } => self.end_outflow(serial, false),
+            Head::Cancel { envelope, serial } => self.on_cancel(from, envelope, serial),
+            Head::Cancelled { serial } => self.end_outflow(serial, true),
+            Head::Credit { bytes } => self.outboxes[from].credit += bytes,
+            Head::Active { handler } => {
+                if let Some(handler) = self.handlers.get(&handler).cloned() {
+                    let from = self.peer(from);
+                    handler.handle(from, body, &mut Sender::new(self));
+                }
+            }
+        }
+    }
+
+    pub fn has_frame(&mut self) -> bool {
+        self.channel.has_frame()
+    }
+
+    fn peer(&self, rank: usize) -> pmrt_control::Peer {
+        pmrt_control::Peer { rank: rank as u32, ..self.node.peer() }
+    }
+}

@@ -1,0 +1,208 @@
+//! Point-to-point operations. Ranks and tags have been checked against the communicator.
+
+use crate::comm::Comm;
+use crate::engine::receive::{Arrival, Sink};
+use crate::engine::send::{Address, Letter};
+use crate::engine::{Engine, engine};
+use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
+use crate::progress::{look_in_engine, wait_in_engine};
+use crate::request::{self, Completion, Nature, Request};
+use crate::{Result, error};
+use pmrt_datatype::Buffer;
+
+/// When a send may complete. A ready send is a standard one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    /// Not before it is matched.
+    Synchronous,
+}
+
+/// A message that a matched probe has taken out of matching.
+pub struct Message {
+    envelope: Envelope,
+    arrival: Arrival,
+    owner: u64,
+}
+
+impl Message {
+    pub fn status(&self) -> Status {
+        self.envelope.status(self.arrival.len)
+    }
+
+    /// The owner of the communicator on which it came.
+    pub fn owner(&self) -> u64 {
+        self.owner
+    }
+
+    pub fn receive(self, into: &Buffer) -> Result<Request> {
+        let mut engine = engine();
+        let request = engine.requests.open(self.owner)?;
+        engine.deliver(request, Sink::storing(into), self.envelope, self.arrival);
+        Ok(request)
+    }
+}
+
+#[inline]
+pub fn send(comm: &Comm, data: &Buffer, dest: Partner, tag: Tag, mode: Mode) -> Result<()> {
+    let Some(to) = address(comm, Plane::PointToPoint, dest, tag)? else { return Ok(()) };
+    match start_send(comm.owner(), &to, data, mode)? {
+        None => Ok(()),
+        Some(request) => request::wait(request)?.into_result().map(drop),
+    }
+}
+
+#[inline]
+pub fn isend(comm: &Comm, data: &Buffer, dest: Partner, tag: Tag, mode: Mode) -> Result<Request> {
+    isend_on(Plane::PointToPoint, comm, data, dest, tag, mode)
+}
+
+#[inline]
+pub fn isend_on(
+    plane: Plane,
+    comm: &Comm,
+    data: &Buffer,
+    dest: Partner,
+    tag: Tag,
+    mode: Mode,
+) -> Result<Request> {
+    let started = match address(comm, plane, dest, tag)? {
+        Some(to) => start_send(comm.owner(), &to, data, mode)?,
+        None => None,
+    };
+    started.map_or_else(|| request::completed(comm.owner(), Status::EMPTY), Ok)
+}
+
+pub fn send_init(
+    comm: &Comm,
+    data: &Buffer,
+    dest: Partner,
+    tag: Tag,
+    mode: Mode,
+) -> Result<Request> {
+    let nature = match address(comm, Plane::PointToPoint, dest, tag)? {
+        Some(to) => Nature::Send(Box::new(letter(&to, data, mode))),
+        None => Nature::Null(Status::EMPTY),
+    };
+    request::persistent(comm.owner(), nature)
+}
+
+/// A truncated receive has both a status and an error, so this gives a whole [`Completion`].
+#[inline]
+pub fn recv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Completion> {
+    request::wait(irecv(comm, into, source, tag)?)
+}
+
+#[inline]
+pub fn irecv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Request> {
+    irecv_on(Plane::PointToPoint, comm, into, source, tag)
+}
+
+#[inline]
+pub fn irecv_on(
+    plane: Plane,
+    comm: &Comm,
+    into: &Buffer,
+    source: Partner,
+    tag: Tag,
+) -> Result<Request> {
+    match comm.pattern(plane, source, tag) {
+        Some(pattern) => start_receive(comm.owner(), pattern, Sink::storing(into)),
+        None => request::completed(comm.owner(), Status::NULL),
+    }
+}
+
+pub fn recv_init(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Request> {
+    let nature = match comm.pattern(Plane::PointToPoint, source, tag) {
+        Some(pattern) => Nature::Receive(Box::new((pattern, Sink::storing(into)))),
+        None => Nature::Null(Status::NULL),
+    };
+    request::persistent(comm.owner(), nature)
+}
+
+#[inline]
+pub fn sendrecv(
+    comm: &Comm,
+    (data, dest, send_tag): (&Buffer, Partner, Tag),
+    (into, source, recv_tag): (&Buffer, Partner, Tag),
+) -> Result<Completion> {
+    let sending = match address(comm, Plane::PointToPoint, dest, send_tag)? {
+        Some(to) => start_send(comm.owner(), &to, data, Mode::Standard)?,
+        None => None,
+    };
+    let received = recv(comm, into, source, recv_tag);
+    if let Some(request) = sending {
+        request::wait(request)?.into_result()?;
+    }
+    received
+}
+
+pub fn probe(comm: &Comm, source: Partner, tag: Tag) -> Status {
+    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else { return Status::NULL };
+    wait_in_engine(None, |engine| engine.probe(&pattern))
+}
+
+pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Status> {
+    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else {
+        return Some(Status::NULL);
+    };
+    look_in_engine(|engine| engine.probe(&pattern))
+}
+
+/// `None` for [`Partner::Null`].
+pub fn mprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Message> {
+    let pattern = comm.pattern(Plane::PointToPoint, source, tag)?;
+    Some(wait_in_engine(None, |engine| claim(engine, comm, &pattern)))
+}
+
+/// What [`mprobe`] would give, if it need not wait.
+pub fn improbe(comm: &Comm, source: Partner, tag: Tag) -> Option<Option<Message>> {
+    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else { return Some(None) };
+    look_in_engine(|engine| claim(engine, comm, &pattern)).map(Some)
+}
+
+/// Returns the send's request, unless it is complete already.
+#[inline(always)]
+pub(crate) fn start_send(
+    owner: u64,
+    to: &Address,
+    data: &Buffer,
+    mode: Mode,
+) -> Result<Option<Request>> {
+    let mut engine = engine();
+    if mode == Mode::Standard && engine.send_at_once(to, data) {
+        return Ok(None);
+    }
+    let request = engine.requests.open(owner)?;
+    engine.start_send(request, letter(to, data, mode));
+    Ok(Some(request))
+}
+
+#[inline(always)]
+pub(crate) fn start_receive(owner: u64, pattern: Envelope, sink: Sink) -> Result<Request> {
+    let mut engine = engine();
+    let request = engine.requests.open(owner)?;
+    engine.start_receive(request, pattern, sink);
+    Ok(request)
+}
+
+#[inline(always)]
+fn address(comm: &Comm, plane: Plane, dest: Partner, tag: Tag) -> Result<Option<Address>> {
+    match dest {
+        Partner::Rank(rank) => Ok(Some(comm.address(plane, rank as usize, tag))),
+        Partner::Null => Ok(None),
+        Partner::Any => Err(error!(Rank, "MPI_ANY_SOURCE is not a destination")),
+    }
+}
+
+fn letter(to: &Address, data: &Buffer, mode: Mode) -> Letter {
+    Letter { to: *to, data: data.clone(), synchronous: mode == Mode::Synchronous }
+}
+
+fn claim(engine: &mut Engine, comm: &Comm, pattern: &Envelope) -> Option<Message> {
+    engine.claim(pattern).map(|(envelope, arrival)| Message {
+        envelope,
+        arrival,
+        owner: comm.owner(),
+    })
+}

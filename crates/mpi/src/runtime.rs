@@ -1,0 +1,85 @@
+//! Starting and ending MPI in this process. The world model and each session count as one user; the
+//! engine is made for the first, and stays for any that come later.
+
+use crate::comm::{Comm, Reservation};
+use crate::engine::{self, Engine, engine};
+use crate::group::Group;
+use crate::{Result, error, progress, task};
+use once_cell::sync::OnceCell;
+use pmrt_channel::Node;
+use std::sync::Arc;
+
+struct Predefined {
+    world: Arc<Comm>,
+    alone: Arc<Comm>,
+}
+
+static PREDEFINED: OnceCell<Predefined> = OnceCell::new();
+
+/// `concurrent` says whether threads will call at the same time. It cannot be taken back.
+pub fn initialize(concurrent: bool) -> Result<()> {
+    let node = Node::join().map_err(|cause| error!(Other, "{cause}"))?;
+    PREDEFINED.get_or_try_init(|| start(node)).inspect_err(|_| node.leave())?;
+    if concurrent {
+        engine().share();
+    }
+    Ok(())
+}
+
+/// Ends one use, once nothing is left here that another process waits for.
+pub fn finalize() {
+    progress::wait_in_engine(None, |engine| engine.is_flushed().then_some(()));
+    node().leave();
+}
+
+/// Ends the use by the world model, which all processes do together. Since all have then completed
+/// their receives, a send that is still open will never be matched, and is not waited for.
+pub fn finalize_world() -> Result<()> {
+    match world().board() {
+        Some(board) => board.farewell(),
+        None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
+    }
+    node().leave();
+    Ok(())
+}
+
+/// Ends the job with status `code`.
+pub fn abort(code: i32) -> ! {
+    Node::abort(code)
+}
+
+/// `MPI_COMM_WORLD`. MPI has been initialized.
+pub fn world() -> &'static Arc<Comm> {
+    &predefined().world
+}
+
+/// `MPI_COMM_SELF`. MPI has been initialized.
+pub fn alone() -> &'static Arc<Comm> {
+    &predefined().alone
+}
+
+#[inline(always)]
+pub fn node() -> &'static Node {
+    Node::get().expect("MPI is initialized, and not in a forked child")
+}
+
+fn predefined() -> &'static Predefined {
+    PREDEFINED.get().expect("MPI is initialized")
+}
+
+/// Every process reserves its first seat here, so the world's seats are alike and need no exchange.
+fn start(node: &'static Node) -> Result<Predefined> {
+    let engine = crate::board::map(node).and_then(|()| Engine::new(node));
+    engine::install(
+        engine.map_err(|cause| error!(NoMem, "cannot map the job's shared memory: {cause}"))?,
+    );
+    let of = |group: Group| {
+        let mine = Reservation::new();
+        let seats = vec![mine.seat(); group.size()];
+        Arc::new(Comm::new(group, mine, &seats))
+    };
+    Ok(Predefined {
+        world: of(Group::range(node.peer().job, node.size())),
+        alone: of(Group::of([node.peer()])),
+    })
+}
