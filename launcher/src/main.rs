@@ -1,6 +1,7 @@
 //! The one binary. What it does depends on the name it was called by and, for `pmrt`, on the subcommand.
 
 mod compiler;
+mod daemon;
 mod info;
 mod procfs;
 mod run;
@@ -14,6 +15,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use daemon::commands;
+
 /// A command's body: it gets the arguments after its own name.
 type Main = fn(Vec<OsString>) -> Result<ExitCode>;
 
@@ -25,6 +28,17 @@ struct Subcommand {
 
 const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "run", summary: "Start a job (the same as pmrun)", main: run::main },
+    Subcommand { name: "ps", summary: "List jobs and their ranks", main: commands::ps },
+    Subcommand { name: "top", summary: "Watch jobs take turns", main: commands::top },
+    Subcommand { name: "kill", summary: "End a job", main: commands::kill },
+    Subcommand { name: "suspend", summary: "Hold a job", main: commands::suspend },
+    Subcommand { name: "resume", summary: "Release a suspended job", main: commands::resume },
+    Subcommand { name: "move", summary: "Move a job to another list", main: commands::move_job },
+    Subcommand {
+        name: "daemon",
+        summary: "Start, stop or show the daemon",
+        main: commands::daemon,
+    },
     Subcommand {
         name: "info",
         summary: "Show the installation, this host and the settings",

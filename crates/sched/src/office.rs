@@ -80,6 +80,7 @@ impl Entry {
 #[derive(Default)]
 struct Slot {
     began: Duration,
+    /// Its leader's quantum; zero until it has a leader.
     length: Duration,
     /// Belongs to sequential work.
     dummy: bool,
@@ -232,7 +233,8 @@ impl Office {
     fn begin_slot(&mut self, now: Duration) {
         // A dummy slot lasts a default quantum at least, so a small share costs few switches.
         let dummy = self.owed >= Quantum::default().duration();
-        self.slot = Slot { began: now, length: self.owed, dummy, line: Vec::new() };
+        let length = if dummy { self.owed } else { Duration::ZERO };
+        self.slot = Slot { began: now, length, dummy, line: Vec::new() };
     }
 
     /// Brings the line up to date and packs it. Jobs that are left out are held.
@@ -246,8 +248,9 @@ impl Office {
             jobs.iter().filter(|(job, e)| e.wants_slots() && !slot.line.contains(job)).collect();
         joining.sort_by_key(|(_, entry)| entry.place());
         slot.line.extend(joining.into_iter().map(|(job, _)| job));
-        slot.length =
-            slot.line.first().map_or(Duration::ZERO, |j| jobs[j].terms.quantum.duration());
+        if let Some(leader) = slot.line.first().filter(|_| slot.length.is_zero()) {
+            slot.length = jobs[leader].terms.quantum.duration();
+        }
 
         let claim = |job| {
             let Entry { demand, terms, .. } = jobs[job];

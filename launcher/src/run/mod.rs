@@ -70,6 +70,7 @@ fn run(options: &Options) -> Result<u8, Failure> {
         cpus: seat.cpus.clone(),
         input: stdin.of_rank(rank),
     });
+    crate::daemon::raise_priority(options.terms.list);
     let host = Host::start(Assignment {
         programs: programs.collect(),
         launches: launches.collect(),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use pmrt_control::daemon::Terms;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
 use super::output::Label;
@@ -30,6 +31,7 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub placement: Placement,
     pub report_bindings: bool,
+    pub terms: Terms,
     pub hosts: Vec<Host>,
     pub ranks_per_host: Option<usize>,
 }
@@ -175,6 +177,9 @@ impl Options {
             Meaning::BindTo => self.placement.bind_to(text)?,
             Meaning::MapBy => self.placement.map_by(text)?,
             Meaning::ReportBindings => self.report_bindings = true,
+            Meaning::Schedule => self.terms.list = text.parse().map_err(anyhow::Error::msg)?,
+            Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,
+            Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Hosts => {
                 self.hosts.extend(text.split(',').map(host).collect::<Result<Vec<_>>>()?)
             }

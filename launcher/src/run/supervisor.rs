@@ -20,10 +20,12 @@ use super::output::{Output, Report, Stream};
 use super::plan::Plan;
 use super::roster::Roster;
 use super::signals::{self, Signals};
+use crate::daemon::{Client, Order};
 
 const HOST: Token = Token(0);
 const SIGNALS: Token = Token(1);
 const OUTPUT: Token = Token(2);
+const DAEMON: Token = Token(3);
 
 /// How often pmrun looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
@@ -51,6 +53,7 @@ pub struct Supervisor<'a> {
     block: &'a JobBlock,
     poll: Poll,
     host: Host,
+    daemon: Client<'a>,
     signals: Signals,
     stdin: Stdin,
     output: Output,
@@ -81,6 +84,11 @@ impl<'a> Supervisor<'a> {
         }
         let waker = Waker::new(poll.registry(), OUTPUT)?;
         let output = Output::start(options.label, waker).context("cannot start a thread")?;
+        let commands: Vec<_> =
+            options.programs.iter().map(|program| &program.command[..]).collect();
+        let command = commands.join(&std::ffi::OsString::from(":"));
+        let daemon =
+            Client::join(block, host.root(), &command, options.terms, poll.registry(), DAEMON);
         let now = Instant::now();
         Ok(Supervisor {
             options,
@@ -88,6 +96,7 @@ impl<'a> Supervisor<'a> {
             block,
             poll,
             host,
+            daemon,
             signals,
             stdin,
             output,
@@ -114,6 +123,7 @@ impl<'a> Supervisor<'a> {
                 match event.token() {
                     HOST => self.hear_host()?,
                     SIGNALS => self.take_signals(),
+                    DAEMON => self.hear_daemon(),
                     _ => self.hear_output(),
                 }
             }
@@ -221,6 +231,12 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn hear_daemon(&mut self) {
+        if self.daemon.service(self.poll.registry()) == Some(Order::Kill) {
+            self.interrupt(Signal::SIGTERM);
+        }
+    }
+
     fn take_signals(&mut self) {
         while let Some(signal) = self.signals.next() {
             match signal {
@@ -232,9 +248,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn suspend(&mut self) {
-        self.host.signal(Signal::SIGSTOP);
-        let _ = signals::stop_self();
-        self.host.signal(Signal::SIGCONT);
+        self.daemon.while_suspended(|| {
+            self.host.signal(Signal::SIGSTOP);
+            let _ = signals::stop_self();
+            self.host.signal(Signal::SIGCONT);
+        });
     }
 
     /// The signal is passed on. A second Ctrl-C kills at once.
@@ -256,11 +274,13 @@ impl<'a> Supervisor<'a> {
 
     fn wind_down(&mut self) {
         if self.stage == Stage::Running {
+            self.daemon.leave();
             self.stage = Stage::Lingering(Instant::now() + GRACE);
         }
     }
 
     fn give_notice(&mut self, signal: Signal) {
+        self.daemon.leave();
         self.host.signal(signal);
         // A stopped process would not see it.
         self.host.signal(Signal::SIGCONT);
@@ -273,6 +293,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn drain(&mut self) {
+        self.daemon.leave();
         if !self.host.collect() {
             self.roster.kill_groups();
             self.failure.get_or_insert_with(|| {

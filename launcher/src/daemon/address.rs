@@ -1,0 +1,102 @@
+//! Finding the daemon, and starting it.
+//!
+//! Its socket is in the abstract namespace, so no file is left behind and `bind` alone settles a
+//! race to start it. The winner hands the listening socket to the new daemon, and clients queue in
+//! it meanwhile, so nobody waits for the daemon to come up. Anybody may connect to such a socket
+//! or take its name, so both sides check the other's uid.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::errno::Errno;
+use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
+use pmrt_control::settings;
+
+/// How long a rival may take from `bind` to `listen` on a loaded machine.
+const RACE: Duration = Duration::from_secs(2);
+
+/// The process that starts a daemon. It exits as soon as the daemon has forked from it.
+pub struct Starter(Child);
+
+impl Starter {
+    /// Call it once the daemon has been heard from, or lost.
+    pub fn collect(mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// A non-blocking connection to the daemon, if there is one.
+pub fn connect() -> Result<Option<UnixStream>> {
+    let stream = new_socket()?;
+    match socket::connect(stream.as_raw_fd(), &address()?) {
+        Ok(()) => {}
+        Err(Errno::ECONNREFUSED) => return Ok(None),
+        Err(Errno::EAGAIN) => bail!("the daemon accepts no connections"),
+        Err(error) => return Err(error).context("cannot connect to the daemon"),
+    }
+    ensure!(own_peer(&stream).is_some(), "another user holds the daemon's socket");
+    Ok(Some(stream.into()))
+}
+
+pub fn connect_or_start() -> Result<(UnixStream, Option<Starter>)> {
+    let give_up = Instant::now() + RACE;
+    loop {
+        if let Some(stream) = connect()? {
+            return Ok((stream, None));
+        }
+        let listener = new_socket()?;
+        match socket::bind(listener.as_raw_fd(), &address()?) {
+            Ok(()) => {
+                socket::listen(&listener, Backlog::MAXALLOWABLE).context("cannot listen")?;
+                let stream = connect()?.context("the daemon's socket refuses connections")?;
+                return Ok((stream, Some(start(listener)?)));
+            }
+            Err(Errno::EADDRINUSE) if Instant::now() < give_up => {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            Err(error) => return Err(error).context("cannot make the daemon's socket"),
+        }
+    }
+}
+
+/// The process at the other end, if it is this user's.
+pub fn own_peer(stream: &impl AsFd) -> Option<u32> {
+    let peer = socket::getsockopt(stream, sockopt::PeerCredentials).ok()?;
+    (peer.uid() == user()).then_some(peer.pid() as u32)
+}
+
+fn start(listener: OwnedFd) -> Result<Starter> {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("pmrt").args(["daemon", "serve"]).env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
+    command.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().map(Starter).context("cannot start the daemon")
+}
+
+fn new_socket() -> Result<OwnedFd> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)
+        .context("cannot make a socket")
+}
+
+/// Containers can share sockets without sharing process ids, so those are part of the name.
+fn address() -> Result<UnixAddr> {
+    const LONGEST_INSTANCE: usize = 64;
+    let processes = std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc")?.ino();
+    let mut instance = settings::INSTANCE.text();
+    if instance.len() > LONGEST_INSTANCE {
+        let mut hasher = DefaultHasher::new();
+        instance.hash(&mut hasher);
+        instance = format!("#{:x}", hasher.finish());
+    }
+    Ok(UnixAddr::new_abstract(format!("pmrt/{}/{processes}/{instance}", user()).as_bytes())?)
+}
+
+fn user() -> libc::uid_t {
+    nix::unistd::geteuid().as_raw()
+}

@@ -1,0 +1,184 @@
+//! A job's tie to the daemon, driven by the loop of its `pmrun`.
+//!
+//! It never waits for the daemon: the job runs from the start, until the daemon holds it. When the
+//! daemon is lost, the client undoes whatever was done to the job and joins a new one.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd};
+
+use anyhow::Result;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use pmrt_control::JobBlock;
+use pmrt_control::daemon::{Condition, List, Registration, Reply, Request, Steering, Terms};
+use pmrt_control::gate::Spin;
+
+use super::address::{self, Starter};
+use super::census::Census;
+use super::connection::{Connection, Heard, LONGEST_REQUEST};
+use super::process;
+
+/// Daemons in a row that may vanish without a word. One does if it leaves just as we come.
+const ATTEMPTS: u32 = 8;
+/// Characters of the command that `pmrt ps` gets to see.
+const COMMAND_SHOWN: usize = 2048;
+
+/// What the daemon wants of `pmrun`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Kill,
+}
+
+pub struct Client<'a> {
+    block: &'a JobBlock,
+    token: Token,
+    registration: Registration,
+    condition: Condition,
+    /// `None` while the job runs unscheduled.
+    daemon: Option<Connection>,
+    starter: Option<Starter>,
+    attempts: u32,
+}
+
+impl<'a> Client<'a> {
+    /// Registers the descendants of `root` as a job. Call `service` on events for `token`.
+    pub fn join(
+        block: &'a JobBlock,
+        root: Pid,
+        command: &[OsString],
+        terms: Terms,
+        registry: &Registry,
+        token: Token,
+    ) -> Client<'a> {
+        let command = command.join(" ".as_ref());
+        let registration = Registration {
+            command: command.to_string_lossy().chars().take(COMMAND_SHOWN).collect(),
+            root: root.as_raw() as u32,
+            block: block.fd().as_raw_fd(),
+            cpus: process::affinity(0).unwrap_or_default(),
+            terms,
+        };
+        let condition = Condition::Active;
+        let mut client = Client {
+            block,
+            token,
+            registration,
+            condition,
+            daemon: None,
+            starter: None,
+            attempts: 0,
+        };
+        client.connect(registry);
+        client
+    }
+
+    pub fn service(&mut self, registry: &Registry) -> Option<Order> {
+        let mut order = None;
+        while let Some(daemon) = &mut self.daemon {
+            daemon.flush();
+            let heard = daemon.receive();
+            if matches!(heard, Heard::Nothing) {
+                break;
+            }
+            if let Some(starter) = self.starter.take() {
+                starter.collect();
+            }
+            match heard {
+                Heard::Message(Reply::Kill) => order = Some(Order::Kill),
+                Heard::Message(Reply::Moved(list)) => self.registration.terms.list = list,
+                Heard::Message(Reply::Dismissed(cause)) => self.give_up(cause),
+                Heard::Message(_) | Heard::Nothing => self.attempts = 0,
+                Heard::Garbage(cause) => self.give_up(cause),
+                Heard::Closed if self.attempts >= ATTEMPTS => {
+                    self.give_up("the daemon keeps dying")
+                }
+                Heard::Closed => {
+                    self.disconnect();
+                    self.connect(registry);
+                }
+            }
+        }
+        order
+    }
+
+    /// Passes on pmrun's verdict on the job, if it is a new one.
+    pub fn report(&mut self, condition: Condition) {
+        if std::mem::replace(&mut self.condition, condition) != condition {
+            self.send(&Request::Report(condition));
+        }
+    }
+
+    /// Gives up the job's slots while `stop` runs, in which pmrun stops its ranks and itself.
+    pub fn while_suspended(&mut self, stop: impl FnOnce()) {
+        self.send(&Request::Steer(self.block.job(), Steering::Suspend));
+        stop();
+        self.send(&Request::Steer(self.block.job(), Steering::Resume));
+    }
+
+    /// Ends scheduling, so that the job's processes are free to end.
+    pub fn leave(&mut self) {
+        if self.daemon.is_some() {
+            self.disconnect();
+        }
+    }
+
+    fn send(&mut self, request: &Request) {
+        if let Some(daemon) = &mut self.daemon {
+            daemon.send(request);
+        }
+    }
+
+    fn connect(&mut self, registry: &Registry) {
+        self.attempts += 1;
+        if let Err(cause) = self.try_to_connect(registry) {
+            self.give_up(format!("{cause:#}"));
+        }
+    }
+
+    fn try_to_connect(&mut self, registry: &Registry) -> Result<()> {
+        let (stream, starter) = address::connect_or_start()?;
+        let mut daemon = Connection::new(stream, LONGEST_REQUEST);
+        daemon.send(&Request::Join(self.registration.clone()));
+        if self.condition != Condition::Active {
+            daemon.send(&Request::Report(self.condition));
+        }
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        registry.register(&mut SourceFd(&daemon.as_fd().as_raw_fd()), self.token, interest)?;
+        (self.daemon, self.starter) = (Some(daemon), starter);
+        Ok(())
+    }
+
+    fn give_up(&mut self, cause: impl std::fmt::Display) {
+        self.disconnect();
+        if self.registration.terms.list == List::Batch {
+            self.block.gate().set_spin(Spin::Always);
+        }
+        let _ = writeln!(io::stderr(), "pmrun: warning: {cause}; the job runs unscheduled");
+    }
+
+    /// The daemon marks the gate before it stops or confines a process, and clears the mark after
+    /// it has undone that. So wherever it died, the gate tells what may be left to undo.
+    fn disconnect(&mut self) {
+        self.daemon = None;
+        let gate = self.block.gate();
+        let (held, confined) = (gate.is_held(), gate.is_confined());
+        if held || confined {
+            for pid in Census::taken().descendants(self.registration.root, |_| false) {
+                if confined {
+                    let restore = |thread| process::set_affinity(thread, self.registration.cpus);
+                    process::threads(pid).into_iter().for_each(restore);
+                }
+                let stopped =
+                    || process::Stat::of(pid).is_some_and(|s| s.state == process::State::Stopped);
+                if held && (stopped() || !process::has_tracer(pid)) {
+                    process::signal(pid, Signal::SIGCONT);
+                }
+            }
+            gate.set_confined(false);
+        }
+        gate.open();
+    }
+}

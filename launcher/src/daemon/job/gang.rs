@@ -1,0 +1,171 @@
+//! A job's processes, and the means to take them off their CPUs and put them back.
+//!
+//! Ranks park at the gate by themselves. Only a process that goes on computing gets a signal. The
+//! gate is held before any signal and opened after the last, and marked likewise around a
+//! confinement, which is how `pmrun` knows what to undo if the daemon dies in between.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use pmrt_control::JobBlock;
+use pmrt_control::daemon::{CpuSet, List};
+use pmrt_sched::{Demand, Load};
+
+use super::member::{Member, Thread};
+use crate::daemon::{priority, process};
+
+/// Shorter windows drown in the granularity of the kernel's books.
+const SHORTEST_WINDOW: Duration = Duration::from_millis(8);
+
+pub struct Gang {
+    pub block: JobBlock,
+    /// The affinity that the job was started with.
+    cpus: CpuSet,
+    members: Vec<Member>,
+    confined_to: Option<CpuSet>,
+    /// When it was last released or measured; `None` while it is held.
+    free_since: Option<Instant>,
+    /// Time in which it was free, between the last measurement and `free_since`.
+    unmeasured: Duration,
+    swept_at: Instant,
+}
+
+impl Gang {
+    pub fn new(block: JobBlock, cpus: CpuSet, now: Instant) -> Gang {
+        let (members, unmeasured) = (Vec::new(), Duration::ZERO);
+        Gang {
+            block,
+            cpus,
+            members,
+            confined_to: None,
+            free_since: Some(now),
+            unmeasured,
+            swept_at: now,
+        }
+    }
+
+    /// The demand to assume until it is measured: every rank is busy.
+    pub fn presumed_demand(&self) -> Demand {
+        Demand::new(Load::of_cpus(self.block.size().min(self.block.cpus())), self.cpus)
+    }
+
+    pub fn no_demand(&self) -> Demand {
+        Demand::new(Load(0), self.cpus)
+    }
+
+    /// Makes `pids` the members. One that leaves, to be part of a nested job, is set free.
+    pub fn muster(&mut self, pids: &[u32]) {
+        let mut former: HashMap<_, _> = self.members.drain(..).map(|m| (m.pid, m)).collect();
+        for &pid in pids {
+            let mut member = former.remove(&pid).unwrap_or_else(|| Member::new(pid));
+            member.find_new_threads();
+            self.members.push(member);
+        }
+        former.values_mut().for_each(Member::carry_on);
+    }
+
+    /// Drops all that was measured, which will be stale when it is next needed.
+    pub fn disband(&mut self) {
+        self.muster(&[]);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.free_since.is_none()
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.confined_to.is_some()
+    }
+
+    pub fn hold(&mut self, now: Instant) {
+        self.block.gate().hold();
+        self.unmeasured += self.free_since.take().map_or(Duration::ZERO, |since| now - since);
+    }
+
+    pub fn release(&mut self, now: Instant) {
+        if self.is_held() {
+            self.members.iter_mut().for_each(Member::carry_on);
+            self.block.gate().open();
+            self.free_since = Some(now);
+        }
+    }
+
+    pub fn look(&mut self) {
+        self.members.retain_mut(Member::look);
+    }
+
+    /// After a look at a held job: stops the processes that go on computing. Returns how many.
+    pub fn sweep(&mut self, now: Instant) -> usize {
+        let window = now - std::mem::replace(&mut self.swept_at, now);
+        let stopped = |member: &mut Member| usize::from(member.is_busy(window) && member.stop());
+        self.members.iter_mut().map(stopped).sum()
+    }
+
+    /// Stops sleeping processes too, as a suspension must. Returns how many were still going.
+    pub fn freeze(&mut self) -> usize {
+        self.look();
+        self.members.iter_mut().map(|member| usize::from(member.stop())).sum()
+    }
+
+    /// After a look: whether a debugger holds one of its threads.
+    pub fn is_checking(&self) -> bool {
+        self.threads().any(|thread| thread.checking)
+    }
+
+    /// After a look: its demand, if enough is known to tell.
+    pub fn measure(&mut self, now: Instant) -> Option<Demand> {
+        let Some(since) = self.free_since else {
+            let parked = self.block.ranks().iter().any(|r| r.parked.load(Ordering::Relaxed) > 0);
+            let waits = parked || self.members.iter().any(Member::wants_a_cpu);
+            return (!waits && !self.members.is_empty()).then(|| self.no_demand());
+        };
+        let window = self.unmeasured + (now - since);
+        if window < SHORTEST_WINDOW || self.members.is_empty() {
+            return None;
+        }
+        (self.free_since, self.unmeasured) = (Some(now), Duration::ZERO);
+        let (mut loads, mut cpus) = (Vec::new(), CpuSet::default());
+        for thread in self.members.iter_mut().flat_map(|member| &mut member.threads) {
+            let load = thread.load(window);
+            if load > Load(0) && cpus != self.cpus {
+                let own = self.confined_to.is_none().then(|| process::affinity(thread.id));
+                cpus = cpus | own.flatten().unwrap_or(self.cpus);
+            }
+            loads.push(load);
+        }
+        let load = loads.into_iter().sum::<Load>().min(Load::of_cpus(self.block.cpus()));
+        Some(Demand::new(load, if cpus.is_empty() { self.cpus } else { cpus }))
+    }
+
+    /// Keeps the job off the CPUs of other gangs, or with `None` stops doing so. A job in which
+    /// anybody chose an affinity of their own is left as it is.
+    pub fn confine(&mut self, cpus: Option<CpuSet>) {
+        let (from, to) = (self.confined_to.unwrap_or(self.cpus), cpus.unwrap_or(self.cpus));
+        if from == to {
+            return;
+        }
+        let as_expected = |thread: &&Thread| process::affinity(thread.id).is_none_or(|a| a == from);
+        let movable: Vec<u32> = self.threads().filter(as_expected).map(|t| t.id).collect();
+        if !self.is_confined() && movable.len() < self.threads().count() {
+            return;
+        }
+        self.block.gate().set_confined(true);
+        movable.into_iter().for_each(|thread| process::set_affinity(thread, to));
+        self.confined_to = (to != self.cpus).then_some(to);
+        self.block.gate().set_confined(self.is_confined());
+    }
+
+    pub fn set_priority(&self, list: List) {
+        for member in &self.members {
+            member
+                .threads
+                .iter()
+                .for_each(|thread| priority::move_thread(member.pid, thread.id, list));
+        }
+    }
+
+    fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.members.iter().flat_map(|member| &member.threads)
+    }
+}

@@ -1,0 +1,87 @@
+//! A job's line in `pmrt ps`. It comes from a look taken on request, since a job alone is not watched.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use pmrt_control::block::RANK_VARIABLE;
+use pmrt_control::daemon::{Condition, JobState, JobStatus, RankState, RankStatus};
+use pmrt_sched::{Grant, Stage};
+
+use super::Job;
+use crate::daemon::census::Census;
+use crate::daemon::process::{self, Stat, State};
+
+/// The thread of a process that says most about it.
+fn telling_thread(pid: u32) -> Option<Stat> {
+    let order = [State::Traced, State::Runnable, State::Stopped, State::Asleep];
+    let threads: Vec<_> =
+        process::threads(pid).into_iter().filter_map(|id| Stat::of_thread(pid, id)).collect();
+    order.into_iter().find_map(|state| threads.iter().copied().find(|stat| stat.state == state))
+}
+
+impl Job {
+    /// `watched` says whether the grant rests on measurements.
+    pub fn status(
+        &self,
+        census: &Census,
+        is_launcher: impl Fn(u32) -> bool,
+        watched: bool,
+        now: Instant,
+    ) -> JobStatus {
+        let members = census.descendants(self.registration.root, is_launcher).into_iter();
+        let members: HashMap<u32, Stat> =
+            members.filter_map(|pid| Some((pid, telling_thread(pid)?))).collect();
+        let any = |state| members.values().any(|stat| stat.state == state);
+        let state = match (self.stage, self.condition, self.grant) {
+            (Stage::Suspended, ..) => JobState::Suspended,
+            (Stage::Checking, ..) => JobState::Checking,
+            _ if !watched && any(State::Traced) => JobState::Checking,
+            (_, Condition::Deadlocked, _) => JobState::Deadlocked,
+            (.., Grant::Held) => JobState::Ready,
+            (.., Grant::Whole(_) | Grant::Squeezed(_)) if watched => JobState::Running,
+            _ if any(State::Runnable) || members.is_empty() => JobState::Running,
+            _ => JobState::Idle,
+        };
+        JobStatus {
+            id: self.id,
+            command: self.registration.command.clone(),
+            state,
+            terms: self.registration.terms,
+            cpus: if state == JobState::Running { self.cpus() } else { Default::default() },
+            age_s: (now - self.began).as_millis() as f64 / 1000.0,
+            ranks: self.ranks(census, &members),
+        }
+    }
+
+    fn ranks(&self, census: &Census, members: &HashMap<u32, Stat>) -> Vec<RankStatus> {
+        // A program that never joins the runtime is known only by what it was started with.
+        let mut started = census.children(self.registration.root).to_vec();
+        started.sort_unstable_by(|a, b| b.cmp(a));
+        let rank_of = |pid| process::variable(pid, RANK_VARIABLE)?.parse::<usize>().ok();
+        let started: HashMap<_, _> =
+            started.into_iter().filter_map(|pid| Some((rank_of(pid)?, pid))).collect();
+
+        let cells = self.gang.block.ranks().iter().enumerate();
+        let statuses = cells.map(|(rank, cell)| {
+            let mut candidates = cell.pid().into_iter().chain(started.get(&rank).copied());
+            let found = candidates.find_map(|pid| Some((pid, members.get(&pid)?)));
+            let state = match found.map(|(_, stat)| stat.state) {
+                None | Some(State::Ended) => RankState::Absent,
+                Some(State::Runnable) => RankState::Running,
+                Some(State::Stopped) => RankState::Stopped,
+                Some(State::Traced) => RankState::Traced,
+                Some(State::Asleep) if cell.parked.load(Ordering::Relaxed) > 0 => RankState::Parked,
+                Some(State::Asleep) if cell.door.bell.is_armed() => RankState::Waiting,
+                Some(State::Asleep) => RankState::Sleeping,
+            };
+            RankStatus {
+                rank,
+                pid: found.map(|(pid, _)| pid),
+                state,
+                cpu: found.map(|(_, s)| s.cpu),
+            }
+        });
+        statuses.collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! The daemon that schedules a user's jobs on one host, and its clients.
+//!
+//! `pmrt_sched` decides; this module measures, carries decisions out and talks. No job depends on
+//! the daemon for its life: whatever the daemon does to a job, that job's `pmrun` can undo.
+
+mod address;
+mod census;
+mod client;
+pub mod commands;
+mod connection;
+mod job;
+mod priority;
+mod process;
+mod scheduler;
+mod server;
+mod session;
+
+pub use client::{Client, Order};
+pub use priority::raise_own as raise_priority;

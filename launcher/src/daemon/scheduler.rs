@@ -1,0 +1,310 @@
+//! Joins the office to real processes: it measures the jobs, and carries out what the office decides.
+//!
+//! While nobody competes for a CPU it has no deadline, so a job alone costs nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use pmrt_control::JobId;
+use pmrt_control::daemon::{
+    Condition, DaemonStatus, JobStatus, List, Registration, SequentialShare, Timeline,
+};
+use pmrt_sched::{Action, Demand, Event, Grant, Office, Stage};
+
+use super::census::Census;
+use super::job::Job;
+use super::process::{self, Stat, State};
+
+/// How long ranks have to reach the gate by themselves, at most.
+const GRACE: Duration = Duration::from_millis(1);
+/// Between measurements while a job waits for CPUs, and while none does.
+const BRISK: Duration = Duration::from_millis(10);
+const CALM: Duration = Duration::from_millis(25);
+/// With many threads, measuring slows down so as to take one part in this many of the time...
+const THRIFT: u32 = 50;
+/// ...but no further than this.
+const SLOWEST: Duration = Duration::from_millis(200);
+/// A smaller change of load, in hundredths of a CPU, is not worth packing the slot anew.
+const NOTABLE: u32 = 10;
+
+pub struct Scheduler {
+    office: Office,
+    jobs: BTreeMap<JobId, Job>,
+    census: Census,
+    epoch: Instant,
+    /// `None` while the jobs are not watched.
+    next_measurement: Option<Instant>,
+    next_sweep: Option<Instant>,
+    switches: u64,
+    signals: u64,
+}
+
+impl Scheduler {
+    pub fn new() -> Scheduler {
+        Scheduler {
+            office: Office::default(),
+            jobs: BTreeMap::new(),
+            census: Census::default(),
+            epoch: Instant::now(),
+            next_measurement: None,
+            next_sweep: None,
+            switches: 0,
+            signals: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let slot_end = self.office.deadline().map(|end| self.epoch + end);
+        [slot_end, self.next_measurement, self.next_sweep].into_iter().flatten().min()
+    }
+
+    /// Does all that is due. Call it after every event.
+    pub fn advance(&mut self) {
+        let now = Instant::now();
+        let due = |moment: Option<Instant>| moment.is_some_and(|moment| moment <= now);
+        if due(self.next_measurement) {
+            self.watch(now, |_| true);
+            let pace = if self.office.deadline().is_some() { BRISK } else { CALM };
+            self.next_measurement = Some(now + (now.elapsed() * THRIFT).clamp(pace, SLOWEST));
+        } else if due(self.next_sweep) {
+            self.watch(now, |job| job.gang.is_held());
+        }
+        self.next_sweep.take_if(|moment| *moment <= now);
+        self.decide();
+        if self.office.is_shared() {
+            self.next_measurement.get_or_insert(now + BRISK);
+        } else if self.next_measurement.take().is_some() {
+            self.stop_watching();
+        }
+    }
+
+    pub fn admit(&mut self, id: JobId, registration: Registration) -> Result<()> {
+        ensure!(!self.jobs.contains_key(&id), "it has joined already");
+        let job = Job::admit(id, registration, Instant::now())?;
+        self.tell(Event::Register(id, job.registration.terms, job.demand));
+        // If it is nested in another job, that one has just lost some members.
+        self.jobs.values_mut().for_each(Job::doubt_members);
+        self.jobs.insert(id, job);
+        Ok(())
+    }
+
+    /// Leaves the job as if it had never been scheduled.
+    pub fn dismiss(&mut self, id: JobId) {
+        if self.jobs.contains_key(&id) {
+            self.carry_out(Action { job: id, grant: Grant::Free }, Instant::now());
+            self.jobs.remove(&id);
+            self.tell(Event::CheckOut(id));
+        }
+    }
+
+    pub fn damaged_jobs(&self) -> Vec<JobId> {
+        self.jobs.values().filter(|job| !job.gang.block.is_intact()).map(|job| job.id).collect()
+    }
+
+    pub fn report(&mut self, id: JobId, condition: Condition) -> Result<()> {
+        let job = self.job(id)?;
+        job.condition = condition;
+        // Measurements would find this out too, a little later.
+        if condition != Condition::Active {
+            let demand = job.gang.no_demand();
+            self.measured(id, demand);
+        }
+        Ok(())
+    }
+
+    /// Stops every process of the job, and of the jobs nested in it.
+    pub fn suspend(&mut self, id: JobId) -> Result<()> {
+        const ROUNDS: usize = 8;
+        for id in self.family(id)? {
+            self.enter(id, Stage::Suspended);
+            self.decide();
+            // A process may fork just before it is stopped.
+            for _ in 0..ROUNDS {
+                if self.muster_now(id)?.gang.freeze() == 0 {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn resume(&mut self, id: JobId) -> Result<()> {
+        for id in self.family(id)? {
+            if self.job(id)?.stage == Stage::Suspended {
+                // A job that now waits for a slot keeps none of its sleepers stopped.
+                let (now, job) = (Instant::now(), self.job(id)?);
+                job.gang.release(now);
+                job.gang.hold(now);
+                self.enter(id, Stage::Computing);
+            }
+            // Ctrl-Z has stopped its pmrun as well.
+            if Stat::of(id.0).is_some_and(|launcher| launcher.state == State::Stopped) {
+                process::signal(id.0, Signal::SIGCONT);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn move_to(&mut self, id: JobId, list: List) -> Result<()> {
+        let job = self.muster_now(id)?;
+        job.registration.terms.list = list;
+        job.gang.set_priority(list);
+        job.choose_spin();
+        self.tell(Event::Moved(id, list));
+        Ok(())
+    }
+
+    pub fn keep_for_sequential(&mut self, share: SequentialShare) {
+        self.tell(Event::KeepForSequential(share));
+    }
+
+    pub fn statuses(&mut self) -> Vec<JobStatus> {
+        self.census.update();
+        self.jobs.values().map(|job| self.status_of(job)).collect()
+    }
+
+    pub fn timelines(&mut self, steps: u16, step: Duration) -> Vec<Timeline> {
+        let (statuses, now) = (self.statuses(), Instant::now());
+        let slots = self.jobs.values().map(|job| job.slots(steps, step, now));
+        statuses.into_iter().zip(slots).map(|(job, slots)| Timeline { job, slots }).collect()
+    }
+
+    /// The job's status, and the descriptor under which its pmrun holds the block.
+    pub fn locate(&mut self, id: JobId) -> Result<(JobStatus, i32)> {
+        let block = self.job(id)?.registration.block;
+        self.census.update();
+        Ok((self.status_of(&self.jobs[&id]), block))
+    }
+
+    pub fn status(&self) -> DaemonStatus {
+        DaemonStatus {
+            pid: std::process::id(),
+            version: crate::VERSION.into(),
+            uptime_s: self.epoch.elapsed().as_millis() as f64 / 1000.0,
+            jobs: self.jobs.len(),
+            sequential_share: self.office.sequential_share(),
+            switches: self.switches,
+            signals: self.signals,
+        }
+    }
+
+    fn status_of(&self, job: &Job) -> JobStatus {
+        let watched = self.next_measurement.is_some() && job.list() != List::Local;
+        job.status(&self.census, |pid| self.jobs.contains_key(&JobId(pid)), watched, Instant::now())
+    }
+
+    fn job(&mut self, id: JobId) -> Result<&mut Job> {
+        self.jobs.get_mut(&id).with_context(|| format!("there is no job {id}"))
+    }
+
+    /// The job and those nested in it.
+    fn family(&mut self, id: JobId) -> Result<Vec<JobId>> {
+        let root = self.job(id)?.registration.root;
+        self.census.update();
+        let nested = self.census.descendants(root, |_| false).into_iter().map(JobId);
+        Ok([id].into_iter().chain(nested.filter(|id| self.jobs.contains_key(id))).collect())
+    }
+
+    fn launchers(&self) -> BTreeSet<u32> {
+        self.jobs.keys().map(|id| id.0).collect()
+    }
+
+    fn muster_now(&mut self, id: JobId) -> Result<&mut Job> {
+        self.census.update();
+        let launchers = self.launchers();
+        let job = self.jobs.get_mut(&id).with_context(|| format!("there is no job {id}"))?;
+        job.muster(&self.census, |pid| launchers.contains(&pid));
+        Ok(job)
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.office.handle(event, self.epoch.elapsed());
+    }
+
+    fn enter(&mut self, id: JobId, stage: Stage) {
+        if let Some(job) = self.jobs.get_mut(&id).filter(|job| job.stage != stage) {
+            job.stage = stage;
+            self.tell(Event::Entered(id, stage));
+        }
+    }
+
+    fn measured(&mut self, id: JobId, demand: Demand) {
+        let differs = |known: Demand| {
+            known.load().0.abs_diff(demand.load().0) >= NOTABLE
+                || known.is_idle() != demand.is_idle()
+                || known.cpus() != demand.cpus()
+        };
+        if let Some(job) = self.jobs.get_mut(&id).filter(|job| differs(job.demand)) {
+            job.demand = demand;
+            self.tell(Event::Measured(id, demand));
+        }
+    }
+
+    /// Looks at the `chosen` jobs: stops what computes though it is held, and measures the rest.
+    fn watch(&mut self, now: Instant, chosen: impl Fn(&Job) -> bool) {
+        self.census.update_at_leisure();
+        let launchers = self.launchers();
+        let mut findings = Vec::new();
+        for job in self.jobs.values_mut().filter(|job| chosen(job)) {
+            if job.stage == Stage::Suspended || job.list() == List::Local {
+                continue;
+            }
+            job.muster(&self.census, |pid| launchers.contains(&pid));
+            job.gang.look();
+            if job.gang.is_held() {
+                self.signals += job.gang.sweep(now) as u64;
+            }
+            let stage = if job.gang.is_checking() { Stage::Checking } else { Stage::Computing };
+            findings.push((job.id, stage, job.gang.measure(now)));
+        }
+        for (id, stage, demand) in findings {
+            self.enter(id, stage);
+            demand.into_iter().for_each(|demand| self.measured(id, demand));
+        }
+    }
+
+    /// What was last seen of the remaining jobs will be out of date when the next one arrives.
+    fn stop_watching(&mut self) {
+        let mut demands = Vec::new();
+        for job in self.jobs.values_mut().filter(|job| job.stage != Stage::Suspended) {
+            job.gang.disband();
+            job.doubt_members();
+            demands.push((job.id, job.gang.presumed_demand()));
+        }
+        for (id, demand) in demands {
+            self.enter(id, Stage::Computing);
+            self.measured(id, demand);
+        }
+        self.decide();
+    }
+
+    /// A switch. Messages stay in each job's own rings, so there is nothing to drain or to copy.
+    /// The next gang is woken while the last is still on its way to the gate, so no CPU halts.
+    fn decide(&mut self) {
+        let now = Instant::now();
+        let mut actions = self.office.decide(now - self.epoch);
+        actions.sort_by_key(|action| action.grant != Grant::Held);
+        for action in actions {
+            self.carry_out(action, now);
+        }
+    }
+
+    fn carry_out(&mut self, Action { job: id, grant }: Action, now: Instant) {
+        let confined = self.jobs.get(&id).is_some_and(|job| job.gang.is_confined());
+        // Threads and children inherit a confinement, so none may be missed.
+        let reconfine = matches!(grant, Grant::Squeezed(_)) || confined && grant != Grant::Held;
+        let Ok(job) = (if reconfine { self.muster_now(id) } else { self.job(id) }) else { return };
+        job.obey(grant, now);
+        if grant == Grant::Held {
+            let sweep = now + GRACE.min(job.registration.terms.quantum.duration() / 2);
+            self.next_sweep = Some(self.next_sweep.map_or(sweep, |other| other.min(sweep)));
+            self.switches += 1;
+        }
+    }
+}
