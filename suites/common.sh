@@ -2,6 +2,7 @@
 # What the scripts in this directory share. Sourced, not run.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # the scripts use it
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pmrt
 pmrun=$root/build/bin/pmrun
 

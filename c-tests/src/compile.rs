@@ -35,6 +35,17 @@ impl Toolchain {
         self.wrapper(false)
     }
 
+    fn flags(self) -> Vec<String> {
+        match self {
+            Self::PmrtAbi => vec!["--abi".into()],
+            // An RPATH, which beats LD_LIBRARY_PATH, as conda's own binaries carry.
+            Self::Mpich5 | Self::Mpich5Abi => {
+                vec![format!("-Wl,--disable-new-dtags,-rpath,{}", cache("mpich5/lib").display())]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn wrapper(self, cxx: bool) -> PathBuf {
         let name = if cxx { "mpicxx" } else { "mpicc" };
         match self {
@@ -95,7 +106,7 @@ impl Source {
         let partial = directory.join(format!("{}-{thread:?}", std::process::id()));
         let cxx = self.path.extension().is_some_and(|extension| extension != "c");
         Job::command(toolchain.wrapper(cxx))
-            .args((toolchain == Toolchain::PmrtAbi).then_some("--abi"))
+            .args(toolchain.flags())
             .args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-I"])
             .args([&headers, &self.path])
             .args(&self.flags)
@@ -112,7 +123,7 @@ impl Source {
     /// Covers the source, the flags, and every header of ours that the source could include.
     fn fingerprint(&self, toolchain: Toolchain, headers: &Path) -> String {
         let mut hasher = DefaultHasher::new();
-        (self, toolchain, fs::read(&self.path).ok()).hash(&mut hasher);
+        (self, toolchain.flags(), fs::read(&self.path).ok()).hash(&mut hasher);
         let beside = self.path.parent().expect("a source is in a directory");
         let mut included: Vec<_> = [headers, beside, &repository("build/include")]
             .into_iter()
