@@ -9,11 +9,13 @@
 #![allow(clippy::too_many_arguments)]
 
 pub mod caching;
+pub mod datatype;
 pub mod environment;
 pub mod errors;
 pub mod info;
 pub mod languages;
 pub mod tools;
+pub mod operators;
 
 /// What most bodies need.
 #[allow(unused_imports)]

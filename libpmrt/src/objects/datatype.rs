@@ -1,11 +1,18 @@
 //! What a datatype handle stands for.
+//!
+//! A predefined type has one handle, and so has each selection of a Fortran kind. A derived type
+//! gets a new handle each time it is given to the user, with a name and attributes of its own.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pmrt_datatype::{Datatype, Named};
+use parking_lot::Mutex;
+use pmrt_datatype::{Datatype, Named, Recipe};
+use pmrt_mpi::Result;
 
-use super::{Object, Payload};
-use crate::abi::Kind;
+use super::{Object, Payload, insert, release, retain};
+use crate::abi::{Face, Handle, Kind, Word};
+use crate::args::{Arg, FromArg};
 
 pub struct Type {
     pub datatype: Datatype,
@@ -18,16 +25,86 @@ unsafe impl Payload for Type {
 }
 
 impl Type {
-    pub(super) fn predefined(name: &str) -> Option<Type> {
-        let name = if name == "MPI_LONG_LONG" { Named::LongLong.name() } else { name };
-        let named = *Named::ALL.iter().find(|named| named.name() == name)?;
-        Some(Type { datatype: Datatype::named(named), committed: AtomicBool::new(true) })
+    pub fn of(datatype: Datatype, committed: bool) -> Type {
+        Type { datatype, committed: AtomicBool::new(committed) }
     }
+
+    pub(super) fn predefined(name: &str) -> Option<Type> {
+        Some(Type::of(named(name)?.into(), true))
+    }
+}
+
+fn named(constant: &str) -> Option<Named> {
+    let name = if constant == "MPI_LONG_LONG" { Named::LongLong.name() } else { constant };
+    Named::ALL.iter().copied().find(|named| named.name() == name)
 }
 
 impl Object<Type> {
     #[inline(always)]
     pub fn is_committed(&self) -> bool {
         self.value.committed.load(Ordering::Relaxed)
+    }
+}
+
+/// A datatype that need not be committed.
+impl<'c> FromArg<'c> for &'c Datatype {
+    #[inline(always)]
+    fn from_arg(arg: Arg<'c>) -> Result<Self> {
+        Ok(&arg.get::<&Object<Type>>()?.value.datatype)
+    }
+}
+
+pub fn handle_of_named(wanted: Named) -> Handle {
+    static HANDLES: LazyLock<[Handle; Named::ALL.len()]> = LazyLock::new(|| {
+        let mut handles = [Handle::DATATYPE_NULL; Named::ALL.len()];
+        for handle in (0..Handle::PREDEFINED_LIMIT as u32).map(Handle::from_bits) {
+            if let Some(named) = handle.constant().and_then(|(_, name)| named(name)) {
+                handles[named as usize] = handle;
+            }
+        }
+        handles
+    });
+    HANDLES[wanted as usize]
+}
+
+/// A handle of `datatype` for the user, committed.
+pub fn handle_of(datatype: &Datatype) -> Result<Handle> {
+    static KINDS: Mutex<Vec<(Recipe, Handle)>> = Mutex::new(Vec::new());
+    if let Some(named) = datatype.as_named() {
+        return Ok(handle_of_named(named));
+    }
+    let create = || Ok(insert(Type::of(datatype.clone(), true))?.handle);
+    let Some(recipe) = datatype.recipe().filter(|recipe| recipe.is_f90()) else { return create() };
+    let mut kinds = KINDS.lock();
+    if let Some((_, handle)) = kinds.iter().find(|(known, _)| known == recipe) {
+        return Ok(*handle);
+    }
+    create().inspect(|&handle| kinds.push((recipe.clone(), handle)))
+}
+
+/// Keeps a handle valid for a callback that may run after the user has freed it.
+pub struct TypeHandle(Handle);
+
+impl TypeHandle {
+    pub fn hold(handle: Handle) -> TypeHandle {
+        TypeHandle(if handle.is_predefined() { handle } else { retain(handle) })
+    }
+
+    /// A handle that lasts as long as the result.
+    pub fn lend(datatype: &Datatype) -> Result<TypeHandle> {
+        let handle = handle_of(datatype)?;
+        Ok(if datatype.is_predefined() { TypeHandle::hold(handle) } else { TypeHandle(handle) })
+    }
+
+    pub fn word(&self, face: Face) -> Word {
+        self.0.encode(face)
+    }
+}
+
+impl Drop for TypeHandle {
+    fn drop(&mut self) {
+        if !self.0.is_predefined() {
+            release(self.0);
+        }
     }
 }
