@@ -1,3 +1,10 @@
 //! The integration tests, one module to an area. They use the tree that `make` staged.
 
+mod collectives;
+mod communicators;
+mod drop_in;
+mod environment;
+mod errors;
+mod examples;
 mod harness;
+mod p2p;

@@ -1,0 +1,122 @@
+/* Collectives that are in flight together, restarted, or issued by ranks far out of step. */
+#include "mpi_check.h"
+
+static int rank_sum(void) { return size * (size - 1) / 2; }
+
+static void many_at_once_finished_in_any_order(void) {
+    enum { COUNT = 60 };
+    MPI_Request requests[COUNT];
+    int values[COUNT], between;
+    for (int at = 0; at < COUNT; at++) {
+        values[at] = rank + at;
+        if (at % 2) MPI_Ibcast(values + at, 1, MPI_INT, at % size, WORLD, requests + at);
+        else MPI_Iallreduce(MPI_IN_PLACE, values + at, 1, MPI_INT, MPI_SUM, WORLD, requests + at);
+    }
+    MPI_Allreduce(&rank, &between, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK_EQ(between, rank_sum());
+    for (int turn = 0; turn < COUNT; turn++) {
+        int at = rank % 2 ? turn : COUNT - 1 - turn;
+        MPI_Wait(requests + at, MPI_STATUS_IGNORE);
+        CHECK_EQ(values[at], at % 2 ? at % size + at : rank_sum() + size * at);
+    }
+}
+
+/* Rank 0 is in a receive that can end only after the others' reduction has. */
+static void progress_inside_another_call(void) {
+    enum { COUNT = 100000 };
+    static int values[COUNT];
+    MPI_Request request;
+    values[COUNT - 1] = rank;
+    MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_INT, MPI_SUM, WORLD, &request);
+    for (int from = 1; rank == 0 && from < size; from++) MPI_Recv(NULL, 0, MPI_INT, from, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank != 0) MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    CHECK_EQ(values[COUNT - 1], rank_sum());
+}
+
+static void communicators_in_different_orders(void) {
+    MPI_Comm comms[2];
+    MPI_Request requests[2];
+    int values[] = {rank, 2 * rank};
+    for (int at = 0; at < 2; at++) MPI_Comm_dup(WORLD, comms + at);
+    for (int turn = 0; turn < 2; turn++) {
+        int at = (turn + rank) % 2;
+        MPI_Iallreduce(MPI_IN_PLACE, values + at, 1, MPI_INT, MPI_SUM, comms[at], requests + at);
+    }
+    for (int done = 0; !done;) MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+    CHECK(values[0] == rank_sum() && values[1] == 2 * rank_sum());
+    for (int at = 0; at < 2; at++) MPI_Comm_free(comms + at);
+}
+
+static void add(void *terms, void *sums, int *length, MPI_Datatype *datatype) {
+    (void)datatype;
+    for (int at = 0; at < 2 * *length; at++) ((int *)sums)[at] += ((int *)terms)[at];
+}
+
+static void restarts_read_the_buffers_anew(void) {
+    MPI_Request requests[3];
+    MPI_Datatype pair;
+    MPI_Op op;
+    int terms[2], sums[2], *all = allocate(size * sizeof *all);
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Op_create(add, 1, &op);
+    MPI_Allreduce_init(terms, sums, 1, pair, op, WORLD, MPI_INFO_NULL, requests);
+    MPI_Allgather_init(terms, 1, MPI_INT, all, 1, MPI_INT, WORLD, MPI_INFO_NULL, requests + 1);
+    MPI_Barrier_init(WORLD, MPI_INFO_NULL, requests + 2);
+    MPI_Op_free(&op);
+    MPI_Type_free(&pair);
+    for (int round = 0; round < 20; round++) {
+        terms[0] = rank + round, terms[1] = round;
+        MPI_Startall(3, requests);
+        MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
+        CHECK(sums[0] == rank_sum() + size * round && sums[1] == size * round);
+        for (int peer = 0; peer < size; peer++) CHECK_EQ(all[peer], peer + round);
+    }
+    for (int at = 0; at < 3; at++) MPI_Request_free(requests + at);
+    free(all);
+}
+
+/* The root of a broadcast and the leaves of a reduction may run far ahead. */
+static void ranks_out_of_step(void) {
+    if (rank == size - 1) sleep_ms(50);
+    for (int round = 0; round < 3000; round++) {
+        int value = rank == 0 ? round : -1;
+        MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+        CHECK_EQ(value, round);
+    }
+    if (rank == 0) sleep_ms(50);
+    for (int round = 0; round < 3000; round++) {
+        int sum;
+        MPI_Reduce(&round, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD);
+        if (rank == 0) CHECK_EQ(sum, round * size);
+    }
+}
+
+/* A seeded mix of kinds, lengths, roots and communicators, back to back. */
+static void random_sequence(void) {
+    static int values[1 << 13];
+    MPI_Comm comms[3] = {WORLD};
+    uint64_t random = 5;
+    MPI_Comm_split(WORLD, rank % 2, rank, comms + 1);
+    MPI_Comm_split(WORLD, 0, -rank, comms + 2);
+    for (int round = 0; round < 600; round++) {
+        MPI_Comm comm = comms[random_below(&random, 3)];
+        int members = size_of(comm), me = rank_in(comm), root = (int)random_below(&random, 1000) % members;
+        int count = 1 + (int)random_below(&random, 1u << random_below(&random, 13)), expected = me;
+        for (int at = 0; at < count; at++) values[at] = round + at + me;
+        switch (random_below(&random, 4)) {
+        case 0: MPI_Barrier(comm); break;
+        case 1: MPI_Bcast(values, count, MPI_INT, expected = root, comm); break;
+        case 2: MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_MAX, comm), expected = members - 1; break;
+        case 3: MPI_Scan(MPI_IN_PLACE, values, count, MPI_INT, MPI_MIN, comm), expected = 0; break;
+        }
+        for (int at = 0; at < count; at++) CHECK_EQ(values[at], round + at + expected);
+    }
+    MPI_Comm_free(comms + 1);
+    MPI_Comm_free(comms + 2);
+}
+
+TEST_MAIN(CASE(many_at_once_finished_in_any_order), CASE(progress_inside_another_call),
+          CASE(communicators_in_different_orders), CASE(restarts_read_the_buffers_anew), CASE(ranks_out_of_step),
+          CASE(random_sequence))
