@@ -106,13 +106,20 @@ example: all
 	build/bin/mpicc -O2 -g $(WARNINGS) -o build/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
 	build/bin/pmrun -n 4 build/examples/$(EXAMPLE)
 
-# These two files are derived from the binding table, and committed.
+# These files are derived from the binding table and the sources, and committed.
 headers: compile
 	$(BINDINGS) header > include/mpi.h
+	$(CARGO) run --quiet -p pmrt-headers
 	$(BINDINGS) functions libpmrt/src/calls > docs/mpi-functions.md
 
 check-headers:
 	$(CARGO) test -p pmrt-bindings --test drift
+	$(CARGO) test -p pmrt-headers
+
+# Explores every interleaving of the rings and the wake-up with loom.
+.PHONY: model-check
+model-check:
+	RUSTFLAGS="--cfg loom" $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p pmrt-channel --test models
 
 lint:
 	$(CARGO) fmt --all --check

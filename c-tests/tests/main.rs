@@ -8,3 +8,4 @@ mod errors;
 mod examples;
 mod harness;
 mod p2p;
+mod pm;

@@ -11,5 +11,6 @@ mod calls;
 mod codes;
 mod exports;
 mod objects;
+mod pm;
 mod raise;
 mod system;

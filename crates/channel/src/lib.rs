@@ -6,7 +6,9 @@
 
 pub mod channel;
 pub mod direct;
+pub mod endpoint;
 pub mod layout;
+mod lock;
 pub mod mailbox;
 pub mod node;
 mod pace;

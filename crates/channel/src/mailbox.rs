@@ -7,7 +7,6 @@ use crate::channel::Channel;
 use crate::layout::{Port, USER_MTU};
 use crate::node::Node;
 use crate::ring::{Frame, HEAD};
-use crate::wait::Progress;
 use std::collections::VecDeque;
 use std::io;
 
@@ -111,10 +110,7 @@ impl Mailbox {
     pub fn begin_send(&mut self, dest: usize, len: usize) -> Result<*mut u8, Refusal> {
         self.check_send(dest, len)?;
         let (_, body_len) = split(len);
-        let Some(room) = self.channel.reserve(dest, body_len) else {
-            self.node.polled_in_vain(|| false, || self.channel.reserve(dest, body_len).is_some());
-            return Err(Refusal::Again);
-        };
+        let room = self.channel.reserve(dest, body_len).ok_or(Refusal::Again)?;
         self.building = Some((dest, len));
         Ok(if body_len == 0 { room.head } else { room.body })
     }
@@ -124,7 +120,6 @@ impl Mailbox {
         let (dest, len) = self.building.take().ok_or(Refusal::NoBuffer)?;
         let (head_len, body_len) = split(len);
         self.channel.publish(dest, head_len, body_len);
-        self.node.polled_with_success();
         Ok(())
     }
 
@@ -140,14 +135,10 @@ impl Mailbox {
         }
         let inlets = self.channel.inlets();
         let mut in_turn = (self.turn..inlets.len()).chain(0..self.turn);
-        let Some((place, frame)) = in_turn.find_map(|place| Some((place, inlets[place].peek()?)))
-        else {
-            self.node.polled_in_vain(|| false, || self.channel.has_frame());
-            return Err(Refusal::Again);
-        };
+        let (place, frame) =
+            in_turn.find_map(|place| Some((place, inlets[place].peek()?))).ok_or(Refusal::Again)?;
         self.turn = place + 1;
         self.reading = Some(Reading::Ring { place, frame });
-        self.node.polled_with_success();
         Ok(message_in(&frame, inlets[place].sender()))
     }
 
@@ -170,26 +161,19 @@ impl Mailbox {
         Ok(())
     }
 
-    /// Waits until a message is there.
+    /// Whether `begin_receive` would succeed.
     #[inline]
-    pub fn wait(&mut self) -> Result<(), Refusal> {
-        if self.reading.is_some() {
-            return Err(Refusal::BufferHeld);
+    pub fn has_message(&mut self) -> Result<bool, Refusal> {
+        match self.reading {
+            None => Ok(self.channel.has_frame() || !self.backlog.batches.is_empty()),
+            Some(_) => Err(Refusal::BufferHeld),
         }
-        self.wait_until(Mailbox::has_message);
-        Ok(())
     }
 
-    /// Waits until `begin_send` would succeed or, unless one is being read, a message is there: two
-    /// ranks that only waited for room could wait for each other. `Again` means the latter.
-    pub fn wait_for_room(&mut self, dest: usize, len: usize) -> Result<(), Refusal> {
+    /// Whether `begin_send` would succeed.
+    pub fn has_room(&mut self, dest: usize, len: usize) -> Result<bool, Refusal> {
         self.check_send(dest, len)?;
-        let has_room =
-            |mailbox: &mut Mailbox| mailbox.channel.reserve(dest, split(len).1).is_some();
-        self.wait_until(|mailbox| {
-            has_room(mailbox) || (mailbox.reading.is_none() && mailbox.has_message())
-        });
-        if has_room(self) { Ok(()) } else { Err(Refusal::Again) }
+        Ok(self.channel.reserve(dest, split(len).1).is_some())
     }
 
     /// In shared memory a message is in its receiver's buffer the moment that it is sent.
@@ -229,17 +213,6 @@ impl Mailbox {
     /// Forgets a message that was being built, and leaves one that was being read unread.
     pub fn let_go(&mut self) {
         (self.building, self.reading) = (None, None);
-    }
-
-    #[inline]
-    fn has_message(&mut self) -> bool {
-        self.channel.has_frame() || !self.backlog.batches.is_empty()
-    }
-
-    #[inline]
-    fn wait_until(&mut self, mut ready: impl FnMut(&mut Mailbox) -> bool) {
-        let node = self.node;
-        node.wait(&mut || if ready(self) { Progress::Done } else { Progress::Stuck });
     }
 
     #[inline]
