@@ -6,9 +6,10 @@ use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, send};
-use pmrt_control::daemon::{BadFrame, Decoder, encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::frame::{BadFrame, Decoder, encode};
 
 pub const LONGEST_REQUEST: usize = 64 << 10;
 pub const LONGEST_REPLY: usize = 64 << 20;

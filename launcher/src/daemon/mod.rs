@@ -8,6 +8,7 @@ mod census;
 mod client;
 pub mod commands;
 mod connection;
+mod frame;
 mod job;
 mod priority;
 mod process;

@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_cpu_beyond_the_capacity_is_refused_on_the_wire() {
-        assert!(serde_json::from_str::<CpuSet>("[1023]").is_ok());
-        assert!(serde_json::from_str::<CpuSet>("[1024]").is_err());
+        assert!(CpuSet::try_from(vec![1023]).is_ok());
+        assert!(CpuSet::try_from(vec![1024]).is_err());
     }
 }

@@ -1,9 +1,12 @@
-//! The messages on the daemon's socket. Changing one changes the version in `frame`.
+//! The messages on the daemon's socket.
 
 use serde::{Deserialize, Serialize};
 
 use super::{CpuSet, DaemonStatus, JobStatus, List, SequentialShare, Terms, Timeline};
 use crate::JobId;
+
+/// Changes with any message. Two versions refuse each other.
+pub const VERSION: u32 = 1;
 
 /// Every request but a report gets one reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

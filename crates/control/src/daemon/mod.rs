@@ -1,13 +1,11 @@
 //! What the daemon and its clients say to each other.
 
 mod cpus;
-mod frame;
 mod message;
 mod status;
 mod terms;
 
 pub use cpus::CpuSet;
-pub use frame::{BadFrame, Decoder, encode};
-pub use message::{Condition, Registration, Reply, Request, Steering};
+pub use message::{Condition, Registration, Reply, Request, Steering, VERSION};
 pub use status::{DaemonStatus, JobState, JobStatus, RankState, RankStatus, Timeline, Turn};
 pub use terms::{List, Quantum, SequentialShare, Terms, Weight};

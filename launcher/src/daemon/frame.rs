@@ -4,11 +4,11 @@
 
 use std::fmt;
 
+use pmrt_control::daemon::VERSION;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAGIC: &[u8; 4] = b"pmrt";
-const VERSION: u32 = 1;
 const HEADER: usize = 12;
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -84,8 +84,8 @@ impl Decoder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::JobId;
-    use crate::daemon::{List, Registration, Request, Steering, Terms};
+    use pmrt_control::JobId;
+    use pmrt_control::daemon::{List, Registration, Request, Steering, Terms};
 
     fn requests() -> Vec<Request> {
         let (command, cpus) = ("./a \"b\"\n\u{e9}".into(), (0..70).collect());
