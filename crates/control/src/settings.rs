@@ -34,6 +34,7 @@ macro_rules! settings {
 settings! {
     INSTANCE: Kind::Text, "", "Selects a separate daemon, so that its jobs do not meet the others";
     EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted";
+    ONE_SIDED: Kind::Choice(&["direct", "messages"]), "direct", "How windows are reached: directly where the kernel allows it, or always by messages";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";

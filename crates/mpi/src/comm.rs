@@ -10,6 +10,7 @@ use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
 use crate::group::Group;
 use crate::link::CommLink;
 use crate::runtime;
+use crate::topology::Topology;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -29,10 +30,14 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new() -> Reservation {
+        Reservation { lease: Lease::take(), ..Reservation::without_board() }
+    }
+
+    pub fn without_board() -> Reservation {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Reservation {
             context: Context(NEXT.fetch_add(Context::PLANES, Ordering::Relaxed)),
-            lease: Lease::take(),
+            lease: None,
         }
     }
 
@@ -64,6 +69,7 @@ pub struct Comm {
     sequence: AtomicU32,
     owner: AtomicU64,
     board: Option<Board>,
+    topology: Option<Arc<Topology>>,
 }
 
 struct Inter {
@@ -92,6 +98,18 @@ impl Comm {
         let mut comm = Comm::addressing(local.group.clone(), &remote, mine.context, remote_seats);
         comm.inter = Some(Inter { remote, local });
         comm
+    }
+
+    pub fn with_topology(self, topology: Topology) -> Comm {
+        Comm { topology: Some(Arc::new(topology)), ..self }
+    }
+
+    pub fn with_topology_of(self, other: &Comm) -> Comm {
+        Comm { topology: other.topology.clone(), ..self }
+    }
+
+    pub fn topology(&self) -> Option<&Topology> {
+        self.topology.as_deref()
     }
 
     /// The local group.
@@ -202,6 +220,16 @@ impl Comm {
         };
         let routes = partners.peers().zip(seats).map(route).collect();
         let (sequence, owner) = Default::default();
-        Comm { group, rank, context, routes, inter: None, sequence, owner, board: None }
+        Comm {
+            group,
+            rank,
+            context,
+            routes,
+            inter: None,
+            sequence,
+            owner,
+            board: None,
+            topology: None,
+        }
     }
 }

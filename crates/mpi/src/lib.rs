@@ -3,7 +3,9 @@
 pub mod active;
 pub mod attribute;
 pub mod board;
+pub mod collective;
 pub mod comm;
+pub mod construct;
 mod engine;
 pub mod envelope;
 pub mod error;
@@ -15,6 +17,8 @@ pub mod progress;
 pub mod request;
 pub mod runtime;
 pub mod task;
+pub mod topology;
+pub mod window;
 
 pub use comm::Comm;
 pub use envelope::{Partner, Status, Tag};
