@@ -1,5 +1,6 @@
 //! What is measured. A row takes one sample of one contender; lower is always better.
 
+mod channels;
 mod data;
 mod jobs;
 mod messages;
@@ -10,6 +11,7 @@ use crate::contender::{Contender, Sample};
 pub fn sections() -> Vec<Section> {
     vec![
         Section { title: "Messages", rows: messages::rows() },
+        Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
