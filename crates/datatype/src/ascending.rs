@@ -33,6 +33,9 @@ impl Layout {
                 let reach = item.ascent().filter(|reach| reach <= stride)?;
                 Some(stride * (*count as isize - 1) + reach)
             }
+            Form::Cells { len, offsets } => {
+                offsets.iter().try_fold(0, |end, &at| (at >= end).then(|| at + *len as isize))
+            }
             Form::List(parts) => parts.iter().try_fold(0, |end, part| {
                 let reach = part.layout.ascent().filter(|_| part.layout.offset >= end)?;
                 Some(part.layout.offset + reach)
@@ -50,6 +53,10 @@ impl Layout {
         match &self.form {
             Form::Run => self.size.min(limit as usize),
             Form::Loop { stride, item, .. } => self.size.min(item.row_below(*stride, limit)),
+            Form::Cells { len, offsets } => {
+                let index = offsets.partition_point(|&at| at <= limit) - 1;
+                index * len + ((limit - offsets[index]) as usize).min(*len)
+            }
             Form::List(parts) => {
                 let part = &parts[parts.partition_point(|part| part.layout.offset <= limit) - 1];
                 part.start + part.layout.below(limit)
@@ -61,6 +68,7 @@ impl Layout {
         match &self.form {
             Form::Run => 1,
             Form::Loop { count, item, .. } => count * item.run_count(),
+            Form::Cells { offsets, .. } => offsets.len(),
             Form::List(parts) => parts.iter().map(|part| part.layout.run_count()).sum(),
         }
     }

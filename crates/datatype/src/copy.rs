@@ -10,6 +10,10 @@ use std::mem::MaybeUninit;
 
 use crate::layout::{Form, Layout, Part, part_at};
 
+/// Up to this length, a call of the C library costs more than its loop saves.
+#[cfg(target_arch = "x86_64")]
+const LONGEST_ROW: usize = 256;
+
 /// Moves packed bytes `skip..skip + len` of the items at `memory`, `memory + stride` and so on.
 pub(crate) unsafe fn items<const PACK: bool>(
     item: &Layout,
@@ -53,6 +57,17 @@ unsafe fn partial<const PACK: bool>(
             Form::Loop { stride, item, .. } => {
                 items::<PACK>(item, *stride, memory, skip, packed, len);
             }
+            Form::Cells { len: size, offsets } => {
+                let (offsets, skip) = (&offsets[skip / size..], skip % size);
+                let cell = |index: usize| memory.wrapping_offset(offsets[index]);
+                let head = len.min(size - skip);
+                let (count, tail) = ((len - head) / size, (len - head) % size);
+                run::<PACK>(cell(0).wrapping_add(skip), packed, head);
+                cells::<PACK>(*size, &offsets[1..1 + count], memory, packed.add(head));
+                if tail > 0 {
+                    run::<PACK>(cell(1 + count), packed.add(len - tail), tail);
+                }
+            }
             Form::List(parts) => {
                 let (first, last) = (part_at(parts, skip), part_at(parts, skip + len - 1));
                 let (head, tail) = (&parts[first], &parts[last]);
@@ -82,6 +97,9 @@ unsafe fn whole_items<const PACK: bool>(
     unsafe {
         match &item.form {
             Form::Run => all.runs::<PACK>(),
+            Form::Cells { len, offsets } => {
+                all.each(|memory, packed| cells::<PACK>(*len, offsets, memory, packed));
+            }
             Form::Loop { count, stride, item } => {
                 all.each(|memory, packed| {
                     whole_items::<PACK>(item, *count, *stride, memory, packed)
@@ -105,6 +123,21 @@ unsafe fn whole_parts<const PACK: bool>(parts: &[Part], memory: *mut u8, mut pac
                 whole_items::<PACK>(layout, 1, 0, memory, packed);
             }
             packed = packed.add(layout.size);
+        }
+    }
+}
+
+unsafe fn cells<const PACK: bool>(len: usize, offsets: &[isize], memory: *mut u8, packed: *mut u8) {
+    let all = |len: usize| {
+        let cells = offsets.iter().map(move |&offset| memory.wrapping_offset(offset));
+        cells.enumerate().map(move |(i, cell)| (cell, packed.wrapping_add(i * len)))
+    };
+    // SAFETY: the cells are the caller's, and are packed one after the other.
+    unsafe {
+        match len {
+            4 => all(4).for_each(|(memory, packed)| fixed::<PACK, 4>(memory, packed)),
+            8 => all(8).for_each(|(memory, packed)| fixed::<PACK, 8>(memory, packed)),
+            _ => all(len).for_each(|(memory, packed)| run::<PACK>(memory, packed, len)),
         }
     }
 }
@@ -138,12 +171,15 @@ impl Strided {
             match size {
                 1 => self.fixed_runs::<PACK, 1>(),
                 2 => self.fixed_runs::<PACK, 2>(),
+                4 if PACK => self.gather::<u32, 4>(),
                 4 => self.fixed_runs::<PACK, 4>(),
+                8 if PACK => self.gather::<u64, 4>(),
                 8 => self.fixed_runs::<PACK, 8>(),
                 16 => self.fixed_runs::<PACK, 16>(),
                 9..16 => self.each(|memory, packed| ends::<PACK, 8>(memory, packed, size)),
                 17..=32 => self.each(|memory, packed| ends::<PACK, 16>(memory, packed, size)),
-                33..=64 => self.each(|memory, packed| ends::<PACK, 32>(memory, packed, size)),
+                #[cfg(target_arch = "x86_64")]
+                33..=LONGEST_ROW if is_x86_feature_detected!("avx2") => self.rows_avx2::<PACK>(),
                 _ => self.each(|memory, packed| run::<PACK>(memory, packed, size)),
             }
         }
@@ -154,6 +190,38 @@ impl Strided {
         // SAFETY: an item is `N` bytes.
         Strided { size: N, ..self }
             .each(|memory, packed| unsafe { fixed::<PACK, N>(memory, packed) });
+    }
+
+    /// Packs items of one word `N` at a time, since stores are what limits the loop.
+    #[inline(always)]
+    unsafe fn gather<T: Copy, const N: usize>(self) {
+        let Strided { memory, packed, count, stride, .. } = self;
+        let item = |i: usize| memory.wrapping_offset(stride.wrapping_mul(i as isize));
+        let packed = packed.cast::<MaybeUninit<T>>();
+        // SAFETY: every index is below `count`, and an item is a `T`.
+        unsafe {
+            let load = |i: usize| item(i).cast::<MaybeUninit<T>>().read_unaligned();
+            for first in (0..count / N).map(|group| group * N) {
+                let group: [_; N] = std::array::from_fn(|i| load(first + i));
+                packed.add(first).cast::<[_; N]>().write_unaligned(group);
+            }
+            (count - count % N..count).for_each(|i| packed.add(i).write_unaligned(load(i)));
+        }
+    }
+
+    /// Moves items of 33 to [`LONGEST_ROW`] bytes without a call for each.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn rows_avx2<const PACK: bool>(self) {
+        let size = self.size;
+        // SAFETY: each arm moves exactly `size` bytes of each item.
+        unsafe {
+            match size {
+                ..=64 => self.each(|memory, packed| ends::<PACK, 32>(memory, packed, size)),
+                ..=128 => self.each(|memory, packed| ends::<PACK, 64>(memory, packed, size)),
+                _ => self.each(|memory, packed| ends::<PACK, 128>(memory, packed, size)),
+            }
+        }
     }
 }
 

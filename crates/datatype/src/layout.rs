@@ -17,8 +17,17 @@ pub(crate) struct Layout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Run,
-    Loop { count: usize, stride: isize, item: Arc<Layout> },
+    Loop {
+        count: usize,
+        stride: isize,
+        item: Arc<Layout>,
+    },
     List(Arc<[Part]>),
+    /// Runs of one length, which may touch. They copy without a branch for each.
+    Cells {
+        len: usize,
+        offsets: Arc<[isize]>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,6 +112,27 @@ impl Sequence {
         for part in &mut self.parts {
             part.layout.offset = part.layout.offset.wrapping_sub(first.offset);
         }
-        Layout { offset: first.offset, size: self.size, form: Form::List(self.parts.into()) }
+        let form = self.as_cells().unwrap_or_else(|| Form::List(self.parts.into()));
+        Layout { offset: first.offset, size: self.size, form }
     }
+
+    /// Cuts a long list of runs into cells, if those take no more memory than the list.
+    fn as_cells(&self) -> Option<Form> {
+        const FEWEST_PARTS: usize = 16;
+        let runs = || self.parts.iter().map(|part| &part.layout);
+        if self.parts.len() < FEWEST_PARTS || !runs().all(Layout::is_run) {
+            return None;
+        }
+        let len = runs().map(|run| run.size).reduce(greatest_common_divisor)?;
+        let cells = |run: &Layout| {
+            let offset = run.offset;
+            (0..run.size).step_by(len).map(move |at| offset.wrapping_add_unsigned(at))
+        };
+        (self.size / len <= size_of_val(self.parts.as_slice()) / size_of::<isize>())
+            .then(|| Form::Cells { len, offsets: runs().flat_map(cells).collect() })
+    }
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

@@ -25,6 +25,7 @@ pub struct Runs<'a> {
 enum Level<'a> {
     Loop { item: &'a Layout, origin: isize, stride: isize, left: usize },
     List { parts: &'a [Part], origin: isize },
+    Cells { len: usize, offsets: &'a [isize], origin: isize },
 }
 
 impl Datatype {
@@ -67,6 +68,12 @@ impl<'a> Runs<'a> {
             Form::Loop { count, stride, item } => {
                 self.enter_loop(item, origin, *stride, *count, skip)
             }
+            Form::Cells { len, offsets } => {
+                let (len, index, skip) = (*len, skip / len, skip % len);
+                self.levels.push(Level::Cells { len, offsets: &offsets[index + 1..], origin });
+                let offset = origin.wrapping_add(offsets[index]).wrapping_add_unsigned(skip);
+                self.next = Run { offset, len: len - skip };
+            }
             Form::List(parts) => {
                 let index = part_at(parts, skip);
                 self.levels.push(Level::List { parts: &parts[index + 1..], origin });
@@ -87,6 +94,11 @@ impl<'a> Runs<'a> {
                     let first = &parts[0];
                     *parts = &parts[1..];
                     (&first.layout, *origin)
+                }
+                Level::Cells { len, offsets, origin } if !offsets.is_empty() => {
+                    self.next = Run { offset: origin.wrapping_add(offsets[0]), len: *len };
+                    *offsets = &offsets[1..];
+                    return;
                 }
                 _ => {
                     self.levels.pop();

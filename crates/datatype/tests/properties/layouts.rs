@@ -21,8 +21,12 @@ struct Case {
 
 impl Case {
     fn new(rng: &mut Rng) -> Case {
-        let datatype = random_type(rng, 3);
-        let (model, count) = (Model::of(&datatype), rng.usize(0..4));
+        let (datatype, count) = (random_type(rng, 3), rng.usize(0..4));
+        Case::of(rng, datatype, count)
+    }
+
+    fn of(rng: &mut Rng, datatype: Datatype, count: usize) -> Case {
+        let model = Model::of(&datatype);
         let bytes = model.bytes(count);
         let origin = 8 - bytes.iter().min().unwrap_or(&0);
         let places: Vec<usize> = bytes.iter().map(|at| (at + origin) as usize).collect();
@@ -211,4 +215,20 @@ fn ascending_types_map_displacements_back_to_packed_bytes() {
             );
         }
     });
+}
+
+#[test]
+fn strided_runs_of_every_length_pack_and_unpack() {
+    let rng = &mut Rng::with_seed(0);
+    for length in 1..600 {
+        let (count, stride) = (rng.i64(2..20), length + rng.i64(1..9));
+        let datatype = Datatype::new(Recipe::Vector { count, length, stride, old: Datatype::BYTE });
+        let mut case = Case::of(rng, datatype.unwrap(), 1);
+        assert_eq!(case.buffer().to_vec(), case.packed());
+        let fresh = random_bytes(rng, case.places.len());
+        let mut expected = case.memory.clone();
+        case.places.iter().zip(&fresh).for_each(|(&at, &byte)| expected[at] = byte);
+        case.buffer().unpack(0, &fresh);
+        assert_eq!(case.memory, expected);
+    }
 }

@@ -136,7 +136,8 @@ pub fn random_type(rng: &mut Rng, depth: u32) -> Datatype {
         let depth = rng.u32(0..depth);
         random_type(rng, depth)
     };
-    let (old, n) = (below(rng), rng.usize(0..5));
+    let old = below(rng);
+    let n = if depth == 1 && rng.u8(0..3) == 0 { rng.usize(16..40) } else { rng.usize(0..5) };
     let list = |rng: &mut Rng, n, range: std::ops::Range<i64>| -> Vec<i64> {
         (0..n).map(|_| rng.i64(range.clone())).collect()
     };
@@ -149,6 +150,10 @@ pub fn random_type(rng: &mut Rng, depth: u32) -> Datatype {
         2 => Recipe::Vector { count, length, stride: rng.i64(-5..8), old },
         3 => Recipe::Hvector { count, length, stride: rng.i64(-40..90), old },
         4 => Recipe::Indexed { lengths, displacements: list(rng, n, -4..9), old },
+        5 if rng.bool() => {
+            let displacements = (0..n as i64).map(|i| 4 * i + rng.i64(0..2)).collect();
+            Recipe::Indexed { lengths, displacements, old }
+        }
         5 => Recipe::Hindexed { lengths, displacements: list(rng, n, -40..90), old },
         6 => Recipe::IndexedBlock { length, displacements: list(rng, n, -2..6), old },
         7 => Recipe::HindexedBlock { length, displacements: list(rng, n, -40..90), old },
