@@ -11,12 +11,14 @@
 
 mod compile;
 mod job;
+mod network;
 mod outcome;
 mod places;
 mod sandbox;
 
 pub use compile::{Source, Toolchain};
 pub use job::{Job, Overdue, Running, wait_until};
+pub use network::Network;
 pub use outcome::Outcome;
 pub use places::{cache, installed, locate, repository, scalapack_tests, staged};
 pub use sandbox::Sandbox;

@@ -43,9 +43,14 @@ pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
     if found.is_none() {
         let why = format!("{} is not installed", program.display());
         assert!(env::var_os("TEST_SKIP_NOTHING").is_none(), "{why}");
-        let thread = std::thread::current();
-        // `eprintln!` would be captured, and hidden for a test that passes.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("test"));
+        skipped(&why);
     }
     found
+}
+
+/// Says that the current test does nothing, and why.
+pub(crate) fn skipped(why: &str) {
+    let thread = std::thread::current();
+    // `eprintln!` would be captured, and hidden for a test that passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("test"));
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pmrt_c_tests::{Job, Source, Toolchain, wait_until};
+use pmrt_c_tests::{Job, Network, Source, Toolchain, wait_until};
 
 #[test]
 fn a_failed_check_names_its_place_and_values() {
@@ -25,4 +25,24 @@ fn a_detached_descendant_ends_with_the_sandbox() {
     wait_until("it is found", || outcome.sandbox.processes() == [pid]);
     drop(outcome);
     assert!(command().is_empty());
+}
+
+#[test]
+fn test_hosts_reach_their_neighbours_unless_cut() {
+    let Some(network) = Network::of_segments(&[&["a", "b"], &["b", "c"]]) else { return };
+    // Nothing listens, so a host that is reached refuses.
+    let reaches = |from, to: &str| {
+        let knock =
+            Job::command("timeout").args(["1", "bash", "-c", &format!(": </dev/tcp/{to}/9")]);
+        network.on(from, knock.env("LC_ALL", "C")).run().stderr.contains("refused")
+    };
+    assert!(reaches("a", "b") && reaches("c", "b") && !reaches("a", "c"));
+    assert!(reaches("a", &network.addresses("b").1.to_string()));
+    network.cut_one_way("b", "a");
+    assert!(!reaches("a", "b"));
+    network.heal("a", "b");
+    network.lose("c", 100);
+    assert!(reaches("a", "b") && !reaches("b", "c"));
+    let agent = Job::command(network.agent()).args(["c", "hostname;", "pwd"]);
+    network.on("a", agent).run().succeeds().stdout_is("c\n/\n");
 }
