@@ -217,8 +217,8 @@ impl Strided {
         // SAFETY: each arm moves exactly `size` bytes of each item.
         unsafe {
             match size {
-                ..=64 => self.each(|memory, packed| ends::<PACK, 32>(memory, packed, size)),
-                ..=128 => self.each(|memory, packed| ends::<PACK, 64>(memory, packed, size)),
+                33..=64 => self.each(|memory, packed| ends::<PACK, 32>(memory, packed, size)),
+                65..=128 => self.each(|memory, packed| ends::<PACK, 64>(memory, packed, size)),
                 _ => self.each(|memory, packed| ends::<PACK, 128>(memory, packed, size)),
             }
         }

@@ -1,0 +1,27 @@
+//! MPI-IO over POSIX files.
+//!
+//! Every rank has its own descriptor and no cache, so what one rank has written any other on the
+//! host can read. Ranks coordinate through a private communicator, a window and the kernel's range
+//! locks. No file is ever made but the one that the program names.
+
+mod file;
+mod hints;
+mod independent;
+mod mode;
+mod pointers;
+mod representation;
+mod selection;
+mod shared_pointer;
+mod stage;
+mod storage;
+mod team;
+mod transfer;
+mod two_phase;
+mod view;
+
+pub use file::{File, delete};
+pub use mode::Mode;
+pub use pointers::Whence;
+pub use representation::{Converter, register_representation};
+pub use transfer::{Direction, Place};
+pub use view::View;
