@@ -6,6 +6,7 @@ mod drop_in;
 mod environment;
 mod errors;
 mod examples;
+mod bindings;
 mod harness;
 mod p2p;
 mod pm;

@@ -17,6 +17,11 @@ use crate::raise;
 /// Whether the world model or a session is initialized.
 pub static RUNNING: AtomicBool = AtomicBool::new(false);
 
+#[inline(always)]
+pub fn is_running() -> bool {
+    RUNNING.load(Ordering::Relaxed)
+}
+
 /// What an entry point knows of itself.
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -28,8 +33,6 @@ pub struct Entry {
 /// What a failing call does, if not to raise its error's class.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
-    /// Raise this code and return it: a callback of the user's returned it.
-    Raise(i32),
     /// Raise this code and return success.
     Signal(i32),
     /// Return this code and raise nothing.
@@ -93,14 +96,6 @@ impl Call {
         error!(Other, "{cause}")
     }
 
-    /// Turns what a callback of the user's returned into a result.
-    pub fn check_callback(&self, code: i32, callback: &str) -> Result<()> {
-        match code {
-            0 => Ok(()),
-            _ => Err(self.fail(Failure::Raise(code), &format!("the {callback} returned {code}"))),
-        }
-    }
-
     pub fn take_failure(&self) -> Option<Failure> {
         self.failure.take()
     }
@@ -114,7 +109,7 @@ pub fn enter_inline(
     glue: impl FnOnce(&Call, &[Word]) -> Result<()>,
 ) -> i32 {
     let call = Call::new(name, entry);
-    if !entry.anytime && !RUNNING.load(Ordering::Relaxed) {
+    if !entry.anytime && !is_running() {
         return raise::raise(&call, not_running());
     }
     let guarded = AssertUnwindSafe(
@@ -151,6 +146,12 @@ fn not_running() -> Error {
 
 #[cold]
 fn internal(panic: Box<dyn Any + Send>) -> Error {
+    if pmrt_channel::Node::is_forked() {
+        return error!(
+            Other,
+            "called in a child that a rank has forked, which is no part of the job"
+        );
+    }
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     let text = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
     error!(Intern, "a fault in pmrt: {text}")

@@ -59,6 +59,9 @@ fn is_tool_code(face: Face, code: i32) -> bool {
 
 /// The code for a failure of this call.
 pub fn record(call: &Call, error: &Error) -> i32 {
+    if let Some(code) = error.callback_code() {
+        return code;
+    }
     let class = value(error.class(), call.face);
     // Programs compare with these two directly, as the standard lets them.
     if matches!(error.class(), ErrorClass::InStatus | ErrorClass::Pending) {

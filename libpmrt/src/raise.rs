@@ -1,5 +1,8 @@
 //! What becomes of a failed call: its error code, and the handler that is told.
 
+use std::io::Write;
+
+use pmrt_channel::Node;
 use pmrt_mpi::Error;
 
 use crate::abi::{self, Handle, Kind};
@@ -14,25 +17,26 @@ pub fn raise(call: &Call, error: Error) -> i32 {
     let failure = call.take_failure();
     let code = match failure {
         Some(Failure::Return(code)) => return code,
-        Some(Failure::Raise(code) | Failure::Signal(code)) => code,
+        Some(Failure::Signal(code)) => code,
         // The tool interface has codes of its own, and no handlers.
         None if call.name.starts_with("MPI_T_") => return abi::T_ERR_INVALID.of(call.face) as i32,
         None => codes::record(call, &error),
     };
+    let is_users = failure.is_some() || error.callback_code().is_some();
     let (object, errhandler) = responsible(call);
     match call.object::<Errhandler>(errhandler).map(|errhandler| &errhandler.value) {
         Some(Errhandler::Return) => {}
         Some(Errhandler::User { kind, face, callback }) => {
             let object = if object == errhandler { Handle::null(*kind) } else { object };
-            let code = if failure.is_none() { codes::translate(call.face, code, *face) } else { code };
+            let code = if is_users { code } else { codes::translate(call.face, code, *face) };
             callback.run(*kind, object.encode(*face), code);
         }
         Some(Errhandler::Fatal) | None => {
-            let what = match failure {
-                None => abi::class_name(error.class()).into(),
-                Some(_) => codes::string(call.face, code).unwrap_or_default(),
+            let what = match is_users {
+                false => abi::class_name(error.class()).into(),
+                true => codes::string(call.face, code).unwrap_or("not an error code".into()),
             };
-            let class = codes::class(call.face, code).unwrap_or(code);
+            let class = codes::class(call.face, code).unwrap_or(code).max(1);
             fatal(class, &format!("{}: {error} ({})", call.name, String::from_utf8_lossy(&what)));
         }
     }
@@ -58,7 +62,10 @@ fn responsible(call: &Call) -> (Handle, Handle) {
     }
 }
 
-fn fatal(status: i32, message: &str) -> ! {
-    eprintln!("pmrt: {message}");
-    std::process::exit(status)
+/// Says why, in one write, and ends the job.
+pub fn fatal(status: i32, message: &str) -> ! {
+    let line = format!("pmrt: rank {}: {message}\n", Node::rank_for_messages());
+    // With no standard error there is nobody to tell.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+    Node::abort(status)
 }

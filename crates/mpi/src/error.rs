@@ -71,24 +71,45 @@ pub enum ErrorClass {
 
 /// One word wide, so that a `Result` costs nothing on the path that succeeds.
 #[derive(Clone, Debug)]
-pub struct Error(Box<(ErrorClass, String)>);
+pub struct Error(Box<Cause>);
+
+#[derive(Clone, Debug)]
+struct Cause {
+    class: ErrorClass,
+    message: String,
+    callback_code: Option<i32>,
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     #[cold]
     pub fn new(class: ErrorClass, message: fmt::Arguments<'_>) -> Error {
-        Error(Box::new((class, message.to_string())))
+        Error(Box::new(Cause { class, message: message.to_string(), callback_code: None }))
     }
 
     pub fn class(&self) -> ErrorClass {
-        self.0.0
+        self.0.class
+    }
+
+    /// Turns what a callback of the user's returned into a result.
+    pub fn check_callback(code: i32, callback: &str) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        let message = format!("the {callback} returned {code}");
+        Err(Error(Box::new(Cause { class: ErrorClass::Other, message, callback_code: Some(code) })))
+    }
+
+    /// The code that goes back to the user as it is, if a callback failed.
+    pub fn callback_code(&self) -> Option<i32> {
+        self.0.callback_code
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0.1)
+        out.write_str(&self.0.message)
     }
 }
 

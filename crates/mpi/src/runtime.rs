@@ -43,6 +43,15 @@ pub fn finalize_world() -> Result<()> {
     Ok(())
 }
 
+/// Waits until all members of a communicator that is being disconnected have come here.
+pub fn quiesce(comm: &Comm) -> Result<()> {
+    let Some(local) = comm.local() else {
+        return task::block_on(pmrt_collective::barrier(&comm.link()));
+    };
+    let bridge = pmrt_collective::inter::Bridge { local: local.link(), remote: comm.link() };
+    task::block_on(bridge.barrier())
+}
+
 /// Ends the job with status `code`.
 pub fn abort(code: i32) -> ! {
     Node::abort(code)

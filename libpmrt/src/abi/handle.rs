@@ -30,6 +30,15 @@ impl Handle {
         self.0
     }
 
+    /// As the owner word of a communicator or a request, by which a failure finds its handler.
+    pub const fn owner(self) -> u64 {
+        self.0 as u64
+    }
+
+    pub const fn of_owner(owner: u64) -> Handle {
+        Handle(owner as u32)
+    }
+
     /// The first handle of a slot.
     pub fn of_slot(slot: usize) -> Handle {
         Handle(DYNAMIC | slot as u32)

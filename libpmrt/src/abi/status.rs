@@ -38,6 +38,11 @@ impl Status {
         Status { face, ints: address }
     }
 
+    #[inline(always)]
+    pub fn face(self) -> Face {
+        self.face
+    }
+
     /// An element of the array that begins here.
     #[inline(always)]
     pub fn at(self, index: usize) -> Status {

@@ -235,15 +235,44 @@ impl<'c> Array<'c> {
         self.0.word
     }
 
+    #[inline(always)]
+    pub fn first(self, len: usize) -> Result<Elements<'c>> {
+        Ok(Elements { array: self.0.holding(len)?, len })
+    }
+
     /// Its first `len` elements, unconverted.
     #[inline(always)]
     pub fn args(self, len: usize) -> Result<impl ExactSizeIterator<Item = Arg<'c>> + Clone> {
-        let array = self.0.holding(len)?;
-        Ok((0..len).map(move |index| Arg { index: Some(index as u32), ..array.load(index) }))
+        let elements = self.first(len)?;
+        Ok((0..len).map(move |index| elements.load(index)))
     }
 
     pub fn read<T: FromArg<'c>>(self, len: usize) -> Result<Vec<T>> {
         self.args(len)?.map(Arg::get).collect()
+    }
+}
+
+/// An array whose length is known.
+#[derive(Clone, Copy)]
+pub struct Elements<'c> {
+    array: Arg<'c, shape::List>,
+    len: usize,
+}
+
+impl<'c> Elements<'c> {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<Arg<'c>> {
+        (index < self.len).then(|| self.load(index))
+    }
+
+    #[inline(always)]
+    fn load(self, index: usize) -> Arg<'c> {
+        Arg { index: Some(index as u32), ..self.array.load(index) }
     }
 }
 

@@ -6,6 +6,8 @@
 //! | `dest`, `source`, `root`, `rank` | [`Party`], `Option<usize>` (none for `MPI_PROC_NULL`) or `usize` |
 //! | `tag`, `recv_tag` | `i32`; `Option<i32>` (none for `MPI_ANY_TAG`) |
 //! | a handle | `&Object<T>`, `Option<&Object<T>>` (none for the null handle), `&Common`, `Handle` |
+//! | `comm` | `&Arc<Comm>`, or `CommArg` for its object as well |
+//! | `dest`, `source`; a tag; `request` | the core's `Partner`; `Tag`; `Request` |
 //! | `info` | `Info`, a copy, which is empty for `MPI_INFO_NULL` |
 //! | `buffer count datatype` | `Buffer`, `Option<Buffer>` (none for `MPI_IN_PLACE`) or [`Data`] |
 //! | `buffer`, `pointer`, `fn` | [`Address`] |
@@ -18,6 +20,7 @@
 mod data;
 mod form;
 mod memory;
+mod request;
 mod scalar;
 mod text;
 
@@ -25,7 +28,7 @@ use std::marker::PhantomData;
 
 pub use data::Data;
 pub use form::Form;
-pub use memory::{Array, InOut, Out, OutArray, Store};
+pub use memory::{Array, Elements, InOut, Out, OutArray, Store};
 use pmrt_mpi::{Error, ErrorClass, Result};
 pub use scalar::{Address, Party, TAG_UB};
 pub use text::Text;

@@ -130,14 +130,13 @@ pub fn set_attr(call: &Call, object: &Common, keyval: Arg, value: Address) -> Re
 }
 
 pub fn set_attr_as(
-    call: &Call,
+    _: &Call,
     object: &Common,
     keyval: Arg,
     value: Address,
     writer: i32,
 ) -> Result<()> {
     attribute::set(
-        call,
         object,
         keyval_for(object.kind, keyval)?,
         value.value() as Word,
@@ -145,8 +144,8 @@ pub fn set_attr_as(
     )
 }
 
-pub fn delete_attr(call: &Call, object: &Common, keyval: Arg) -> Result<()> {
-    attribute::delete(call, object, keyval_for(object.kind, keyval)?)
+pub fn delete_attr(_: &Call, object: &Common, keyval: Arg) -> Result<()> {
+    attribute::delete(object, keyval_for(object.kind, keyval)?)
 }
 
 pub fn get_attr(call: &Call, object: &Common, keyval: Arg, value: Out, flag: Out) -> Result<()> {

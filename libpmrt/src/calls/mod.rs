@@ -8,23 +8,31 @@
 // The standard chooses the parameters.
 #![allow(clippy::too_many_arguments)]
 
+pub mod buffered;
 pub mod caching;
+pub mod completion;
 pub mod datatype;
 pub mod environment;
 pub mod errors;
 pub mod info;
 pub mod languages;
-pub mod tools;
 pub mod operators;
+pub mod partitioned;
+pub mod point_to_point;
+pub mod requests;
+pub mod sessions;
+pub mod tools;
+pub mod world;
 
 /// What most bodies need.
 #[allow(unused_imports)]
 mod prelude {
     pub(crate) use std::ffi::CStr;
+    pub(crate) use std::sync::Arc;
 
     pub(crate) use pmrt_datatype::Buffer;
     pub(crate) use pmrt_mpi::info::Info;
-    pub(crate) use pmrt_mpi::{ErrorClass, Result, error};
+    pub(crate) use pmrt_mpi::{Comm, ErrorClass, Result, error};
 
     pub(crate) use crate::abi::status::Status;
     pub(crate) use crate::abi::{self, Face, Handle, Kind, Word};
@@ -32,5 +40,6 @@ mod prelude {
         Address, Arg, Array, Data, Form, InOut, Out, OutArray, Party, Text,
     };
     pub(crate) use crate::call::Call;
+    pub(crate) use crate::objects::comm::CommArg;
     pub(crate) use crate::objects::{self, Common, Object};
 }

@@ -6,8 +6,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use pmrt_mpi::Result;
 use pmrt_mpi::attribute::Attributes;
+use pmrt_mpi::{Error, Result};
 
 use super::{Common, Object, Payload, release, retain, share};
 use crate::abi::{Builtin, Face, Flavor, Handle, Kind, MemoryModel, Word};
@@ -130,30 +130,24 @@ pub fn address_of<T>(place: &T) -> Word {
     std::ptr::from_ref(place).expose_provenance() as Word
 }
 
-pub fn set(
-    call: &Call,
-    object: &Common,
-    keyval: &Object<Keyval>,
-    word: Word,
-    language: Language,
-) -> Result<()> {
+pub fn set(object: &Common, keyval: &Object<Keyval>, word: Word, language: Language) -> Result<()> {
     let (key, value) = (Arc::new(Key::new(keyval)), Arc::new(Value { word, language }));
-    object.attributes.users.set(key, value, |key, value| on_delete(call, object.handle, key, value))
+    object.attributes.users.set(key, value, |key, value| on_delete(object.handle, key, value))
 }
 
-pub fn delete(call: &Call, object: &Common, keyval: &Object<Keyval>) -> Result<()> {
+pub fn delete(object: &Common, keyval: &Object<Keyval>) -> Result<()> {
     let key = Arc::new(Key::new(keyval));
-    object.attributes.users.delete(&key, |key, value| on_delete(call, object.handle, key, value))
+    object.attributes.users.delete(&key, |key, value| on_delete(object.handle, key, value))
 }
 
 /// Deletes all attributes, the newest first.
-pub fn clear(call: &Call, object: &Common) -> Result<()> {
-    object.attributes.users.clear(|key, value| on_delete(call, object.handle, key, value))
+pub fn clear(object: &Common) -> Result<()> {
+    object.attributes.users.clear(|key, value| on_delete(object.handle, key, value))
 }
 
 /// Copies the attributes to a new duplicate. If a callback fails, the duplicate is freed.
-pub fn copy(call: &Call, from: &Common, to: &Common) -> Result<()> {
-    let on_copy = |key: &Arc<Key>, value: &Arc<Value>| on_copy(call, from.handle, key, value);
+pub fn copy(_: &Call, from: &Common, to: &Common) -> Result<()> {
+    let on_copy = |key: &Arc<Key>, value: &Arc<Value>| on_copy(from.handle, key, value);
     from.attributes.users.copy_to(&to.attributes.users, on_copy).inspect_err(|_| {
         // The user hears of the first failure only.
         let _ = to.attributes.users.clear(|key, value| {
@@ -164,7 +158,7 @@ pub fn copy(call: &Call, from: &Common, to: &Common) -> Result<()> {
     })
 }
 
-fn on_copy(call: &Call, object: Handle, key: &Key, value: &Value) -> Result<Option<Arc<Value>>> {
+fn on_copy(object: Handle, key: &Key, value: &Value) -> Result<Option<Arc<Value>>> {
     let (keyval, number, language) = (&key.0.value, key.0.handle.bits() as i32, value.language);
     let (handle, state) = (object.encode(keyval.face), keyval.extra_state);
     let (mut word, mut kept) = (value.word, 0);
@@ -192,12 +186,12 @@ fn on_copy(call: &Call, object: Handle, key: &Key, value: &Value) -> Result<Opti
             }
         }
     };
-    call.check_callback(code, "attribute's copy function")?;
+    Error::check_callback(code, "attribute's copy function")?;
     Ok((kept != 0).then(|| Arc::new(Value { word, language })))
 }
 
-fn on_delete(call: &Call, object: Handle, key: &Key, value: &Value) -> Result<()> {
-    call.check_callback(run_delete(object, key, value), "attribute's delete function")
+fn on_delete(object: Handle, key: &Key, value: &Value) -> Result<()> {
+    Error::check_callback(run_delete(object, key, value), "attribute's delete function")
 }
 
 fn run_delete(object: Handle, key: &Key, value: &Value) -> i32 {

@@ -34,6 +34,11 @@ impl Out<'_> {
     }
 }
 
+/// What communicators, windows, files and sessions report: pmrt knows no device memory.
+pub fn memory_kinds() -> Info {
+    Info::new().with("mpi_memory_alloc_kinds", "mpi,system")
+}
+
 pub fn environment() -> Info {
     environment_of(env::args_os().map(OsStringExt::into_vec).collect())
 }

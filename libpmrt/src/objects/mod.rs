@@ -4,6 +4,7 @@
 //! kind. Requests are not here: the core keeps them.
 
 pub mod attribute;
+pub mod comm;
 pub mod datatype;
 pub mod errhandler;
 pub mod info;
@@ -103,9 +104,9 @@ impl Call {
 }
 
 /// Gives up one handle of the user's. With the last one the attributes are deleted.
-pub fn free(call: &Call, object: &Common) -> Result<()> {
+pub fn free(_: &Call, object: &Common) -> Result<()> {
     if table::references(object.handle) == 1 {
-        attribute::clear(call, object)?;
+        attribute::clear(object)?;
     }
     release(object.handle);
     Ok(())

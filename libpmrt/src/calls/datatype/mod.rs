@@ -23,7 +23,7 @@ pub fn type_free(call: &Call, datatype: InOut) -> Result<()> {
         return Err(error!(Type, "datatype selects a Fortran kind and cannot be freed"));
     }
     // A reduction under way may hold the handle, but this is the user's last.
-    attribute::clear(call, object)?;
+    attribute::clear(object)?;
     datatype.free::<Type>()
 }
 

@@ -5,12 +5,11 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::Ordering;
 
 use pmrt_control::settings::{self, Setting, Value};
 
 use super::{initialized, offer, offer_string, refuse};
-use crate::call::RUNNING;
+use crate::call::is_running;
 use crate::calls::prelude::*;
 
 const CATEGORY: &str = "pmrt";
@@ -108,7 +107,7 @@ pub fn t_cvar_read(call: &Call, handle: Address, buf: Arg) -> Result<()> {
 
 pub fn t_cvar_write(call: &Call, handle: Address, buf: Address) -> Result<()> {
     let (setting, place) = (by_handle(call, handle)?, buf.non_null()?);
-    if RUNNING.load(Ordering::Relaxed) {
+    if is_running() {
         return refuse(call, abi::T_ERR_CVAR_SET_NOT_NOW);
     }
     // SAFETY: the caller gives a value of the datatype that we told.
