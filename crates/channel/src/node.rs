@@ -10,6 +10,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_control::block::{JOB_VARIABLE, RANK_VARIABLE};
 use pmrt_control::memory::Mapping;
+use pmrt_control::wiring::Wiring;
 use pmrt_control::{Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell, settings};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::{env, io};
@@ -95,10 +96,27 @@ impl Node {
         Peer { job: self.block.job(), rank: self.rank as u32 }
     }
 
-    /// Whether the job has more ranks than CPUs. All ranks agree on it.
+    /// Whether some host has more of the job's ranks than CPUs. All ranks agree on it.
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.size() > self.block.cpus()
+        self.block.is_crowded()
+    }
+
+    /// The least rank with which `rank` may share memory. Those with the same one may all do so.
+    pub fn island_of(&self, rank: usize) -> usize {
+        match self.block.wiring() {
+            None => 0,
+            Some(wiring) if wiring.forced => rank,
+            Some(Wiring { berths, .. }) => {
+                berths.iter().position(|other| other.host == berths[rank].host).unwrap_or(rank)
+            }
+        }
+    }
+
+    /// Whether this rank may share memory with `rank`. If not, only channels reach it: no bell does.
+    pub fn is_near(&self, rank: usize) -> bool {
+        let forced = self.block.wiring().is_some_and(|wiring| wiring.forced);
+        rank == self.rank || (!forced && self.block.is_local(rank))
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 //! The job block: one shared segment a job and host, made by `pmrun` and inherited by its ranks.
 //!
-//! It opens with a header and a cell for each rank. Channels map regions of their own behind those.
+//! It opens with a header, a cell for each rank of the job and, if the job uses a network, its wiring.
+//! Channels map regions of their own behind those. The cells of ranks on other hosts stay blank,
+//! except that the launcher marks them as left when they have ended.
 //! Size and identity are read once, when a process attaches, so later garbage moves no bound.
 
 use crate::gate::Gate;
@@ -8,15 +10,18 @@ use crate::memory::{GRANULE, Mapping, Segment, Shared};
 use crate::peer::JobId;
 use crate::rank::RankCell;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
+use crate::wiring::Wiring;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 /// Says where the block is: `PID:FD:TOKEN` of its maker.
 pub const JOB_VARIABLE: &str = "PMRT_JOB";
 pub const RANK_VARIABLE: &str = "PMRT_RANK";
-/// The most ranks that a job can have on one host.
+/// The most ranks that a job can have.
 pub const MAX_RANKS: usize = 4096;
 
+/// What is set aside for the wiring, if there is one.
+const WIRING_ROOM: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
 const LAYOUT: u32 = 1;
@@ -37,6 +42,9 @@ struct Identity {
     maker: AtomicU32,
     size: AtomicU32,
     cpus: AtomicU32,
+    /// The length of the encoded wiring, or 0.
+    wiring_len: AtomicU32,
+    host: AtomicU32,
 }
 
 #[repr(C)]
@@ -64,20 +72,35 @@ pub struct JobBlock {
     spec: JobSpec,
     maker: u32,
     token: u64,
+    /// The wiring, and which of its hosts this is.
+    network: Option<(Wiring, usize)>,
+    local_ranks: Vec<usize>,
 }
 
 impl JobBlock {
     /// Makes a block. Its descriptor closes on `exec`: the launcher lets ranks inherit it.
     pub fn create(spec: JobSpec) -> io::Result<JobBlock> {
+        JobBlock::make(spec, &[], 0)
+    }
+
+    /// Makes the block for host number `host` of a job that uses a network, and has `cpus` here.
+    pub fn create_wired(wiring: &Wiring, host: usize, cpus: usize) -> io::Result<JobBlock> {
+        JobBlock::make(JobSpec { size: wiring.berths.len(), cpus }, &wiring.encode(), host)
+    }
+
+    fn make(spec: JobSpec, wiring: &[u8], host: usize) -> io::Result<JobBlock> {
         if !(1..=MAX_RANKS).contains(&spec.size) {
-            let cause = format!("a job has 1 to {MAX_RANKS} ranks on a host, not {}", spec.size);
+            let cause = format!("a job has 1 to {MAX_RANKS} ranks, not {}", spec.size);
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
         let segment = Segment::create(c"pmrt-job")?;
         segment.grow(cells_end(spec.size) as u64)?;
-        let mapping = segment.map(0, cells_end(spec.size))?;
-        let block = JobBlock { segment, mapping, spec, maker: std::process::id(), token: random() };
+        segment.write(cells_end(spec.size) as u64, wiring)?;
+        let block =
+            JobBlock::map(segment, spec, (std::process::id(), random()), wiring.len(), host)?;
         let identity = &block.header().identity;
+        identity.wiring_len.store(wiring.len() as u32, Ordering::Relaxed);
+        identity.host.store(host as u32, Ordering::Relaxed);
         identity.layout.store(LAYOUT, Ordering::Relaxed);
         identity.token.store(block.token, Ordering::Relaxed);
         identity.maker.store(block.maker, Ordering::Relaxed);
@@ -107,9 +130,31 @@ impl JobBlock {
                 read(&identity.layout)
             ));
         }
-        let (maker, token) = (read(&identity.maker), identity.token.load(Ordering::Relaxed));
+        let origin = (read(&identity.maker), identity.token.load(Ordering::Relaxed));
+        let (wiring_len, host) = (read(&identity.wiring_len), read(&identity.host));
+        JobBlock::map(segment, spec, origin, wiring_len as usize, host as usize)
+    }
+
+    fn map(
+        segment: Segment,
+        spec: JobSpec,
+        (maker, token): (u32, u64),
+        wiring_len: usize,
+        host: usize,
+    ) -> io::Result<JobBlock> {
         let mapping = segment.map(0, cells_end(spec.size))?;
-        Ok(JobBlock { segment, mapping, spec, maker, token })
+        let (mut network, mut local_ranks) = (None, Vec::from_iter(0..spec.size));
+        if wiring_len != 0 {
+            let bytes = segment.read(cells_end(spec.size) as u64, wiring_len.min(WIRING_ROOM))?;
+            let wiring = Wiring::decode(&bytes)?;
+            if wiring.berths.len() != spec.size || host >= wiring.hosts.len() {
+                let cause = "the table of hosts is not this job's";
+                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+            }
+            local_ranks.retain(|&rank| wiring.berths[rank].host == host);
+            network = Some((wiring, host));
+        }
+        Ok(JobBlock { segment, mapping, spec, maker, token, network, local_ranks })
     }
 
     /// Whether the block still says about itself what it said when we mapped it.
@@ -153,8 +198,31 @@ impl JobBlock {
         self.segment.as_fd()
     }
 
+    /// The same on all hosts.
+    #[inline]
     pub fn job(&self) -> JobId {
-        JobId(self.maker)
+        self.wiring().map_or(JobId(self.maker), |wiring| wiring.job)
+    }
+
+    /// Present if the job uses a network.
+    #[inline]
+    pub fn wiring(&self) -> Option<&Wiring> {
+        self.network.as_ref().map(|(wiring, _)| wiring)
+    }
+
+    /// The ranks that run on this host, in order.
+    pub fn local_ranks(&self) -> &[usize] {
+        &self.local_ranks
+    }
+
+    pub fn is_local(&self, rank: usize) -> bool {
+        self.network.as_ref().is_none_or(|(wiring, host)| wiring.berths[rank].host == *host)
+    }
+
+    /// Whether any of the job's hosts has more ranks than CPUs.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.wiring().map_or(self.spec.size > self.spec.cpus, |wiring| wiring.crowded)
     }
 
     /// The process that made the block.
@@ -162,6 +230,7 @@ impl JobBlock {
         self.maker
     }
 
+    /// The ranks of the whole job.
     #[inline]
     pub fn size(&self) -> usize {
         self.spec.size
@@ -198,7 +267,8 @@ impl JobBlock {
     /// Maps `len` bytes, zero at first, that lie `offset` behind the cells. The offset is a multiple
     /// of [`GRANULE`].
     pub fn region(&self, offset: u64, len: usize) -> io::Result<Mapping> {
-        let start = cells_end(self.spec.size) as u64 + offset;
+        let wiring_room = if self.network.is_some() { WIRING_ROOM } else { 0 };
+        let start = (cells_end(self.spec.size) + wiring_room) as u64 + offset;
         self.segment.grow(start + len as u64)?;
         let mapping = self.segment.map(start, len)?;
         mapping.omit_from_dumps();
@@ -259,6 +329,17 @@ mod tests {
             found.region(1 << 30, GRANULE).unwrap().get::<AtomicU32>(8).load(Ordering::Relaxed),
             5
         );
+    }
+
+    #[test]
+    fn a_wired_block_knows_its_ranks_and_keeps_its_table_apart_from_regions() {
+        let wiring = crate::wiring::tests::example();
+        let made = JobBlock::create_wired(&wiring, 0, 4).unwrap();
+        made.region(0, GRANULE).unwrap().get::<AtomicU64>(0).store(u64::MAX, Ordering::Relaxed);
+        let found = copy_of(&made).unwrap();
+        assert_eq!((found.size(), found.local_ranks(), found.job()), (3, &[0, 2][..], wiring.job));
+        assert!(found.is_crowded() && !found.is_local(1) && found.wiring() == Some(&wiring));
+        assert!(JobBlock::create_wired(&wiring, 2, 4).is_err());
     }
 
     #[test]

@@ -10,6 +10,8 @@ pub mod peer;
 pub mod rank;
 pub mod settings;
 pub mod sync;
+pub mod traffic;
+pub mod wiring;
 
 pub use block::{JobBlock, JobSpec};
 pub use doorbell::Doorbell;

@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 
 /// Offsets into a segment are multiples of this, which every supported page size divides.
@@ -74,6 +75,17 @@ impl Segment {
             Err(error) if self.size()? < size => Err(error),
             _ => Ok(()),
         }
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.grow(offset + bytes.len() as u64)?;
+        self.0.write_all_at(bytes, offset)
+    }
+
+    /// A copy, which no other process can change.
+    pub fn read(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
     /// Maps `len` bytes from `offset`, a multiple of [`GRANULE`]. They must exist.

@@ -3,6 +3,7 @@
 use crate::doorbell::Doorbell;
 use crate::memory::Shared;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
+use crate::traffic::Traffic;
 
 /// How far a rank has come with the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +68,7 @@ pub struct RankCell {
     pub parked: AtomicU32,
     /// Where the rank has mapped the job's token: a peer that can read it there may copy directly.
     pub token_address: AtomicU64,
+    pub traffic: Traffic,
 }
 
 // SAFETY: it holds only atomics.

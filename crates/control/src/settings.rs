@@ -36,6 +36,9 @@ settings! {
     EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted";
     ONE_SIDED: Kind::Choice(&["direct", "messages"]), "direct", "How windows are reached: directly where the kernel allows it, or always by messages";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
+    TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp"]), "auto", "What carries messages: udp and tcp serve all pairs of ranks, the others use shared memory within a host";
+    IFACE: Kind::Text, "", "The interfaces, addresses or subnets that a job may use, with commas between them";
+    PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }
