@@ -20,6 +20,12 @@ pub fn busy_process() -> Running {
     Job::command("sh").args(["-c", "while :; do :; done"]).spawn()
 }
 
+/// Keeps a job to two CPUs, so that jobs of two ranks compete on a host of any size.
+pub fn on_two_cpus(job: Job) -> Job {
+    let cpus = allowed_cpus();
+    job.on_cpus(&cpus[..cpus.len().min(2)])
+}
+
 /// Seconds for a cache line to go from one core to another; `None` with a single CPU.
 pub fn cache_line_hop() -> Option<f64> {
     const STOP: u32 = u32::MAX;

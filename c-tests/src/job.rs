@@ -86,6 +86,22 @@ impl Job {
         self
     }
 
+    /// Lets the command use only these CPUs.
+    pub fn on_cpus(mut self, cpus: &[usize]) -> Job {
+        // SAFETY: a zeroed cpu_set_t is the empty set, and the closure only makes a system call.
+        unsafe {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            cpus.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+            self.command.pre_exec(move || {
+                match libc::sched_setaffinity(0, size_of_val(&set), &set) {
+                    0 => Ok(()),
+                    _ => Err(std::io::Error::last_os_error()),
+                }
+            });
+        }
+        self
+    }
+
     /// Changes what this builder does not cover.
     pub fn configure(mut self, change: impl FnOnce(&mut Command)) -> Job {
         change(&mut self.command);

@@ -4,6 +4,9 @@
 //! left their process group or lost their parent, and never finds anybody else's process.
 
 use std::fs;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -41,6 +44,14 @@ impl Sandbox {
     /// The value of `PMRT_INSTANCE` in here.
     pub fn instance(&self) -> &str {
         &self.0.name
+    }
+
+    /// Where the daemon of this sandbox listens.
+    pub fn daemon_address(&self) -> SocketAddr {
+        let processes = fs::metadata("/proc/self/ns/pid").expect("/proc is mounted").ino();
+        // SAFETY: the call takes nothing.
+        let name = format!("pmrt/{}/{processes}/{}", unsafe { libc::geteuid() }, self.instance());
+        SocketAddr::from_abstract_name(name).expect("the name is short")
     }
 
     /// The working directory of what runs here; empty at first.

@@ -10,3 +10,4 @@ mod bindings;
 mod harness;
 mod p2p;
 mod pm;
+mod scheduling;

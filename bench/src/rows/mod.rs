@@ -4,6 +4,7 @@ mod channels;
 mod data;
 mod jobs;
 mod messages;
+mod sharing;
 
 use crate::contender::{Contender, Sample};
 
@@ -13,6 +14,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Messages", rows: messages::rows() },
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
+        Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }
