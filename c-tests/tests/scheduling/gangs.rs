@@ -137,7 +137,24 @@ fn a_sleeping_rank_of_a_held_job_gets_no_signal() {
 }
 
 #[test]
-fn a_job_under_a_debugger_is_skipped_and_never_signalled() {
+fn a_gang_stops_with_a_rank_that_a_debugger_holds() {
+    let Some(machine) = Machine::new() else { return };
+    let (debugged, other) = (machine.plain("-n 2", "spin"), machine.plain("-n 2", "spin"));
+    let ranks = machine.await_ranks(&debugged, "running");
+    // SAFETY: these requests take no pointer.
+    let trace = |request| assert_eq!(unsafe { libc::ptrace(request, ranks[0], 0usize, 0usize) }, 0);
+    trace(libc::PTRACE_SEIZE);
+    trace(libc::PTRACE_INTERRUPT);
+    machine.await_state(&debugged, "checking");
+    wait_until("the other has the slots", || share_of(&machine, &other) > Some(0.9));
+    assert!(super::is_stopped(ranks[1]));
+    trace(libc::PTRACE_DETACH);
+    machine.await_ranks(&debugged, "running");
+    machine.finish([debugged, other]);
+}
+
+#[test]
+fn a_job_with_its_own_debuggers_is_skipped_but_not_held() {
     let Some(machine) = Machine::new() else { return };
     let debugged = machine.plain("-n 2", "debugs");
     machine.await_state(&debugged, "checking");

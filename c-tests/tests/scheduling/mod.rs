@@ -26,7 +26,9 @@ impl Machine {
     }
 
     fn pmrun(&self, flags: &str) -> Job {
-        Job::tool("pmrun").within(&self.sandbox).on_cpus(&self.cpus).args(flags.split_whitespace())
+        // The limit ends a job even if this process is killed.
+        let pmrun = Job::tool("pmrun").args(["--timeout", "100"]);
+        pmrun.within(&self.sandbox).on_cpus(&self.cpus).args(flags.split_whitespace())
     }
 
     /// Starts a mode of `plain.c`.

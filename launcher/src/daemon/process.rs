@@ -105,10 +105,15 @@ pub fn newest() -> Option<u32> {
 }
 
 pub fn has_tracer(pid: u32) -> bool {
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    tracer(pid).is_some()
+}
+
+/// The thread that traces a process or thread.
+pub fn tracer(id: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{id}/status")).ok()?;
     let mut lines = status.split(|&byte| byte == b'\n');
-    let tracer = lines.find_map(|line| line.strip_prefix(b"TracerPid:"));
-    tracer.is_some_and(|tracer| tracer.trim_ascii() != b"0")
+    let tracer = lines.find_map(|line| line.strip_prefix(b"TracerPid:"))?;
+    str::from_utf8(tracer).ok()?.trim().parse().ok().filter(|&tracer| tracer != 0)
 }
 
 /// The value that variable `name` had when the process started.

@@ -260,8 +260,10 @@ impl Scheduler {
             if job.gang.is_held() {
                 self.signals += job.gang.sweep(now) as u64;
             }
-            let stage = if job.gang.is_checking() { Stage::Checking } else { Stage::Computing };
-            findings.push((job.id, stage, job.gang.measure(now)));
+            let checking = job.gang.is_checked_from_outside();
+            let stage = if checking { Stage::Checking } else { Stage::Computing };
+            let started = !self.census.children(job.registration.root).is_empty();
+            findings.push((job.id, stage, started.then(|| job.gang.measure(now)).flatten()));
         }
         for (id, stage, demand) in findings {
             self.enter(id, stage);

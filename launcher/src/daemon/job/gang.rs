@@ -113,15 +113,23 @@ impl Gang {
         self.threads().any(|thread| thread.checking)
     }
 
+    /// After a look: whether that debugger is outside the job. One inside it, as under
+    /// `pmrun xterm -e gdb`, would never let go if the job were held until it did.
+    pub fn is_checked_from_outside(&self) -> bool {
+        let tracers = self.threads().filter(|t| t.checking).filter_map(|t| process::tracer(t.id));
+        let mut inside = tracers.map(|tracer| self.threads().any(|thread| thread.id == tracer));
+        inside.next() == Some(false) && !inside.any(|inside| inside)
+    }
+
     /// After a look: its demand, if enough is known to tell.
     pub fn measure(&mut self, now: Instant) -> Option<Demand> {
         let Some(since) = self.free_since else {
             let parked = self.block.ranks().iter().any(|r| r.parked.load(Ordering::Relaxed) > 0);
             let waits = parked || self.members.iter().any(Member::wants_a_cpu);
-            return (!waits && !self.members.is_empty()).then(|| self.no_demand());
+            return (!waits).then(|| self.no_demand());
         };
         let window = self.unmeasured + (now - since);
-        if window < SHORTEST_WINDOW || self.members.is_empty() {
+        if window < SHORTEST_WINDOW {
             return None;
         }
         (self.free_since, self.unmeasured) = (Some(now), Duration::ZERO);

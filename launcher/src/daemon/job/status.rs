@@ -35,12 +35,14 @@ impl Job {
         let any = |state| members.values().any(|stat| stat.state == state);
         let state = match (self.stage, self.condition, self.grant) {
             (Stage::Suspended, ..) => JobState::Suspended,
-            (Stage::Checking, ..) => JobState::Checking,
+            _ if watched && self.gang.is_checking() => JobState::Checking,
             _ if !watched && any(State::Traced) => JobState::Checking,
             (_, Condition::Deadlocked, _) => JobState::Deadlocked,
             (.., Grant::Held) => JobState::Ready,
             (.., Grant::Whole(_) | Grant::Squeezed(_)) if watched => JobState::Running,
-            _ if any(State::Runnable) || members.is_empty() => JobState::Running,
+            _ if any(State::Runnable) || census.children(self.registration.root).is_empty() => {
+                JobState::Running
+            }
             _ => JobState::Idle,
         };
         JobStatus {
@@ -65,7 +67,10 @@ impl Job {
         let cells = self.gang.block.ranks().iter().enumerate();
         let statuses = cells.map(|(rank, cell)| {
             let mut candidates = cell.pid().into_iter().chain(started.get(&rank).copied());
-            let found = candidates.find_map(|pid| Some((pid, members.get(&pid)?)));
+            let found = candidates.find_map(|pid| Some((pid, members.get(&pid).copied()?)));
+            // A rank that is itself a pmrun is no member.
+            let found =
+                found.or_else(|| started.get(&rank).and_then(|&pid| Some((pid, Stat::of(pid)?))));
             let state = match found.map(|(_, stat)| stat.state) {
                 None | Some(State::Ended) => RankState::Absent,
                 Some(State::Runnable) => RankState::Running,
