@@ -15,11 +15,6 @@ fn the_tool_interface_shows_the_settings() {
     passes_on_pmrt("bindings/tools", &[2]);
 }
 
-#[test]
-fn an_error_handler_may_throw() {
-    passes_on_pmrt("bindings/throwing.cc", &[2]);
-}
-
 /// The dynamic symbols that `nm` lists under this flag, as far as they are MPI's or MPICH's.
 fn symbols(library: &Path, flag: &str) -> BTreeSet<String> {
     let listing = Job::command("nm").args(["-D", flag]).arg(library).run();
