@@ -19,20 +19,27 @@ fn the_tool_interface_shows_the_settings() {
 fn symbols(library: &Path, flag: &str) -> BTreeSet<String> {
     let listing = Job::command("nm").args(["-D", flag]).arg(library).run();
     let names = listing.succeeds().stdout.lines().filter_map(|line| line.split(' ').next_back());
-    names.filter(|name| name.starts_with("MPI") || name.starts_with("PMPI")).map(String::from).collect()
+    names
+        .filter(|name| name.starts_with("MPI") || name.starts_with("PMPI"))
+        .map(String::from)
+        .collect()
 }
 
 #[test]
 fn what_binaries_bind_in_mpich_is_exported() {
     let ours = symbols(&staged("lib/libpmrt.so"), "--defined-only");
-    let debian = |name| format!("/usr/lib/{}-linux-gnu/{name}.so.12", std::env::consts::ARCH).into();
+    let debian =
+        |name| format!("/usr/lib/{}-linux-gnu/{name}.so.12", std::env::consts::ARCH).into();
     let conda = |name| cache(&format!("mpich5/lib/{name}.so.12"));
     let mut wanted = BTreeSet::new();
     for library in [debian("libmpich"), conda("libmpi")].into_iter().filter_map(installed) {
-        let is_public = |name: &String| name.contains("MPI_") && !name.starts_with("MPIR_") || name.contains("MPIX_");
+        let is_public = |name: &String| {
+            name.contains("MPI_") && !name.starts_with("MPIR_") || name.contains("MPIX_")
+        };
         wanted.extend(symbols(&library, "--defined-only").into_iter().filter(is_public));
     }
-    let layers = [debian("libmpichfort"), debian("libmpichcxx"), conda("libmpifort"), conda("libmpicxx")];
+    let layers =
+        [debian("libmpichfort"), debian("libmpichcxx"), conda("libmpifort"), conda("libmpicxx")];
     for library in layers.into_iter().filter_map(installed) {
         wanted.extend(symbols(&library, "--undefined-only"));
     }

@@ -26,3 +26,8 @@ fn overlapping_and_out_of_step() {
 fn neighbourhoods() {
     passes("collectives/neighbors", &[1, 2, 6]);
 }
+
+#[test]
+fn bad_input() {
+    passes_on_pmrt("collectives/bad_input", &[1, 3]);
+}

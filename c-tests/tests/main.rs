@@ -1,13 +1,14 @@
 //! The integration tests, one module to an area. They use the tree that `make` staged.
 
+mod bindings;
 mod collectives;
 mod communicators;
 mod drop_in;
 mod environment;
 mod errors;
 mod examples;
-mod bindings;
 mod harness;
+mod one_sided;
 mod p2p;
 mod pm;
 mod scheduling;

@@ -151,6 +151,11 @@ impl Address<'_> {
         self.0.word as usize
     }
 
+    /// The address `bytes` further on.
+    pub fn displaced(self, bytes: isize) -> Self {
+        Address(Arg { word: self.0.word.wrapping_add(bytes as Word), ..self.0 })
+    }
+
     pub fn non_null(self) -> Result<*mut u8> {
         if self.0.word == 0 { Err(self.0.null_error()) } else { Ok(self.pointer()) }
     }

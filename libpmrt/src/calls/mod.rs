@@ -10,18 +10,23 @@
 
 pub mod buffered;
 pub mod caching;
+pub mod collectives;
 pub mod completion;
+pub mod constructors;
 pub mod datatype;
 pub mod environment;
 pub mod errors;
+pub mod groups;
 pub mod info;
 pub mod languages;
+pub mod one_sided;
 pub mod operators;
 pub mod partitioned;
 pub mod point_to_point;
 pub mod requests;
 pub mod sessions;
 pub mod tools;
+pub mod topologies;
 pub mod world;
 
 /// What most bodies need.

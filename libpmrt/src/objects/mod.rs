@@ -7,9 +7,11 @@ pub mod attribute;
 pub mod comm;
 pub mod datatype;
 pub mod errhandler;
+pub mod group;
 pub mod info;
 pub mod op;
 mod table;
+pub mod win;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -77,6 +79,9 @@ impl<T: Payload> Object<T> {
 fn install_predefined(handle: Handle) -> Option<()> {
     match handle.constant()? {
         (Kind::Datatype, name) => install(handle, datatype::Type::predefined(name)?),
+        (Kind::Group, _) if handle == Handle::GROUP_EMPTY => {
+            install(handle, pmrt_mpi::Group::EMPTY)
+        }
         (Kind::Op, name) => install(handle, op::Op::predefined(name)?),
         (Kind::Errhandler, _) => install(handle, errhandler::Errhandler::predefined(handle)?),
         (Kind::Info, _) if handle == Handle::INFO_ENV => {

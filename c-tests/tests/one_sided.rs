@@ -1,0 +1,41 @@
+//! Windows of every flavour, on the direct route and on the route by messages.
+
+use pmrt_c_tests::{Job, Source, Toolchain, passes, passes_on_pmrt};
+
+/// The second setting stands for a kernel that forbids copying between processes.
+const OTHER_ROUTES: [(&str, &str); 2] =
+    [("PMRT_ONE_SIDED", "messages"), ("PMRT_SINGLE_COPY", "off")];
+
+#[track_caller]
+fn passes_on_other_routes(program: &str, sizes: &[usize]) {
+    let program = Source::new(program).build(Toolchain::Pmrt);
+    for (name, value) in OTHER_ROUTES {
+        for &size in sizes {
+            Job::pmrun(size, &program).env(name, value).run().succeeds();
+        }
+    }
+}
+
+#[test]
+fn operations() {
+    passes("one_sided/access", &[1, 2, 5]);
+    passes_on_other_routes("one_sided/access", &[1, 3]);
+}
+
+#[test]
+fn synchronization() {
+    passes("one_sided/epochs", &[1, 2, 5]);
+    passes_on_other_routes("one_sided/epochs", &[1, 3]);
+}
+
+#[test]
+fn progress_without_the_target() {
+    passes_on_pmrt("one_sided/progress", &[3]);
+    passes_on_other_routes("one_sided/progress", &[3]);
+}
+
+#[test]
+fn bad_input() {
+    passes_on_pmrt("one_sided/bad_input", &[1, 2]);
+    passes_on_other_routes("one_sided/bad_input", &[2]);
+}

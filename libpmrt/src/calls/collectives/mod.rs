@@ -1,0 +1,73 @@
+//! Collective communication. Each body describes its operation, and serves all three forms.
+//!
+//! An argument is looked at only on the ranks where the standard makes it significant.
+
+pub mod movement;
+pub mod neighbours;
+pub mod reductions;
+
+use std::sync::Arc;
+
+use pmrt_mpi::Comm;
+use pmrt_mpi::collective::{Blocks, Collective};
+
+use super::prelude::*;
+
+#[inline(always)]
+fn run(comm: &Arc<Comm>, collective: Collective, form: Form) -> Result<()> {
+    match form {
+        Form::Blocking => collective.run(comm),
+        Form::Nonblocking(request) => request.set(collective.start(comm)?),
+        Form::Persistent(request) => request.set(collective.persistent(comm)?),
+    }
+}
+
+/// What a rank is in a collective that has a root.
+#[derive(Clone, Copy)]
+enum Role {
+    Root,
+    Leaf {
+        root: usize,
+    },
+    /// In the root's group of an intercommunicator.
+    Bystander,
+}
+
+impl Role {
+    #[inline(always)]
+    fn of(comm: &Comm, root: Arg) -> Result<Role> {
+        match (root.get()?, comm.is_inter()) {
+            (Party::Rank(root), false) if root == comm.rank() => Ok(Role::Root),
+            (Party::Rank(root), _) => Ok(Role::Leaf { root }),
+            (Party::Root, true) => Ok(Role::Root),
+            (_, true) => Ok(Role::Bystander),
+            (_, false) => Err(root.reject(ErrorClass::Root, "needs an intercommunicator")),
+        }
+    }
+}
+
+/// A buffer that may be `MPI_IN_PLACE`, except on an intercommunicator.
+#[inline(always)]
+fn unless_in_place(comm: &Comm, data: Data) -> Result<Option<Buffer>> {
+    if comm.is_inter() { data.get().map(Some) } else { data.get() }
+}
+
+/// The blocks of a `v` form, whose displacements count extents.
+fn listed(base: Address, counts: Array, displs: Array, datatype: Arg, n: usize) -> Result<Blocks> {
+    let datatype = datatype.committed()?;
+    let block = |(count, displacement): (Arg, Arg)| {
+        let count = count.get()?;
+        Ok(base.buffer(count, datatype)?.elements(displacement.get()?, count))
+    };
+    counts.args(n)?.zip(displs.args(n)?).map(block).collect::<Result<_>>().map(Blocks::Listed)
+}
+
+/// The blocks of a `w` form, whose displacements count bytes.
+fn typed(base: Address, counts: Array, displs: Array, types: Array, n: usize) -> Result<Blocks> {
+    let block = |((count, displacement), datatype): ((Arg, Arg), Arg)| match count.get()? {
+        0 => Ok(Buffer::empty()),
+        count => base.displaced(displacement.get()?).buffer(count, datatype.committed()?),
+    };
+    let arguments = counts.args(n)?.zip(displs.args(n)?).zip(types.args(n)?);
+    arguments.map(block).collect::<Result<_>>().map(Blocks::Listed)
+}

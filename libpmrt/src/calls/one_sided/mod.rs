@@ -1,0 +1,5 @@
+//! One-sided communication.
+
+pub mod access;
+pub mod epochs;
+pub mod windows;
