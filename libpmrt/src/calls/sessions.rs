@@ -98,3 +98,7 @@ fn process_set(name: &CStr) -> Result<Group> {
 pub fn session_get_pset_info(_: &Call, _: &Object<Session>, name: &CStr, info: Out) -> Result<()> {
     info.create_info(Info::new().with("mpi_size", process_set(name)?.size()))
 }
+
+pub fn group_from_session_pset(_: &Call, _: &Object<Session>, name: &CStr, group: Out) -> Result<()> {
+    group.create_group(process_set(name)?)
+}
