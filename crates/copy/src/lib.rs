@@ -24,6 +24,14 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe { std::ptr::copy_nonoverlapping(from, to, len) }
 }
 
+/// [`copy`] between slices of one length.
+#[inline]
+pub fn copy_slice(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: both are that long, and a mutable slice overlaps no other.
+    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+}
+
 /// [`copy`], with stores that bypass the cache where the CPU has them. They are complete on return.
 unsafe fn copy_uncached(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]

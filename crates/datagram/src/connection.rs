@@ -1,0 +1,469 @@
+//! One end of a connection: a stream in each direction.
+//!
+//! There is no handshake, since both ends know the key. Acknowledgements ride on data where they can.
+//! While anything is unacknowledged and nothing is heard, probes ask for an acknowledgement, ever more
+//! rarely and without end: how long a peer may stay silent is for the owner to say.
+
+use crate::congestion::{Congestion, FIRST_WINDOW, RoundTrip};
+use crate::flight::{Flight, Sent};
+use crate::incoming::Incoming;
+use crate::outgoing::{Outgoing, SPAN};
+use crate::paths::Paths;
+use crate::seal::{Seal, Seen};
+use crate::wire::{Ack, Ends, HEADER, Header, Prefix, TAG, VERSION};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+/// How long an acknowledgement waits for data to ride on.
+const ACK_DELAY: Duration = Duration::from_micros(100);
+/// So many bytes are acknowledged without waiting.
+const ACK_BYTES: usize = 96 << 10;
+const LONGEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
+/// Probes without an answer after which every path is tried.
+const PROBES_BEFORE_SEARCH: u32 = 6;
+/// The most datagrams in a batch, which is what the kernel segments at once.
+const LONGEST_BATCH: usize = 64;
+
+/// What lies beneath a connection.
+#[derive(Clone, Debug)]
+pub struct Carriage {
+    /// The largest datagram for each way to the peer, best way first. There is at least one.
+    pub paths: Vec<usize>,
+    /// How many bytes this end can take in at once.
+    pub window: usize,
+    /// Whether datagrams are lost only when a path breaks, as over TCP.
+    pub lossless: bool,
+}
+
+/// Datagrams for one path, back to back. All have `stride` bytes, but the last may have fewer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub path: usize,
+    pub len: usize,
+    pub stride: usize,
+}
+
+/// Why a datagram had no effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// Malformed, forged, or for somebody else.
+    Stranger,
+    /// Genuine, but it has come before or is too old to tell.
+    Repeat,
+    /// Genuine, and of this other version.
+    Version(u8),
+}
+
+/// The newest datagram that called for an answer, and what is owed for it.
+struct Heard {
+    number: u64,
+    path: u8,
+    at: Instant,
+    unanswered_bytes: usize,
+    answer_by: Option<Instant>,
+}
+
+/// Probes on all paths that are still to be sent.
+#[derive(Default)]
+struct Search {
+    paths: Range<usize>,
+    /// Whether it is we who hear nothing.
+    ours: bool,
+}
+
+pub struct Connection {
+    ends: Ends,
+    ours: Seal,
+    theirs: Seal,
+    next_number: u64,
+    seen: Seen,
+    outgoing: Outgoing,
+    incoming: Incoming,
+    flight: Flight,
+    congestion: Congestion,
+    round_trip: RoundTrip,
+    paths: Paths,
+    search: Search,
+    lossless: bool,
+    window: usize,
+    peer_window: usize,
+    heard: Option<Heard>,
+    /// Whether any genuine datagram has come.
+    met: bool,
+    /// When we last sent something that calls for an answer, or last got one.
+    quiet_since: Option<Instant>,
+    probes: u32,
+    silence: Duration,
+    /// The peer has been asked to answer at once for the stream up to here.
+    urged: u64,
+    hurried: u64,
+    lost: u64,
+}
+
+impl Connection {
+    /// `ends.source` is this end. A key and ends must never be used for a second connection.
+    pub fn new(key: &[u8; 32], ends: Ends, carriage: Carriage) -> Connection {
+        let known = (carriage.paths.len() == 1 && !carriage.lossless).then_some(0);
+        Connection {
+            ends,
+            ours: Seal::new(key, ends),
+            theirs: Seal::new(key, ends.reversed()),
+            next_number: 0,
+            seen: Seen::default(),
+            outgoing: Outgoing::default(),
+            incoming: Incoming::default(),
+            flight: Flight::default(),
+            congestion: Congestion::new(),
+            round_trip: RoundTrip::new(),
+            paths: Paths::new(carriage.paths, known),
+            search: Search::default(),
+            lossless: carriage.lossless,
+            window: carriage.window,
+            peer_window: FIRST_WINDOW,
+            heard: None,
+            met: false,
+            quiet_since: None,
+            probes: 0,
+            silence: Duration::ZERO,
+            urged: 0,
+            hurried: 0,
+            lost: 0,
+        }
+    }
+
+    /// Appends to the stream. It takes any amount, so a writer of much watches [`Connection::unsent`].
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.outgoing.write(bytes);
+    }
+
+    /// The length of the stream so far.
+    pub fn written(&self) -> u64 {
+        self.outgoing.written
+    }
+
+    /// How much of the stream the peer is known to have.
+    pub fn arrived(&self) -> u64 {
+        self.outgoing.arrived
+    }
+
+    pub fn unsent(&self) -> usize {
+        (self.outgoing.written - self.outgoing.sent) as usize
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.arrived() == self.written()
+    }
+
+    /// Makes both ends acknowledge what they have so far without delay.
+    pub fn hurry(&mut self, now: Instant) {
+        self.hurried = self.written();
+        if let Some(Heard { answer_by: Some(time), .. }) = &mut self.heard {
+            *time = now;
+        }
+    }
+
+    /// Whether the peer has ever been heard.
+    pub fn has_met(&self) -> bool {
+        self.met
+    }
+
+    /// For how long probes have gone unanswered. Time in which this end did not run is left out.
+    pub fn silence(&self) -> Duration {
+        self.silence
+    }
+
+    /// How many datagrams with data were lost.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// The path that data takes, once one is known.
+    pub fn path(&self) -> Option<usize> {
+        self.paths.current
+    }
+
+    pub fn datagram_size(&self) -> usize {
+        self.paths.datagram_size()
+    }
+
+    /// The network has said how large a datagram `path` takes.
+    pub fn set_datagram_size(&mut self, path: usize, size: usize) {
+        self.paths.set_ceiling(path, size);
+    }
+
+    pub fn set_window(&mut self, window: usize) {
+        self.window = window;
+    }
+
+    /// When [`Connection::transmit`], having returned `None`, has more without any other call.
+    pub fn deadline(&self) -> Option<Instant> {
+        let answer = self.heard.as_ref().and_then(|heard| heard.answer_by);
+        [answer, self.probe_time()].into_iter().flatten().min()
+    }
+
+    /// Takes a datagram, which it overwrites, and gives `deliver` the next bytes of the peer's stream.
+    pub fn receive(
+        &mut self,
+        now: Instant,
+        datagram: &mut [u8],
+        deliver: impl FnMut(&[u8]),
+    ) -> Result<(), Rejection> {
+        let header = Header::read(datagram).filter(|header| header.ends == self.ends.reversed());
+        let header = header.ok_or(Rejection::Stranger)?;
+        let opened = self.theirs.open(header.number, datagram).ok_or(Rejection::Stranger)?;
+        if header.version != VERSION {
+            return Err(Rejection::Version(header.version));
+        }
+        let (prefix, payload) = Prefix::read(opened).ok_or(Rejection::Stranger)?;
+        let possible =
+            |ack: &Ack| ack.newest < self.next_number && ack.horizon <= self.outgoing.sent;
+        let end = prefix.offset + payload.len() as u64;
+        if end > self.incoming.delivered + SPAN || !prefix.ack.as_ref().is_none_or(possible) {
+            return Err(Rejection::Stranger);
+        }
+        if !self.seen.admit(header.number) {
+            return Err(Rejection::Repeat);
+        }
+        self.met = true;
+        if let Some(ack) = &prefix.ack {
+            self.on_ack(now, ack);
+        }
+        if prefix.urgent || !payload.is_empty() {
+            let disorder =
+                !payload.is_empty() && self.incoming.insert(prefix.offset, payload, deliver);
+            self.owe_answer(now, &header, payload.len(), prefix.urgent || disorder);
+            if (prefix.searching && self.paths.count() > 1) || self.paths.current.is_none() {
+                self.begin_search(false);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills `out`, which holds at least one datagram, with what is to be sent now. Call it until it
+    /// returns `None`.
+    pub fn transmit(&mut self, now: Instant, out: &mut [u8]) -> Option<Batch> {
+        let unexplored = self.quiet_since.is_none() && self.paths.current.is_none();
+        let mut probe = self.probe_time().is_some_and(|time| time <= now);
+        if probe {
+            self.silence += self.probe_interval();
+            self.probes += 1;
+        }
+        if (unexplored && !self.is_drained())
+            || (probe && (self.probes > PROBES_BEFORE_SEARCH || self.paths.current.is_none()))
+        {
+            self.begin_search(true);
+        }
+        // The best path goes last, since an acknowledgement names the newest datagram.
+        if let Some(path) = self.search.paths.next_back() {
+            let prefix = Prefix { urgent: true, searching: self.search.ours, ..self.answer(now) };
+            return Some(self.lone(now, path, &prefix, out));
+        }
+        let path = self.paths.current?;
+        if !probe && self.may_send() {
+            return Some(self.data(now, path, out));
+        }
+        probe |=
+            self.urged < self.hurried && self.hurried <= self.outgoing.sent && !self.is_drained();
+        let answer_by = self.heard.as_ref().and_then(|heard| heard.answer_by);
+        (probe || answer_by.is_some_and(|time| time <= now)).then(|| {
+            let prefix = Prefix { urgent: probe, ..self.answer(now) };
+            self.lone(now, path, &prefix, out)
+        })
+    }
+
+    fn may_send(&self) -> bool {
+        self.outgoing.has_more() && self.has_room(0)
+    }
+
+    fn has_room(&self, beyond: usize) -> bool {
+        self.flight.payload + beyond < self.congestion.window().min(self.peer_window).max(1)
+    }
+
+    fn data(&mut self, now: Instant, path: usize, out: &mut [u8]) -> Batch {
+        let stride = self.datagram_size().min(out.len());
+        let (mut prefix, mut len) = (self.answer(now), 0);
+        let slots = (out.len() / stride).min(LONGEST_BATCH);
+        for (index, slot) in out.chunks_exact_mut(stride).take(slots).enumerate() {
+            let again = self.outgoing.has_lost();
+            let bytes = self.outgoing.take(stride - HEADER - prefix.len() - TAG);
+            let filling = !self.has_room((bytes.end - bytes.start) as usize);
+            let half_full = index + 1 == slots && !self.has_room(self.flight.payload);
+            let hurried = self.urged < self.hurried && self.hurried <= bytes.end;
+            prefix.urgent = again || filling || half_full || hurried;
+            prefix.offset = bytes.start;
+            let size = self.seal(now, path, &prefix, bytes, slot);
+            len += size;
+            if size < stride || !self.may_send() {
+                break;
+            }
+            prefix.ack = None;
+        }
+        Batch { path, len, stride }
+    }
+
+    /// A datagram without data.
+    fn lone(&mut self, now: Instant, path: usize, prefix: &Prefix, out: &mut [u8]) -> Batch {
+        let len = self.seal(now, path, prefix, 0..0, out);
+        Batch { path, len, stride: len }
+    }
+
+    /// Makes one datagram at the start of `out`, and returns its size.
+    fn seal(
+        &mut self,
+        now: Instant,
+        path: usize,
+        prefix: &Prefix,
+        bytes: Range<u64>,
+        out: &mut [u8],
+    ) -> usize {
+        let number = self.next_number;
+        self.next_number += 1;
+        let payload = HEADER + prefix.len();
+        let size = payload + (bytes.end - bytes.start) as usize + TAG;
+        Header { version: VERSION, path: path as u8, ends: self.ends, number }.write(out);
+        prefix.write(&mut out[HEADER..]);
+        self.outgoing.read(bytes.start, &mut out[payload..size - TAG]);
+        self.ours.close(number, &mut out[..size]);
+        if prefix.urgent {
+            self.urged = self.outgoing.sent;
+        }
+        if prefix.urgent || !bytes.is_empty() {
+            self.quiet_since = Some(now);
+            self.flight.push(Sent { number, bytes, size, at: now });
+        }
+        size
+    }
+
+    /// A prefix that acknowledges all that has come, after which no answer is owed.
+    fn answer(&mut self, now: Instant) -> Prefix {
+        let ack = self.heard.as_mut().map(|heard| {
+            (heard.unanswered_bytes, heard.answer_by) = (0, None);
+            let (horizon, holes) = self.incoming.holes();
+            let delay = u32::try_from((now - heard.at).as_micros()).unwrap_or(u32::MAX);
+            let window = self.window.min(SPAN as usize) as u32;
+            Ack { newest: heard.number, path: heard.path, delay, window, horizon, holes }
+        });
+        Prefix { ack, ..Prefix::default() }
+    }
+
+    fn owe_answer(&mut self, now: Instant, header: &Header, bytes: usize, at_once: bool) {
+        let Header { number, path, .. } = *header;
+        let first = Heard { number, path, at: now, unanswered_bytes: 0, answer_by: None };
+        let heard = self.heard.get_or_insert(first);
+        if number > heard.number {
+            (heard.number, heard.path, heard.at) = (number, path, now);
+        }
+        heard.unanswered_bytes += bytes;
+        if at_once || heard.unanswered_bytes >= ACK_BYTES {
+            heard.answer_by = Some(now);
+        } else if heard.answer_by.is_none() {
+            heard.answer_by = Some(now + ACK_DELAY);
+        }
+    }
+
+    fn on_ack(&mut self, now: Instant, ack: &Ack) {
+        self.peer_window = ack.window as usize;
+        self.paths.confirm(ack.newest, ack.path.into());
+        self.outgoing.confirm(ack.whole());
+        if let Some(sent_at) = self.flight.time_of(ack.newest) {
+            let delay = Duration::from_micros(ack.delay.into());
+            self.round_trip.sample((now - sent_at).saturating_sub(delay));
+            (self.quiet_since, self.probes, self.silence) = (Some(now), 0, Duration::ZERO);
+        }
+        let (mut largest_arrived, mut largest_lost) = (0, 0);
+        self.flight.settle(ack, self.round_trip.smoothed / 4, |sent, arrived| {
+            if arrived {
+                largest_arrived = sent.size.max(largest_arrived);
+                self.congestion.on_arrival(sent.payload(), self.peer_window);
+            } else {
+                largest_lost = sent.size.max(largest_lost);
+                self.lost += 1;
+                let (number, next) = (sent.number, self.next_number);
+                self.congestion.on_loss(sent.payload(), number, next, &self.round_trip);
+                self.outgoing.send_again(sent.bytes.clone());
+            }
+        });
+        self.paths.weigh(largest_arrived, largest_lost, now);
+    }
+
+    fn begin_search(&mut self, ours: bool) {
+        self.paths.begin_search(self.next_number);
+        self.search = Search { paths: 0..self.paths.count(), ours };
+    }
+
+    fn probe_time(&self) -> Option<Instant> {
+        Some(self.quiet_since.filter(|_| !self.is_drained())? + self.probe_interval())
+    }
+
+    /// It grows with the silence, so that a peer that comes late is found soon after.
+    fn probe_interval(&self) -> Duration {
+        if self.lossless && self.met {
+            return LONGEST_PROBE_INTERVAL;
+        }
+        let overdue = self.round_trip.overdue() + ACK_DELAY;
+        (overdue + self.silence / 2).min(LONGEST_PROBE_INTERVAL.max(overdue))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: [u8; 32] = [5; 32];
+    const ENDS: Ends = Ends { job: 1, source: 0, destination: 1 };
+
+    fn connection() -> Connection {
+        let carriage = Carriage { paths: vec![1472, 1472], window: 1 << 20, lossless: false };
+        Connection::new(&KEY, ENDS, carriage)
+    }
+
+    fn sealed(version: u8, number: u64, body: &[u8]) -> Vec<u8> {
+        let mut datagram = [&[0; HEADER], body, &[0; TAG]].concat();
+        Header { version, path: 0, ends: ENDS.reversed(), number }.write(&mut datagram);
+        Seal::new(&KEY, ENDS.reversed()).close(number, &mut datagram);
+        datagram
+    }
+
+    #[test]
+    fn another_version_is_named_only_if_it_has_the_key() {
+        let mut datagram = sealed(VERSION + 1, 0, b"whatever");
+        let receive = |bytes: &mut [u8]| connection().receive(Instant::now(), bytes, |_| panic!());
+        assert_eq!(receive(&mut datagram.clone()), Err(Rejection::Version(VERSION + 1)));
+        datagram[2] += 1;
+        assert_eq!(receive(&mut datagram), Err(Rejection::Stranger));
+    }
+
+    #[test]
+    fn nonsense_from_a_holder_of_the_key_does_no_harm() {
+        let (mut random, mut out) = (fastrand::Rng::with_seed(4), vec![0; 65_000]);
+        let (mut connection, mut now, mut accepted) = (connection(), Instant::now(), 0);
+        for number in 0..20_000 {
+            connection.write(&out[..random.usize(..2000)]);
+            now += Duration::from_micros(random.u64(..300));
+            while connection.transmit(now, &mut out).is_some() {}
+            let horizon = connection.arrived() + random.u64(..6000);
+            let hole = horizon.saturating_sub(random.u64(1..4000))..horizon;
+            let ack = Ack {
+                newest: connection.next_number.saturating_sub(random.u64(..9)),
+                path: random.u8(..3),
+                delay: random.u32(..) >> random.u32(..32),
+                window: random.u32(..) >> random.u32(..32),
+                horizon,
+                holes: Vec::from_iter(Some(hole).filter(|_| random.bool())),
+            };
+            let offset =
+                connection.incoming.delivered + (random.u64(..1 << 63) >> random.u32(..64));
+            let prefix =
+                Prefix { urgent: random.bool(), searching: random.bool(), offset, ack: Some(ack) };
+            let mut body = vec![0; prefix.len() + random.usize(..100)];
+            prefix.write(&mut body);
+            if random.u8(..4) == 0 {
+                body[random.usize(..prefix.len())] = random.u8(..);
+            }
+            let outcome = connection.receive(now, &mut sealed(VERSION, number, &body), |_| ());
+            accepted += usize::from(outcome.is_ok());
+            assert!(connection.arrived() <= connection.written());
+        }
+        assert!(accepted > 1000, "{accepted}");
+    }
+}

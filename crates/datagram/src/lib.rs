@@ -1,0 +1,19 @@
+//! A reliable, ordered, sealed byte stream over datagrams.
+//!
+//! A [`Connection`] owns no socket, clock or thread: it is given datagrams and the time, and is asked
+//! for datagrams and its next deadline. Nothing in it depends on the way that a datagram takes, so one
+//! may be forwarded by anybody who reads its [`Header`].
+
+#![forbid(unsafe_code)]
+
+mod congestion;
+mod connection;
+mod flight;
+mod incoming;
+mod outgoing;
+mod paths;
+mod seal;
+mod wire;
+
+pub use connection::{Batch, Carriage, Connection, Rejection};
+pub use wire::{Ends, Header, VERSION};
