@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pmrt_mpi::construct::{self, Contact};
-use pmrt_mpi::{Comm, Group, Tag};
+use pmrt_mpi::{Comm, Group, Tag, runtime};
 
 use super::groups::comparison;
 use super::prelude::*;
@@ -88,7 +88,7 @@ pub fn comm_split(_: &Call, parent: CommArg, color: Arg, key: i32, new: Out) -> 
     hand_out_child(construct::split(parent.comm, colour, key)?, parent, new)
 }
 
-/// A job has one host, and its ranks are bound to no smaller part of it.
+/// Ranks are bound to no part of their host, so memory is the only hardware to split by.
 pub fn comm_split_type(
     _: &Call,
     parent: CommArg,
@@ -101,7 +101,7 @@ pub fn comm_split_type(
     let kind = (!is_undefined(kind)).then(|| kind.get()).transpose()?;
     let colour = match (kind, info.hint("mpi_hw_resource_type"), info.hint("mpi_pset_name")) {
         (Some(Shared), ..) | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
-            Some(0)
+            Some(runtime::node().island_of(runtime::node().rank()))
         }
         (Some(ResourceGuided), _, Some("mpi://WORLD")) => Some(0),
         (Some(ResourceGuided), _, Some("mpi://SELF")) => Some(parent.comm.rank()),

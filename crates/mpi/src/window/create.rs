@@ -18,7 +18,7 @@ use super::messages::Messages;
 use super::{Part, Route, Window};
 use crate::collective::{Plain, allgather_values};
 use crate::info::Info;
-use crate::{Comm, Result, construct, error};
+use crate::{Comm, Result, construct, error, runtime};
 
 /// Allocated memory starts at a multiple of this, and so does each part that has gaps around it.
 const ALIGNMENT: usize = 4096;
@@ -89,9 +89,11 @@ impl Window {
         let (shared, dynamic) =
             (matches!(exposure, Exposure::Shared { .. }), matches!(exposure, Exposure::Dynamic));
         let allocated = shared || matches!(exposure, Exposure::Allocated { .. });
-        let processes = if allocated { None } else { direct::reach(&comm) };
+        let near = comm.group().peers().all(|peer| runtime::node().is_near(peer.rank as usize));
+        let may_be_direct = near && settings::ONE_SIDED.text() == "direct";
+        let processes = if may_be_direct && !allocated { direct::reach(&comm) } else { None };
         let wants_direct =
-            settings::ONE_SIDED.text() == "direct" && (allocated || processes.is_some());
+            may_be_direct && (allocated || processes.is_some());
         let allows_gaps = !shared || info.flag("alloc_shared_noncontig") == Some(true);
         let offer = Offer {
             base,
@@ -104,15 +106,15 @@ impl Window {
         let wants_direct = offers.iter().all(|offer| offer.wants_direct != 0);
         let gaps = offers.iter().all(|offer| offer.allows_gaps != 0);
 
-        let sizes = offers.iter().map(|offer| if allocated { offer.size } else { 0 });
+        let sizes = offers.iter().map(|offer| if allocated && near { offer.size } else { 0 });
         let (offsets, len) = lay_out(sizes, gaps)?;
-        let mapping = if wants_direct || shared { map_together(&comm, len)? } else { None };
+        let mapping = if wants_direct || shared && near { map_together(&comm, len)? } else { None };
         let storage = match &mapping {
             Some(mapping) if allocated => {
                 Storage::Shared { mapping: mapping.clone(), offsets, gaps }
             }
             None if shared => {
-                return Err(error!(RmaShared, "the ranks cannot share {len} bytes of memory"));
+                return Err(error!(RmaShared, "the ranks of comm cannot share memory"));
             }
             _ => Storage::None,
         };
