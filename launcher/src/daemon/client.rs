@@ -12,9 +12,9 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use pmrt_control::JobBlock;
 use pmrt_control::daemon::{Condition, List, Registration, Reply, Request, Steering, Terms};
 use pmrt_control::gate::Spin;
+use pmrt_control::{JobBlock, JobId};
 
 use super::address::{self, Starter};
 use super::census::Census;
@@ -113,9 +113,10 @@ impl<'a> Client<'a> {
 
     /// Gives up the job's slots while `stop` runs, in which pmrun stops its ranks and itself.
     pub fn while_suspended(&mut self, stop: impl FnOnce()) {
-        self.send(&Request::Steer(self.block.job(), Steering::Suspend));
+        let job = JobId(std::process::id());
+        self.send(&Request::Steer(job, Steering::Suspend));
         stop();
-        self.send(&Request::Steer(self.block.job(), Steering::Resume));
+        self.send(&Request::Steer(job, Steering::Resume));
     }
 
     /// Ends scheduling, so that the job's processes are free to end.

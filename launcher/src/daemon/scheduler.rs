@@ -258,7 +258,10 @@ impl Scheduler {
             job.muster(&self.census, |pid| launchers.contains(&pid));
             job.gang.look();
             if job.gang.is_held() {
-                self.signals += job.gang.sweep(now) as u64;
+                match job.gang.draining_until(now) {
+                    Some(deadline) => self.next_sweep = Some(deadline),
+                    None => self.signals += job.gang.sweep(now) as u64,
+                }
             }
             let checking = job.gang.is_checked_from_outside();
             let stage = if checking { Stage::Checking } else { Stage::Computing };
@@ -286,7 +289,7 @@ impl Scheduler {
         self.decide();
     }
 
-    /// A switch. Messages stay in each job's own rings, so there is nothing to drain or to copy.
+    /// A switch. Messages stay in each job's own buffers, so there is nothing to copy.
     /// The next gang is woken while the last is still on its way to the gate, so no CPU halts.
     fn decide(&mut self) {
         let now = Instant::now();

@@ -17,6 +17,8 @@ use crate::daemon::{priority, process};
 
 /// Shorter windows drown in the granularity of the kernel's books.
 const SHORTEST_WINDOW: Duration = Duration::from_millis(8);
+/// How long a held job may take to get its datagrams acknowledged.
+const DRAIN: Duration = Duration::from_millis(2);
 
 pub struct Gang {
     pub block: JobBlock,
@@ -28,6 +30,7 @@ pub struct Gang {
     free_since: Option<Instant>,
     /// Time in which it was free, between the last measurement and `free_since`.
     unmeasured: Duration,
+    held_at: Instant,
     swept_at: Instant,
 }
 
@@ -41,13 +44,14 @@ impl Gang {
             confined_to: None,
             free_since: Some(now),
             unmeasured,
+            held_at: now,
             swept_at: now,
         }
     }
 
     /// The demand to assume until it is measured: every rank is busy.
     pub fn presumed_demand(&self) -> Demand {
-        Demand::new(Load::of_cpus(self.block.size().min(self.block.cpus())), self.cpus)
+        Demand::new(Load::of_cpus(self.block.local_ranks().len().min(self.block.cpus())), self.cpus)
     }
 
     pub fn no_demand(&self) -> Demand {
@@ -80,6 +84,7 @@ impl Gang {
 
     pub fn hold(&mut self, now: Instant) {
         self.block.gate().hold();
+        self.held_at = now;
         self.unmeasured += self.free_since.take().map_or(Duration::ZERO, |since| now - since);
     }
 
@@ -93,6 +98,13 @@ impl Gang {
 
     pub fn look(&mut self) {
         self.members.retain_mut(Member::look);
+    }
+
+    /// Until when a held job is spared signals: a stopped rank neither acknowledges nor resends.
+    pub fn draining_until(&self, now: Instant) -> Option<Instant> {
+        let drained = |&rank: &usize| self.block.rank(rank).traffic.is_drained();
+        let deadline = self.held_at + DRAIN;
+        (now < deadline && !self.block.local_ranks().iter().all(drained)).then_some(deadline)
     }
 
     /// After a look at a held job: stops the processes that go on computing. Returns how many.

@@ -50,7 +50,7 @@ impl Job {
         );
         let block = Segment::open_in(id.0, block).and_then(JobBlock::attach);
         let block = block.context("its control block cannot be read")?;
-        ensure!(block.job() == id, "its control block is another job's");
+        ensure!(block.maker() == id.0, "its control block is another job's");
         let gang = Gang::new(block, cpus, now);
         Ok(Job {
             id,

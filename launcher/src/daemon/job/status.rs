@@ -64,8 +64,8 @@ impl Job {
         let started: HashMap<_, _> =
             started.into_iter().filter_map(|pid| Some((rank_of(pid)?, pid))).collect();
 
-        let cells = self.gang.block.ranks().iter().enumerate();
-        let statuses = cells.map(|(rank, cell)| {
+        let statuses = self.gang.block.local_ranks().iter().map(|&rank| {
+            let cell = self.gang.block.rank(rank);
             let mut candidates = cell.pid().into_iter().chain(started.get(&rank).copied());
             let found = candidates.find_map(|pid| Some((pid, members.get(&pid).copied()?)));
             // A rank that is itself a pmrun is no member.
