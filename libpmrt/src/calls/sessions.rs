@@ -99,6 +99,11 @@ pub fn session_get_pset_info(_: &Call, _: &Object<Session>, name: &CStr, info: O
     info.create_info(Info::new().with("mpi_size", process_set(name)?.size()))
 }
 
-pub fn group_from_session_pset(_: &Call, _: &Object<Session>, name: &CStr, group: Out) -> Result<()> {
+pub fn group_from_session_pset(
+    _: &Call,
+    _: &Object<Session>,
+    name: &CStr,
+    group: Out,
+) -> Result<()> {
     group.create_group(process_set(name)?)
 }
