@@ -68,7 +68,8 @@ pub(crate) fn wait_in_engine<T>(
 pub(crate) fn look_in_engine<T>(mut look: impl FnMut(&mut Engine) -> Option<T>) -> Option<T> {
     let node = runtime::node();
     let mut moved = false;
-    let found = look(&mut engine()).or_else(|| {
+    let at_once = look(&mut engine());
+    let found = at_once.or_else(|| {
         moved = step();
         look(&mut engine())
     });
