@@ -91,7 +91,7 @@ impl Window {
                 None => Part { base: 0, size: 0, ..part },
             }
         };
-        let first = || (0..self.size()).find(|&rank| visible(rank).size > 0).unwrap_or(0);
+        let first = || (0..self.size()).find(|&rank| self.parts[rank].size > 0).unwrap_or(0);
         Ok(visible(rank.unwrap_or_else(first)))
     }
 
