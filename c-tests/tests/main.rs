@@ -3,11 +3,13 @@
 mod bindings;
 mod collectives;
 mod communicators;
+mod datatype;
 mod drop_in;
 mod environment;
 mod errors;
 mod examples;
 mod harness;
+mod io;
 mod one_sided;
 mod p2p;
 mod pm;

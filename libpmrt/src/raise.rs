@@ -52,7 +52,9 @@ fn responsible(call: &Call) -> (Handle, Handle) {
         {
             (object.handle, object.errhandler.get())
         }
-        _ if call.name.starts_with("MPI_File_") => (Handle::FILE_NULL, FILE_DEFAULT.get()),
+        _ if call.context() == Handle::FILE_NULL || call.name.starts_with("MPI_File_") => {
+            (Handle::FILE_NULL, FILE_DEFAULT.get())
+        }
         // MPI 4 says MPI_COMM_SELF and MPI 3 said MPI_COMM_WORLD: whichever the program has set.
         _ => [Handle::COMM_SELF, Handle::COMM_WORLD]
             .into_iter()

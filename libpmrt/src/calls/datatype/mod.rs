@@ -17,7 +17,7 @@ pub fn type_commit(_: &Call, datatype: InOut) -> Result<()> {
     Ok(())
 }
 
-pub fn type_free(call: &Call, datatype: InOut) -> Result<()> {
+pub fn type_free(_: &Call, datatype: InOut) -> Result<()> {
     let object = datatype.freeable::<Type>()?;
     if object.value.datatype.is_predefined() {
         return Err(error!(Type, "datatype selects a Fortran kind and cannot be freed"));
