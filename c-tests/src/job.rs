@@ -29,6 +29,14 @@ impl Job {
         let mut command = Command::new(program);
         // cargo sets a library path of its own, which a user's shell would not have.
         command.stdin(Stdio::null()).process_group(0).env_remove("LD_LIBRARY_PATH");
+        // Ctrl-C does not reach another process group, and would leave the command running.
+        // SAFETY: prctl is safe to call between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                Ok(())
+            })
+        };
         Job { command, sandbox: None, limit: DEFAULT_LIMIT }
     }
 
@@ -114,7 +122,7 @@ impl Job {
         self.spawn().wait()
     }
 
-    /// Starts the command as the leader of a new process group.
+    /// Starts the command as the leader of a new process group. It does not outlive this thread.
     #[track_caller]
     pub fn spawn(mut self) -> Running {
         static NEXT: AtomicU32 = AtomicU32::new(0);

@@ -47,7 +47,7 @@ static void check_environment(void) {
     MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &memory);
     memset(memory, 1, 1 << 20);
     MPI_Free_mem(memory);
-    CHECK(MPI_Comm_f2c(MPI_Comm_c2f(WORLD)) == WORLD && MPI_Type_f2c(MPI_Type_c2f(MPI_INT)) == MPI_INT);
+    CHECK(MPI_Comm_fromint(MPI_Comm_toint(WORLD)) == WORLD && MPI_Type_fromint(MPI_Type_toint(MPI_INT)) == MPI_INT);
 }
 
 int main(void) {
