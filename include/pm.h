@@ -18,6 +18,16 @@
  */
 #define PM_AGAIN 1
 
+/*
+ From `pm_wait`: every rank was waiting, and no message existed.
+ */
+#define PM_TERMINATED 2
+
+/*
+ From `pm_wait`: the channel's system call has returned.
+ */
+#define PM_SYSCALL_DONE 3
+
 #define PM_ERR_NOT_INITIALIZED -1
 
 #define PM_ERR_NULL -2
@@ -41,6 +51,10 @@
 #define PM_ERR_SYSTEM -11
 
 #define PM_ERR_INTERNAL -12
+
+#define PM_ERR_SYSCALL_HELD -13
+
+#define PM_ERR_NO_SYSCALL -14
 
 /*
  One of a process's channels. At a time, one thread may build a message on it and one may read one.
@@ -137,7 +151,9 @@ int pm_receive(struct pm_channel *channel, void **buf, size_t *len, int *source)
 int pm_put_receive_buf(struct pm_channel *channel);
 
 /*
- Waits until a message is there.
+ Waits until a message is there. It returns `PM_SYSCALL_DONE` while the channel holds the result of a
+ system call, and `PM_TERMINATED`, on every rank, when all of them wait here and no message exists.
+ The channel can be used again after either.
  */
 int pm_wait(struct pm_channel *channel);
 
@@ -171,6 +187,23 @@ int pm_restore_channel(struct pm_channel *channel, struct pm_context *context);
  Frees a context and drops its messages.
  */
 int pm_free_context(struct pm_context *context);
+
+/*
+ Has the runtime `read` up to `len` bytes from `fd` into `buf`, and returns at once. A channel holds
+ one system call at a time, and `buf` is the runtime's until `pm_syscall_result` succeeds.
+ */
+int pm_syscall_read(struct pm_channel *channel, int fd, void *buf, size_t len);
+
+/*
+ The same for `write`, which goes on until all `len` bytes are written or an error stops it.
+ */
+int pm_syscall_write(struct pm_channel *channel, int fd, const void *buf, size_t len);
+
+/*
+ Collects the channel's system call, or returns `PM_AGAIN` if that has not returned. `result` gets
+ the number of bytes, or the negated `errno`.
+ */
+int pm_syscall_result(struct pm_channel *channel, ptrdiff_t *result);
 
 /*
  Explains what a call returned. The text is static.

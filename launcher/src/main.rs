@@ -3,10 +3,11 @@
 mod compiler;
 mod daemon;
 mod info;
-mod procfs;
+mod process;
 mod run;
 mod suggest;
 mod tree;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -30,6 +31,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "run", summary: "Start a job (the same as pmrun)", main: run::main },
     Subcommand { name: "ps", summary: "List jobs and their ranks", main: commands::ps },
     Subcommand { name: "top", summary: "Watch jobs take turns", main: commands::top },
+    Subcommand {
+        name: "why",
+        summary: "Say whether a job is hung or slow",
+        main: watch::why::main,
+    },
     Subcommand { name: "kill", summary: "End a job", main: commands::kill },
     Subcommand { name: "suspend", summary: "Hold a job", main: commands::suspend },
     Subcommand { name: "resume", summary: "Release a suspended job", main: commands::resume },

@@ -4,17 +4,36 @@
 use crate::lock::Lock;
 use crate::mailbox::{Context, Mailbox, Message, Pending, Refusal};
 use crate::node::Node;
-use crate::wait::Progress;
+use crate::syscall::SyscallCell;
+use crate::wait::{Awaited, Progress};
+use crate::witness::{self, Witness};
+use pmrt_control::testimony::{Need, Wait};
 use std::io;
+
+const _: () = assert!(crate::layout::USER_CHANNELS as usize <= pmrt_control::vigil::CHANNELS);
+
+/// Why a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wakeup {
+    Message,
+    /// Every rank was waiting, and no message existed.
+    Terminated,
+    /// The system-call cell holds a result.
+    SyscallDone,
+}
 
 pub struct Endpoint {
     node: &'static Node,
+    number: u8,
     mailbox: Lock<Mailbox>,
+    pub syscall: SyscallCell,
 }
 
 impl Endpoint {
     pub fn open(node: &'static Node, number: u8) -> io::Result<Endpoint> {
-        Ok(Endpoint { node, mailbox: Lock::new(Mailbox::open(node, number)?) })
+        witness::expect_threads();
+        let mailbox = Lock::new(Mailbox::open(node, number)?);
+        Ok(Endpoint { node, number, mailbox, syscall: SyscallCell::new(node) })
     }
 
     #[inline]
@@ -37,16 +56,29 @@ impl Endpoint {
         self.mailbox.with(Mailbox::end_receive)
     }
 
-    /// Waits until a message is there.
+    /// Waits until a message is there, the system call has returned, or the job has terminated.
     #[inline]
-    pub fn wait(&self) -> Result<(), Refusal> {
-        self.wait_until(Mailbox::has_message)
+    pub fn wait(&self) -> Result<Wakeup, Refusal> {
+        let bulletin = self.node.block().bulletin();
+        let before = bulletin.terminations();
+        let terminated = || bulletin.terminations() != before;
+        let mut wakeup = Wakeup::Message;
+        self.wait_until(Need::ChannelMessage { channel: self.number }, |mailbox| {
+            let has_message = mailbox.has_message()?;
+            if self.syscall.is_done() {
+                wakeup = Wakeup::SyscallDone;
+            }
+            Ok(has_message || wakeup == Wakeup::SyscallDone || terminated())
+        })?;
+        // A rank that heard of the termination sooner may have sent again, so this is asked last.
+        Ok(if terminated() { Wakeup::Terminated } else { wakeup })
     }
 
     /// Waits until `begin_send` would succeed or, with `Again`, until `begin_receive` would: two ranks
     /// that only waited for room could wait for each other.
     pub fn wait_for_room(&self, dest: usize, len: usize) -> Result<(), Refusal> {
-        self.wait_until(|mailbox| match mailbox.has_room(dest, len) {
+        let need = Need::ChannelRoom { channel: self.number, to: dest as u32 };
+        self.wait_until(need, |mailbox| match mailbox.has_room(dest, len) {
             Ok(false) if mailbox.has_message() == Ok(true) => Err(Refusal::Again),
             other => other,
         })
@@ -90,13 +122,42 @@ impl Endpoint {
     #[inline(always)]
     fn wait_until(
         &self,
-        ready: impl Fn(&mut Mailbox) -> Result<bool, Refusal>,
+        need: Need,
+        mut ready: impl FnMut(&mut Mailbox) -> Result<bool, Refusal>,
     ) -> Result<(), Refusal> {
         let mut outcome = Ok(false);
-        self.node.wait(&mut || {
-            outcome = self.mailbox.with(&ready);
-            if outcome == Ok(false) { Progress::Stuck } else { Progress::Done }
-        });
+        let is_over = || {
+            outcome = self.mailbox.with(&mut ready);
+            outcome != Ok(false)
+        };
+        self.node.wait(&mut Until { is_over, need });
         outcome.map(drop)
+    }
+}
+
+struct Until<F> {
+    is_over: F,
+    need: Need,
+}
+
+impl<F: FnMut() -> bool> Awaited for Until<F> {
+    #[inline]
+    fn poll(&mut self) -> Progress {
+        if (self.is_over)() { Progress::Done } else { Progress::Stuck }
+    }
+
+    fn witness(&mut self) -> Option<&mut dyn Witness> {
+        Some(&mut self.need)
+    }
+}
+
+impl Witness for Need {
+    fn describe(&mut self, wait: &mut Wait) -> bool {
+        wait.needs.push(self.clone());
+        false
+    }
+
+    fn expects_stillness(&self) -> bool {
+        matches!(self, Need::ChannelMessage { .. })
     }
 }

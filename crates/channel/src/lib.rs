@@ -4,6 +4,7 @@
 //! of ranks. Rings are also the seam for other transports: one that serves a remote peer has only
 //! to empty and fill that peer's rings.
 
+mod callers;
 pub mod channel;
 pub mod direct;
 pub mod endpoint;
@@ -14,8 +15,11 @@ pub mod node;
 mod pace;
 pub mod ring;
 mod sleep;
+mod stdio;
+pub mod syscall;
 pub mod thread;
 pub mod wait;
+pub mod witness;
 
 pub use channel::Channel;
 pub use layout::Port;

@@ -7,6 +7,7 @@ use crate::channel::Channel;
 use crate::layout::{Port, USER_MTU};
 use crate::node::Node;
 use crate::ring::{Frame, HEAD};
+use pmrt_control::sync::{AtomicU64, Ordering};
 use std::collections::VecDeque;
 use std::io;
 
@@ -71,6 +72,8 @@ pub struct Mailbox {
     backlog: Context,
     /// The inlet to look at first, so that no sender starves the others.
     turn: usize,
+    /// This rank's part in the count of the channel's unread messages.
+    balance: &'static AtomicU64,
 }
 
 // SAFETY: a held frame points into the job's segment, which every thread may touch.
@@ -102,6 +105,7 @@ impl Mailbox {
             reading: None,
             backlog: Context::default(),
             turn: 0,
+            balance: &node.cell().vigil.balances[usize::from(number)],
         })
     }
 
@@ -120,6 +124,7 @@ impl Mailbox {
         let (dest, len) = self.building.take().ok_or(Refusal::NoBuffer)?;
         let (head_len, body_len) = split(len);
         self.channel.publish(dest, head_len, body_len);
+        self.count(1);
         Ok(())
     }
 
@@ -158,6 +163,7 @@ impl Mailbox {
                 }
             }
         }
+        self.count(-1);
         Ok(())
     }
 
@@ -178,7 +184,7 @@ impl Mailbox {
 
     /// In shared memory a message is in its receiver's buffer the moment that it is sent.
     pub fn pending(&mut self) -> Pending {
-        let restored: usize = self.backlog.batches.iter().map(|batch| batch.messages.len()).sum();
+        let restored = self.backlog.len();
         Pending {
             send: 0,
             receive: restored + self.channel.unread() - usize::from(self.reading.is_some()),
@@ -199,12 +205,14 @@ impl Mailbox {
         }
         let mut context = std::mem::take(&mut self.backlog);
         context.batches.extend(Some(batch).filter(|batch| !batch.messages.is_empty()));
+        self.count(-(context.len() as i64));
         Ok(context)
     }
 
     /// Moves the messages of `context` back in, ahead of all that are there.
     pub fn restore(&mut self, context: &mut Context) -> Result<(), Refusal> {
         self.check_unheld()?;
+        self.count(context.len() as i64);
         context.batches.append(&mut self.backlog.batches);
         self.backlog = std::mem::take(context);
         Ok(())
@@ -213,6 +221,12 @@ impl Mailbox {
     /// Forgets a message that was being built, and leaves one that was being read unread.
     pub fn let_go(&mut self) {
         (self.building, self.reading) = (None, None);
+    }
+
+    #[inline]
+    fn count(&self, change: i64) {
+        let balance = self.balance.load(Ordering::Relaxed).wrapping_add_signed(change);
+        self.balance.store(balance, Ordering::Relaxed);
     }
 
     #[inline]
@@ -234,6 +248,12 @@ impl Mailbox {
         } else {
             Ok(())
         }
+    }
+}
+
+impl Context {
+    fn len(&self) -> usize {
+        self.batches.iter().map(|batch| batch.messages.len()).sum()
     }
 }
 

@@ -156,7 +156,10 @@ impl Node {
     fn start() -> io::Result<Node> {
         settings::check().map_err(io::Error::other)?;
         let (block, rank) = match find_job()? {
-            Some(membership) => membership,
+            Some(membership) => {
+                crate::stdio::flush_each_line();
+                membership
+            }
             None => {
                 let block = JobBlock::create(JobSpec { size: 1, cpus: 1 })?;
                 block.rank(0).claim(std::process::id()).expect("a new block has no owner");

@@ -6,10 +6,12 @@
 
 use crate::node::Node;
 use crate::wait::{Awaited, Progress};
+use crate::witness::Rest;
 use pmrt_control::Doorbell;
 use pmrt_control::doorbell::Ticket;
+use pmrt_control::gate::Spin;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Longer than a scheduler tick, so that setting the timer does not reprogram the hardware.
 const NAP: Duration = Duration::from_millis(10);
@@ -30,6 +32,15 @@ impl Armed<'_> {
         let bell = node.bell_of(node.rank());
         Armed { node, bell, ticket: bell.arm() }
     }
+
+    /// A nap for a rank that is to keep its CPU.
+    fn spin(&self) {
+        let start = Instant::now();
+        while self.bell.is_current(self.ticket) && start.elapsed() < NAP {
+            self.node.pass_gate();
+            std::hint::spin_loop();
+        }
+    }
 }
 
 impl Drop for Armed<'_> {
@@ -47,18 +58,40 @@ impl Drop for Armed<'_> {
 
 /// Sleeps until a poll is no longer stuck, and returns what that poll achieved.
 pub(crate) fn until_progress(node: &Node, awaited: &mut dyn Awaited) -> Progress {
+    let mut rest = awaited.witness().is_some().then(|| Rest::begin(node));
     loop {
         let armed = Armed::new(node);
         let mut limit = Some(NAP);
         let mut polls = LINGER;
         while armed.bell.is_current(armed.ticket) {
+            let question = rest.as_ref().and_then(|rest| rest.question(armed.ticket));
             for _ in 0..polls {
                 match awaited.poll() {
                     Progress::Stuck => std::hint::spin_loop(),
                     progress => return progress,
                 }
             }
-            if armed.bell.sleep(armed.ticket, limit) {
+            if let Some(rest) = &mut rest {
+                if question.is_some() && awaited.before_rest() {
+                    return Progress::Moved;
+                }
+                let witness = awaited.witness().expect("a wait keeps its witness");
+                if rest.is_relieved() {
+                    witness.relieve();
+                    return Progress::Moved;
+                }
+                match question {
+                    Some(question) => rest.answer(question, witness),
+                    None if limit.is_none() || witness.expects_stillness() => rest.summon_if_last(),
+                    None => {}
+                }
+            }
+            if node.block().gate().spin() == Spin::Always
+                && rest.is_some()
+                && !node.habits.is_contended()
+            {
+                armed.spin();
+            } else if armed.bell.sleep(armed.ticket, limit) {
                 limit = None;
             }
             polls = 1;

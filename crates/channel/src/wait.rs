@@ -7,6 +7,7 @@
 use crate::node::Node;
 use crate::pace::{Patience, Step};
 use crate::sleep;
+use crate::witness::Witness;
 use pmrt_control::sync::Ordering;
 
 /// What a poll achieved.
@@ -27,6 +28,12 @@ pub trait Awaited {
     /// Returns whether it did any.
     fn before_rest(&mut self) -> bool {
         false
+    }
+
+    /// A thread counts as idle only in a wait that has a witness. A poll of such a wait that is
+    /// [`Progress::Stuck`] has done nothing that could end another.
+    fn witness(&mut self) -> Option<&mut dyn Witness> {
+        None
     }
 }
 

@@ -10,6 +10,7 @@ use crate::memory::{GRANULE, Mapping, Segment, Shared};
 use crate::peer::JobId;
 use crate::rank::RankCell;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
+use crate::vigil::{Bulletin, CHANNELS, Statement};
 use crate::wiring::Wiring;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -52,6 +53,7 @@ struct Header {
     identity: Identity,
     gate: Gate,
     yields: YieldRecord,
+    bulletin: Bulletin,
 }
 
 /// What the job's ranks have learnt about giving up a CPU without sleeping.
@@ -264,6 +266,28 @@ impl JobBlock {
         &self.ranks()[rank]
     }
 
+    #[inline]
+    pub fn bulletin(&self) -> &Bulletin {
+        &self.header().bulletin
+    }
+
+    pub fn statement(&self, rank: usize) -> &Statement {
+        &self.mapping.slice(statements_start(self.spec.size), self.spec.size)[rank]
+    }
+
+    /// Makes every sleeping rank poll again and read the bulletin.
+    pub fn rouse_all(&self) {
+        self.ranks().iter().for_each(|cell| cell.door.bell.rouse());
+    }
+
+    /// How many messages lie unread on each PM channel. It is exact while no rank is busy.
+    pub fn unread(&self) -> [u64; CHANNELS] {
+        std::array::from_fn(|channel| {
+            let balances = self.ranks().iter().map(|cell| &cell.vigil.balances[channel]);
+            balances.fold(0u64, |sum, balance| sum.wrapping_add(balance.load(Ordering::Relaxed)))
+        })
+    }
+
     /// Maps `len` bytes, zero at first, that lie `offset` behind the cells. The offset is a multiple
     /// of [`GRANULE`].
     pub fn region(&self, offset: u64, len: usize) -> io::Result<Mapping> {
@@ -281,8 +305,12 @@ impl JobBlock {
     }
 }
 
+fn statements_start(size: usize) -> usize {
+    size_of::<Header>() + size * size_of::<RankCell>()
+}
+
 fn cells_end(size: usize) -> usize {
-    (size_of::<Header>() + size * size_of::<RankCell>()).next_multiple_of(GRANULE)
+    (statements_start(size) + size * size_of::<Statement>()).next_multiple_of(GRANULE)
 }
 
 fn parse_locator(locator: &str) -> Option<(u32, RawFd, u64)> {

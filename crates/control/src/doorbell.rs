@@ -18,7 +18,18 @@ pub struct Doorbell(Futex);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(u32);
 
+impl Ticket {
+    pub fn epoch(self) -> u32 {
+        self.0
+    }
+}
+
 impl Doorbell {
+    /// Whether the bell is still armed in this epoch of a [`Ticket`].
+    pub fn is_in(&self, epoch: u32) -> bool {
+        self.is_current(Ticket(epoch))
+    }
+
     pub fn arm(&self) -> Ticket {
         let ticket = Ticket(self.0.fetch_or(ARMED, Ordering::SeqCst) | ARMED);
         fence(Ordering::SeqCst);

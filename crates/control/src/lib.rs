@@ -8,9 +8,12 @@ pub mod gate;
 pub mod memory;
 pub mod peer;
 pub mod rank;
+pub mod ranks;
 pub mod settings;
 pub mod sync;
+pub mod testimony;
 pub mod traffic;
+pub mod vigil;
 pub mod wiring;
 
 pub use block::{JobBlock, JobSpec};

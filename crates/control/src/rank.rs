@@ -4,6 +4,7 @@ use crate::doorbell::Doorbell;
 use crate::memory::Shared;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
 use crate::traffic::Traffic;
+use crate::vigil::Vigil;
 
 /// How far a rank has come with the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +63,7 @@ impl Door {
 #[derive(Default)]
 pub struct RankCell {
     pub door: Door,
+    pub vigil: Vigil,
     phase: AtomicU64,
     pid: AtomicU32,
     /// Threads that are parked at the job's gate.

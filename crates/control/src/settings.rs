@@ -39,6 +39,7 @@ settings! {
     TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp"]), "auto", "What carries messages: udp and tcp serve all pairs of ranks, the others use shared memory within a host";
     IFACE: Kind::Text, "", "The interfaces, addresses or subnets that a job may use, with commas between them";
     PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
+    SYNC_SENDS: Kind::Switch, "off", "Make every standard send wait for its receive, as pmrun --sync-sends does";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }

@@ -7,6 +7,8 @@
 //! A rank has a fixed number of boards, which it leases to communicators. One that was given up is
 //! leased again only when all of its readers have given up theirs.
 
+mod inspect;
+
 use crate::{Result, error, progress, runtime};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;

@@ -13,6 +13,7 @@ pub mod error;
 pub mod exchange;
 pub mod group;
 pub mod info;
+pub mod inquiry;
 pub mod link;
 pub mod p2p;
 pub mod partitioned;

@@ -2,13 +2,17 @@
 
 use crate::engine::requests::Request;
 use crate::engine::{Engine, engine};
+use crate::envelope::Envelope;
+use crate::inquiry::Subject;
 use crate::{runtime, task};
+use pmrt_channel::witness::Witness;
 use pmrt_channel::{Awaited, Progress};
 use pmrt_control::Peer;
 
 /// A wait that is over when `look` gives something. `look` runs with the engine locked.
 struct InEngine<F, T> {
     goal: Option<Request>,
+    subject: Subject,
     look: F,
     found: Option<T>,
 }
@@ -26,10 +30,15 @@ impl<F: FnMut(&mut Engine) -> Option<T>, T> Awaited for InEngine<F, T> {
     fn before_rest(&mut self) -> bool {
         engine().pull()
     }
+
+    fn witness(&mut self) -> Option<&mut dyn Witness> {
+        Some(&mut self.subject)
+    }
 }
 
 /// A wait that is over when `look` gives something. `look` runs with the engine unlocked.
 struct Beside<F, T> {
+    subject: Subject,
     look: F,
     found: Option<T>,
 }
@@ -45,6 +54,10 @@ impl<F: FnMut() -> Option<T>, T> Awaited for Beside<F, T> {
     fn before_rest(&mut self) -> bool {
         engine().pull()
     }
+
+    fn witness(&mut self) -> Option<&mut dyn Witness> {
+        Some(&mut self.subject)
+    }
 }
 
 #[inline(always)]
@@ -58,7 +71,24 @@ pub(crate) fn wait_in_engine<T>(
     goal: Option<Request>,
     look: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
-    let mut awaited = InEngine { goal, look, found: None };
+    wait_on(goal, goal.map_or(Subject::Requests, Subject::Request), look)
+}
+
+/// Waits for `look` to find a message that `pattern` accepts.
+pub(crate) fn wait_for_match<T>(
+    pattern: Envelope,
+    look: impl FnMut(&mut Engine) -> Option<T>,
+) -> T {
+    wait_on(None, Subject::Probe(pattern), look)
+}
+
+#[inline(always)]
+fn wait_on<T>(
+    goal: Option<Request>,
+    subject: Subject,
+    look: impl FnMut(&mut Engine) -> Option<T>,
+) -> T {
+    let mut awaited = InEngine { goal, subject, look, found: None };
     runtime::node().wait(&mut awaited);
     awaited.found.expect("the wait is over")
 }
@@ -92,7 +122,7 @@ pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
         node.pass_gate();
         return found;
     }
-    let mut awaited = Beside { look, found: None };
+    let mut awaited = Beside { subject: Subject::Other, look, found: None };
     node.wait(&mut awaited);
     awaited.found.expect("the wait is over")
 }

@@ -5,6 +5,7 @@
 mod demand;
 mod office;
 mod packing;
+pub mod verdict;
 
 pub use demand::{Activity, Demand, Load};
 pub use office::{Action, Event, Office, Stage};

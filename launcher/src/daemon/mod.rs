@@ -11,10 +11,10 @@ mod connection;
 mod frame;
 mod job;
 mod priority;
-mod process;
 mod scheduler;
 mod server;
 mod session;
 
+use crate::process;
 pub use client::{Client, Order};
 pub use priority::raise_own as raise_priority;

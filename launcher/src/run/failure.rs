@@ -9,6 +9,9 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use pmrt_control::Phase;
 
+/// The number of `EDEADLK`.
+const DEADLOCK_STATUS: u8 = 35;
+
 #[derive(Debug)]
 pub enum Failure {
     Usage(anyhow::Error),
@@ -26,6 +29,7 @@ pub enum Failure {
         fault: Fault,
     },
     OutputLost,
+    Deadlock,
     TimedOut(Duration),
     Interrupted(Signal),
 }
@@ -76,6 +80,7 @@ impl Failure {
             Failure::NotFound { .. } => 127,
             Failure::NotExecutable { .. } => 126,
             Failure::Launcher(_) | Failure::OutputLost => 1,
+            Failure::Deadlock => DEADLOCK_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
             Failure::Rank { fault, .. } => match fault {
@@ -112,6 +117,9 @@ impl fmt::Display for Failure {
             Failure::OutputLost => {
                 f.write_str("the job was ended, since its output was being lost")
             }
+            Failure::Deadlock => f.write_str(
+                "the job was ended; '--on-deadlock report' would leave it for a debugger",
+            ),
             Failure::TimedOut(limit) => {
                 write!(f, "timeout: the job was ended after {} s", limit.as_secs_f64())
             }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pmrt_control::daemon::Terms;
+use pmrt_control::settings::SYNC_SENDS;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
 use super::output::Label;
@@ -32,6 +33,7 @@ pub struct Options {
     pub placement: Placement,
     pub report_bindings: bool,
     pub terms: Terms,
+    pub on_deadlock: OnDeadlock,
     pub hosts: Vec<Host>,
     pub ranks_per_host: Option<usize>,
 }
@@ -50,6 +52,13 @@ pub struct Program {
 pub struct Host {
     pub name: String,
     pub slots: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDeadlock {
+    #[default]
+    Abort,
+    Report,
 }
 
 /// Who gets standard input.
@@ -180,6 +189,8 @@ impl Options {
             Meaning::Schedule => self.terms.list = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
+            Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
+            Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Hosts => {
                 self.hosts.extend(text.split(',').map(host).collect::<Result<Vec<_>>>()?)
             }
@@ -213,6 +224,14 @@ pub fn count(text: &str) -> Result<usize> {
 pub fn seconds(text: &str) -> Result<Duration> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.with_context(|| format!("'{text}' is not a number of seconds"))
+}
+
+fn on_deadlock(text: &str) -> Result<OnDeadlock> {
+    match text {
+        "abort" => Ok(OnDeadlock::Abort),
+        "report" => Ok(OnDeadlock::Report),
+        _ => bail!("'{text}' is not 'abort' or 'report'"),
+    }
 }
 
 fn readers(text: &str) -> Result<Readers> {

@@ -42,6 +42,13 @@ impl Roster {
         self.ended == self.members.len()
     }
 
+    /// Whether the rank has finalized and its process is gone, so that nothing more can come from it.
+    pub fn has_finished(&self, rank: usize, block: &JobBlock) -> bool {
+        let cell = block.rank(rank);
+        cell.phase() == Phase::Left
+            && (self.members[rank] == Member::Ended || cell.pid().is_some_and(is_gone))
+    }
+
     /// The keeper's work, as far as it can be done without the keeper.
     pub fn kill_groups(&self) {
         for member in &self.members {
@@ -60,9 +67,9 @@ impl Roster {
                 (Member::Ended, Phase::Launched) if anyone_joined => Fault::NeverJoined,
                 (Member::Missed, Phase::Joined) => Fault::Vanished,
                 (Member::Running(launched), Phase::Joined) => {
-                    let joined = cell.pid()? as i32;
-                    if joined != launched.as_raw()
-                        && kill(Pid::from_raw(joined), None) == Err(Errno::ESRCH)
+                    if cell
+                        .pid()
+                        .is_some_and(|joined| joined as i32 != launched.as_raw() && is_gone(joined))
                     {
                         *member = Member::Missed;
                     }
@@ -73,4 +80,8 @@ impl Roster {
             Some((rank, fault))
         })
     }
+}
+
+fn is_gone(pid: u32) -> bool {
+    kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH)
 }

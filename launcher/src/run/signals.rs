@@ -9,6 +9,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 pub const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP];
 /// They are passed on to the ranks, which may use them to write a checkpoint.
 pub const FORWARDED: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
+/// A rank asks pmrun to look at the job block.
+pub const SUMMONS: Signal = Signal::SIGURG;
+const _: () = assert!(SUMMONS as i32 == pmrt_control::vigil::SUMMONS);
 
 pub struct Signals {
     queue: SignalFd,
@@ -20,7 +23,7 @@ impl Signals {
     /// Call it before any thread starts, since threads inherit the mask.
     pub fn catch() -> nix::Result<Signals> {
         let mut caught: SigSet =
-            ENDING.into_iter().chain(FORWARDED).chain([Signal::SIGTSTP]).collect();
+            ENDING.into_iter().chain(FORWARDED).chain([Signal::SIGTSTP, SUMMONS]).collect();
         if is_ignored(Signal::SIGHUP) {
             // Started by nohup.
             caught.remove(Signal::SIGHUP);

@@ -15,12 +15,13 @@ use pmrt_control::JobBlock;
 use super::failure::Failure;
 use super::host::{Event, Host, Obstacle, Streams};
 use super::input::Stdin;
-use super::options::Options;
+use super::options::{OnDeadlock, Options};
 use super::output::{Output, Report, Stream};
 use super::plan::Plan;
 use super::roster::Roster;
 use super::signals::{self, Signals};
 use crate::daemon::{Client, Order};
+use crate::watch::{Detector, Finding};
 
 const HOST: Token = Token(0);
 const SIGNALS: Token = Token(1);
@@ -58,6 +59,7 @@ pub struct Supervisor<'a> {
     stdin: Stdin,
     output: Output,
     roster: Roster,
+    detector: Detector,
     stage: Stage,
     failure: Option<Failure>,
     interrupted: bool,
@@ -101,6 +103,7 @@ impl<'a> Supervisor<'a> {
             stdin,
             output,
             roster: Roster::new(block.size()),
+            detector: Detector::default(),
             stage: Stage::Running,
             failure: None,
             interrupted: false,
@@ -160,8 +163,25 @@ impl<'a> Supervisor<'a> {
             self.fail(Failure::Rank { rank, fault });
         } else if self.time_limit.is_some_and(|limit| limit <= now) {
             self.fail(Failure::TimedOut(self.plan.timeout.unwrap_or_default()));
-            self.give_notice(Signal::SIGTERM);
+        } else {
+            self.watch(now);
         }
+    }
+
+    fn watch(&mut self, now: Instant) {
+        match self.detector.look(self.block, |rank| self.roster.has_finished(rank, self.block), now)
+        {
+            Some(finding @ Finding::Deadlock(_))
+                if self.options.on_deadlock == OnDeadlock::Abort =>
+            {
+                self.output.say(finding);
+                self.failure.get_or_insert(Failure::Deadlock);
+                return self.give_notice(Signal::SIGTERM);
+            }
+            Some(finding) => self.output.say(finding),
+            None => {}
+        }
+        self.daemon.report(self.detector.condition());
     }
 
     fn hear_host(&mut self) -> Result<()> {
@@ -241,6 +261,8 @@ impl<'a> Supervisor<'a> {
         while let Some(signal) = self.signals.next() {
             match signal {
                 Signal::SIGTSTP => self.suspend(),
+                signals::SUMMONS if self.stage == Stage::Running => self.watch(Instant::now()),
+                signals::SUMMONS => {}
                 _ if signals::ENDING.contains(&signal) => self.interrupt(signal),
                 _ => self.host.signal(signal),
             }
@@ -275,6 +297,9 @@ impl<'a> Supervisor<'a> {
     fn wind_down(&mut self) {
         if self.stage == Stage::Running {
             self.daemon.leave();
+            // Ranks that are asleep in the runtime answer it by flushing their output.
+            self.block.bulletin().open_inquiry();
+            self.block.rouse_all();
             self.stage = Stage::Lingering(Instant::now() + GRACE);
         }
     }

@@ -7,7 +7,9 @@ mod state;
 
 use codes::*;
 use libc::{c_int, c_void};
+use pmrt_channel::endpoint::Wakeup;
 use pmrt_channel::layout::USER_MTU;
+use pmrt_channel::syscall::Direction;
 use state::{Outcome, guarded};
 pub use state::{pm_channel, pm_context};
 
@@ -56,8 +58,12 @@ pub extern "C" fn pm_abort(status: c_int) {
 /// Opens channel `number`, below `PM_CHANNELS`. Other ranks may send on it before that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pm_open_channel(number: c_int, channel: *mut *mut pm_channel) -> c_int {
-    // SAFETY: the caller gives a pointer that is null or writable.
-    guarded(|| unsafe { place(channel) }.and_then(|channel| Ok(*channel = state::open(number)?)))
+    guarded(|| {
+        // SAFETY: the caller gives a pointer that is null or writable.
+        let channel = unsafe { place(channel) }?;
+        *channel = state::open(number)?;
+        Ok(())
+    })
 }
 
 /// Closes a channel. A message that was being built is dropped; unread ones wait for the next open.
@@ -122,10 +128,16 @@ pub extern "C" fn pm_put_receive_buf(channel: *mut pm_channel) -> c_int {
     guarded(|| Ok(state::endpoint(channel)?.end_receive()?))
 }
 
-/// Waits until a message is there.
+/// Waits until a message is there. It returns `PM_SYSCALL_DONE` while the channel holds the result of a
+/// system call, and `PM_TERMINATED`, on every rank, when all of them wait here and no message exists.
+/// The channel can be used again after either.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_wait(channel: *mut pm_channel) -> c_int {
-    guarded(|| Ok(state::endpoint(channel)?.wait()?))
+    guarded(|| match state::endpoint(channel)?.wait()? {
+        Wakeup::Message => Ok(()),
+        Wakeup::Terminated => Err(Code(PM_TERMINATED)),
+        Wakeup::SyscallDone => Err(Code(PM_SYSCALL_DONE)),
+    })
 }
 
 /// Waits until there is room for a message of `len` bytes to rank `dest`. It returns `PM_AGAIN` if a
@@ -188,6 +200,63 @@ pub extern "C" fn pm_restore_channel(channel: *mut pm_channel, context: *mut pm_
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_free_context(context: *mut pm_context) -> c_int {
     guarded(|| state::give_up(context, |_| Ok(())))
+}
+
+/// Has the runtime `read` up to `len` bytes from `fd` into `buf`, and returns at once. A channel holds
+/// one system call at a time, and `buf` is the runtime's until `pm_syscall_result` succeeds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pm_syscall_read(
+    channel: *mut pm_channel,
+    fd: c_int,
+    buf: *mut c_void,
+    len: usize,
+) -> c_int {
+    // SAFETY: the caller lends the buffer until the result is collected.
+    guarded(|| unsafe { submit(channel, Direction::Read, fd, buf, len) })
+}
+
+/// The same for `write`, which goes on until all `len` bytes are written or an error stops it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pm_syscall_write(
+    channel: *mut pm_channel,
+    fd: c_int,
+    buf: *const c_void,
+    len: usize,
+) -> c_int {
+    // SAFETY: the caller lends the buffer until the result is collected, and it is only read.
+    guarded(|| unsafe { submit(channel, Direction::Write, fd, buf.cast_mut(), len) })
+}
+
+/// Collects the channel's system call, or returns `PM_AGAIN` if that has not returned. `result` gets
+/// the number of bytes, or the negated `errno`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pm_syscall_result(channel: *mut pm_channel, result: *mut isize) -> c_int {
+    guarded(|| {
+        // SAFETY: the caller gives a pointer that is null or writable.
+        let (endpoint, result) = (state::endpoint(channel)?, unsafe { place(result) }?);
+        *result = match endpoint.syscall.collect()? {
+            Ok(bytes) => bytes as isize,
+            Err(error) => -error.raw_os_error().unwrap_or(libc::EIO) as isize,
+        };
+        Ok(())
+    })
+}
+
+/// # Safety
+/// As for [`pmrt_channel::syscall::SyscallCell::submit`], unless `buf` is null.
+unsafe fn submit(
+    channel: *mut pm_channel,
+    direction: Direction,
+    fd: c_int,
+    buf: *mut c_void,
+    len: usize,
+) -> Outcome<()> {
+    let endpoint = state::endpoint(channel)?;
+    if buf.is_null() && len > 0 {
+        return Err(Code(PM_ERR_NULL));
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { endpoint.syscall.submit(direction, fd, buf.cast(), len) }?)
 }
 
 /// # Safety

@@ -50,7 +50,7 @@ pub(super) fn complain(cause: fmt::Arguments<'_>) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-fn system_failure(call: &str, cause: std::io::Error) -> Code {
+pub(super) fn system_failure(call: &str, cause: std::io::Error) -> Code {
     complain(format_args!("{call}: {cause}"));
     Code(PM_ERR_SYSTEM)
 }

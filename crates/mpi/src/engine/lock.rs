@@ -73,6 +73,7 @@ impl Guard {
         if !self.shared {
             LOCK.mutex.lock();
             self.shared = true;
+            pmrt_channel::witness::expect_threads();
             LOCK.mode.store(SHARED, Ordering::Release);
         }
     }
@@ -82,6 +83,10 @@ impl Guard {
     #[inline(never)]
     fn unlock_shared(&mut self) {
         let (stirred, node) = (std::mem::take(&mut self.requests.stirred), self.node);
+        if stirred && node.cell().vigil.pulse().resting > 0 {
+            // Under the lock, so that no answer to an inquiry can miss what was done here.
+            node.cell().vigil.stir();
+        }
         // SAFETY: a shared guard holds the mutex.
         unsafe { LOCK.mutex.unlock() };
         if stirred {

@@ -133,6 +133,11 @@ impl<T> Unexpected<T> {
         self.list.is_empty() && self.by_age.is_empty()
     }
 
+    /// In no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &(Envelope, T)> {
+        self.list.iter().chain(self.by_age.values())
+    }
+
     pub fn push(&mut self, envelope: Envelope, message: T) {
         self.list.push_back((envelope, message));
     }

@@ -3,6 +3,7 @@
 //! Nothing here blocks or calls the user. Whoever waits calls [`Engine::progress`] again and again.
 //! Peers are ranks of the job; what a communicator calls them is only a part of the envelope.
 
+pub(crate) mod inspect;
 mod lock;
 mod matching;
 mod outbox;
@@ -53,7 +54,11 @@ pub(crate) struct Engine {
 impl Engine {
     pub fn new(node: &'static Node) -> io::Result<Engine> {
         let channel = Channel::open(node, Port::Mpi)?;
-        let window = ((32 << 20) / node.size()).clamp(128 << 10, 4 << 20);
+        // Without credit every send is an offer, which waits for its receive.
+        let window = match settings::SYNC_SENDS.is_on() {
+            true => 0,
+            false => ((32 << 20) / node.size()).clamp(128 << 10, 4 << 20),
+        };
         Ok(Engine {
             node,
             eager_limit: settings::EAGER_LIMIT.bytes().min(channel.longest_body()),

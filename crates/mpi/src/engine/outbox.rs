@@ -24,6 +24,8 @@ pub(super) struct Outbox {
     pub streams: VecDeque<Serial>,
     /// What we may still send eagerly.
     pub credit: usize,
+    /// Credit beyond the window, granted to end a standstill.
+    pub gifts: usize,
     /// What the peer has spent here and not got back.
     owed: usize,
     listed: bool,
@@ -31,7 +33,14 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub fn new(credit: usize) -> Outbox {
-        Outbox { queue: VecDeque::new(), streams: VecDeque::new(), credit, owed: 0, listed: false }
+        Outbox {
+            queue: VecDeque::new(),
+            streams: VecDeque::new(),
+            credit,
+            gifts: 0,
+            owed: 0,
+            listed: false,
+        }
     }
 }
 

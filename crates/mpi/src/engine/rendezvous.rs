@@ -25,9 +25,11 @@ const CHUNKS_A_TURN: usize = 4;
 /// A message by its sender and that sender's serial.
 type Incoming = (usize, Serial);
 
-struct Outflow {
-    request: Request,
-    letter: Letter,
+pub(super) struct Outflow {
+    pub request: Request,
+    pub letter: Letter,
+    /// The letter's payload, if the send was completed ahead of its match.
+    pub copy: Option<Vec<u8>>,
     sent: usize,
     /// How much the receiver has asked for.
     wanted: usize,
@@ -49,7 +51,7 @@ enum Reach {
 
 pub(super) struct Transfers {
     serial: u64,
-    outflows: FxHashMap<Serial, Outflow>,
+    pub outflows: FxHashMap<Serial, Outflow>,
     inflows: FxHashMap<Incoming, Inflow>,
     /// Inflows that could be pulled, with their addresses.
     pullable: FxHashMap<Incoming, usize>,
@@ -85,9 +87,10 @@ impl Transfers {
 impl Engine {
     pub(super) fn begin_outflow(&mut self, serial: Serial, request: Request, letter: &Letter) {
         self.requests.entry(request).work = Work::Sending(serial);
-        self.transfers
-            .outflows
-            .insert(serial, Outflow { request, letter: letter.clone(), sent: 0, wanted: 0 });
+        self.transfers.outflows.insert(
+            serial,
+            Outflow { request, letter: letter.clone(), copy: None, sent: 0, wanted: 0 },
+        );
     }
 
     pub(super) fn end_outflow(&mut self, serial: Serial, cancelled: bool) {

@@ -76,7 +76,7 @@ pub(crate) enum Work {
 }
 
 pub(crate) struct Entry {
-    id: Request,
+    pub id: Request,
     pub state: State,
     /// Nobody will ask for the outcome.
     pub detached: bool,
@@ -91,7 +91,7 @@ pub(crate) struct Entry {
 
 #[derive(Default)]
 pub(crate) struct Requests {
-    entries: Vec<Entry>,
+    pub(super) entries: Vec<Entry>,
     vacant: Vec<u32>,
     /// Whether a request has completed since the engine was locked.
     pub stirred: bool,

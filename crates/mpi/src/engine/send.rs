@@ -119,7 +119,11 @@ impl Engine {
                 data.pack(0, room)
             })
         } else {
-            let address = data.contiguous().map_or(0, <*mut u8>::expose_provenance);
+            // A short message may yet be moved out of its buffer, so it is not for pulling.
+            let address = data
+                .contiguous()
+                .filter(|_| len > self.eager_limit)
+                .map_or(0, <*mut u8>::expose_provenance);
             self.try_frame(peer, Head::Offer { envelope, serial, len, address }, 0, |_| ())
         };
         if sent {

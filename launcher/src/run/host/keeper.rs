@@ -4,7 +4,6 @@
 //! signals and leaves pmrun's process group, so that what kills or stops pmrun does not reach it.
 
 use std::collections::HashMap;
-use std::fs;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -19,6 +18,7 @@ use nix::unistd::{Pid, setpgid};
 use super::link::{Link, Order};
 use super::spawn::Spawner;
 use super::{Assignment, Event, Launch, Obstacle, Outlet, streams};
+use crate::process::{self, Stat};
 
 pub fn run(assignment: &Assignment, link: Link, descriptor_limit: libc::rlimit) -> ! {
     let mut keeper = Keeper { link, ranks: HashMap::new() };
@@ -164,11 +164,9 @@ fn wait(pid: i32, flags: i32) -> nix::Result<Option<(Pid, ExitStatus)>> {
 
 /// Our children, each with its process group.
 fn children() -> HashMap<Pid, Pid> {
-    let this = Pid::this();
-    let child = |entry: fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
-        let process = crate::procfs::Process::read(pid)?;
-        (process.parent == this).then_some((pid, process.group))
+    let child = |pid: u32| {
+        let stat = Stat::of(pid).filter(|stat| stat.parent == std::process::id())?;
+        Some((Pid::from_raw(pid as i32), Pid::from_raw(stat.group as i32)))
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+    process::all().into_iter().filter_map(child).collect()
 }

@@ -1,4 +1,4 @@
-//! What the kernel tells about a process or thread, and the few things that the daemon does to one.
+//! What the kernel tells about a process or thread, and the few things that pmrt does to one.
 //!
 //! Any of them may end at any moment, so a failure means that it is gone, and is no error.
 
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use nix::sched::{self, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, kill};
+use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use pmrt_control::daemon::CpuSet;
 
@@ -27,6 +28,7 @@ pub enum State {
 pub struct Stat {
     pub state: State,
     pub parent: u32,
+    pub group: u32,
     pub nice: i32,
     pub cpu: usize,
 }
@@ -58,8 +60,9 @@ impl Stat {
             _ => State::Asleep,
         };
         let parent = fields.next()?.parse().ok()?;
-        let nice = fields.nth(14)?.parse().ok()?;
-        Some(Stat { state, parent, nice, cpu: fields.nth(19)?.parse().ok()? })
+        let group = fields.next()?.parse().ok()?;
+        let nice = fields.nth(13)?.parse().ok()?;
+        Some(Stat { state, parent, group, nice, cpu: fields.nth(19)?.parse().ok()? })
     }
 }
 
@@ -102,6 +105,11 @@ fn numbered_entries(directory: &str) -> Vec<u32> {
 /// The id of the newest process or thread. While it stays the same, none was born.
 pub fn newest() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_ascii_whitespace().last()?.parse().ok()
+}
+
+/// What all its threads have used.
+pub fn cpu_time(pid: u32) -> Option<Duration> {
+    Some(clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into())
 }
 
 pub fn has_tracer(pid: u32) -> bool {
@@ -153,7 +161,7 @@ mod tests {
     fn a_name_cannot_pose_as_fields() {
         let numbers: Vec<String> = (4..=52).map(|field: u32| field.to_string()).collect();
         let line = [b"7 (a) R 1 \xff) t ", numbers.join(" ").as_bytes()].concat();
-        let expected = Stat { state: State::Traced, parent: 4, nice: 19, cpu: 39 };
+        let expected = Stat { state: State::Traced, parent: 4, group: 5, nice: 19, cpu: 39 };
         assert_eq!(Stat::parse(&line), Some(expected));
         for cut in 0..line.len() - 42 {
             assert_eq!(Stat::parse(&line[..cut]), None);

@@ -1,0 +1,35 @@
+//! One round of asking the ranks of this host what they wait for.
+
+use pmrt_control::JobBlock;
+use pmrt_control::testimony::Testimony;
+
+pub struct Inquiry {
+    number: u64,
+    answers: Vec<Option<Testimony>>,
+}
+
+impl Inquiry {
+    pub fn open(block: &JobBlock) -> Inquiry {
+        let number = block.bulletin().open_inquiry();
+        block.rouse_all();
+        Inquiry { number, answers: vec![None; block.size()] }
+    }
+
+    /// The rank's answer, once all of its resting threads have given it. One that has been woken
+    /// since it answered has to answer again, and one with a message on the wire has to wait.
+    pub fn answer(&mut self, block: &JobBlock, rank: usize) -> Option<&Testimony> {
+        let cell = block.rank(rank);
+        let holds = |testimony: &Testimony| {
+            let pulse = cell.vigil.pulse();
+            testimony.inquiry >= self.number
+                && (testimony.spell, testimony.witnesses) == (pulse.spell, pulse.resting as usize)
+                && cell.door.bell.is_in(testimony.epoch)
+                && cell.traffic.is_drained()
+        };
+        let answer = &mut self.answers[rank];
+        if !answer.as_ref().is_some_and(holds) {
+            *answer = block.statement(rank).read().filter(holds);
+        }
+        answer.as_ref()
+    }
+}

@@ -1,0 +1,183 @@
+//! The phrases for ranks, communicators and waits that reports share.
+
+use std::cell::RefCell;
+
+use pmrt_control::ranks::RankSet;
+use pmrt_control::testimony::{Communicator, Message, Need, Party, Wait};
+
+/// Numbers the communicators that have no name, alike throughout one report.
+#[derive(Default)]
+pub struct Wording {
+    unnamed: RefCell<Vec<(u32, u64)>>,
+}
+
+/// How a peer is named.
+#[derive(Clone, Copy)]
+pub enum Peers {
+    ByRank,
+    /// By its distance from this rank, around a job of this size, so that a ring of ranks reads alike.
+    Relative {
+        rank: usize,
+        size: usize,
+    },
+}
+
+impl Wording {
+    /// `MPI_Recv from rank 1, tag 7, on MPI_COMM_WORLD`, or a line for each need if there are several.
+    pub fn wait(&self, wait: &Wait, peers: Peers) -> Vec<String> {
+        let call = call(wait);
+        let is_own = |need: &Need| match need {
+            Need::Receive { .. } => !call.contains("Wait") && !call.contains("Sendrecv"),
+            Need::Send(_) => {
+                call.to_lowercase().ends_with("send") || call.to_lowercase().ends_with("send_c")
+            }
+            _ => !call.contains("Wait"),
+        };
+        let spelt_out = |need: &Need| format!("{} {}", noun(need), self.need(need, peers));
+        match &wait.needs[..] {
+            [] => vec![call],
+            [need] if wait.omitted == 0 && is_own(need) => {
+                vec![format!("{call} {}", self.need(need, peers))]
+            }
+            [need] if wait.omitted == 0 => vec![format!("{call} for {}", spelt_out(need))],
+            needs => {
+                let more = (wait.omitted > 0).then(|| format!("  and {} more", wait.omitted));
+                let lines = needs.iter().map(|need| format!("  {}", spelt_out(need)));
+                [format!("{call}, with these pending:")]
+                    .into_iter()
+                    .chain(lines)
+                    .chain(more)
+                    .collect()
+            }
+        }
+    }
+
+    fn need(&self, need: &Need, peers: Peers) -> String {
+        match need {
+            Need::Receive { from, tag, comm } => {
+                let from = from.map_or_else(|| "MPI_ANY_SOURCE".into(), |from| party(from, peers));
+                let tag = tag.map_or_else(|| "MPI_ANY_TAG".into(), |tag| format!("tag {tag}"));
+                format!("from {from}, {tag}, on {}", self.comm(comm))
+            }
+            Need::Send(message) => format!("to {}", self.message(message, peers)),
+            Need::Collective { comm } => format!("on {}", self.comm(comm)),
+            Need::ChannelMessage { channel } => format!("on channel {channel}"),
+            Need::ChannelRoom { channel, to } => {
+                format!(
+                    "to {}, on channel {channel}",
+                    party(Party { in_job: Some(*to), in_comm: None }, peers)
+                )
+            }
+        }
+    }
+
+    /// `rank 1, tag 7, on MPI_COMM_WORLD (8 bytes)`.
+    pub fn message(
+        &self,
+        Message { party: other, tag, bytes, comm }: &Message,
+        peers: Peers,
+    ) -> String {
+        format!(
+            "{}, tag {tag}, on {} ({})",
+            party(*other, peers),
+            self.comm(comm),
+            count(*bytes as u64, "byte")
+        )
+    }
+
+    pub fn comm(&self, comm: &Communicator) -> String {
+        let Some(identity) = comm.identity else {
+            return "a freed or internal communicator".into();
+        };
+        match comm.name.as_str() {
+            "MPI_COMM_WORLD" | "MPI_COMM_SELF" => comm.name.clone(),
+            "" => {
+                let mut unnamed = self.unnamed.borrow_mut();
+                let known = unnamed.iter().position(|&known| known == identity);
+                let number = 1 + known.unwrap_or_else(|| {
+                    unnamed.push(identity);
+                    unnamed.len() - 1
+                });
+                match comm.members.is_empty() {
+                    true => format!("communicator #{number}"),
+                    false => format!("communicator #{number} of {}", set(&comm.members)),
+                }
+            }
+            name => format!("communicator \"{}\"", printable(name)),
+        }
+    }
+}
+
+pub fn call(wait: &Wait) -> String {
+    wait.call.as_deref().map_or_else(|| "a blocking call".into(), printable)
+}
+
+fn noun(need: &Need) -> &'static str {
+    match need {
+        Need::Receive { .. } => "a receive",
+        Need::Send(_) | Need::ChannelRoom { .. } => "a send",
+        Need::Collective { .. } => "a collective",
+        Need::ChannelMessage { .. } => "a message",
+    }
+}
+
+pub fn party(party: Party, peers: Peers) -> String {
+    match (party.in_job, party.in_comm, peers) {
+        (Some(peer), _, Peers::Relative { rank, size }) => {
+            match (peer as usize + size - rank) % size {
+                0 => "itself".into(),
+                ahead if ahead <= size / 2 => format!("rank r+{ahead}"),
+                ahead => format!("rank r-{}", size - ahead),
+            }
+        }
+        (Some(peer), Some(there), _) if there != peer => {
+            format!("rank {peer} ({there} in the communicator)")
+        }
+        (Some(peer), ..) => format!("rank {peer}"),
+        (None, Some(there), _) => format!("the communicator's rank {there}"),
+        (None, None, _) => "a rank".into(),
+    }
+}
+
+/// `rank 3` or `ranks 1-255`.
+pub fn ranks(ranks: &[usize]) -> String {
+    set(&ranks.iter().map(|&rank| rank as u32).collect())
+}
+
+fn set(ranks: &RankSet) -> String {
+    format!("{} {ranks}", if ranks.is_single() { "rank" } else { "ranks" })
+}
+
+/// `rank 3 is` or `ranks 1-2 are`.
+pub fn ranks_with(subjects: &[usize], singular: &str, plural: &str) -> String {
+    format!("{} {}", ranks(subjects), if subjects.len() == 1 { singular } else { plural })
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Names come from the program, and must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+/// Gathers the ranks that have the same thing to say, in the order in which each was first said.
+pub fn fold<T: Eq + std::hash::Hash + Clone>(
+    sayings: impl IntoIterator<Item = (usize, T)>,
+) -> Vec<(Vec<usize>, T)> {
+    let mut places = std::collections::HashMap::new();
+    let mut folded: Vec<(Vec<usize>, T)> = Vec::new();
+    for (rank, saying) in sayings {
+        let place = *places.entry(saying.clone()).or_insert(folded.len());
+        if place == folded.len() {
+            folded.push((Vec::new(), saying));
+        }
+        if folded[place].0.last() != Some(&rank) {
+            folded[place].0.push(rank);
+        }
+    }
+    folded
+}
