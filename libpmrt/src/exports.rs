@@ -3,7 +3,7 @@
 //! An entry point is unsafe because it trusts its caller's pointers as far as MPI lets it. That is
 //! the promise behind every [`Arg`](crate::args::Arg).
 
-#![allow(non_snake_case, unused_variables, clippy::unnecessary_cast)]
+#![allow(non_snake_case, unused_variables, clippy::unnecessary_cast, clippy::redundant_closure)]
 
 use crate::abi::{self, Face, Kind};
 use crate::args::Form;

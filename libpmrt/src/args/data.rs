@@ -1,7 +1,7 @@
 //! The triple of buffer, count and datatype.
 
 use pmrt_datatype::{Buffer, Datatype};
-use pmrt_mpi::{Error, ErrorClass, Result};
+use pmrt_mpi::{ErrorClass, Result};
 
 use super::{Address, Arg};
 use crate::objects::Object;
@@ -82,29 +82,35 @@ impl Address<'_> {
         let len = count.checked_mul(datatype.size()).filter(|&len| len <= isize::MAX as usize);
         // One comparison catches null, and MPI_IN_PLACE in both ABIs.
         if (len.is_none() || (self.value() as isize) < LOWEST_ADDRESS as isize)
-            && let Some(error) = self.problem(count, len, datatype)
+            && let Some((class, text)) =
+                problem(self.value(), self.is_in_place(), count, len, datatype)
         {
-            return Err(error);
+            return Err(self.0.reject(class, &text));
         }
         // SAFETY: the promise behind an `Arg`; MPI extends it until the operation completes.
         Ok(unsafe { Buffer::new(self.pointer(), count, datatype.clone()) })
     }
+}
 
-    #[cold]
-    #[inline(never)]
-    fn problem(self, count: usize, len: Option<usize>, datatype: &Datatype) -> Option<Error> {
-        let (class, problem) = match len {
-            None => (ErrorClass::Count, format!("cannot hold {count} items: their size overflows")),
-            Some(0) => return None,
-            _ if self.is_in_place() => {
-                (ErrorClass::Buffer, "is MPI_IN_PLACE, which it cannot be here".into())
-            }
-            // MPI_BOTTOM goes with a datatype of absolute addresses.
-            _ if self.value().wrapping_add_signed(datatype.true_lb()) >= LOWEST_ADDRESS => {
-                return None;
-            }
-            _ => (ErrorClass::Buffer, format!("is a null pointer, but the count is {count}")),
-        };
-        Some(self.0.reject(class, &problem))
+#[cold]
+#[inline(never)]
+fn problem(
+    address: usize,
+    in_place: bool,
+    count: usize,
+    len: Option<usize>,
+    datatype: &Datatype,
+) -> Option<(ErrorClass, String)> {
+    match len {
+        None => {
+            Some((ErrorClass::Count, format!("cannot hold {count} items: their size overflows")))
+        }
+        Some(0) => None,
+        _ if in_place => {
+            Some((ErrorClass::Buffer, "is MPI_IN_PLACE, which it cannot be here".into()))
+        }
+        // MPI_BOTTOM goes with a datatype of absolute addresses.
+        _ if address.wrapping_add_signed(datatype.true_lb()) >= LOWEST_ADDRESS => None,
+        _ => Some((ErrorClass::Buffer, format!("is a null pointer, but the count is {count}"))),
     }
 }

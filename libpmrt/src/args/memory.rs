@@ -213,7 +213,7 @@ impl<'c> InOut<'c> {
 
     /// Deletes the object's attributes, gives up the handle and stores the null handle.
     pub fn free<T: Payload>(self) -> Result<()> {
-        objects::free(self.0.call, self.freeable::<T>()?)?;
+        objects::free(self.freeable::<T>()?)?;
         self.set(None::<Handle>)
     }
 }

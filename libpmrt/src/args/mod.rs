@@ -107,6 +107,9 @@ impl<'c, S> Arg<'c, S> {
     }
 
     /// An error that reads "`name` = `value` `problem`".
+    ///
+    /// Checks hand cold functions the parts of an argument and never the whole, which would then
+    /// have to be built in memory on every call.
     #[inline(always)]
     pub fn reject(&self, class: ErrorClass, problem: &str) -> Error {
         rejection(self.name, self.index, (self.face(), self.kind, self.word), class, problem)

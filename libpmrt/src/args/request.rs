@@ -37,7 +37,7 @@ impl Arg<'_> {
     }
 
     /// The error for a request that does not exist.
-    #[cold]
+    #[inline(always)]
     pub fn no_such_request(&self) -> Error {
         self.reject(ErrorClass::Request, "has been completed or freed, or never was a request")
     }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use pmrt_mpi::{Error, ErrorClass, Result};
+use pmrt_mpi::{ErrorClass, Result};
 
 use super::{Arg, FromArg, Store};
 use crate::abi::status::Status;
@@ -33,8 +33,10 @@ impl FromArg<'_> for isize {
 impl FromArg<'_> for i32 {
     #[inline(always)]
     fn from_arg(arg: Arg<'_>) -> Result<i32> {
-        let too_large = |_| arg.reject(ErrorClass::ValueTooLarge, "does not fit an int");
-        arg.get::<i64>()?.try_into().map_err(too_large)
+        match arg.get::<i64>()?.try_into() {
+            Ok(number) => Ok(number),
+            Err(_) => Err(arg.reject(ErrorClass::ValueTooLarge, "does not fit an int")),
+        }
     }
 }
 
@@ -48,7 +50,7 @@ impl FromArg<'_> for usize {
             Kind::Displacement => ErrorClass::Disp,
             _ => ErrorClass::Arg,
         };
-        arg.word.try_into().map_err(|_| arg.reject(class, "is negative"))
+        if arg.word >= 0 { Ok(arg.word as usize) } else { Err(arg.reject(class, "is negative")) }
     }
 }
 
@@ -121,12 +123,12 @@ impl Store for Party {
 fn rank_in_context(arg: Arg<'_>) -> Result<usize> {
     #[cold]
     #[inline(never)]
-    fn outside(arg: Arg<'_>) -> Error {
-        let class = if arg.kind == Kind::Root { ErrorClass::Root } else { ErrorClass::Rank };
-        arg.reject(class, &format!("is not one of the ranks 0 to {}", arg.call.peers() as i64 - 1))
+    fn outside(peers: usize) -> String {
+        format!("is not one of the ranks 0 to {}", peers as i64 - 1)
     }
-    let rank = arg.word as usize;
-    if rank < arg.call.peers() { Ok(rank) } else { Err(outside(arg)) }
+    let (rank, peers) = (arg.word as usize, arg.call.peers());
+    let class = if arg.kind == Kind::Root { ErrorClass::Root } else { ErrorClass::Rank };
+    if rank < peers { Ok(rank) } else { Err(arg.reject(class, &outside(peers))) }
 }
 
 /// A pointer that is passed on unread: a buffer without its count, a callback, a user's own value.

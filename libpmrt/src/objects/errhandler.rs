@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use pmrt_mpi::{ErrorClass, Result};
 
-use super::{Common, Object, Payload, release, retain};
+use super::{Object, Payload, release, retain};
 use crate::abi::{Face, Handle, Kind, Word};
 use crate::args::{Address, Arg};
 
@@ -129,10 +129,6 @@ impl Slot {
 
     pub fn set(&self, errhandler: Handle) {
         release(Handle::from_bits(self.0.swap(retain(errhandler).bits(), Ordering::AcqRel)));
-    }
-
-    pub fn inherit(&self, parent: &Common) {
-        self.set(parent.errhandler.get());
     }
 }
 

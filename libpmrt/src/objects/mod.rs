@@ -109,7 +109,7 @@ impl Call {
 }
 
 /// Gives up one handle of the user's. With the last one the attributes are deleted.
-pub fn free(_: &Call, object: &Common) -> Result<()> {
+pub fn free(object: &Common) -> Result<()> {
     if table::references(object.handle) == 1 {
         attribute::clear(object)?;
     }
@@ -135,18 +135,22 @@ pub fn class_of(kind: Kind) -> ErrorClass {
     }
 }
 
+#[inline(always)]
+fn bad_handle(arg: Arg<'_>) -> Error {
+    arg.reject(class_of(arg.kind()), why_bad(arg.kind(), arg.handle()))
+}
+
 #[cold]
 #[inline(never)]
-fn bad_handle(arg: Arg<'_>) -> Error {
-    let problem = match arg.handle() {
-        handle if handle == Handle::null(arg.kind()) => "is not allowed here",
-        Handle::COMM_WORLD | Handle::COMM_SELF if arg.kind() == Kind::Comm => {
+fn why_bad(kind: Kind, handle: Handle) -> &'static str {
+    match handle {
+        _ if handle == Handle::null(kind) => "is not allowed here",
+        Handle::COMM_WORLD | Handle::COMM_SELF if kind == Kind::Comm => {
             "exists only between MPI_Init and MPI_Finalize"
         }
-        handle if table::find(handle).is_some() => "is a handle of another kind",
+        _ if table::find(handle).is_some() => "is a handle of another kind",
         _ => "has been freed, or never was a handle",
-    };
-    arg.reject(class_of(arg.kind()), problem)
+    }
 }
 
 impl<'c, T: Payload> FromArg<'c> for &'c Object<T> {

@@ -105,7 +105,11 @@ fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) 
         let added = [format!("Form::{tag}")].into_iter().chain(vec!["0".to_owned(); absent]);
         words.splice(own..own, added);
     }
-    let inlined = function.hot && !large && *form == Form::Blocking;
-    let enter = if inlined { "enter_inline" } else { "enter" };
-    format!("{enter}({entry}, &[{}], glue::{})", words.join(", "), function.name.to_lowercase())
+    let (words, glue) = (words.join(", "), format!("glue::{}", function.name.to_lowercase()));
+    if function.hot && !large && *form == Form::Blocking {
+        // A closure of its own gives this entry point a copy of the glue that knows the face.
+        format!("enter_inline({entry}, &[{words}], #[inline(always)] |c, w| {glue}(c, w))")
+    } else {
+        format!("enter({entry}, &[{words}], {glue})")
+    }
 }
