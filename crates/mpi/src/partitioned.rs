@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
@@ -176,8 +175,7 @@ pub fn ready(request: Request, partitions: impl IntoIterator<Item = usize>) -> R
 pub fn arrived(request: Request, partition: usize) -> Result<bool> {
     let operation = find(request, false)?;
     operation.check(partition)?;
-    let len = operation.data.len() / operation.partitions;
-    let has_arrived = || operation.has_arrived(partition * len..(partition + 1) * len);
+    let has_arrived = || operation.has_arrived(partition);
     if has_arrived() {
         return Ok(true);
     }
@@ -292,15 +290,20 @@ impl Operation {
         outcome
     }
 
-    fn has_arrived(&self, bytes: Range<usize>) -> bool {
+    fn has_arrived(&self, partition: usize) -> bool {
         let state = self.state.lock();
         let Some(plan) =
             state.plan.filter(|plan| state.under_way && state.done.len() == plan.partitions)
         else {
             return !state.under_way;
         };
-        let len = plan.partition_len.max(1);
-        let mut covering = state.done.iter().take(bytes.end.div_ceil(len)).skip(bytes.start / len);
+        // Without data, the two sides' partitions correspond in proportion.
+        let (ours, theirs) = match self.data.len() / self.partitions {
+            len if len > 0 && plan.partition_len > 0 => (len, plan.partition_len),
+            _ => (plan.partitions, self.partitions),
+        };
+        let (first, end) = (partition * ours / theirs, ((partition + 1) * ours).div_ceil(theirs));
+        let mut covering = state.done.iter().take(end).skip(first);
         covering.all(|&done| done)
     }
 }

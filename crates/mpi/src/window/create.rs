@@ -92,8 +92,7 @@ impl Window {
         let near = comm.group().peers().all(|peer| runtime::node().is_near(peer.rank as usize));
         let may_be_direct = near && settings::ONE_SIDED.text() == "direct";
         let processes = if may_be_direct && !allocated { direct::reach(&comm) } else { None };
-        let wants_direct =
-            may_be_direct && (allocated || processes.is_some());
+        let wants_direct = may_be_direct && (allocated || processes.is_some());
         let allows_gaps = !shared || info.flag("alloc_shared_noncontig") == Some(true);
         let offer = Offer {
             base,
