@@ -26,7 +26,7 @@ on_pmrt() {
     shift 2
     [[ -x $pmrun ]] || die "$pmrun is missing: run make first"
     logs=$(mktemp -d "$scratch/loader.XXXXXX")
-    timeout -k 5 "$seconds" "$pmrun" -n "$ranks" \
+    timeout --foreground -k 5 "$seconds" "$pmrun" -n "$ranks" \
         env LD_DEBUG=libs LD_DEBUG_OUTPUT="$logs/log" "$@" || status=$?
     if (($(grep -l 'calling init: .*/libpmrt\.so' "$logs"/* | wc -l) < ranks)) ||
         grep -hE 'calling init: .*/libmpi(ch|_abi)?\.so' "$logs"/* | grep -vF "$root/build/"; then
