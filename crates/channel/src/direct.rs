@@ -27,7 +27,10 @@ impl Neighbour {
     pub fn reach(node: &Node, rank: usize) -> Option<Neighbour> {
         let cell = &node.cells()[rank];
         let address = cell.token_address.load(Ordering::Acquire) as usize;
-        if address == 0 || node.cell().token_address.load(Ordering::Relaxed) == 0 {
+        if address == 0
+            || !node.is_near(rank)
+            || node.cell().token_address.load(Ordering::Relaxed) == 0
+        {
             return None;
         }
         let neighbour = Neighbour(cell.pid()? as libc::pid_t);

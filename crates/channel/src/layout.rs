@@ -3,7 +3,7 @@
 //! The segment is sparse: a pair of ranks that never talks costs nothing, and rings shrink as jobs
 //! grow, so that a rank's memory stays small when all do talk.
 
-use crate::ring::{Control, Ring, Slot};
+use crate::ring::{Control, Position, Ring, Slot};
 use pmrt_control::memory::{GRANULE, Mapping};
 use pmrt_control::sync::AtomicU64;
 
@@ -19,6 +19,25 @@ pub const BOARD_BYTES: usize = 256 << 10;
 pub enum Port {
     Mpi,
     User(u8),
+}
+
+impl Port {
+    pub(crate) const COUNT: usize = 1 + USER_CHANNELS as usize;
+
+    pub(crate) fn index(self) -> usize {
+        match self {
+            Port::Mpi => 0,
+            Port::User(number) => 1 + usize::from(number),
+        }
+    }
+
+    pub(crate) fn from_index(index: usize) -> Option<Port> {
+        match index {
+            0 => Some(Port::Mpi),
+            1..Port::COUNT => Some(Port::User(index as u8 - 1)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +58,32 @@ impl Layout {
         match port {
             Port::Mpi => Layout { ranks, slots, data },
             Port::User(_) => Layout { ranks, slots: 256, data: data.max(4 * USER_MTU) },
+        }
+    }
+
+    /// For the rings between ranks that share no memory, which have a round trip to cover.
+    pub fn mirrored(port: Port, ranks: usize) -> Layout {
+        let shared = Layout::of(port, ranks);
+        Layout { ranks, slots: 8 * shared.slots, data: 4 * shared.data }
+    }
+
+    /// Whether a mirrored ring's receiver has released enough to report it. What it keeps quiet about
+    /// leaves room for the longest frame of a shared ring, wherever that has to go.
+    pub fn is_worth_reporting(&self, reported: Position, released: Position) -> bool {
+        released.frames.wrapping_sub(reported.frames) as usize >= self.slots / 4
+            || released.bytes.wrapping_sub(reported.bytes) as usize >= self.data / 4
+    }
+
+    /// A new ring in this process's own memory, for one producer and one consumer. It is never freed.
+    pub fn private_ring(&self) -> Ring {
+        // So large an allocation is fresh from the kernel, and costs nothing until it is touched.
+        let memory = vec![0u8; align_of::<Control>() + self.ring_len()].leak().as_mut_ptr();
+        // SAFETY: the parts lie in memory that is zero and stays, each aligned as its type needs.
+        unsafe {
+            let control = memory.add(memory.align_offset(align_of::<Control>())).cast::<Control>();
+            let slots = control.add(1).cast::<Slot>();
+            let data = slots.add(self.slots).cast();
+            Ring::new(&*control, std::slice::from_raw_parts(slots, self.slots), data, self.data)
         }
     }
 

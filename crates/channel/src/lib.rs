@@ -1,8 +1,8 @@
 //! PM: reliable, ordered messages between the ranks of a job, and the one way to wait.
 //!
 //! MPI and the public PM calls both ride on a [`Channel`], which is a [`ring`] for each ordered pair
-//! of ranks. Rings are also the seam for other transports: one that serves a remote peer has only
-//! to empty and fill that peer's rings.
+//! of ranks. Rings are also the seam for other transports: those to and from a remote peer are private
+//! memory, which the network empties and fills.
 
 mod callers;
 pub mod channel;
@@ -13,6 +13,7 @@ mod lock;
 pub mod mailbox;
 pub mod node;
 mod pace;
+mod remote;
 pub mod ring;
 mod sleep;
 mod stdio;

@@ -186,7 +186,7 @@ impl Mailbox {
     pub fn pending(&mut self) -> Pending {
         let restored = self.backlog.len();
         Pending {
-            send: 0,
+            send: self.channel.on_their_way(),
             receive: restored + self.channel.unread() - usize::from(self.reading.is_some()),
         }
     }

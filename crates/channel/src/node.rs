@@ -6,6 +6,8 @@
 
 use crate::layout::{BOARD_BYTES, Port};
 use crate::pace::Habits;
+use crate::remote::Network;
+use crate::wait::Progress;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_control::block::{JOB_VARIABLE, RANK_VARIABLE};
@@ -24,7 +26,10 @@ const FOREIGN_SIZES: [&str; 3] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STE
 pub struct Node {
     block: &'static JobBlock,
     cells: &'static [RankCell],
+    /// The cells of this host's other ranks, starting with the next.
+    neighbours: Vec<&'static RankCell>,
     rank: usize,
+    network: Option<&'static Network>,
     /// APIs that have joined and not left.
     members: Mutex<usize>,
     open_ports: AtomicU32,
@@ -45,10 +50,17 @@ impl Node {
         Ok(node)
     }
 
+    /// The last to leave waits until all that the rank has sent has arrived.
     pub fn leave(&self) {
         let mut members = self.members.lock();
         *members -= 1;
         if *members == 0 {
+            if let Some(network) = self.network.filter(|_| !Node::is_forked()) {
+                network.say_goodbye();
+                self.wait(&mut || {
+                    if network.is_drained() { Progress::Done } else { Progress::Stuck }
+                });
+            }
             self.cell().set_phase(Phase::Left);
         }
     }
@@ -119,6 +131,20 @@ impl Node {
         rank == self.rank || (!forced && self.block.is_local(rank))
     }
 
+    /// Whether `rank` is known to have left the job.
+    pub fn has_left(&self, rank: usize) -> bool {
+        self.cells[rank].phase() == Phase::Left
+            || self.network.is_some_and(|network| network.has_left(rank))
+    }
+
+    pub(crate) fn network(&self) -> Option<&'static Network> {
+        self.network
+    }
+
+    pub(crate) fn neighbours(&self) -> &[&'static RankCell] {
+        &self.neighbours
+    }
+
     #[inline]
     pub fn block(&self) -> &'static JobBlock {
         self.block
@@ -146,10 +172,7 @@ impl Node {
 
     /// Returns whether `port` was still free.
     pub(crate) fn take_port(&self, port: Port) -> bool {
-        let bit = match port {
-            Port::Mpi => 1,
-            Port::User(number) => 2 << number,
-        };
+        let bit = 1 << port.index();
         self.open_ports.fetch_or(bit, Ordering::Relaxed) & bit == 0
     }
 
@@ -168,7 +191,22 @@ impl Node {
         };
         let block = &*Box::leak(Box::new(block));
         let (members, open_ports, habits) = Default::default();
-        let node = Node { block, cells: block.ranks(), rank, members, open_ports, habits };
+        let mut neighbours = block.local_ranks().to_vec();
+        neighbours.retain(|&other| other != rank);
+        neighbours.sort_by_key(|&other| other < rank);
+        let neighbours = neighbours.into_iter().map(|other| block.rank(other)).collect();
+        let wiring = block.wiring().filter(|_| block.size() > 1);
+        let network = wiring.map(|wiring| Network::start(block, wiring, rank)).transpose()?;
+        let node = Node {
+            block,
+            cells: block.ranks(),
+            neighbours,
+            rank,
+            network,
+            members,
+            open_ports,
+            habits,
+        };
         crate::direct::permit(&node);
 
         extern "C" fn detach() {

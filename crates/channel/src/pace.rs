@@ -53,6 +53,9 @@ impl Patience {
 
     pub fn next_step(&mut self, node: &Node) -> Step {
         let now = now();
+        if node.network().is_some_and(|network| network.was_stirred()) {
+            self.since = now;
+        }
         let tired = now - self.since > PATIENCE;
         match node.habits.look_for_rival(node) {
             true if tired || yields_are_shunned(node, now) => Step::Sleep,
@@ -156,7 +159,7 @@ fn cpus_are_short(node: &Node) -> bool {
 }
 
 fn others(node: &Node) -> impl Iterator<Item = &RankCell> {
-    node.cells()[node.rank() + 1..].iter().chain(&node.cells()[..node.rank()])
+    node.neighbours().iter().copied()
 }
 
 fn is_awake(cell: &RankCell) -> bool {

@@ -48,10 +48,22 @@ unsafe impl Shared for Slot {}
 unsafe impl Shared for Control {}
 
 /// Frames and data bytes since the ring was new. Both wrap around.
-#[derive(Clone, Copy, Default)]
-struct Position {
-    frames: u32,
-    bytes: u32,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub frames: u32,
+    pub bytes: u32,
+}
+
+impl Position {
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.frames) | u64::from(self.bytes) << 32
+    }
+
+    #[inline]
+    pub fn from_bits(bits: u64) -> Position {
+        Position { frames: bits as u32, bytes: (bits >> 32) as u32 }
+    }
 }
 
 /// Where a ring lies.
@@ -153,6 +165,11 @@ impl Producer {
         slot.stamp.store(self.next.frames, Ordering::Release);
     }
 
+    /// Makes every release ask to wake this producer, which must never run out of room.
+    pub fn watch_releases(&self) {
+        self.ring.control.starved.store(1, Ordering::Relaxed);
+    }
+
     #[inline]
     fn fits(&self, end: u32) -> bool {
         self.next.frames.wrapping_sub(self.released.frames) < self.ring.slot_count
@@ -160,8 +177,7 @@ impl Producer {
     }
 
     fn fits_by_now(&mut self, end: u32) -> bool {
-        let released = self.ring.control.released.load(Ordering::Acquire);
-        self.released = Position { frames: released as u32, bytes: (released >> 32) as u32 };
+        self.released = Position::from_bits(self.ring.control.released.load(Ordering::Acquire));
         let fits = self.fits(end);
         if self.starved == fits {
             self.starved = !fits;
@@ -221,10 +237,19 @@ impl Consumer {
     /// for room and should be woken.
     #[inline]
     pub fn release(&self) -> bool {
-        let position = u64::from(self.next.frames) | u64::from(self.next.bytes) << 32;
-        self.ring.control.released.store(position, Ordering::Release);
+        self.release_to(self.next);
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
         self.is_producer_starved()
+    }
+
+    /// Gives back the room up to an earlier [`Consumer::position`].
+    #[inline]
+    pub fn release_to(&self, position: Position) {
+        self.ring.control.released.store(position.to_bits(), Ordering::Release);
+    }
+
+    pub fn position(&self) -> Position {
+        self.next
     }
 
     #[inline]

@@ -148,6 +148,9 @@ impl Node {
 
     #[cold]
     fn park(&self) {
+        if let Some(network) = self.network() {
+            network.drain();
+        }
         self.cell().parked.fetch_add(1, Ordering::SeqCst);
         self.block().gate().pass();
         self.cell().parked.fetch_sub(1, Ordering::SeqCst);

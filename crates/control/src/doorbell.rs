@@ -75,6 +75,13 @@ impl Doorbell {
         }
     }
 
+    /// The first half of a tap, for a caller that has more to do for an armed bell.
+    #[inline]
+    pub fn needs_tap(&self) -> bool {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        self.0.load(Ordering::Relaxed) & ARMED != 0
+    }
+
     #[cold]
     fn wake(&self, ticket: Ticket) {
         if self.disarm(ticket) {

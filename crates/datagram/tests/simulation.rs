@@ -226,8 +226,9 @@ fn a_slow_link_is_filled_but_not_flooded() {
 
 #[test]
 fn the_receivers_window_bounds_what_is_on_its_way() {
+    // The window is 71 datagrams, and probes and answers come on top.
     let world = after_sending(4 << 20, Weather { window: 100_000, delay: MILLISECOND, ..fair() });
-    assert!((60..=72).contains(&world.most_travelling), "{}", world.most_travelling);
+    assert!((60..=80).contains(&world.most_travelling), "{}", world.most_travelling);
 }
 
 #[test]
@@ -252,7 +253,7 @@ fn a_senders_own_stop_is_no_silence() {
     while world.now < 61 * SECOND {
         world.step(&mut [0; 1472]);
     }
-    assert!((SECOND..2 * SECOND).contains(&world.sides[1].silence()));
+    assert!(world.sides[1].silence().abs_diff(SECOND) < 200 * MILLISECOND);
 }
 
 #[test]

@@ -113,7 +113,7 @@ pub struct Board {
 }
 
 impl Board {
-    /// `None` unless every member has a lease.
+    /// `None` unless all members share memory, and each has a lease.
     pub(crate) fn new(
         mut lease: Lease,
         rank: usize,
@@ -123,6 +123,7 @@ impl Board {
             return None;
         }
         let member = |(peer, bits): (Peer, u64)| {
+            runtime::node().is_near(peer.rank as usize).then_some(())?;
             let panel = panel(peer.rank as usize, (bits as u32).checked_sub(1)? as usize);
             Some(Member {
                 panel,

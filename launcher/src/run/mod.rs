@@ -21,6 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use pmrt_control::{JobBlock, JobSpec};
+use pmrt_net::Choice;
 
 use crate::tree::Tree;
 use environment::LoaderModule;
@@ -47,13 +48,24 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
 
 /// Returns the job's exit status, or a failure that has not been reported yet.
 fn run(options: &Options) -> Result<u8, Failure> {
+    for (setting, value) in &options.settings {
+        // SAFETY: no second thread has been started.
+        unsafe { std::env::set_var(setting.name, value) };
+    }
     let plan = Plan::new(options)?;
     if options.report_bindings {
         let _ = io::stderr().write_all(plan.bindings().as_bytes());
     }
     let module = LoaderModule::find(&Tree::locate()?)?;
     let spec = JobSpec { size: plan.ranks.len(), cpus: plan.cpus };
-    let block = JobBlock::create(spec).context("cannot make the job's shared memory")?;
+    let wired =
+        Choice::from_settings().and_then(|choice| choice.wire_one_host(spec.size, spec.cpus));
+    let wired = wired.context("cannot prepare the network")?;
+    let block = match &wired {
+        Some((wiring, _reservation)) => JobBlock::create_wired(wiring, 0, spec.cpus),
+        None => JobBlock::create(spec),
+    };
+    let block = block.context("cannot make the job's shared memory")?;
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Stdin::new(options.stdin);
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pmrt_control::daemon::Terms;
 use pmrt_control::settings::SYNC_SENDS;
+use pmrt_control::settings::{self, Setting};
+use pmrt_net::PortRange;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
 use super::output::Label;
@@ -34,6 +36,8 @@ pub struct Options {
     pub report_bindings: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
+    /// Flags that stand for `PMRT_*` variables, and override them.
+    pub settings: Vec<(&'static Setting, String)>,
     pub hosts: Vec<Host>,
     pub ranks_per_host: Option<usize>,
 }
@@ -191,6 +195,12 @@ impl Options {
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
+            Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
+            Meaning::Interfaces => self.set(&settings::IFACE, text)?,
+            Meaning::Ports => {
+                text.parse::<PortRange>().map_err(anyhow::Error::msg)?;
+                self.set(&settings::PORTS, text)?
+            }
             Meaning::Hosts => {
                 self.hosts.extend(text.split(',').map(host).collect::<Result<Vec<_>>>()?)
             }
@@ -200,6 +210,12 @@ impl Options {
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
             Meaning::Help | Meaning::Version | Meaning::Nothing => {}
         }
+        Ok(())
+    }
+
+    fn set(&mut self, setting: &'static Setting, text: &str) -> Result<()> {
+        ensure!(setting.kind.parse(text).is_some(), "'{text}' is not {}", setting.kind);
+        self.settings.push((setting, text.into()));
         Ok(())
     }
 }

@@ -6,7 +6,6 @@
 use super::Engine;
 use super::requests::Request;
 use super::wire::{Head, Serial};
-use pmrt_control::Phase;
 use std::collections::VecDeque;
 
 /// What an eager message costs beyond its payload, so that a flood of empty ones is held back too.
@@ -86,7 +85,7 @@ impl Engine {
 
     /// Whether this rank can go without leaving a peer to wait for it.
     pub fn is_flushed(&self) -> bool {
-        let has_left = |peer: usize| self.node.cells()[peer].phase() == Phase::Left;
+        let has_left = |peer: usize| self.node.has_left(peer);
         self.backlogged.iter().copied().chain(self.transfers.receivers()).all(has_left)
     }
 

@@ -1,0 +1,166 @@
+//! The records of which the stream from one rank to another consists.
+//!
+//! Each is a prefix, a head and a body. A frame's are those that it has in its ring.
+
+use crate::layout::Port;
+use crate::ring::{HEAD, Position};
+
+const PREFIX: usize = 6;
+const FRAME: u8 = 0;
+const ROOM: u8 = 1;
+const GOODBYE: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Record<'a> {
+    /// Its body follows.
+    Frame { port: Port, head: &'a [u8], body_len: usize },
+    /// The receiver has released its ring up to here.
+    Room { port: Port, released: Position },
+    /// The sender has left the job.
+    Goodbye,
+}
+
+impl Record<'_> {
+    /// Gives `write` the prefix and the head.
+    pub fn write(&self, write: impl FnOnce(&[u8])) {
+        let (kind, port, head, body_len) = match self {
+            Record::Frame { port, head, body_len } => (FRAME, *port, *head, *body_len),
+            Record::Room { port, released } => {
+                (ROOM, *port, &released.to_bits().to_le_bytes()[..], 0)
+            }
+            Record::Goodbye => (GOODBYE, Port::Mpi, &[][..], 0),
+        };
+        let mut bytes = [0; PREFIX + HEAD];
+        bytes[..3].copy_from_slice(&[kind, port.index() as u8, head.len() as u8]);
+        bytes[3..PREFIX].copy_from_slice(&(body_len as u32).to_le_bytes()[..3]);
+        bytes[PREFIX..][..head.len()].copy_from_slice(head);
+        write(&bytes[..PREFIX + head.len()]);
+    }
+
+    fn read(bytes: &[u8]) -> Option<Record<'_>> {
+        let (&[kind, port, _, low, middle, high], head) = bytes.split_first_chunk()?;
+        let port = Port::from_index(port.into())?;
+        match (kind, u32::from_le_bytes([low, middle, high, 0]) as usize) {
+            (FRAME, body_len) => Some(Record::Frame { port, head, body_len }),
+            (ROOM, 0) => {
+                let released = Position::from_bits(u64::from_le_bytes(head.try_into().ok()?));
+                Some(Record::Room { port, released })
+            }
+            (GOODBYE, 0) if head.is_empty() && port == Port::Mpi => Some(Record::Goodbye),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Piece<'a> {
+    Record(Record<'a>),
+    /// The next bytes of the last frame's body.
+    Body(&'a [u8]),
+}
+
+/// The stream holds something that no rank sends.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Garbled;
+
+/// Reads a stream that comes cut at any places.
+pub(super) struct Reader {
+    start: [u8; PREFIX + HEAD],
+    filled: usize,
+    body_left: usize,
+}
+
+impl Reader {
+    pub fn new() -> Reader {
+        Reader { start: [0; PREFIX + HEAD], filled: 0, body_left: 0 }
+    }
+
+    /// Takes the next piece from `bytes`, or all of them if they do not complete one.
+    pub fn next<'a, 'b: 'a>(
+        &'a mut self,
+        bytes: &mut &'b [u8],
+    ) -> Result<Option<Piece<'a>>, Garbled> {
+        if self.body_left > 0 {
+            let body = take(bytes, self.body_left);
+            self.body_left -= body.len();
+            return Ok((!body.is_empty()).then_some(Piece::Body(body)));
+        }
+        if !self.fill(bytes, PREFIX)? || !self.fill(bytes, PREFIX + usize::from(self.start[2]))? {
+            return Ok(None);
+        }
+        let record =
+            Record::read(&self.start[..std::mem::take(&mut self.filled)]).ok_or(Garbled)?;
+        if let Record::Frame { body_len, .. } = record {
+            self.body_left = body_len;
+        }
+        Ok(Some(Piece::Record(record)))
+    }
+
+    /// Returns whether the first `len` bytes of the record are there.
+    fn fill(&mut self, bytes: &mut &[u8], len: usize) -> Result<bool, Garbled> {
+        let gap = self.start.get_mut(self.filled.min(len)..len).ok_or(Garbled)?;
+        let more = take(bytes, gap.len());
+        gap[..more.len()].copy_from_slice(more);
+        self.filled += more.len();
+        Ok(self.filled >= len)
+    }
+}
+
+fn take<'a>(bytes: &mut &'a [u8], most: usize) -> &'a [u8] {
+    let (taken, rest) = bytes.split_at(most.min(bytes.len()));
+    *bytes = rest;
+    taken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads the stream in random cuts, and writes down again what it has read.
+    fn copy(stream: &[u8], random: &mut fastrand::Rng) -> (Vec<u8>, Result<(), Garbled>) {
+        let (mut reader, mut again, mut rest) = (Reader::new(), Vec::new(), stream);
+        while !rest.is_empty() {
+            let mut cut = take(&mut rest, random.usize(..40));
+            loop {
+                match reader.next(&mut cut) {
+                    Ok(Some(Piece::Record(record))) => record.write(|bytes| again.extend(bytes)),
+                    Ok(Some(Piece::Body(bytes))) => again.extend(bytes),
+                    Ok(None) => break,
+                    Err(garbled) => return (again, Err(garbled)),
+                }
+            }
+        }
+        (again, Ok(()))
+    }
+
+    #[test]
+    fn records_survive_any_cuts_and_damage_is_never_misread() {
+        let (mut random, mut refusals) = (fastrand::Rng::with_seed(6), 0);
+        for _ in 0..3000 {
+            let mut stream = Vec::new();
+            for _ in 0..10 {
+                let port = Port::from_index(random.usize(..Port::COUNT)).unwrap();
+                let head = &[7; HEAD][..random.usize(..=HEAD)];
+                let (record, body_len) = match (random.u8(..6), random.usize(..100)) {
+                    (0, _) => (Record::Goodbye, 0),
+                    (1, _) => {
+                        (Record::Room { port, released: Position::from_bits(random.u64(..)) }, 0)
+                    }
+                    (2, _) => (Record::Frame { port, head, body_len: 0 }, 0),
+                    (_, body_len) => (Record::Frame { port, head, body_len }, body_len),
+                };
+                record.write(|bytes| stream.extend(bytes));
+                stream.extend((0..body_len).map(|_| random.u8(..)));
+            }
+            assert_eq!(copy(&stream, &mut random), (stream.clone(), Ok(())));
+            for _ in 0..5 {
+                let place = random.usize(..stream.len());
+                stream[place] = random.u8(..) >> random.u8(..8);
+            }
+            let (again, outcome) = copy(&stream, &mut random);
+            assert!(stream.starts_with(&again));
+            refusals += usize::from(outcome.is_err());
+        }
+        assert!(refusals > 100);
+    }
+}

@@ -1,0 +1,41 @@
+//! What moves datagrams for an exchange. A carrier never blocks, and may lose whatever it is given.
+
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+
+/// The most that UDP takes in one call, and so the largest datagram or batch of them.
+pub(crate) const LARGEST: usize = 65_507;
+
+/// What the exchange has made of a datagram.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// It was new, and truly from this rank.
+    From(usize),
+    Repeat,
+    Stranger,
+}
+
+/// What the network says about an address. Anybody could have made it up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    /// The host is there, but nobody listens on the port.
+    Refused(SocketAddr),
+    TooLarge(SocketAddr),
+}
+
+/// Its descriptor is readable whenever `receive` has something to do.
+pub(crate) trait Carrier: AsRawFd + Send {
+    /// Sends datagrams of `stride` bytes to rank `peer`. Returns `false` if it has no room just now.
+    fn send(&mut self, peer: usize, address: SocketAddr, datagrams: &[u8], stride: usize) -> bool;
+
+    /// Hands some of what has arrived to `judge`.
+    fn receive(&mut self, judge: &mut dyn FnMut(&mut [u8]) -> Verdict);
+
+    fn take_notice(&mut self) -> Option<Notice>;
+
+    /// The largest datagram for `address`, as far as this host knows.
+    fn datagram_size(&self, address: SocketAddr) -> usize;
+
+    /// How many bytes may come at once from each of so many peers.
+    fn window(&self, peers: usize) -> usize;
+}

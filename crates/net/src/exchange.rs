@@ -1,0 +1,351 @@
+//! A rank's connections to all other ranks, over one carrier. Each is made when it is first used.
+//!
+//! A datagram is judged by its seal alone, never by the address that it came from, and answers go
+//! only to addresses in the job's wiring.
+
+use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
+use crate::interfaces::common_prefix;
+use crate::tcp::Tcp;
+use crate::udp::Udp;
+use pmrt_control::traffic::Traffic;
+use pmrt_control::wiring::{Transport, Wiring};
+use pmrt_datagram::{Batch, Carriage, Connection, Ends, Header, Rejection, VERSION};
+use std::cmp::Reverse;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+/// The silence after which the user hears of it.
+const WORRYING: Duration = Duration::from_secs(15);
+/// The silence after which a peer that has never given any sign counts as out of reach.
+const HOPELESS: Duration = Duration::from_secs(60);
+/// The silence after which a peer that has left counts as ended.
+const FAREWELL: Duration = Duration::from_millis(100);
+/// The same for one that did not say so, and whose port is closed. A firewall can close it for a time.
+const VANISHED: Duration = Duration::from_secs(30);
+/// How soon a full send buffer is tried again.
+const STALL: Duration = Duration::from_micros(100);
+
+/// Something that the user has to be told.
+#[derive(Debug)]
+pub struct Trouble {
+    pub fatal: bool,
+    text: String,
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+struct Contact {
+    connection: Connection,
+    /// One for each of the connection's paths.
+    addresses: Vec<SocketAddr>,
+    /// Whether its port was found closed since it was last heard.
+    refused: bool,
+    warned: bool,
+    listed: bool,
+}
+
+pub struct Exchange<'a> {
+    carrier: Box<dyn Carrier>,
+    contacts: Contacts<'a>,
+    outbox: Box<[u8]>,
+    /// What lies in the outbox because the carrier had no room.
+    stalled: Option<(usize, Batch)>,
+}
+
+struct Contacts<'a> {
+    wiring: &'a Wiring,
+    rank: usize,
+    traffic: &'a Traffic,
+    all: Vec<Option<Box<Contact>>>,
+    /// Ranks whose connections have something to send or to wait for.
+    busy: Vec<usize>,
+    /// How many have been heard.
+    met: usize,
+    troubles: Vec<Trouble>,
+}
+
+impl<'a> Exchange<'a> {
+    /// Takes the port that was reserved for `rank`.
+    pub fn open(wiring: &'a Wiring, rank: usize, traffic: &'a Traffic) -> io::Result<Exchange<'a>> {
+        let (transport, port) = (wiring.transport, wiring.berths[rank].port);
+        let carrier = open_carrier(wiring, rank).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("cannot open {transport} port {port}: {cause}"))
+        })?;
+        let all = wiring.berths.iter().map(|_| None).collect();
+        let (busy, met, troubles) = Default::default();
+        let contacts = Contacts { wiring, rank, traffic, all, busy, met, troubles };
+        Ok(Exchange { carrier, contacts, outbox: vec![0; LARGEST].into(), stalled: None })
+    }
+
+    /// The connection to `peer`, for writing to it.
+    pub fn connection(&mut self, peer: usize) -> &mut Connection {
+        if self.contacts.all[peer].is_none() {
+            self.contacts.introduce(peer);
+            self.measure_paths(peer);
+        }
+        &mut self.contacts.busy_one(peer).connection
+    }
+
+    /// The connection to `peer`, if there is one.
+    pub fn existing(&self, peer: usize) -> Option<&Connection> {
+        self.contacts.all[peer].as_ref().map(|contact| &contact.connection)
+    }
+
+    /// The ranks whose connections are not at rest.
+    pub fn busy(&self) -> &[usize] {
+        &self.contacts.busy
+    }
+
+    /// Whether nothing that was written to `peer` can still arrive. `has_left` says whether the peer is
+    /// known to have left the job.
+    pub fn is_settled(&self, peer: usize, has_left: impl FnOnce() -> bool) -> bool {
+        self.contacts.all[peer].as_deref().is_none_or(|Contact { connection, refused, .. }| {
+            connection.is_drained()
+                || (*refused && connection.has_met() && connection.silence() > VANISHED)
+                || ((*refused || connection.silence() > FAREWELL) && has_left())
+        })
+    }
+
+    /// Takes some of what has arrived, and gives `deliver` the next bytes of each sender's stream.
+    /// Returns whether anything genuine came.
+    pub fn receive(&mut self, now: Instant, mut deliver: impl FnMut(usize, &[u8])) -> bool {
+        let (mut heard, mut newcomers) = (false, Vec::new());
+        let contacts = &mut self.contacts;
+        self.carrier.receive(&mut |datagram| {
+            let verdict = contacts.judge(now, datagram, &mut newcomers, &mut deliver);
+            match verdict {
+                Verdict::From(_) => heard = true,
+                Verdict::Repeat => _ = contacts.traffic.repeats.fetch_add(1, Relaxed),
+                Verdict::Stranger => _ = contacts.traffic.strangers.fetch_add(1, Relaxed),
+            }
+            verdict
+        });
+        newcomers.into_iter().for_each(|peer| self.measure_paths(peer));
+        while let Some(notice) = self.carrier.take_notice() {
+            self.heed(notice);
+        }
+        heard
+    }
+
+    /// Sends what `peer`'s connection has to send by now.
+    pub fn flush(&mut self, peer: usize, now: Instant) {
+        let window = self.carrier.window(self.contacts.met);
+        loop {
+            let Some((to, batch)) = self.stalled.take().or_else(|| {
+                let connection = &mut self.contacts.all[peer].as_mut()?.connection;
+                connection.set_window(window);
+                Some((peer, connection.transmit(now, &mut self.outbox)?))
+            }) else {
+                return;
+            };
+            let contact = self.contacts.all[to].as_ref().expect("it has made a batch");
+            let (address, datagrams) = (contact.addresses[batch.path], &self.outbox[..batch.len]);
+            if !self.carrier.send(to, address, datagrams, batch.stride) {
+                self.stalled = Some((to, batch));
+                return;
+            }
+        }
+    }
+
+    /// Sends what any connection has to send by now.
+    pub fn flush_all(&mut self, now: Instant) {
+        let mut place = 0;
+        while let Some(&peer) = self.contacts.busy.get(place) {
+            self.flush(peer, now);
+            let contact = self.contacts.all[peer].as_mut().expect("it is listed");
+            contact.listed = !contact.connection.is_drained()
+                || contact.connection.deadline().is_some()
+                || self.stalled.is_some();
+            if contact.listed {
+                place += 1;
+            } else {
+                self.contacts.busy.swap_remove(place);
+            }
+        }
+    }
+
+    /// When [`Exchange::flush_all`] has more to do, even if nothing arrives.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        if self.stalled.is_some() {
+            return Some(now + STALL);
+        }
+        self.busy().iter().filter_map(|&peer| self.existing(peer)?.deadline()).min()
+    }
+
+    /// Something that has gone wrong and has not been told. Peers that `has_left` may well be silent.
+    pub fn take_trouble(&mut self, has_left: impl Fn(usize) -> bool) -> Option<Trouble> {
+        let Contacts { wiring, all, busy, troubles, .. } = &mut self.contacts;
+        troubles.pop().or_else(|| {
+            busy.iter().find_map(|&peer| {
+                let contact = all[peer].as_mut()?;
+                let silence = contact.connection.silence();
+                let fatal = silence > HOPELESS && !contact.connection.has_met();
+                let silent = silence > WORRYING && !contact.refused && !has_left(peer);
+                let warned = std::mem::replace(&mut contact.warned, silent);
+                (silent && (fatal || !warned)).then(|| contact.complain(wiring, peer, fatal))
+            })
+        })
+    }
+
+    fn measure_paths(&mut self, peer: usize) {
+        let contact = self.contacts.all[peer].as_mut().expect("it was introduced");
+        for (path, &address) in contact.addresses.iter().enumerate() {
+            contact.connection.set_datagram_size(path, self.carrier.datagram_size(address));
+        }
+    }
+
+    fn heed(&mut self, notice: Notice) {
+        let (Notice::Refused(address) | Notice::TooLarge(address)) = notice;
+        for contact in self.contacts.all.iter_mut().flatten() {
+            let Some(path) = contact.addresses.iter().position(|&known| known == address) else {
+                continue;
+            };
+            let connection = &mut contact.connection;
+            match notice {
+                Notice::Refused(_) => {
+                    contact.refused |= connection.path().is_none_or(|used| used == path)
+                }
+                Notice::TooLarge(_) => {
+                    connection.set_datagram_size(path, self.carrier.datagram_size(address))
+                }
+            }
+        }
+    }
+}
+
+/// It is readable when [`Exchange::receive`] has something to do.
+impl AsRawFd for Exchange<'_> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.carrier.as_raw_fd()
+    }
+}
+
+impl Contacts<'_> {
+    fn introduce(&mut self, peer: usize) {
+        let Wiring { job, key, transport, hosts, berths, .. } = self.wiring;
+        let [ours, theirs] = [self.rank, peer].map(|rank| &hosts[berths[rank].host].addresses[..]);
+        let addresses = best_first(ours, theirs).into_iter();
+        let addresses: Vec<_> =
+            addresses.map(|ip| SocketAddr::new(ip, berths[peer].port)).collect();
+        let ends = Ends { job: job.0, source: self.rank as u32, destination: peer as u32 };
+        // The carrier gives sizes and window before anything is sent.
+        let (paths, lossless) = (vec![0; addresses.len()], *transport == Transport::Tcp);
+        let connection = Connection::new(&key.0, ends, Carriage { paths, window: 0, lossless });
+        let contact =
+            Contact { connection, addresses, refused: false, warned: false, listed: false };
+        self.all[peer] = Some(Box::new(contact));
+    }
+
+    fn busy_one(&mut self, peer: usize) -> &mut Contact {
+        let contact = self.all[peer].as_mut().expect("it was introduced");
+        if !std::mem::replace(&mut contact.listed, true) {
+            self.busy.push(peer);
+        }
+        contact
+    }
+
+    fn judge(
+        &mut self,
+        now: Instant,
+        datagram: &mut [u8],
+        newcomers: &mut Vec<usize>,
+        deliver: &mut impl FnMut(usize, &[u8]),
+    ) -> Verdict {
+        let Some(Header { ends, .. }) = Header::read(datagram) else { return Verdict::Stranger };
+        let peer = ends.source as usize;
+        let is_ours = (ends.job, ends.destination) == (self.wiring.job.0, self.rank as u32);
+        if !is_ours || peer >= self.all.len() || peer == self.rank {
+            return Verdict::Stranger;
+        }
+        if self.all[peer].is_none() {
+            self.introduce(peer);
+            newcomers.push(peer);
+        }
+        let Contact { connection, refused, .. } = self.busy_one(peer);
+        let (was_met, was_lost) = (connection.has_met(), connection.lost());
+        match connection.receive(now, datagram, |bytes| deliver(peer, bytes)) {
+            Ok(()) => {
+                *refused = false;
+                if let lost @ 1.. = connection.lost() - was_lost {
+                    self.traffic.lost.fetch_add(lost, Relaxed);
+                }
+                self.met += usize::from(!was_met);
+                Verdict::From(peer)
+            }
+            Err(Rejection::Repeat) => Verdict::Repeat,
+            Err(Rejection::Stranger) => Verdict::Stranger,
+            Err(Rejection::Version(theirs)) => {
+                let host = &self.wiring.hosts[self.wiring.berths[peer].host].name;
+                let text = format!(
+                    "rank {peer} on {host} uses another version of pmrt (protocols {theirs} and {VERSION})"
+                );
+                self.troubles.push(Trouble { fatal: true, text });
+                Verdict::Stranger
+            }
+        }
+    }
+}
+
+impl Contact {
+    fn complain(&self, wiring: &Wiring, peer: usize, fatal: bool) -> Trouble {
+        let (host, transport) = (&wiring.hosts[wiring.berths[peer].host].name, wiring.transport);
+        let tried = Vec::from_iter(self.addresses.iter().map(SocketAddr::to_string)).join(", ");
+        let seconds = self.connection.silence().as_secs();
+        let outlook = if fatal { "see --iface, --ports and --transport" } else { "still trying" };
+        let text = format!(
+            "no answer from rank {peer} on {host} for {seconds} s over {transport} at {tried}; {outlook}"
+        );
+        Trouble { fatal, text }
+    }
+}
+
+fn open_carrier(wiring: &Wiring, rank: usize) -> io::Result<Box<dyn Carrier>> {
+    let berth = wiring.berths[rank];
+    let only = match wiring.hosts[berth.host].addresses[..] {
+        [address] => Some(address),
+        _ => None,
+    };
+    let (socket, address) = crate::ports::open(wiring.transport, only)?;
+    socket.set_reuse_port(true)?;
+    socket.bind(&SocketAddr::new(address, berth.port).into())?;
+    Ok(match wiring.transport {
+        Transport::Udp => Box::new(Udp::new(socket)?),
+        Transport::Tcp => Box::new(Tcp::new(socket, rank, wiring.berths.len())?),
+    })
+}
+
+/// Orders a peer's addresses: IPv4 for its shorter header, and those that look like neighbours of ours,
+/// come first. An address that another host has too, such as a container bridge's, leads back to us.
+fn best_first(ours: &[IpAddr], theirs: &[IpAddr]) -> Vec<IpAddr> {
+    let mut order = theirs.to_vec();
+    if order.iter().any(|address| !ours.contains(address)) {
+        order.retain(|address| !ours.contains(address));
+    }
+    order.sort_by_key(|&address| {
+        let nearness = ours.iter().filter_map(|&own| common_prefix(own, address)).max();
+        let subnet = if address.is_ipv4() { 24 } else { 64 };
+        (Reverse(nearness >= Some(subnet)), address.is_ipv6())
+    });
+    order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_addresses_come_first_and_our_own_not_at_all() {
+        let list = |text: &str| Vec::from_iter(text.split(' ').map(|word| word.parse().unwrap()));
+        let ours = list("172.17.0.1 10.0.1.1 fd00::1");
+        let theirs = list("172.17.0.1 192.168.0.2 10.0.1.2 fd00::2");
+        assert_eq!(best_first(&ours, &theirs), list("10.0.1.2 fd00::2 192.168.0.2"));
+        assert_eq!(best_first(&ours, &ours), ours);
+    }
+}
