@@ -55,3 +55,22 @@ fn the_standard_library_has_every_function_of_mpichs() {
     absent.retain(|name| !ours.contains(name) && header.contains(&format!(" {name}(")));
     assert_eq!(absent, BTreeSet::new());
 }
+
+#[test]
+fn mpichs_cxx_library_works_on_top() {
+    for peer in [Toolchain::Mpich, Toolchain::Mpich5] {
+        if installed(peer.compiler()).is_some() {
+            let source = Source::new("bindings/cxx_layer.cc").flags(["-w"]);
+            Job::pmrun(2, source.build(peer))
+                .run()
+                .succeeds()
+                .stdout_is(&"pmrt 1 1 2 2\n".repeat(2));
+        }
+    }
+}
+
+#[test]
+fn the_ranks_of_a_job_may_use_either_abi() {
+    let [native, standard] = Toolchain::FACES.map(|face| Source::new("p2p/modes").build(face));
+    Job::pmrun(1, native).args([":", "-n", "1"]).arg(standard).run().succeeds().stdout_has("ok ");
+}
