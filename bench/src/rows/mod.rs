@@ -5,6 +5,7 @@ mod data;
 mod jobs;
 mod messages;
 mod sharing;
+mod verdicts;
 
 use crate::contender::{Contender, Sample};
 
@@ -15,6 +16,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
+        Section { title: "Deadlock detection", rows: verdicts::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }

@@ -1,6 +1,8 @@
 //! `loom` explores every interleaving of the rings and the wake-up: `make model-check`.
 #![cfg(loom)]
 
+mod inquiry;
+
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;

@@ -54,6 +54,7 @@ impl Hints<'_> {
                 );
                 match wait.needs.iter().find_map(|need| self.near_miss(message, need)) {
                     Some(difference) => near.push((rank, format!("{held}: {difference}"))),
+                    None if self.is_blocked_sending(message, rank) => {}
                     None => far.push((rank, held)),
                 }
             }
@@ -65,6 +66,15 @@ impl Hints<'_> {
                 .collect()
         };
         (spelt_out(near), spelt_out(far))
+    }
+
+    /// Such a message is in the report already, as what its sender waits for.
+    fn is_blocked_sending(&self, message: &Message, receiver: usize) -> bool {
+        let sender = message.party.in_job.and_then(|rank| self.standings.get(rank as usize));
+        let is_it =
+            |sent: &Message| (sent.party.in_job, sent.tag) == (Some(receiver as u32), message.tag);
+        let mut needs = sender.into_iter().flat_map(Standing::waits).flat_map(|wait| &wait.needs);
+        needs.any(|need| matches!(need, Need::Send(sent) if is_it(sent)))
     }
 
     fn near_miss(&self, message: &Message, need: &Need) -> Option<String> {
@@ -126,7 +136,7 @@ impl Hints<'_> {
                 "all members of {name} are in {call}: do they agree on the root, and on the calls before it?"
             )),
             _ => Some(format!(
-                "{} not in the {call} on {name}, which all members have to call",
+                "{} not in {call} on {name}, which all members have to call",
                 ranks_with(&absent, "is", "are")
             )),
         }

@@ -1,0 +1,128 @@
+//! How jobs end: the status, who is named, what output survives, and that no process does.
+
+use pmrt_c_tests::{Job, Running, Source, Toolchain, installed, repository};
+
+use super::{await_no_survivor, pmrun, program, ranks};
+
+#[test]
+fn the_first_failure_is_named_and_no_output_is_lost() {
+    for (how, status, explanation) in [
+        ("crash", 139, "rank 1 was killed by signal 11 (SIGSEGV)"),
+        ("abort", 42, "rank 1 aborted the job with code 42"),
+        ("fail", 5, "rank 1 exited with status 5 before MPI_Finalize"),
+        ("exit", 1, "rank 1 exited with status 0 before MPI_Finalize"),
+    ] {
+        let outcome = Job::pmrun(3, program("endings")).arg(how).run();
+        outcome.exits_with(status).stderr_has(explanation).never_says("deadlock");
+        for rank in 0..3 {
+            outcome.stdout_has(&format!("rank {rank} before MPI_Init\n"));
+            outcome.stdout_has(&format!("rank {rank} was here\n"));
+        }
+        assert_eq!(outcome.stdout.contains("last words"), how == "abort");
+        await_no_survivor(&outcome.sandbox);
+    }
+}
+
+#[test]
+fn a_rank_that_never_joins_ends_the_job() {
+    let outcome = Job::pmrun(3, program("endings")).arg("absent").run();
+    outcome.exits_with(1).stderr_has("rank 1 exited without calling MPI_Init");
+}
+
+#[test]
+fn a_failure_after_finalize_lets_the_others_finish() {
+    let outcome = Job::pmrun(2, program("endings")).arg("fail_late").run();
+    outcome.exits_with(6).stderr_has("rank 1 exited with status 6\n").stdout_has("finished");
+}
+
+#[test]
+fn a_wrapper_hides_no_failure() {
+    for (how, status, explanation) in
+        [("abort", 42, "rank 1 aborted"), ("crash", 1, "rank 1 ended before")]
+    {
+        let job = ranks("-n 2", "\"$0\" $1; sleep 1000").arg(program("endings")).arg(how);
+        job.run().exits_with(status).stderr_has(explanation);
+    }
+}
+
+#[test]
+fn programs_without_mpi_just_run() {
+    ranks("-n 3", "[ $PMI_RANK = 0 ] || { sleep 0.5; echo late; }")
+        .run()
+        .succeeds()
+        .stdout_is("late\nlate\n");
+    let failing = ranks("-n 2", "[ $PMI_RANK = 0 ] && exec sleep 1000; exit 7").run();
+    failing.exits_with(7).stderr_has("rank 1 exited with status 7");
+    ranks("-n 1", "kill -40 $$").run().exits_with(168).stderr_has("signal 40");
+}
+
+#[test]
+fn a_time_limit_ends_the_job() {
+    pmrun("-n 2 --timeout 0.1 sleep 1000").run().exits_with(124).stderr_has("timeout");
+    pmrun("-n 2 sleep 1000").env("MPIEXEC_TIMEOUT", "1").run().exits_with(124);
+}
+
+/// Ranks that ignore every polite signal, with a child, an orphan, and an orphan in a session of its own.
+fn stubborn_job() -> Running {
+    let script = "trap '' INT TERM HUP; sleep 1000 & (sleep 1000 &); (setsid sleep 1000 &); echo up $PMI_RANK; wait";
+    let job = ranks("-n 2", script).spawn();
+    job.await_output("up 0");
+    job.await_output("up 1");
+    job
+}
+
+#[test]
+fn nothing_survives_a_signal_to_pmrun() {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGKILL] {
+        let job = stubborn_job();
+        assert!(job.sandbox().processes().len() >= 10);
+        job.signal(signal);
+        let outcome = job.wait();
+        assert_eq!(outcome.status.code(), (signal != libc::SIGKILL).then_some(128 + signal));
+        await_no_survivor(&outcome.sandbox);
+        assert_eq!(std::fs::read_dir(outcome.sandbox.directory()).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn ranks_do_not_survive_their_keeper() {
+    let outcome =
+        ranks("-n 2", "sleep 1000 & [ $PMI_RANK = 0 ] || { sleep 0.3; kill -9 $PPID; }; wait")
+            .run();
+    outcome.exits_with(1).stderr_has("pmrt-keeper");
+    await_no_survivor(&outcome.sandbox);
+}
+
+#[test]
+fn what_a_finished_job_leaves_behind_is_ended() {
+    let outcome = ranks("-n 2", "(trap '' TERM; setsid sleep 1000 &)").run();
+    await_no_survivor(&outcome.succeeds().sandbox);
+}
+
+#[test]
+fn ranks_get_the_signals_of_pmrun() {
+    let script = "trap 'echo saved' USR1; trap 'echo bye; exit' TERM; echo up; while :; do sleep 1 & wait; done";
+    let job = ranks("-n 1", script).spawn();
+    job.await_output("up");
+    job.signal(libc::SIGUSR1);
+    job.await_output("saved");
+    job.signal(libc::SIGTERM);
+    job.wait().exits_with(143).stdout_has("bye");
+}
+
+#[test]
+fn open_mpi_is_refused_however_it_is_loaded() {
+    if installed(Toolchain::OpenMpi.compiler()).is_none() {
+        return;
+    }
+    let source = || Source::new("drop_in/identify");
+    let library = source().flags(["-shared", "-fPIC"]).build(Toolchain::OpenMpi);
+    for program in [
+        source().flags([repository("c-tests/programs/drop_in/linked.c")]).build(Toolchain::OpenMpi),
+        Source::new("drop_in/linked").flags([&library]).build(Toolchain::Plain),
+        Source::new("drop_in/opened").flags(["-ldl"]).build(Toolchain::Plain),
+    ] {
+        let outcome = Job::pmrun(3, program).arg(&library).run();
+        outcome.exits_with(126).stderr_has("is linked to Open MPI").stdout_is("");
+    }
+}
