@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Werror
 PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-bindings
 
 # The tree, relative to its prefix.
-COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++)
+COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC)
 HEADERS := $(wildcard include/*.h include/*/*.h)
 DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so

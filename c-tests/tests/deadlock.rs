@@ -128,7 +128,7 @@ fn a_job_can_be_left_alive_and_asked_why() {
     let why = pmrt(&running, &["why"]);
     assert!(why.contains("is deadlocked") && why.contains("rank 1: MPI_Recv from rank 0"), "{why}");
     assert!(running.child.try_wait().unwrap().is_none());
-    assert_eq!(running.stderr().matches("deadlock").count(), 1);
+    assert_eq!(running.stderr().matches("pmrun: ").count(), 1);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn other_threads_make_it_a_suspicion_only_if_they_may_call() {
     running.await_output("rank 0: MPI_Recv from rank 1");
     assert!(pmrt(&running, &["why"]).contains("may be hung"));
     assert!(running.child.try_wait().unwrap().is_none());
-    assert_eq!(running.stderr().matches("deadlock").count(), 1);
+    assert_eq!(running.stderr().matches("pmrun: ").count(), 1);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
             Some("pmrun" | "mpiexec" | "mpirun") => ("pmrun", run::main),
             Some("mpicc") => ("mpicc", compiler::c),
-            Some("mpicxx" | "mpic++") => ("mpicxx", compiler::cxx),
+            Some("mpicxx" | "mpic++" | "mpiCC") => ("mpicxx", compiler::cxx),
             _ => ("pmrt", dispatch),
         };
     main(arguments.collect()).unwrap_or_else(|error| {
