@@ -107,6 +107,19 @@ pub fn newest() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_ascii_whitespace().last()?.parse().ok()
 }
 
+/// Whether `root` or a descendant is in a pid namespace other than ours. The number that such a
+/// process gives for itself says nothing here.
+pub fn has_foreign_pids(root: u32) -> bool {
+    let namespace = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    let ours = namespace(std::process::id());
+    let descends = |pid| {
+        std::iter::successors(Some(pid), |&pid| Some(Stat::of(pid)?.parent)).any(|pid| pid == root)
+    };
+    all()
+        .into_iter()
+        .any(|pid| namespace(pid).is_some_and(|theirs| Some(theirs) != ours) && descends(pid))
+}
+
 /// What all its threads have used.
 pub fn cpu_time(pid: u32) -> Option<Duration> {
     Some(clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into())

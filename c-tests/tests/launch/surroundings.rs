@@ -22,6 +22,16 @@ fn a_small_dev_shm_and_no_network() {
     job.arg(program("bulk")).run().succeeds().stdout_is("3 ranks exchanged\n");
 }
 
+/// Container runtimes do this. The ranks' own pids then name other processes outside, or none.
+#[test]
+fn ranks_in_pid_namespaces_of_their_own() {
+    let rank = "echo 31000 > /proc/sys/kernel/ns_last_pid; \"$0\" sleep; true";
+    let script = "pmrun -n 2 unshare --pid --fork --mount-proc sh -c \"$0\" \"$1\"";
+    let slow = Source::new("deadlock/slow").build(Toolchain::Pmrt);
+    let Some(job) = isolated("", script) else { return };
+    job.arg(rank).arg(slow).run().succeeds();
+}
+
 #[test]
 fn reading_another_process_is_forbidden() {
     let confined = Source::new("launch/confined").build(Toolchain::Plain);
