@@ -43,13 +43,14 @@ WINDOW_CASE(out_of_epoch) {
     MPI_Group self = group_of(rank);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     CHECK_CLASS(put_at(cell(next, 0), 1), MPI_ERR_RMA_SYNC);
+    CHECK_CLASS(MPI_Rput(data, 1, MPI_INT, next, cell(next, 0), 1, MPI_INT, win, &request), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_unlock(next, win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_unlock_all(win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_flush(next, win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_complete(win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_wait(win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(MPI_Win_lock(12345, next, 0, win), MPI_ERR_LOCKTYPE);
-    CHECK_CLASS(MPI_Win_fence(MPI_MODE_NOCHECK, win), MPI_ERR_ASSERT);
+    CHECK_CLASS(MPI_Win_fence(-1, win), MPI_ERR_ASSERT);
 
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win);
     if (size > 1) CHECK_CLASS(put_at(cell(next, 0), 1), MPI_ERR_RMA_SYNC);
@@ -61,7 +62,7 @@ WINDOW_CASE(out_of_epoch) {
     MPI_Win_unlock(rank, win);
 
     MPI_Win_fence(0, win);
-    CHECK_CLASS(MPI_Rput(data, 1, MPI_INT, next, cell(next, 0), 1, MPI_INT, win, &request), MPI_ERR_RMA_SYNC);
+    CHECK_CLASS(MPI_Win_flush_all(win), MPI_ERR_RMA_SYNC);
     CHECK_CLASS(put_at(cell(next, 0), 1), MPI_SUCCESS);
     CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win), MPI_ERR_RMA_SYNC);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);

@@ -1,5 +1,8 @@
 /* Access that needs nothing of its target, and access from several threads. */
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "windows.h"
 
@@ -34,6 +37,22 @@ WINDOW_CASE(polling_makes_progress) {
     MPI_Win_unlock_all(win);
 }
 
+/* Secret memory, where the kernel has it, is like a device's: no other process can copy it. */
+static void memory_that_the_kernel_cannot_copy(void) {
+    int fd = -1, *page = MAP_FAILED, plain = 0;
+#ifdef SYS_memfd_secret
+    fd = (int)syscall(SYS_memfd_secret, 0);
+#endif
+    if (fd >= 0 && !ftruncate(fd, sizeof(int))) page = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int *mine = page == MAP_FAILED ? &plain : page;
+    MPI_Win_create(mine, sizeof(int), 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Put(&size, 1, MPI_INT, (rank + 1) % size, 0, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    CHECK_EQ(*mine, size);
+    MPI_Win_free(&win);
+}
+
 enum { THREADS = 3, ADDITIONS = 200 };
 
 static void *add(void *unused) {
@@ -57,4 +76,5 @@ WINDOW_CASE(threads_share_an_epoch) {
     CHECK_EQ(cells[0], rank == 0 ? THREADS * ADDITIONS * size : 0);
 }
 
-TEST_MAIN_AT(MPI_THREAD_MULTIPLE, CASE(target_only_computes), CASE(polling_makes_progress), CASE(threads_share_an_epoch))
+TEST_MAIN_AT(MPI_THREAD_MULTIPLE, CASE(target_only_computes), CASE(polling_makes_progress),
+             CASE(memory_that_the_kernel_cannot_copy), CASE(threads_share_an_epoch))

@@ -91,7 +91,9 @@ impl Window {
         let allocated = shared || matches!(exposure, Exposure::Allocated { .. });
         let near = comm.group().peers().all(|peer| runtime::node().is_near(peer.rank as usize));
         let may_be_direct = near && settings::ONE_SIDED.text() == "direct";
-        let processes = if may_be_direct && !allocated { direct::reach(&comm) } else { None };
+        let processes = (may_be_direct && !allocated)
+            .then(|| direct::reach(&comm, base..base + size))
+            .flatten();
         let wants_direct = may_be_direct && (allocated || processes.is_some());
         let allows_gaps = !shared || info.flag("alloc_shared_noncontig") == Some(true);
         let offer = Offer {

@@ -3,6 +3,7 @@
 //!
 //! Atomic operations on one rank exclude each other with a guard, whatever their size and type.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -44,11 +45,16 @@ pub(super) fn control_bytes(ranks: usize) -> usize {
     SLOTS_OFFSET + ranks * size_of::<Slot>()
 }
 
-/// The process of each member, if the kernel lets this one copy to and from all of them.
-pub(super) fn reach(comm: &Comm) -> Option<Box<[Process]>> {
-    let node = runtime::node();
+/// The process of each member, if the kernel lets this one copy to and from all of them, and can
+/// copy the memory that this one exposes. It cannot copy a device's, for one.
+pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[Process]>> {
+    let (node, own) = (runtime::node(), Process(std::process::id()));
+    if comm.size() > 1 && !exposed.is_empty() {
+        let ends = [exposed.start..exposed.start + 1, exposed.end - 1..exposed.end];
+        own.read(&ends, &mut [0; 2]).ok()?;
+    }
     let process = |peer: pmrt_control::Peer| match peer == node.peer() {
-        true => Some(Process(std::process::id())),
+        true => Some(own),
         false => Neighbour::reach(node, peer.rank as usize)
             .map(|neighbour| Process(neighbour.pid() as u32)),
     };
@@ -92,6 +98,11 @@ impl Direct {
         Direct { group: comm.group().clone(), rank: comm.rank(), mapping, processes, tables }
     }
 
+    #[inline]
+    pub fn is_mapped(&self) -> bool {
+        self.processes.is_none()
+    }
+
     /// Locks are granted in order of arrival, so that neither readers nor writers starve.
     pub fn lock(&self, rank: usize, lock: Lock) {
         let slot = self.slot(rank);
@@ -108,7 +119,6 @@ impl Direct {
         self.wake_contenders(slot);
     }
 
-    #[inline(always)]
     pub fn perform(
         &self,
         rank: usize,
@@ -140,7 +150,6 @@ impl Direct {
         })
     }
 
-    #[inline(always)]
     fn apply(
         &self,
         rank: usize,
@@ -155,7 +164,6 @@ impl Direct {
         }
     }
 
-    #[inline(never)]
     fn perform_unmapped(
         &self,
         rank: usize,
@@ -212,7 +220,6 @@ impl Direct {
     }
 
     /// The guard goes to whoever runs, not to the next in line, who may be waiting for a CPU.
-    #[inline(never)]
     fn guarded<T>(&self, rank: usize, action: impl FnOnce() -> T) -> T {
         let slot = self.slot(rank);
         self.contend(slot, || slot.guard.load(SeqCst) == 0 && slot.guard.swap(1, SeqCst) == 0);

@@ -103,9 +103,18 @@ impl Epochs {
         }
     }
 
+    /// Whether [`Window::admit`] would succeed and have nothing to do.
+    #[inline(always)]
+    pub fn admits_at_once(&self, rank: usize) -> bool {
+        match self.all.get() {
+            Right::None => !matches!(self.each[rank].get(), Right::None | Right::Unposted),
+            right => right != Right::Fence,
+        }
+    }
+
     /// Checks for a lock on `rank`, or without one for any lock.
     #[inline(always)]
-    pub fn require_passive(&self, rank: Option<usize>) -> Result<()> {
+    fn require_passive(&self, rank: Option<usize>) -> Result<()> {
         match rank {
             _ if self.all.get().is_passive() => Ok(()),
             Some(rank) if self.each[rank].get().is_passive() => Ok(()),
@@ -163,7 +172,6 @@ async fn await_all(transfers: Vec<Transfer>) -> Result<()> {
 
 impl Window {
     /// Lets an operation on `rank` begin.
-    #[inline(always)]
     pub(super) fn admit(&self, rank: usize) -> Result<()> {
         match self.epochs.all.get() {
             Right::Fence => self.epochs.all.set(Right::UsedFence),

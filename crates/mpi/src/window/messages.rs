@@ -149,7 +149,6 @@ impl Messages {
     }
 
     /// The operand has been copied on return. There is a receipt if the operation fetches.
-    #[inline(never)]
     pub fn send(
         &self,
         rank: usize,

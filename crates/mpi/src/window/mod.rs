@@ -111,16 +111,32 @@ impl Window {
     /// Starts an operation, which the next synchronization with its target completes.
     #[inline(always)]
     pub fn issue(&self, operation: Operation<'_>, target: &Target<'_>) -> Result<()> {
-        self.begin(operation, target).map(drop)
+        let (from, to, len) = match operation {
+            Operation::Put(data) => {
+                (data.contiguous(), self.mapped_run(target, data.len()), data.len())
+            }
+            Operation::Get(into) => {
+                (self.mapped_run(target, into.len()), into.contiguous(), into.len())
+            }
+            _ => (None, None, 0),
+        };
+        let (Some(from), Some(to)) = (from, to) else {
+            return self.begin(operation, *target).map(drop);
+        };
+        // SAFETY: both are runs of `len` bytes, and MPI forbids them to overlap.
+        unsafe {
+            match len {
+                8 => to.copy_from(from, 8),
+                _ => pmrt_copy::copy(from, to, len),
+            }
+        }
+        Ok(())
     }
 
-    /// Starts an operation in a passive epoch. The request is complete when the origin's buffers
-    /// are free. Without a target nothing happens.
+    /// Starts an operation whose request is complete when the origin's buffers are free. Without a
+    /// target nothing happens.
     pub fn request(&self, operation: Operation<'_>, target: Option<Target<'_>>) -> Result<Request> {
-        let begin = |target: Target<'_>| {
-            self.epochs.require_passive(Some(target.rank))?;
-            self.begin(operation, &target)
-        };
+        let begin = |target| self.begin(operation, target);
         match target.map(begin).transpose()?.flatten() {
             Some(receipt) => {
                 task::spawn(self.comm.owner(), async { receipt.await.map(|()| Status::EMPTY) })
@@ -135,14 +151,29 @@ impl Window {
         Collective::Barrier.run(&self.comm)
     }
 
+    /// The common case: the target is `len` bytes in one run, which may be loaded and stored now.
     #[inline(always)]
-    fn begin(&self, operation: Operation<'_>, target: &Target<'_>) -> Result<Option<Receipt>> {
-        let len = operation.check(target)?;
+    fn mapped_run(&self, target: &Target<'_>, len: usize) -> Option<*mut u8> {
+        let &Target { rank, displacement, count, datatype } = target;
+        let part = &self.parts[rank];
+        let start = usize::try_from(displacement).ok()?.checked_mul(part.unit)?;
+        let plain = matches!(&self.route, Route::Direct(direct) if direct.is_mapped())
+            && datatype.is_gapless()
+            && datatype.true_lb() == 0
+            && count.checked_mul(datatype.size()) == Some(len)
+            && len > 0
+            && start.checked_add(len)? <= part.size;
+        (plain && self.epochs.admits_at_once(rank)).then(|| (part.base + start) as *mut u8)
+    }
+
+    #[inline(never)]
+    fn begin(&self, operation: Operation<'_>, target: Target<'_>) -> Result<Option<Receipt>> {
+        let len = operation.check(&target)?;
         self.admit(target.rank)?;
         if len == 0 {
             return Ok(None);
         }
-        let region = self.locate(target)?;
+        let region = self.locate(&target)?;
         match &self.route {
             Route::Direct(direct) => {
                 direct.perform(target.rank, operation, &region, len).map(|()| None)
@@ -152,7 +183,6 @@ impl Window {
     }
 
     /// Only a route can tell what a dynamic window holds, so it checks the range of those.
-    #[inline(always)]
     fn locate<'a>(&self, target: &Target<'a>) -> Result<Region<'a>> {
         let &Target { rank, displacement, count, datatype } = target;
         let part = self.parts[rank];

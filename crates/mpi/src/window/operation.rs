@@ -11,6 +11,7 @@ use pmrt_datatype::{Buffer, Datatype, Kernel, Named, Operator, Reduction};
 use crate::{Result, error};
 
 /// The place at the target, in the terms of the call.
+#[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub rank: usize,
     pub displacement: isize,
@@ -91,7 +92,6 @@ impl Action {
 
 impl<'a> Operation<'a> {
     /// Checks the buffers against the target, and returns how many bytes are touched there.
-    #[inline(always)]
     pub(super) fn check(self, target: &Target<'_>) -> Result<usize> {
         let room = target.count.saturating_mul(target.datatype.size());
         match self {
@@ -193,7 +193,6 @@ impl<'a> Operation<'a> {
 
 const WIDEST_COMPARABLE: usize = 16;
 
-#[inline(always)]
 fn fit(source: &str, len: usize, sink: &str, room: usize) -> Result<usize> {
     if len > room {
         return Err(error!(Truncate, "{len} bytes of the {source} do not fit the {sink}'s {room}"));
@@ -241,7 +240,6 @@ fn apply_to_prefix(reduction: &Reduction, operand: &Buffer, target: &Buffer) {
 impl Region<'_> {
     /// # Safety
     /// The region must be memory of this process that is open to one-sided access.
-    #[inline(always)]
     pub unsafe fn buffer(&self) -> Buffer {
         // SAFETY: the caller's promise.
         unsafe { Buffer::new(self.address as *mut u8, self.count, self.datatype.clone()) }

@@ -19,7 +19,8 @@ fn target<'c>(
 
 #[inline(always)]
 fn issue(win: &Window, operation: Operation, target: Option<Target>) -> Result<()> {
-    target.map_or(Ok(()), |target| win.issue(operation, &target))
+    let Some(target) = target else { return Ok(()) };
+    win.issue(operation, &target)
 }
 
 /// The origin's buffer, which `MPI_NO_OP` does without.

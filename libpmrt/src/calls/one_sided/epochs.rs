@@ -8,27 +8,27 @@ use crate::abi::{
 };
 use crate::calls::prelude::*;
 
-/// Whether `mode` is asserted. Besides it only `others` may be, which change nothing.
-#[inline]
-fn asserts(assert: Arg, mode: Constant, others: &[Constant]) -> Result<bool> {
-    let bit = |constant: &Constant| constant.of(assert.face());
-    match assert.word() & !others.iter().fold(bit(&mode), |all, other| all | bit(other)) {
-        0 => Ok(assert.word() & bit(&mode) != 0),
-        _ => Err(assert.reject(ErrorClass::Assert, "has a mode that this call does not take")),
+/// Whether `mode` is asserted. The other modes change nothing.
+fn asserts(assert: Arg, mode: Constant) -> Result<bool> {
+    const MODES: [Constant; 5] =
+        [MODE_NOCHECK, MODE_NOPRECEDE, MODE_NOPUT, MODE_NOSTORE, MODE_NOSUCCEED];
+    match MODES.iter().fold(assert.word(), |rest, mode| rest & !mode.of(assert.face())) {
+        0 => Ok(assert.word() & mode.of(assert.face()) != 0),
+        _ => Err(assert.reject(ErrorClass::Assert, "is not a combination of the window modes")),
     }
 }
 
 pub fn win_fence(_: &Call, assert: Arg, win: &Window) -> Result<()> {
-    let last = asserts(assert, MODE_NOSUCCEED, &[MODE_NOPRECEDE, MODE_NOPUT, MODE_NOSTORE])?;
+    let last = asserts(assert, MODE_NOSUCCEED)?;
     win.fence(!last)
 }
 
 pub fn win_post(_: &Call, group: &Group, assert: Arg, win: &Window) -> Result<()> {
-    win.post(group, asserts(assert, MODE_NOCHECK, &[MODE_NOPUT, MODE_NOSTORE])?)
+    win.post(group, asserts(assert, MODE_NOCHECK)?)
 }
 
 pub fn win_start(_: &Call, group: &Group, assert: Arg, win: &Window) -> Result<()> {
-    win.start(group, asserts(assert, MODE_NOCHECK, &[])?)
+    win.start(group, asserts(assert, MODE_NOCHECK)?)
 }
 
 pub fn win_complete(_: &Call, win: &Window) -> Result<()> {
@@ -55,7 +55,7 @@ pub fn win_lock(
         Some(abi::LockType::Exclusive) => Lock::Exclusive,
         None => return Err(lock_type.reject(ErrorClass::Locktype, "is no type of lock")),
     };
-    let unchecked = asserts(assert, MODE_NOCHECK, &[])?;
+    let unchecked = asserts(assert, MODE_NOCHECK)?;
     rank.map_or(Ok(()), |rank| win.lock(rank, lock, unchecked))
 }
 
@@ -64,7 +64,7 @@ pub fn win_unlock(_: &Call, rank: Option<usize>, win: &Window) -> Result<()> {
 }
 
 pub fn win_lock_all(_: &Call, assert: Arg, win: &Window) -> Result<()> {
-    win.lock_all(asserts(assert, MODE_NOCHECK, &[])?)
+    win.lock_all(asserts(assert, MODE_NOCHECK)?)
 }
 
 pub fn win_unlock_all(_: &Call, win: &Window) -> Result<()> {
@@ -73,7 +73,8 @@ pub fn win_unlock_all(_: &Call, win: &Window) -> Result<()> {
 
 #[inline(always)]
 pub fn win_flush(_: &Call, rank: Option<usize>, win: &Window) -> Result<()> {
-    rank.map_or(Ok(()), |rank| win.flush(rank))
+    let Some(rank) = rank else { return Ok(()) };
+    win.flush(rank)
 }
 
 pub fn win_flush_all(_: &Call, win: &Window) -> Result<()> {
