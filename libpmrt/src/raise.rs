@@ -30,6 +30,9 @@ pub fn raise(call: &Call, error: Error) -> i32 {
             let object = if object == errhandler { Handle::null(*kind) } else { object };
             let code = if is_users { code } else { codes::translate(call.face, code, *face) };
             callback.run(*kind, object.encode(*face), code);
+            if callback.settles() {
+                return 0;
+            }
         }
         Some(Errhandler::Fatal) | None => {
             let what = match is_users {

@@ -5,7 +5,7 @@
 
 static int handled, deleted;
 
-static void handle(MPI::Comm &, int *code, ...) { handled = MPI::Get_error_class(*code); }
+static void handle(MPI::Comm &, int *code, ...) { handled += MPI::Get_error_class(*code) == MPI_ERR_RANK; }
 
 static int count_deletion(MPI::Comm &, int, void *, void *) {
     deleted++;
@@ -38,6 +38,6 @@ int main() {
 
     static char library[MPI_MAX_LIBRARY_VERSION_STRING];
     MPI_Get_library_version(library, &len);
-    std::printf("%.4s %d %d %d %d\n", library, handled == MPI_ERR_RANK, thrown == MPI_ERR_TAG, deleted, sum);
+    std::printf("%.4s %d %d %d %d\n", library, handled, thrown == MPI_ERR_TAG, deleted, sum);
     MPI::Finalize();
 }

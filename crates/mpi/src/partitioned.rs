@@ -271,7 +271,8 @@ impl Operation {
         let start = (partition * plan.partition_len).min(self.data.len());
         let len = plan.partition_len.min(self.data.len() - start);
         let item = self.data.datatype().size().max(1);
-        let mut stage = vec![0; if start % item == 0 && len % item == 0 { 0 } else { len }];
+        let whole_items = start.is_multiple_of(item) && len.is_multiple_of(item);
+        let mut stage = vec![0; if whole_items { 0 } else { len }];
         let into = match stage.len() {
             0 => self.data.elements((start / item) as isize, len / item),
             // SAFETY: the stage outlives the receive.

@@ -39,6 +39,12 @@ pub enum Callback {
 }
 
 impl Callback {
+    /// Whether the failed call returns success once this has run. MPICH's C++ library counts on
+    /// that: given a code, it would call the handler a second time.
+    pub fn settles(&self) -> bool {
+        !matches!(self, Callback::Plain(_, proxy) if proxy.get().is_none())
+    }
+
     pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32) {
         let cxx_kind = [Kind::Comm, Kind::File, Kind::Win].iter().position(|&other| other == kind);
         // SAFETY: the user gave the function for this. On the little-endian machines that we run
