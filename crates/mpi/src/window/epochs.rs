@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use pmrt_collective::Link;
 use pmrt_datatype::Buffer;
 
-use super::{Lock, Window};
+use super::{Lock, Stall, Window};
 use crate::collective::Collective;
 use crate::link::{CommLink, Transfer};
 use crate::{Comm, Group, Request, Result, Status, error, progress, request, task};
@@ -247,7 +247,8 @@ impl Window {
     }
 
     pub fn wait(&self) -> Result<()> {
-        let completion = request::wait(self.exposure()?);
+        let exposure = self.exposure()?;
+        let completion = Stall::Handshake(self.comm.clone()).during(|| request::wait(exposure));
         self.epochs.open.lock().exposure = None;
         completion?.into_result().map(drop)
     }
@@ -276,7 +277,7 @@ impl Window {
             self.epochs.all.set(Right::None);
             self.epochs.each[rank].set(right);
         }
-        right.lock().inspect(|&lock| self.route.lock(rank, lock));
+        right.lock().inspect(|&lock| self.acquire(rank, lock));
         Ok(())
     }
 
@@ -300,7 +301,7 @@ impl Window {
             self.epochs.all.set(if unchecked { Right::UncheckedLock } else { Right::SharedLock });
         }
         if !unchecked {
-            (0..self.size()).for_each(|rank| self.route.lock(rank, Lock::Shared));
+            (0..self.size()).for_each(|rank| self.acquire(rank, Lock::Shared));
         }
         Ok(())
     }
@@ -339,6 +340,10 @@ impl Window {
         fence(SeqCst);
     }
 
+    fn acquire(&self, rank: usize, lock: Lock) {
+        Stall::Lock(self.group().peer(rank)).during(|| self.route.lock(rank, lock));
+    }
+
     fn release(&self, ranks: std::ops::Range<usize>, right: Right) -> Result<()> {
         let outcome = match right.lock() {
             Some(lock) => self.route.unlock(ranks, lock),
@@ -360,7 +365,8 @@ impl Window {
     fn await_post(&self, rank: usize) -> Result<()> {
         let _turn = self.epochs.receiving_post.lock();
         if self.epochs.each[rank].get() == Right::Unposted {
-            task::block_on(self.epochs.posts.recv(rank, &Buffer::empty()))?;
+            let post = self.epochs.posts.recv(rank, &Buffer::empty());
+            Stall::Handshake(self.comm.clone()).during(|| task::block_on(post))?;
             self.epochs.each[rank].set(Right::Posted);
         }
         Ok(())

@@ -12,12 +12,14 @@ mod lock_queue;
 mod memory;
 mod messages;
 mod operation;
+mod stall;
 mod wire;
 
 use std::sync::Arc;
 
 pub use create::Exposure;
 pub use operation::{Operation, Target};
+pub use stall::Stall;
 
 use crate::collective::Collective;
 use crate::{Comm, Group, Request, Result, Status, error, request, task};
