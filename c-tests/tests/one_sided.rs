@@ -39,3 +39,19 @@ fn bad_input() {
     passes_on_pmrt("one_sided/bad_input", &[1, 2]);
     passes_on_other_routes("one_sided/bad_input", &[2]);
 }
+
+#[test]
+fn a_hang_in_a_window_is_reported() {
+    let program = Source::new("one_sided/deadlocks").build(Toolchain::Pmrt);
+    let cases = [
+        ("crossed_locks", "MPI_Win_lock"),
+        ("nobody_starts", "MPI_Win_wait"),
+        ("lone_fence", "MPI_Win_fence"),
+    ];
+    for route in ["direct", "messages"] {
+        for (case, call) in cases {
+            let outcome = Job::pmrun(2, &program).arg(case).env("PMRT_ONE_SIDED", route).run();
+            outcome.fails().stderr_has("deadlock").stderr_has(call);
+        }
+    }
+}
