@@ -13,6 +13,7 @@ mod lock;
 pub mod mailbox;
 pub mod node;
 mod pace;
+mod park;
 mod remote;
 pub mod ring;
 mod sleep;

@@ -8,7 +8,6 @@ use crate::node::Node;
 use crate::pace::{Patience, Step};
 use crate::sleep;
 use crate::witness::Witness;
-use pmrt_control::sync::Ordering;
 
 /// What a poll achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +102,7 @@ impl Node {
     #[inline]
     pub fn pass_gate(&self) {
         if self.block().gate().is_held() {
-            self.park();
+            crate::park::park(self);
         }
     }
 
@@ -144,15 +143,5 @@ impl Node {
                 Progress::Stuck => {}
             }
         }
-    }
-
-    #[cold]
-    fn park(&self) {
-        if let Some(network) = self.network() {
-            network.drain();
-        }
-        self.cell().parked.fetch_add(1, Ordering::SeqCst);
-        self.block().gate().pass();
-        self.cell().parked.fetch_sub(1, Ordering::SeqCst);
     }
 }

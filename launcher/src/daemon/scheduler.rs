@@ -19,7 +19,7 @@ use super::process::{self, Stat, State};
 
 /// How long ranks have to reach the gate by themselves, at most.
 const GRACE: Duration = Duration::from_millis(1);
-/// Between measurements while a job waits for CPUs, and while none does.
+/// Between measurements: an eighth of the time for which no demand has changed, within these bounds.
 const BRISK: Duration = Duration::from_millis(10);
 const CALM: Duration = Duration::from_millis(25);
 /// With many threads, measuring slows down so as to take one part in this many of the time...
@@ -37,6 +37,8 @@ pub struct Scheduler {
     /// `None` while the jobs are not watched.
     next_measurement: Option<Instant>,
     next_sweep: Option<Instant>,
+    /// When the office last had news.
+    steady_since: Instant,
     switches: u64,
     signals: u64,
 }
@@ -50,6 +52,7 @@ impl Scheduler {
             epoch: Instant::now(),
             next_measurement: None,
             next_sweep: None,
+            steady_since: Instant::now(),
             switches: 0,
             signals: 0,
         }
@@ -60,18 +63,19 @@ impl Scheduler {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let slot_end = self.office.deadline().map(|end| self.epoch + end);
-        [slot_end, self.next_measurement, self.next_sweep].into_iter().flatten().min()
+        [self.slot_end(), self.next_measurement, self.next_sweep].into_iter().flatten().min()
     }
 
     /// Does all that is due. Call it after every event.
     pub fn advance(&mut self) {
         let now = Instant::now();
         let due = |moment: Option<Instant>| moment.is_some_and(|moment| moment <= now);
-        if due(self.next_measurement) {
+        // Waking costs as much as measuring, so a switch takes along a measurement that is nearly due.
+        let early = if due(self.slot_end()) { self.pace(now) / 2 } else { Duration::ZERO };
+        if self.next_measurement.is_some_and(|moment| moment <= now + early) {
             self.watch(now, |_| true);
-            let pace = if self.office.deadline().is_some() { BRISK } else { CALM };
-            self.next_measurement = Some(now + (now.elapsed() * THRIFT).clamp(pace, SLOWEST));
+            let pause = (now.elapsed() * THRIFT).clamp(self.pace(now), SLOWEST);
+            self.next_measurement = Some(now + pause);
         } else if due(self.next_sweep) {
             self.watch(now, |job| job.gang.is_held());
         }
@@ -194,6 +198,14 @@ impl Scheduler {
         }
     }
 
+    fn slot_end(&self) -> Option<Instant> {
+        self.office.deadline().map(|end| self.epoch + end)
+    }
+
+    fn pace(&self, now: Instant) -> Duration {
+        (now.saturating_duration_since(self.steady_since) / 8).clamp(BRISK, CALM)
+    }
+
     fn status_of(&self, job: &Job) -> JobStatus {
         let watched = self.next_measurement.is_some() && job.list() != List::Local;
         job.status(&self.census, |pid| self.jobs.contains_key(&JobId(pid)), watched, Instant::now())
@@ -224,7 +236,8 @@ impl Scheduler {
     }
 
     fn tell(&mut self, event: Event) {
-        self.office.handle(event, self.epoch.elapsed());
+        self.steady_since = Instant::now();
+        self.office.handle(event, self.steady_since - self.epoch);
     }
 
     fn enter(&mut self, id: JobId, stage: Stage) {
@@ -248,13 +261,14 @@ impl Scheduler {
 
     /// Looks at the `chosen` jobs: stops what computes though it is held, and measures the rest.
     fn watch(&mut self, now: Instant, chosen: impl Fn(&Job) -> bool) {
+        let chosen = |job: &Job| chosen(job) && job.needs_watching();
+        if !self.jobs.values().any(chosen) {
+            return;
+        }
         self.census.update_at_leisure();
         let launchers = self.launchers();
         let mut findings = Vec::new();
         for job in self.jobs.values_mut().filter(|job| chosen(job)) {
-            if job.stage == Stage::Suspended || job.list() == List::Local {
-                continue;
-            }
             job.muster(&self.census, |pid| launchers.contains(&pid));
             job.gang.look();
             if job.gang.is_held() {

@@ -78,6 +78,13 @@ impl Gang {
         self.free_since.is_none()
     }
 
+    /// Whether it is held and all its known threads stand at the gate.
+    pub fn is_parked(&self) -> bool {
+        self.is_held()
+            && self.parked_threads()
+                >= self.threads().count().max(self.block.local_ranks().len()).max(1)
+    }
+
     pub fn is_confined(&self) -> bool {
         self.confined_to.is_some()
     }
@@ -136,8 +143,7 @@ impl Gang {
     /// After a look: its demand, if enough is known to tell.
     pub fn measure(&mut self, now: Instant) -> Option<Demand> {
         let Some(since) = self.free_since else {
-            let parked = self.block.ranks().iter().any(|r| r.parked.load(Ordering::Relaxed) > 0);
-            let waits = parked || self.members.iter().any(Member::wants_a_cpu);
+            let waits = self.parked_threads() > 0 || self.members.iter().any(Member::wants_a_cpu);
             return (!waits).then(|| self.no_demand());
         };
         let window = self.unmeasured + (now - since);
@@ -183,6 +189,11 @@ impl Gang {
                 .iter()
                 .for_each(|thread| priority::move_thread(member.pid, thread.id, list));
         }
+    }
+
+    fn parked_threads(&self) -> usize {
+        let parked = |&rank: &usize| self.block.rank(rank).parked.load(Ordering::Relaxed) as usize;
+        self.block.local_ranks().iter().map(parked).sum()
     }
 
     fn threads(&self) -> impl Iterator<Item = &Thread> {

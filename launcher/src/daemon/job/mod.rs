@@ -70,6 +70,16 @@ impl Job {
         self.registration.terms.list
     }
 
+    /// Whether a look at its processes could change anything.
+    pub fn needs_watching(&self) -> bool {
+        match self.stage {
+            _ if self.list() == List::Local => false,
+            Stage::Suspended => false,
+            Stage::Checking => true,
+            Stage::Computing => !self.gang.is_parked(),
+        }
+    }
+
     /// Brings the gang up to date. The processes of a nested job are that job's and not this one's.
     pub fn muster(&mut self, census: &Census, is_launcher: impl Fn(u32) -> bool) {
         if self.edition.replace(census.edition()) != Some(census.edition()) {
