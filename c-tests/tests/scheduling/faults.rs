@@ -10,14 +10,20 @@ use super::{Machine, affinity, is_root};
 
 const JOBS_REQUEST: &[u8] = b"pmrt\x01\0\0\0\x06\0\0\0\"Jobs\"";
 
-fn kill_daemon(machine: &Machine) {
+/// Returns the process id of the daemon that got the signal.
+fn signal_daemon(machine: &Machine, signal: i32) -> i32 {
     let mut pid = 0;
     wait_until("a daemon answers", || {
         pid = machine.count("pid") as i32;
         machine.sandbox.processes().contains(&pid)
     });
     // SAFETY: the call takes no pointer.
-    unsafe { libc::kill(pid, libc::SIGKILL) };
+    unsafe { libc::kill(pid, signal) };
+    pid
+}
+
+fn kill_daemon(machine: &Machine) {
+    let pid = signal_daemon(machine, libc::SIGKILL);
     wait_until("another daemon answers", || ![0, pid].contains(&(machine.count("pid") as i32)));
 }
 
@@ -75,6 +81,17 @@ fn a_dead_daemon_leaves_nothing_stopped_or_confined() {
     machine.await_ranks(&wide, "running");
     assert!(ranks.iter().all(|&rank| affinity(rank) == machine.cpus));
     machine.finish([wide]);
+}
+
+#[test]
+fn a_stopped_daemon_does_not_hold_a_job_for_ever() {
+    let Some(machine) = Machine::new() else { return };
+    let [first, held] = [(); 2].map(|()| machine.plain("-n 2 --quantum 1000000", "spin"));
+    machine.await_ranks(&held, "stopped");
+    signal_daemon(&machine, libc::SIGSTOP);
+    machine.touch("stop");
+    held.wait().succeeds().stderr_has("the daemon is stopped");
+    machine.finish([first]);
 }
 
 #[test]

@@ -6,6 +6,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mio::unix::SourceFd;
@@ -19,10 +20,12 @@ use pmrt_control::{JobBlock, JobId};
 use super::address::{self, Starter};
 use super::census::Census;
 use super::connection::{Connection, Heard, LONGEST_REQUEST};
-use super::process;
+use super::process::{self, Stat, State};
 
 /// Daemons in a row that may vanish without a word. One does if it leaves just as we come.
 const ATTEMPTS: u32 = 8;
+/// After a hold of this length, the client makes sure that the daemon still runs.
+const LONG_HOLD: Duration = Duration::from_secs(1);
 /// Characters of the command that `pmrt ps` gets to see.
 const COMMAND_SHOWN: usize = 2048;
 
@@ -41,6 +44,10 @@ pub struct Client<'a> {
     daemon: Option<Connection>,
     starter: Option<Starter>,
     attempts: u32,
+    /// The daemon's process, once it has answered.
+    daemon_pid: Option<u32>,
+    /// When the job was last known to be free, or in the hands of a daemon that runs.
+    reassured: Instant,
 }
 
 impl<'a> Client<'a> {
@@ -70,6 +77,8 @@ impl<'a> Client<'a> {
             daemon: None,
             starter: None,
             attempts: 0,
+            daemon_pid: None,
+            reassured: Instant::now(),
         };
         client.connect(registry);
         client
@@ -90,7 +99,10 @@ impl<'a> Client<'a> {
                 Heard::Message(Reply::Kill) => order = Some(Order::Kill),
                 Heard::Message(Reply::Moved(list)) => self.registration.terms.list = list,
                 Heard::Message(Reply::Dismissed(cause)) => self.give_up(cause),
-                Heard::Message(_) | Heard::Nothing => self.attempts = 0,
+                Heard::Message(Reply::Status(status)) => {
+                    (self.daemon_pid, self.attempts) = (Some(status.pid), 0);
+                }
+                Heard::Message(_) | Heard::Nothing => {}
                 Heard::Garbage(cause) => self.give_up(cause),
                 Heard::Closed if self.attempts >= ATTEMPTS => {
                     self.give_up("the daemon keeps dying")
@@ -102,6 +114,18 @@ impl<'a> Client<'a> {
             }
         }
         order
+    }
+
+    /// Call it now and then: no event tells of a daemon that is stopped while it holds the job.
+    pub fn look(&mut self, now: Instant) {
+        if !self.block.gate().is_held() {
+            self.reassured = now;
+        } else if now.saturating_duration_since(self.reassured) >= LONG_HOLD {
+            self.reassured = now;
+            if self.daemon_pid.is_some_and(is_stopped) {
+                self.give_up("the daemon is stopped");
+            }
+        }
     }
 
     /// Passes on pmrun's verdict on the job, if it is a new one.
@@ -163,7 +187,7 @@ impl<'a> Client<'a> {
     /// The daemon marks the gate before it stops or confines a process, and clears the mark after
     /// it has undone that. So wherever it died, the gate tells what may be left to undo.
     fn disconnect(&mut self) {
-        self.daemon = None;
+        (self.daemon, self.daemon_pid) = (None, None);
         let gate = self.block.gate();
         let (held, confined) = (gate.is_held(), gate.is_confined());
         if held || confined {
@@ -172,9 +196,7 @@ impl<'a> Client<'a> {
                     let restore = |thread| process::set_affinity(thread, self.registration.cpus);
                     process::threads(pid).into_iter().for_each(restore);
                 }
-                let stopped =
-                    || process::Stat::of(pid).is_some_and(|s| s.state == process::State::Stopped);
-                if held && (stopped() || !process::has_tracer(pid)) {
+                if held && (is_stopped(pid) || !process::has_tracer(pid)) {
                     process::signal(pid, Signal::SIGCONT);
                 }
             }
@@ -182,4 +204,8 @@ impl<'a> Client<'a> {
         }
         gate.open();
     }
+}
+
+fn is_stopped(pid: u32) -> bool {
+    Stat::of(pid).is_some_and(|stat| stat.state == State::Stopped)
 }

@@ -36,6 +36,7 @@ pub struct Scheduler {
     epoch: Instant,
     /// `None` while the jobs are not watched.
     next_measurement: Option<Instant>,
+    last_cost: Duration,
     next_sweep: Option<Instant>,
     /// When the office last had news.
     steady_since: Instant,
@@ -51,6 +52,7 @@ impl Scheduler {
             census: Census::default(),
             epoch: Instant::now(),
             next_measurement: None,
+            last_cost: Duration::ZERO,
             next_sweep: None,
             steady_since: Instant::now(),
             switches: 0,
@@ -63,19 +65,18 @@ impl Scheduler {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        [self.slot_end(), self.next_measurement, self.next_sweep].into_iter().flatten().min()
+        [self.slot_end(), self.measurement_due(), self.next_sweep].into_iter().flatten().min()
     }
 
     /// Does all that is due. Call it after every event.
     pub fn advance(&mut self) {
         let now = Instant::now();
         let due = |moment: Option<Instant>| moment.is_some_and(|moment| moment <= now);
-        // Waking costs as much as measuring, so a switch takes along a measurement that is nearly due.
-        let early = if due(self.slot_end()) { self.pace(now) / 2 } else { Duration::ZERO };
-        if self.next_measurement.is_some_and(|moment| moment <= now + early) {
-            self.watch(now, |_| true);
-            let pause = (now.elapsed() * THRIFT).clamp(self.pace(now), SLOWEST);
-            self.next_measurement = Some(now + pause);
+        if due(self.measurement_due()) {
+            let cost = self.watch(now, |_| true);
+            // One slow round only means that the daemon was preempted.
+            let cost = cost.min(std::mem::replace(&mut self.last_cost, cost));
+            self.next_measurement = Some(now + (cost * THRIFT).clamp(self.pace(now), SLOWEST));
         } else if due(self.next_sweep) {
             self.watch(now, |job| job.gang.is_held());
         }
@@ -202,6 +203,14 @@ impl Scheduler {
         self.office.deadline().map(|end| self.epoch + end)
     }
 
+    /// Waking costs as much as measuring, so a switch takes along a measurement that is near it.
+    fn measurement_due(&self) -> Option<Instant> {
+        let planned = self.next_measurement?;
+        let leeway = self.pace(planned) / 3;
+        let is_near = |end: &Instant| planned.max(*end) - planned.min(*end) <= leeway;
+        Some(self.slot_end().filter(is_near).unwrap_or(planned))
+    }
+
     fn pace(&self, now: Instant) -> Duration {
         (now.saturating_duration_since(self.steady_since) / 8).clamp(BRISK, CALM)
     }
@@ -260,12 +269,14 @@ impl Scheduler {
     }
 
     /// Looks at the `chosen` jobs: stops what computes though it is held, and measures the rest.
-    fn watch(&mut self, now: Instant, chosen: impl Fn(&Job) -> bool) {
+    /// Returns how long that took, apart from the census, which paces itself.
+    fn watch(&mut self, now: Instant, chosen: impl Fn(&Job) -> bool) -> Duration {
         let chosen = |job: &Job| chosen(job) && job.needs_watching();
         if !self.jobs.values().any(chosen) {
-            return;
+            return Duration::ZERO;
         }
         self.census.update_at_leisure();
+        let began = Instant::now();
         let launchers = self.launchers();
         let mut findings = Vec::new();
         for job in self.jobs.values_mut().filter(|job| chosen(job)) {
@@ -286,6 +297,7 @@ impl Scheduler {
             self.enter(id, stage);
             demand.into_iter().for_each(|demand| self.measured(id, demand));
         }
+        began.elapsed()
     }
 
     /// What was last seen of the remaining jobs will be out of date when the next one arrives.

@@ -221,7 +221,7 @@ impl Server {
             Request::Join(registration) => {
                 self.scheduler.admit(JobId(peer.pid), registration)?;
                 peer.job = Some(JobId(peer.pid));
-                Reply::Done
+                Reply::Status(self.scheduler.status())
             }
             Request::Report(condition) => {
                 self.scheduler.report(peer.job.context("only a pmrun reports")?, condition)?;

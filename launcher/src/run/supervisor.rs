@@ -159,6 +159,7 @@ impl<'a> Supervisor<'a> {
 
     fn look(&mut self, now: Instant) {
         self.next_look = now + LOOK_INTERVAL;
+        self.daemon.look(now);
         if let Some((rank, fault)) = self.roster.roll_call(self.block) {
             self.fail(Failure::Rank { rank, fault });
         } else if self.time_limit.is_some_and(|limit| limit <= now) {

@@ -30,6 +30,8 @@ pub struct Gang {
     free_since: Option<Instant>,
     /// Time in which it was free, between the last measurement and `free_since`.
     unmeasured: Duration,
+    /// A first measurement has been made, from which the next can tell what is recent.
+    has_baseline: bool,
     held_at: Instant,
     swept_at: Instant,
 }
@@ -44,6 +46,7 @@ impl Gang {
             confined_to: None,
             free_since: Some(now),
             unmeasured,
+            has_baseline: false,
             held_at: now,
             swept_at: now,
         }
@@ -72,6 +75,7 @@ impl Gang {
     /// Drops all that was measured, which will be stale when it is next needed.
     pub fn disband(&mut self) {
         self.muster(&[]);
+        self.has_baseline = false;
     }
 
     pub fn is_held(&self) -> bool {
@@ -147,7 +151,7 @@ impl Gang {
             return (!waits).then(|| self.no_demand());
         };
         let window = self.unmeasured + (now - since);
-        if window < SHORTEST_WINDOW {
+        if window < SHORTEST_WINDOW && self.has_baseline {
             return None;
         }
         (self.free_since, self.unmeasured) = (Some(now), Duration::ZERO);
@@ -161,7 +165,8 @@ impl Gang {
             loads.push(load);
         }
         let load = loads.into_iter().sum::<Load>().min(Load::of_cpus(self.block.cpus()));
-        Some(Demand::new(load, if cpus.is_empty() { self.cpus } else { cpus }))
+        let demand = Demand::new(load, if cpus.is_empty() { self.cpus } else { cpus });
+        std::mem::replace(&mut self.has_baseline, true).then_some(demand)
     }
 
     /// Keeps the job off the CPUs of other gangs, or with `None` stops doing so. A job in which

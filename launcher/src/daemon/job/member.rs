@@ -29,7 +29,7 @@ pub struct Thread {
     /// It was stopped by a tracer at the last two looks, and has not run between them.
     pub checking: bool,
     /// The sights at which the current windows of `load` and of `is_busy` began.
-    measured: Option<Sight>,
+    measured: Sight,
     swept: Option<Sight>,
 }
 
@@ -100,7 +100,7 @@ impl Thread {
         let stat = process::thread_file(pid, id, "stat")?;
         let schedstat = process::thread_file(pid, id, "schedstat");
         let seen = Sight { state: State::Runnable, usage: Usage::default() };
-        Some(Thread { id, stat, schedstat, seen, checking: false, measured: None, swept: None })
+        Some(Thread { id, stat, schedstat, seen, checking: false, measured: seen, swept: None })
     }
 
     fn look(&mut self) -> Option<()> {
@@ -113,9 +113,9 @@ impl Thread {
         Some(())
     }
 
-    /// Its load during the `window` since this was last asked.
+    /// Its load during the `window` since this was last asked, or else since it was born.
     pub fn load(&mut self, window: Duration) -> Load {
-        let before = self.measured.replace(self.seen).unwrap_or(self.seen);
+        let before = std::mem::replace(&mut self.measured, self.seen);
         self.activity(before, window).load()
     }
 
