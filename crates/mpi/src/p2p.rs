@@ -5,7 +5,7 @@ use crate::engine::receive::{Arrival, Sink};
 use crate::engine::send::{Address, Letter};
 use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
-use crate::progress::{look_in_engine, wait_in_engine};
+use crate::progress::{look_in_engine, wait_for_match};
 use crate::request::{self, Completion, Nature, Request};
 use crate::{Result, error};
 use pmrt_datatype::Buffer;
@@ -139,7 +139,7 @@ pub fn sendrecv(
 
 pub fn probe(comm: &Comm, source: Partner, tag: Tag) -> Status {
     let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else { return Status::NULL };
-    wait_in_engine(None, |engine| engine.probe(&pattern))
+    wait_for_match(pattern, |engine| engine.probe(&pattern))
 }
 
 pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Status> {
@@ -152,7 +152,7 @@ pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Status> {
 /// `None` for [`Partner::Null`].
 pub fn mprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Message> {
     let pattern = comm.pattern(Plane::PointToPoint, source, tag)?;
-    Some(wait_in_engine(None, |engine| claim(engine, comm, &pattern)))
+    Some(wait_for_match(pattern, |engine| claim(engine, comm, &pattern)))
 }
 
 /// What [`mprobe`] would give, if it need not wait.

@@ -31,6 +31,7 @@ fn this_thread() -> libc::pthread_t {
 pub(super) fn begin_use(level: ThreadLevel) -> Result<()> {
     let mut users = USERS.lock();
     runtime::initialize(level == ThreadLevel::Multiple)?;
+    pmrt_mpi::inquiry::list_communicators_with(Communicator::all);
     *users += 1;
     RUNNING.store(true, Ordering::Relaxed);
     Ok(())

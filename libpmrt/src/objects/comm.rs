@@ -51,6 +51,15 @@ impl Communicator {
         install(handle, Communicator { comm: comm.clone().into(), ..Communicator::default() });
     }
 
+    /// Every communicator that the user has, with its name, for the report of a deadlock.
+    pub fn all() -> Vec<(Arc<Comm>, String)> {
+        let named = |object: Arc<Object<Communicator>>| {
+            let name = String::from_utf8_lossy(&object.name.lock()).into_owned();
+            Some((object.value.comm.get()?.clone(), name))
+        };
+        super::table::all().into_iter().filter_map(named).collect()
+    }
+
     pub fn set_hints(&self, info: &Info) {
         for (key, asserted) in ASSERTIONS.iter().zip(self.assertions.lock().iter_mut()) {
             *asserted = info.flag(key).unwrap_or(*asserted);

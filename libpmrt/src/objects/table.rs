@@ -142,6 +142,15 @@ pub fn references(handle: Handle) -> usize {
     OWNERS.lock().of(handle).map_or(0, |owner| owner.references)
 }
 
+/// Every object of one kind that has a handle.
+pub fn all<T: Payload>() -> Vec<Arc<Object<T>>> {
+    let owners = OWNERS.lock();
+    let made = owners.by_slot.iter().flatten().map(|owner| &owner.object);
+    let of_kind = owners.predefined.iter().chain(made).filter(|object| object.kind == T::KIND);
+    // SAFETY: the kind tells the type, and the reference that `into_raw` leaks is the one taken up.
+    of_kind.map(|object| unsafe { Arc::from_raw(Arc::into_raw(object.clone()).cast()) }).collect()
+}
+
 /// Keeps an object beyond the call, whatever becomes of its handle.
 pub fn share<T: Payload>(object: &Object<T>) -> Arc<Object<T>> {
     // SAFETY: `Object::new` is the only maker of objects, and it puts each in an `Arc`.
