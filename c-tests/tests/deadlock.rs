@@ -72,7 +72,13 @@ fn every_kind_of_wait_is_described() {
         &["MPI_Waitall", "a receive from rank 1, tag 1", "a send to rank 1, tag 2"],
     );
     report("-n 2", "probe", &["rank 1: MPI_Probe from rank 0, tag 5"]);
-    report("-n 2", "fence", &["rank 0: MPI_Win_fence", "rank 1: MPI_Recv"]);
+    report("-n 2", "fence", &["rank 0: MPI_Win_fence\n", "rank 1: MPI_Recv"]);
+    report("-n 2", "locks", &["rank 0: MPI_Win_lock for the window lock of rank 1"]);
+    report(
+        "-n 2",
+        "unanswered_post",
+        &["rank 0: MPI_Win_wait for the matching epoch of rank 1", "cycle:"],
+    );
     report("-n 2 --schedule batch", "receive_first", &["MPI_Recv"]);
     job("-n 2", "hangs", "unflushed").run().exits_with(DEADLOCK).stdout_has("so far");
 }

@@ -68,6 +68,24 @@ static void fence(void) {
     else receive(0, 1, WORLD);
 }
 
+static void locks(void) {
+    MPI_Win window;
+    MPI_Win_create(large, sizeof large, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next(), 0, window);
+}
+
+static void unanswered_post(void) {
+    MPI_Win window;
+    MPI_Group all, origin;
+    MPI_Win_create(large, sizeof large, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_incl(all, 1, (int[]){next()}, &origin);
+    MPI_Win_post(origin, 0, window);
+    MPI_Win_wait(window);
+}
+
 static void unflushed(void) {
     printf("so far");
     receive_first();
@@ -90,7 +108,7 @@ static const struct {
     void (*run)(void);
 } cases[] = {CASE(receive_first), CASE(send_first), CASE(needs_buffering), CASE(wrong_tag),
              CASE(wrong_communicator), CASE(different_collectives), CASE(no_root), CASE(wait_all),
-             CASE(probe), CASE(fence), CASE(unflushed), CASE(idle_thread)};
+             CASE(probe), CASE(fence), CASE(locks), CASE(unanswered_post), CASE(unflushed), CASE(idle_thread)};
 
 int main(int argc, char **argv) {
     int provided;

@@ -53,6 +53,14 @@ pub enum Need {
     Collective {
         comm: Communicator,
     },
+    /// Some other rank holds it.
+    WindowLock {
+        target: u32,
+    },
+    /// The other side's `MPI_Win_post` or `MPI_Win_complete`.
+    WindowEpoch {
+        peer: u32,
+    },
     /// `pm_wait`.
     ChannelMessage {
         channel: u8,

@@ -1,13 +1,14 @@
 //! What a blocked MPI call says when it is asked: peers, tags and communicators, in the program's terms.
 
 use crate::comm::Comm;
-use crate::engine::engine;
 use crate::engine::inspect::Operation;
 use crate::engine::requests::Request;
 use crate::engine::send::Address;
+use crate::engine::{Engine, engine};
 use crate::envelope::{Context, Envelope, Plane, Tag};
 use crate::group::Group;
 use crate::runtime;
+use crate::window::Stall;
 use once_cell::sync::OnceCell;
 use pmrt_channel::witness::Witness;
 use pmrt_control::Peer;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 /// Beyond this a list of members is of no use to a reader.
 const MOST_RANGES: usize = 32;
+const MOST_LOOKED_UP: usize = 4096;
 
 /// Lists the program's communicators with their names.
 pub type Lister = fn() -> Vec<(Arc<Comm>, String)>;
@@ -43,29 +45,9 @@ impl Witness for Subject {
     fn describe(&mut self, wait: &mut Wait) -> bool {
         let directory = Directory::new();
         let engine = engine();
-        let is_collective = |operation: &Operation| {
-            matches!(operation.context().plane(), Plane::Collective | Plane::Aside)
-        };
-        let single = match *self {
-            Subject::Request(request) => engine.operation(request),
-            Subject::Probe(pattern) => Some(Operation::Receive(pattern)),
-            Subject::Requests | Subject::Other => None,
-        };
-        let open = engine.operations().filter(|operation| {
-            single.is_none() && (matches!(self, Subject::Requests) || is_collective(operation))
-        });
-        for operation in single.into_iter().chain(open) {
-            if wait.needs.len() == Testimony::LONGEST_LIST {
-                wait.omitted += 1;
-                continue;
-            }
-            let need = directory.need(&operation, is_collective(&operation));
-            if !wait.needs.contains(&need) {
-                wait.needs.push(need);
-            }
-        }
-        if matches!(self, Subject::Other) {
-            wait.needs.extend(directory.meetings());
+        match Stall::current() {
+            Some(stall) => list(wait, window_needs(&stall, &engine).into_iter()),
+            None => self.list_needs(wait, &engine, &directory),
         }
         let unmatched = engine
             .unmatched()
@@ -79,6 +61,60 @@ impl Witness for Subject {
     fn relieve(&mut self) {
         engine().relieve();
     }
+}
+
+impl Subject {
+    fn list_needs(self, wait: &mut Wait, engine: &Engine, directory: &Directory) {
+        let single = match self {
+            Subject::Request(request) => engine.operation(request),
+            Subject::Probe(pattern) => Some(Operation::Receive(pattern)),
+            Subject::Requests | Subject::Other => None,
+        };
+        let open = engine.operations().filter(|operation| {
+            single.is_none() && (matches!(self, Subject::Requests) || is_collective(operation))
+        });
+        let mut operations = single.into_iter().chain(open);
+        // Finding an operation's communicator takes a search, and there may be millions.
+        list(
+            wait,
+            operations.by_ref().take(MOST_LOOKED_UP).map(|operation| directory.need(&operation)),
+        );
+        wait.omitted += operations.count();
+        if matches!(self, Subject::Other) {
+            list(wait, directory.meetings());
+        }
+    }
+}
+
+fn list(wait: &mut Wait, needs: impl Iterator<Item = Need>) {
+    for need in needs {
+        match wait.needs.contains(&need) {
+            true => {}
+            false if wait.needs.len() < Testimony::LONGEST_LIST => wait.needs.push(need),
+            false => wait.omitted += 1,
+        }
+    }
+}
+
+fn window_needs(stall: &Stall, engine: &Engine) -> Vec<Need> {
+    match stall {
+        Stall::Lock(target) => vec![Need::WindowLock { target: target.rank }],
+        Stall::Handshake(comm) => {
+            let awaited = |operation| match operation {
+                Operation::Receive(pattern) if same(pattern.context, comm.context()) => {
+                    Some(Need::WindowEpoch {
+                        peer: comm.group().peers().nth(pattern.source as usize)?.rank,
+                    })
+                }
+                _ => None,
+            };
+            engine.operations().filter_map(awaited).collect()
+        }
+    }
+}
+
+fn is_collective(operation: &Operation) -> bool {
+    matches!(operation.context().plane(), Plane::Collective | Plane::Aside)
 }
 
 struct Directory(Vec<(Arc<Comm>, String)>);
@@ -96,7 +132,7 @@ impl Directory {
         Directory(known)
     }
 
-    fn need(&self, operation: &Operation, is_collective: bool) -> Need {
+    fn need(&self, operation: &Operation) -> Need {
         let need = match *operation {
             Operation::Receive(pattern) => {
                 let Message { party, comm, .. } = self.arrival(&pattern, 0);
@@ -110,7 +146,9 @@ impl Directory {
             Operation::Send(to, bytes) => Need::Send(self.departure(&to, bytes)),
         };
         match need {
-            Need::Receive { comm, .. } | Need::Send(Message { comm, .. }) if is_collective => {
+            Need::Receive { comm, .. } | Need::Send(Message { comm, .. })
+                if is_collective(operation) =>
+            {
                 Need::Collective { comm }
             }
             need => need,

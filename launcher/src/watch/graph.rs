@@ -56,7 +56,8 @@ pub fn awaited_for(wait: &Wait, need: &Need, standings: &[Standing]) -> Vec<usiz
         Need::Receive { from, .. } => one(from.and_then(|party| party.in_job)),
         Need::Send(Message { party, .. }) => one(party.in_job),
         Need::ChannelRoom { to, .. } => one(Some(*to)),
-        Need::ChannelMessage { .. } => Vec::new(),
+        Need::WindowEpoch { peer } => one(Some(*peer)),
+        Need::ChannelMessage { .. } | Need::WindowLock { .. } => Vec::new(),
         Need::Collective { comm } => {
             let has_come =
                 |rank: usize| standings[rank].waits().iter().any(|other| is_in(other, wait, comm));

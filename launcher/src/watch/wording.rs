@@ -31,11 +31,14 @@ impl Wording {
             Need::Send(_) => {
                 call.to_lowercase().ends_with("send") || call.to_lowercase().ends_with("send_c")
             }
+            Need::WindowLock { .. } | Need::WindowEpoch { .. } => false,
             _ => !call.contains("Wait"),
         };
         let spelt_out = |need: &Need| format!("{} {}", noun(need), self.need(need, peers));
         match &wait.needs[..] {
             [] => vec![call],
+            // The call is on a window or a file, and its name says more than their communicator would.
+            [Need::Collective { comm }] if comm.identity.is_none() => vec![call],
             [need] if wait.omitted == 0 && is_own(need) => {
                 vec![format!("{call} {}", self.need(need, peers))]
             }
@@ -61,12 +64,11 @@ impl Wording {
             }
             Need::Send(message) => format!("to {}", self.message(message, peers)),
             Need::Collective { comm } => format!("on {}", self.comm(comm)),
+            Need::WindowLock { target } => format!("of {}", party(in_job(*target), peers)),
+            Need::WindowEpoch { peer } => format!("of {}", party(in_job(*peer), peers)),
             Need::ChannelMessage { channel } => format!("on channel {channel}"),
             Need::ChannelRoom { channel, to } => {
-                format!(
-                    "to {}, on channel {channel}",
-                    party(Party { in_job: Some(*to), in_comm: None }, peers)
-                )
+                format!("to {}, on channel {channel}", party(in_job(*to), peers))
             }
         }
     }
@@ -117,8 +119,14 @@ fn noun(need: &Need) -> &'static str {
         Need::Receive { .. } => "a receive",
         Need::Send(_) | Need::ChannelRoom { .. } => "a send",
         Need::Collective { .. } => "a collective",
+        Need::WindowLock { .. } => "the window lock",
+        Need::WindowEpoch { .. } => "the matching epoch",
         Need::ChannelMessage { .. } => "a message",
     }
+}
+
+fn in_job(rank: u32) -> Party {
+    Party { in_job: Some(rank), in_comm: None }
 }
 
 pub fn party(party: Party, peers: Peers) -> String {
