@@ -88,10 +88,16 @@ test: all
 	$(CARGO) test --workspace
 
 # Outside software, installed on first use: see docs/testing.md.
-.PHONY: test-mpi4py test-scalapack test-hdf5 bench
+.PHONY: test-transports test-mpi4py test-scalapack test-hdf5 bench
 RANKS ?= 1 2 3 5
 test-mpi4py: all
 	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
+
+# The suites of messages once more, with every pair of ranks on each network transport.
+AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: environment:: examples::
+test-transports: all
+	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
+		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
 
 test-scalapack test-hdf5: test-%: all
 	suites/$* $(ARGS)

@@ -49,6 +49,15 @@ static inline int size_of(MPI_Comm comm) {
     return members;
 }
 
+/* Whether all ranks can share memory, which they cannot over a network. Collective. */
+static inline int all_are_near(void) {
+    MPI_Comm near;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &near);
+    int all = size_of(near) == size_of(WORLD);
+    MPI_Comm_free(&near);
+    return all;
+}
+
 struct test_case {
     const char *name;
     void (*run)(void);

@@ -16,3 +16,4 @@ mod one_sided;
 mod p2p;
 mod pm;
 mod scheduling;
+mod transports;

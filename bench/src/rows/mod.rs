@@ -4,6 +4,7 @@ mod channels;
 mod data;
 mod jobs;
 mod messages;
+mod network;
 mod sharing;
 mod verdicts;
 
@@ -17,6 +18,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },
+        Section { title: "Two hosts", rows: network::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }

@@ -64,7 +64,8 @@ static void splits(void) {
     if (rank) check_and_free(comm, size - 1, 1, 1);
     else CHECK(comm == MPI_COMM_NULL);
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, -rank, MPI_INFO_NULL, &comm);
-    check_and_free(comm, size, size - 1, -1);
+    if (getenv("PMRT_TRANSPORT")) check_and_free(comm, 1, rank, 1);
+    else check_and_free(comm, size, size - 1, -1);
     MPI_Comm_split_type(WORLD, MPI_UNDEFINED, 0, MPI_INFO_NULL, &comm);
     CHECK(comm == MPI_COMM_NULL);
 }

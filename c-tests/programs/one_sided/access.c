@@ -141,6 +141,7 @@ WINDOW_CASE(attributes) {
 static void shared_memory_is_contiguous(void) {
     int *mine, *first, *theirs, unit;
     MPI_Aint bytes;
+    if (!all_are_near()) return;
     MPI_Win_allocate_shared(rank * (MPI_Aint)sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &mine, &win);
     MPI_Win_fence(0, win);
     for (int at = 0; at < rank; at++) mine[at] = rank;

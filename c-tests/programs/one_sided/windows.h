@@ -35,6 +35,7 @@ static inline void on_every_flavour(void (*test)(void)) {
     addresses = allocate((size_t)size * sizeof *addresses);
     for (int at = 0; at < LENGTH(flavours); at++) {
         flavour = flavours[at];
+        if (flavour == MPI_WIN_FLAVOR_SHARED && !all_are_near()) continue;
         open_window();
         test();
         MPI_Win_free(&win);

@@ -85,10 +85,17 @@ impl Endpoint {
     }
 
     pub fn pending(&self) -> Pending {
-        self.mailbox.with(Mailbox::pending)
+        let pending = self.mailbox.with(Mailbox::pending);
+        if pending.send > 0 {
+            self.node.polled_in_vain(|| false, || self.mailbox.with(Mailbox::is_stable));
+        }
+        pending
     }
 
+    /// It first waits until all that was sent has arrived, for which receivers need do nothing.
     pub fn save(&self) -> Result<Context, Refusal> {
+        let stable = || self.mailbox.with(Mailbox::is_stable);
+        self.node.wait(&mut || if stable() { Progress::Done } else { Progress::Stuck });
         self.mailbox.with(Mailbox::save)
     }
 

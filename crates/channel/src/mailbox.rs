@@ -191,6 +191,11 @@ impl Mailbox {
         }
     }
 
+    /// Whether all that was sent is in its receivers' buffers.
+    pub fn is_stable(&mut self) -> bool {
+        self.channel.on_their_way() == 0
+    }
+
     /// Moves out all messages that have arrived by now.
     pub fn save(&mut self) -> Result<Context, Refusal> {
         self.check_unheld()?;

@@ -33,7 +33,7 @@ macro_rules! settings {
 
 settings! {
     INSTANCE: Kind::Text, "", "Selects a separate daemon, so that its jobs do not meet the others";
-    EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted";
+    EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted; over a network the default is 60K";
     ONE_SIDED: Kind::Choice(&["direct", "messages"]), "direct", "How windows are reached: directly where the kernel allows it, or always by messages";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
     TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp"]), "auto", "What carries messages: udp and tcp serve all pairs of ranks, the others use shared memory within a host";
@@ -119,6 +119,10 @@ impl Setting {
     pub fn value(&self) -> Value {
         let value = self.kind.parse(&self.raw()).or_else(|| self.kind.parse(self.default));
         value.expect("every default is valid")
+    }
+
+    pub fn is_set(&self) -> bool {
+        std::env::var_os(self.name).is_some_and(|text| !text.is_empty())
     }
 
     pub fn is_on(&self) -> bool {

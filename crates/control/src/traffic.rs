@@ -14,7 +14,25 @@ pub struct Traffic {
     pub lost: AtomicU64,
 }
 
+/// The counters of a [`Traffic`] at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "daemon", derive(serde::Serialize, serde::Deserialize))]
+pub struct Counts {
+    pub strangers: u64,
+    pub repeats: u64,
+    pub lost: u64,
+}
+
 impl Traffic {
+    pub fn counts(&self) -> Counts {
+        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        Counts {
+            strangers: read(&self.strangers),
+            repeats: read(&self.repeats),
+            lost: read(&self.lost),
+        }
+    }
+
     /// Whether all that the rank has sent is acknowledged. Until then it is not idle.
     ///
     /// A receiver rings its own bell before it acknowledges, so a message is never out of sight.

@@ -50,6 +50,9 @@ pub struct RankStatus {
     pub state: RankState,
     /// The CPU on which it last ran.
     pub cpu: Option<usize>,
+    /// Present if the job uses a network.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub datagrams: Option<crate::traffic::Counts>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

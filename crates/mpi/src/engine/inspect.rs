@@ -85,7 +85,10 @@ impl Engine {
     fn is_short_of_credit(&self, outflow: &super::rendezvous::Outflow) -> bool {
         let Letter { data, synchronous, .. } = &outflow.letter;
         // Without a window every send is meant to wait.
-        self.window > 0 && !synchronous && data.len() <= self.eager_limit && outflow.copy.is_none()
+        self.window > 0
+            && !synchronous
+            && data.len() <= self.outboxes[outflow.letter.to.peer].eager_limit
+            && outflow.copy.is_none()
     }
 
     fn operation_of(&self, entry: &Entry) -> Option<Operation> {

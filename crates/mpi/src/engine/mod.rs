@@ -42,13 +42,18 @@ pub(crate) struct Engine {
     backlogged: Vec<usize>,
     transfers: Transfers,
     pub handlers: FxHashMap<u64, Arc<dyn Handler>>,
-    eager_limit: usize,
     /// How much eager payload one peer may leave unmatched here.
     window: usize,
     /// The inlet that is polled first.
     turn: usize,
     /// Calls of `progress`, by which the progress thread tells that it is not needed.
     pub polls: u32,
+}
+
+/// Over a network an offer costs a round trip, so by default all that is one chunk goes without.
+fn eager_limit(node: &Node, peer: usize) -> usize {
+    let setting = &settings::EAGER_LIMIT;
+    if node.is_near(peer) || setting.is_set() { setting.bytes() } else { rendezvous::REMOTE_CHUNK }
 }
 
 impl Engine {
@@ -59,14 +64,15 @@ impl Engine {
             true => 0,
             false => ((32 << 20) / node.size()).clamp(128 << 10, 4 << 20),
         };
+        let longest = channel.longest_body();
+        let outbox = |peer| Outbox::new(window, eager_limit(node, peer).min(longest));
         Ok(Engine {
             node,
-            eager_limit: settings::EAGER_LIMIT.bytes().min(channel.longest_body()),
             channel,
             requests: Requests::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
-            outboxes: (0..node.size()).map(|_| Outbox::new(window)).collect(),
+            outboxes: (0..node.size()).map(outbox).collect(),
             backlogged: Vec::new(),
             transfers: Transfers::new(node.size()),
             handlers: FxHashMap::default(),

@@ -23,6 +23,8 @@ pub(super) struct Outbox {
     pub streams: VecDeque<Serial>,
     /// What we may still send eagerly.
     pub credit: usize,
+    /// The longest message that we may send so.
+    pub eager_limit: usize,
     /// Credit beyond the window, granted to end a standstill.
     pub gifts: usize,
     /// What the peer has spent here and not got back.
@@ -31,11 +33,12 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(credit: usize) -> Outbox {
+    pub fn new(credit: usize, eager_limit: usize) -> Outbox {
         Outbox {
             queue: VecDeque::new(),
             streams: VecDeque::new(),
             credit,
+            eager_limit,
             gifts: 0,
             owed: 0,
             listed: false,

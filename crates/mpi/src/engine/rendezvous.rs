@@ -19,6 +19,8 @@ use std::sync::atomic::{Ordering, fence};
 
 pub(super) const SHORTEST_CHUNK: usize = 8 << 10;
 const LONGEST_CHUNK: usize = 32 << 10;
+/// Over a network: what fits into the datagrams that one system call sends.
+pub(super) const REMOTE_CHUNK: usize = 60 << 10;
 /// Chunks sent before the engine reads again, so that an exchange flows both ways.
 const CHUNKS_A_TURN: usize = 4;
 
@@ -115,7 +117,7 @@ impl Engine {
 
     /// Sends a few chunks to `peer`. Returns whether anything happened.
     pub(super) fn stream(&mut self, peer: usize) -> bool {
-        let mut moved = false;
+        let (mut moved, near) = (false, self.node.is_near(peer));
         for _ in 0..CHUNKS_A_TURN {
             let Some(&serial) = self.outboxes[peer].streams.front() else { break };
             // An outflow that is gone was pulled.
@@ -123,13 +125,14 @@ impl Engine {
                 let chunk = (outflow.wanted / 4)
                     .clamp(SHORTEST_CHUNK, LONGEST_CHUNK)
                     .next_multiple_of(LINE);
+                let chunk = if near { chunk } else { REMOTE_CHUNK };
                 let len =
                     chunk.min(self.channel.longest_body() / 2).min(outflow.wanted - outflow.sent);
                 let Some(room) = self.channel.reserve(peer, len) else { break };
                 let (data, writer) = (&outflow.letter.data, &mut self.transfers.writers[peer]);
                 // SAFETY: the room is ours until it is published, and the range lies in the buffer.
                 let head_len = unsafe {
-                    match data.contiguous() {
+                    match data.contiguous().filter(|_| near) {
                         Some(start) => writer.write(start.add(outflow.sent), room.body, len),
                         None => data.pack_raw(outflow.sent, room.body, len),
                     }

@@ -36,7 +36,9 @@ impl Engine {
     #[inline(never)]
     pub fn start_send(&mut self, request: Request, letter: Letter) {
         let peer = letter.to.peer;
-        if letter.data.len() <= self.eager_limit && !self.is_eager(peer, &letter.data) {
+        if letter.data.len() <= self.outboxes[peer].eager_limit
+            && !self.is_eager(peer, &letter.data)
+        {
             // A rank that only sends has not looked for its credit yet.
             self.progress(None);
         }
@@ -81,7 +83,8 @@ impl Engine {
 
     #[inline(always)]
     fn is_eager(&self, peer: usize, data: &Buffer) -> bool {
-        data.len() <= self.eager_limit && cost(data.len()) <= self.outboxes[peer].credit
+        data.len() <= self.outboxes[peer].eager_limit
+            && cost(data.len()) <= self.outboxes[peer].credit
     }
 
     #[inline(always)]
@@ -122,7 +125,7 @@ impl Engine {
             // A short message may yet be moved out of its buffer, so it is not for pulling.
             let address = data
                 .contiguous()
-                .filter(|_| len > self.eager_limit)
+                .filter(|_| len > self.outboxes[peer].eager_limit)
                 .map_or(0, <*mut u8>::expose_provenance);
             self.try_frame(peer, Head::Offer { envelope, serial, len, address }, 0, |_| ())
         };

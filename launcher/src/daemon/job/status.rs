@@ -85,6 +85,7 @@ impl Job {
                 pid: found.map(|(pid, _)| pid),
                 state,
                 cpu: found.map(|(_, s)| s.cpu),
+                datagrams: self.gang.block.wiring().map(|_| cell.traffic.counts()),
             }
         });
         statuses.collect()
