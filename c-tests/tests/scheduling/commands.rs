@@ -116,10 +116,13 @@ fn kill_ends_a_job_that_is_running_suspended_or_stopped_by_ctrl_z() {
 fn the_daemon_leaves_when_idle_unless_it_was_started_by_hand() {
     let Some((kept, passing)) = Machine::new().zip(Machine::new()) else { return };
     kept.pmrt("daemon start").succeeds();
-    for machine in [&kept, &passing] {
-        machine.pmrun("-n 1 true").run().succeeds();
-    }
-    wait_until("the daemon has left", || passing.sandbox.processes().is_empty());
+    kept.pmrun("-n 1 true").run().succeeds();
+    let job = passing.plain("-n 1", "wakes");
+    let daemon = passing.count("pid") as i32;
+    assert!(passing.sandbox.processes().contains(&daemon));
+    passing.touch("wake");
+    passing.finish([job]);
+    wait_until("the daemon has left", || !passing.sandbox.processes().contains(&daemon));
     kept.pmrt("daemon status").succeeds();
     kept.pmrt("daemon stop").succeeds();
     assert_eq!(kept.sandbox.processes(), [0; 0]);

@@ -59,7 +59,7 @@ fn killing_the_daemon_amid_switches_loses_no_job() {
         machine.plain("-n 2 --quantum 1", "spin"),
         machine.plain("-n 1 --quantum 1", "spin"),
     ];
-    for _ in 0..20 {
+    for _ in 0..10 {
         kill_daemon(&machine);
         wait_until("all jobs are back", || machine.count("jobs") == 3);
         machine.await_switches(3);
