@@ -10,6 +10,7 @@ mod environment;
 mod errors;
 mod examples;
 mod harness;
+mod hosts;
 mod io;
 mod launch;
 mod one_sided;

@@ -38,6 +38,7 @@ fn type_name(setting: &Setting) -> String {
     match setting.kind {
         Kind::Switch => "switch".into(),
         Kind::Bytes => "bytes".into(),
+        Kind::Seconds => "seconds".into(),
         Kind::Choice(words) => words.join("|"),
         Kind::Text => "text".into(),
     }

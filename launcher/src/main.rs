@@ -6,6 +6,7 @@ mod info;
 mod process;
 mod run;
 mod suggest;
+mod text;
 mod tree;
 mod watch;
 
@@ -84,6 +85,8 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let name = arguments.remove(0);
     match &*name.to_string_lossy() {
         "-h" | "--help" => help(arguments),
+        // Started by pmrun on other hosts, and so not in the list.
+        "deputy" => run::deputy(arguments),
         "-V" | "--version" => print(&format!("pmrt {VERSION}\n")),
         name => match SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name) {
             Some(subcommand) => (subcommand.main)(arguments),

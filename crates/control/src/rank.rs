@@ -7,7 +7,7 @@ use crate::traffic::Traffic;
 use crate::vigil::Vigil;
 
 /// How far a rank has come with the runtime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
     /// It has initialized no API, and perhaps never will.
     Launched,

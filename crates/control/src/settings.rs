@@ -1,6 +1,7 @@
 //! The one table of `PMRT_*` settings. An unset or empty variable means its default.
 
 use std::fmt;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -8,6 +9,8 @@ pub enum Kind {
     Switch,
     /// A number of bytes, with `K`, `M` or `G` for powers of 1,024.
     Bytes,
+    /// A positive number of seconds.
+    Seconds,
     Choice(&'static [&'static str]),
     Text,
 }
@@ -40,6 +43,7 @@ settings! {
     IFACE: Kind::Text, "", "The interfaces, addresses or subnets that a job may use, with commas between them";
     PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
     SYNC_SENDS: Kind::Switch, "off", "Make every standard send wait for its receive, as pmrun --sync-sends does";
+    HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }
@@ -75,6 +79,7 @@ impl fmt::Display for Kind {
         match self {
             Kind::Switch => out.write_str("on or off"),
             Kind::Bytes => out.write_str("bytes, as in 512, 16K or 1M"),
+            Kind::Seconds => out.write_str("seconds, from 1 to 1000000"),
             Kind::Choice(words) => out.write_str(&words.join(" or ")),
             Kind::Text => out.write_str("text"),
         }
@@ -102,10 +107,16 @@ impl Kind {
                 };
                 digits.parse::<usize>().ok()?.checked_mul(scale).map(Value::Bytes)
             }
+            Kind::Seconds => seconds(&word).map(|_| Value::Text(word)),
             Kind::Choice(words) => words.contains(&word.as_str()).then_some(Value::Text(word)),
             Kind::Text => Some(Value::Text(text.to_owned())),
         }
     }
+}
+
+fn seconds(word: &str) -> Option<Duration> {
+    let seconds = word.trim_end_matches('s').trim_end().parse().ok();
+    seconds.filter(|seconds| (1.0..=1e6).contains(seconds)).map(Duration::from_secs_f64)
 }
 
 impl Setting {
@@ -132,6 +143,10 @@ impl Setting {
     pub fn bytes(&self) -> usize {
         let Value::Bytes(bytes) = self.value() else { panic!("{} is not in bytes", self.name) };
         bytes
+    }
+
+    pub fn duration(&self) -> Duration {
+        seconds(&self.text()).unwrap_or_else(|| panic!("{} is not a time", self.name))
     }
 
     pub fn text(&self) -> String {

@@ -5,6 +5,7 @@
 mod demand;
 mod office;
 mod packing;
+pub mod tree;
 pub mod verdict;
 
 pub use demand::{Activity, Demand, Load};

@@ -143,6 +143,11 @@ impl<'a> Client<'a> {
         self.send(&Request::Steer(job, Steering::Resume));
     }
 
+    /// Does here what a command has done to the job on another of its hosts.
+    pub fn steer(&mut self, steering: Steering) {
+        self.send(&Request::Steer(JobId(std::process::id()), steering));
+    }
+
     /// Ends scheduling, so that the job's processes are free to end.
     pub fn leave(&mut self) {
         if self.daemon.is_some() {

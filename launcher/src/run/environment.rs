@@ -20,15 +20,11 @@ const AUDIT_MODULE: &str = "pmrt/audit.so";
 const LONGEST_AUDIT_ENTRY: usize = 254;
 /// They lead to a launcher around this one.
 const OUTER_LAUNCHER: [&str; 3] = ["PMI_FD", "PMI_PORT", "PMI_ID"];
-const RANK_VARIABLES: [&str; 5] = [
-    "PMI_RANK",
-    "MPI_LOCALRANKID",
-    "OMPI_COMM_WORLD_RANK",
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "OMPI_COMM_WORLD_NODE_RANK",
-];
-const SIZE_VARIABLES: [&str; 4] =
-    ["PMI_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"];
+const RANK_VARIABLES: [&str; 2] = ["PMI_RANK", "OMPI_COMM_WORLD_RANK"];
+const LOCAL_RANK_VARIABLES: [&str; 3] =
+    ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK"];
+const SIZE_VARIABLES: [&str; 2] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
+const LOCAL_SIZE_VARIABLES: [&str; 2] = ["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"];
 
 /// The name under which ranks find the loader module, valid while this lives.
 pub struct LoaderModule {
@@ -79,29 +75,33 @@ pub fn of_program(
     }
     variables.extend(options.variables.iter().chain(&options.programs[index].variables).cloned());
 
-    let size = plan.ranks.len();
-    let share =
-        plan.ranks.iter().find(|seat| seat.program == index).and_then(|seat| seat.cpus.as_ref());
-    let threads = share.map_or(usize::MAX, |cpus| cpus.len()).min(plan.cpus / size).max(1);
+    let mut seats = plan.local.iter().map(|&rank| &plan.ranks[rank]);
+    let share = seats.find(|seat| seat.program == index).and_then(|seat| seat.cpus.as_ref());
+    let fair = plan.cpus / plan.local.len().max(1);
+    let threads = share.map_or(usize::MAX, |cpus| cpus.len()).min(fair).max(1);
     variables.entry("OMP_NUM_THREADS".into()).or_insert_with(|| threads.to_string().into());
     // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
     variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
 
     variables.insert("LD_AUDIT".into(), module.added_to(variables.get(OsStr::new("LD_AUDIT"))));
     variables.insert("MPI_APPNUM".into(), index.to_string().into());
-    for name in SIZE_VARIABLES {
-        variables.insert(name.into(), size.to_string().into());
+    for (names, size) in
+        [(SIZE_VARIABLES, plan.ranks.len()), (LOCAL_SIZE_VARIABLES, plan.local.len())]
+    {
+        variables.extend(names.map(|name| (name.into(), size.to_string().into())));
     }
     variables
 }
 
 /// Where the rank finds its job, and its number under the names that the other launchers give it.
-pub fn of_rank(rank: usize, block: &JobBlock) -> Vec<Variable> {
+/// `nth` is its place among the ranks of this host.
+pub fn of_rank(rank: usize, nth: usize, block: &JobBlock) -> Vec<Variable> {
     let numbered = RANK_VARIABLES.map(|name| (name, rank.to_string()));
     block
         .environment(rank)
         .into_iter()
         .chain(numbered)
+        .chain(LOCAL_RANK_VARIABLES.map(|name| (name, nth.to_string())))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
 }

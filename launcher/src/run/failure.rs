@@ -28,6 +28,12 @@ pub enum Failure {
         rank: usize,
         fault: Fault,
     },
+    /// In the words of the host that it happened on.
+    Remote {
+        status: u8,
+        text: String,
+    },
+    KeeperDied,
     OutputLost,
     Deadlock,
     TimedOut(Duration),
@@ -79,7 +85,8 @@ impl Failure {
             Failure::Usage(_) => 2,
             Failure::NotFound { .. } => 127,
             Failure::NotExecutable { .. } => 126,
-            Failure::Launcher(_) | Failure::OutputLost => 1,
+            Failure::Launcher(_) | Failure::KeeperDied | Failure::OutputLost => 1,
+            Failure::Remote { status, .. } => status,
             Failure::Deadlock => DEADLOCK_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
@@ -114,6 +121,10 @@ impl fmt::Display for Failure {
                 write!(f, "cannot run '{}': {why}", program.display())
             }
             Failure::Rank { rank, fault } => write!(f, "rank {rank} {fault}"),
+            Failure::Remote { text, .. } => f.write_str(text),
+            Failure::KeeperDied => {
+                f.write_str("the process that keeps the ranks (pmrt-keeper) died")
+            }
             Failure::OutputLost => {
                 f.write_str("the job was ended, since its output was being lost")
             }

@@ -39,7 +39,7 @@ impl Stdin {
     }
 
     pub fn of_rank(&self, rank: usize) -> Input {
-        match (self.readers == Readers::All || self.readers == Readers::One(rank), self.relayed) {
+        match (self.readers.includes(rank), self.relayed) {
             (false, _) => Input::Empty,
             (true, false) => Input::Inherited,
             (true, true) => Input::Piped,

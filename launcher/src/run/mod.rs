@@ -4,6 +4,7 @@ mod environment;
 mod failure;
 mod flags;
 mod host;
+mod hosts;
 mod input;
 mod options;
 mod output;
@@ -11,6 +12,7 @@ mod placement;
 mod plan;
 mod roster;
 mod signals;
+mod span;
 mod supervisor;
 pub mod topology;
 
@@ -26,18 +28,21 @@ use pmrt_net::Choice;
 use crate::tree::Tree;
 use environment::LoaderModule;
 use failure::Failure;
-use host::{Assignment, Host, Launch, Program};
+use host::{Assignment, Host, Input, Launch, Outlet, Program};
+use hosts::Layout;
 use input::Stdin;
 use options::{Options, Request};
 use plan::Plan;
 use signals::Signals;
+pub use span::deputy::main as deputy;
+use span::{Head, Wired};
 use supervisor::Supervisor;
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let outcome = match options::parse(arguments) {
+    let outcome = match options::parse(arguments.clone()) {
         Ok(Request::Help) => return crate::print(&flags::help()),
         Ok(Request::Version) => return crate::print(&format!("pmrun (pmrt) {}\n", crate::VERSION)),
-        Ok(Request::Run(options)) => run(&options),
+        Ok(Request::Run(options)) => run(&options, arguments),
         Err(mistake) => Err(Failure::Usage(mistake)),
     };
     Ok(ExitCode::from(outcome.unwrap_or_else(|failure| {
@@ -47,16 +52,21 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 /// Returns the job's exit status, or a failure that has not been reported yet.
-fn run(options: &Options) -> Result<u8, Failure> {
+fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     for (setting, value) in &options.settings {
         // SAFETY: no second thread has been started.
         unsafe { std::env::set_var(setting.name, value) };
     }
-    let plan = Plan::new(options)?;
+    let layout = Layout::new(options).map_err(Failure::Usage)?;
+    if layout.hosts.len() > 1 {
+        let Wired { plan, block, station, ports: _ports } =
+            span::launch(arguments, options, layout)?;
+        return supervise(options, &plan, &block, Some(Head::new(station, &block)));
+    }
+    let plan = Plan::new(options, &layout, hosts::HOME)?;
     if options.report_bindings {
         let _ = io::stderr().write_all(plan.bindings().as_bytes());
     }
-    let module = LoaderModule::find(&Tree::locate()?)?;
     let spec = JobSpec { size: plan.ranks.len(), cpus: plan.cpus };
     let wired =
         Choice::from_settings().and_then(|choice| choice.wire_one_host(spec.size, spec.cpus));
@@ -66,29 +76,52 @@ fn run(options: &Options) -> Result<u8, Failure> {
         None => JobBlock::create(spec),
     };
     let block = block.context("cannot make the job's shared memory")?;
+    supervise(options, &plan, &block, None)
+}
+
+fn supervise<'a>(
+    options: &'a Options,
+    plan: &'a Plan,
+    block: &'a JobBlock,
+    span: Option<Head<'a>>,
+) -> Result<u8, Failure> {
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Stdin::new(options.stdin);
+    let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options.label));
+    let (host, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
+    Ok(Supervisor::new(options, plan, block, host, signals, stdin, span)?.run()?)
+}
 
+/// Starts the ranks of this host. They need the module for as long as they run.
+fn start_ranks(
+    options: &Options,
+    plan: &Plan,
+    block: &JobBlock,
+    input: impl Fn(usize) -> Input,
+    outlet: Outlet,
+    signals: &Signals,
+) -> Result<(Host, LoaderModule)> {
+    let module = LoaderModule::find(&Tree::locate()?)?;
     let programs = plan.programs.iter().enumerate().map(|(index, executable)| Program {
         path: executable.path.clone(),
         command: options.programs[index].command.clone(),
         directory: executable.directory.clone(),
-        variables: environment::of_program(index, options, &plan, &module),
+        variables: environment::of_program(index, options, plan, &module),
     });
-    let launches = plan.ranks.iter().enumerate().map(|(rank, seat)| Launch {
+    let launches = plan.local.iter().enumerate().map(|(nth, &rank)| Launch {
         rank,
-        program: seat.program,
-        variables: environment::of_rank(rank, &block),
-        cpus: seat.cpus.clone(),
-        input: stdin.of_rank(rank),
+        program: plan.ranks[rank].program,
+        variables: environment::of_rank(rank, nth, block),
+        cpus: plan.ranks[rank].cpus.clone(),
+        input: input(rank),
     });
     crate::daemon::raise_priority(options.terms.list);
     let host = Host::start(Assignment {
         programs: programs.collect(),
         launches: launches.collect(),
-        outlet: output::outlet(options.label),
+        outlet,
         signal_mask: signals.original_mask,
         block: block.fd().as_raw_fd(),
     })?;
-    Ok(Supervisor::new(options, &plan, &block, host, signals, stdin)?.run()?)
+    Ok((host, module))
 }

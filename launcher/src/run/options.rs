@@ -12,6 +12,7 @@ use pmrt_control::settings::{self, Setting};
 use pmrt_net::PortRange;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
+use super::hosts::list::{self, Entry};
 use super::output::Label;
 use super::placement::Placement;
 use crate::suggest;
@@ -38,7 +39,8 @@ pub struct Options {
     pub on_deadlock: OnDeadlock,
     /// Flags that stand for `PMRT_*` variables, and override them.
     pub settings: Vec<(&'static Setting, String)>,
-    pub hosts: Vec<Host>,
+    pub host_files: Vec<PathBuf>,
+    pub launch_agent: Option<OsString>,
     pub ranks_per_host: Option<usize>,
 }
 
@@ -50,12 +52,8 @@ pub struct Program {
     pub ranks: Option<usize>,
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
+    pub hosts: Vec<Entry>,
     pub variables: Vec<Variable>,
-}
-
-pub struct Host {
-    pub name: String,
-    pub slots: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,6 +69,12 @@ pub enum Readers {
     One(usize),
     All,
     None,
+}
+
+impl Readers {
+    pub fn includes(self, rank: usize) -> bool {
+        self == Readers::All || self == Readers::One(rank)
+    }
 }
 
 impl Default for Readers {
@@ -158,6 +162,12 @@ fn take_values(
 }
 
 impl Options {
+    /// The programs and their arguments, as `pmrt ps` shows them.
+    pub fn command_line(&self) -> Vec<OsString> {
+        let commands: Vec<_> = self.programs.iter().map(|program| &program.command[..]).collect();
+        commands.join(&OsString::from(":"))
+    }
+
     fn apply(
         &mut self,
         meaning: Meaning,
@@ -201,12 +211,9 @@ impl Options {
                 text.parse::<PortRange>().map_err(anyhow::Error::msg)?;
                 self.set(&settings::PORTS, text)?
             }
-            Meaning::Hosts => {
-                self.hosts.extend(text.split(',').map(host).collect::<Result<Vec<_>>>()?)
-            }
-            Meaning::HostFile => {
-                bail!("this release runs a job on one host, and reads no host file")
-            }
+            Meaning::Hosts => program.hosts.extend(list::parse_flag(text)?),
+            Meaning::HostFile => self.host_files.push(value.clone().into()),
+            Meaning::LaunchAgent => self.launch_agent = Some(value.clone()),
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
             Meaning::Help | Meaning::Version | Meaning::Nothing => {}
         }
@@ -259,15 +266,6 @@ fn readers(text: &str) -> Result<Readers> {
                 .ok()
                 .with_context(|| format!("'{text}' is not a rank, 'all' or 'none'"))?,
         ),
-    })
-}
-
-fn host(text: &str) -> Result<Host> {
-    Ok(match text.split_once(':') {
-        Some((name, slots)) if !slots.contains(':') => {
-            Host { name: name.into(), slots: Some(count(slots)?) }
-        }
-        _ => Host { name: text.into(), slots: None },
     })
 }
 

@@ -16,6 +16,8 @@ pub struct Placement {
     per_group: Option<usize>,
     /// `PE=N`: the units that one rank gets.
     width: Option<usize>,
+    /// Ranks go to one host after the other, instead of filling each.
+    by_node: bool,
 }
 
 enum Binding {
@@ -45,6 +47,7 @@ impl Placement {
         if parts.next_if_eq(&"ppr").is_some() {
             self.per_group = Some(count(parts.next().unwrap_or_default())?);
         }
+        self.by_node = self.per_group.is_none() && parts.peek() == Some(&"node");
         // Open MPI lets the level be left out, as in `:OVERSUBSCRIBE`.
         if parts.next_if_eq(&"").is_none() {
             self.spread = Some(level(parts.next())?);
@@ -65,7 +68,11 @@ impl Placement {
         Ok(())
     }
 
-    /// The number of ranks that `ppr` implies.
+    pub fn is_by_node(&self) -> bool {
+        self.by_node
+    }
+
+    /// The number of ranks on each host that `ppr` implies.
     pub fn ranks(&self, groups: impl Fn(Level) -> Vec<Cpus>) -> Option<usize> {
         Some(self.per_group? * groups(self.spread.unwrap_or(Level::Host)).len())
     }

@@ -4,12 +4,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{AccessFlags, access, gethostname};
-use pmrt_control::block::MAX_RANKS;
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
 
 use super::failure::Failure;
-use super::options::{self, Host, Options, Program, Readers};
+use super::host::Obstacle;
+use super::hosts::Layout;
+use super::options::{self, Options, Program, Readers};
 use super::topology::{self, Cpus};
 
 pub struct Plan {
@@ -17,11 +19,14 @@ pub struct Plan {
     pub programs: Vec<Executable>,
     /// In rank order.
     pub ranks: Vec<Seat>,
-    /// How many CPUs the job can keep busy.
+    /// The ranks of this host.
+    pub local: Vec<usize>,
+    /// How many CPUs the job can keep busy here.
     pub cpus: usize,
     pub timeout: Option<Duration>,
 }
 
+#[derive(Default)]
 pub struct Executable {
     pub path: PathBuf,
     pub directory: Option<PathBuf>,
@@ -30,68 +35,77 @@ pub struct Executable {
 pub struct Seat {
     /// An index into `Plan::programs`.
     pub program: usize,
+    pub host: usize,
     pub cpus: Option<Cpus>,
 }
 
 impl Plan {
-    pub fn new(options: &Options) -> Result<Plan, Failure> {
-        let mut plan = seat_ranks(options).map_err(Failure::Usage)?;
-        plan.programs = options
-            .programs
-            .iter()
-            .map(|program| locate(program, options))
-            .collect::<Result<_, _>>()?;
+    /// The plan of host number `host`. Only what runs there is looked for.
+    pub fn new(options: &Options, layout: &Layout, host: usize) -> Result<Plan, Failure> {
+        let mut plan = seat_ranks(options, layout, host).map_err(Failure::Usage)?;
+        let find = |(program, hosts): (&Program, &Vec<usize>)| match hosts.contains(&host) {
+            true => locate(program, options),
+            false => Ok(Executable::default()),
+        };
+        plan.programs =
+            options.programs.iter().zip(&layout.programs).map(find).collect::<Result<_, _>>()?;
         Ok(plan)
+    }
+
+    pub fn explain(&self, options: &Options, rank: usize, obstacle: Obstacle) -> Failure {
+        let program = options.programs[self.ranks[rank].program].command[0].clone().into();
+        match obstacle {
+            // The file itself was there a moment ago.
+            Obstacle::Executing(Errno::ENOENT) => Failure::NotExecutable {
+                program,
+                why: "its interpreter or loader is missing".into(),
+            },
+            Obstacle::Executing(errno) => {
+                Failure::NotExecutable { program, why: errno.desc().into() }
+            }
+            Obstacle::Preparing(Errno::EAGAIN) => anyhow!(
+                "cannot start rank {rank}: too many processes (ulimit -u, or the cgroup's pids.max)"
+            )
+            .into(),
+            Obstacle::Preparing(errno) => {
+                anyhow!("cannot start rank {rank}: {}", errno.desc()).into()
+            }
+        }
     }
 
     /// The text of `--report-bindings`.
     pub fn bindings(&self) -> String {
-        let line = |(rank, seat): (usize, &Seat)| match &seat.cpus {
+        let line = |&rank: &usize| match &self.ranks[rank].cpus {
             Some(cpus) => {
                 let numbers: Vec<_> = cpus.iter().map(usize::to_string).collect();
                 format!("pmrun: rank {rank} is bound to CPU {}\n", numbers.join(","))
             }
             None => format!("pmrun: rank {rank} is not bound\n"),
         };
-        self.ranks.iter().enumerate().map(line).collect()
+        self.local.iter().map(line).collect()
     }
 }
 
-fn seat_ranks(options: &Options) -> Result<Plan> {
+fn seat_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
     pmrt_control::settings::check()?;
-    options.hosts.iter().try_for_each(require_local)?;
     let mut cpus = topology::usable_cpus();
-    let default = || match options.programs.len() {
-        1 => {
-            let slots = options
-                .hosts
-                .iter()
-                .map(|host| host.slots.unwrap_or(1))
-                .reduce(|all, more| all + more);
-            options
-                .ranks_per_host
-                .or(options.placement.ranks(topology::groups))
-                .or(slots)
-                .unwrap_or(cpus)
-        }
-        _ => 1,
-    };
-    let counts: Vec<usize> =
-        options.programs.iter().map(|program| program.ranks.unwrap_or_else(default)).collect();
-    let size = counts.iter().sum();
-    ensure!(size <= MAX_RANKS, "{size} ranks are more than the {MAX_RANKS} that one host can take");
+    let seats = layout.programs.iter().enumerate().flat_map(|(program, hosts)| {
+        hosts.iter().map(move |&host| Seat { program, host, cpus: None })
+    });
+    let mut ranks: Vec<Seat> = seats.collect();
+    let size = ranks.len();
+    let local: Vec<usize> = (0..size).filter(|&rank| ranks[rank].host == host).collect();
     if let Readers::One(rank) = options.stdin {
         ensure!(rank < size, "--stdin: there is no rank {rank} in a job of {size}");
     }
 
-    let pins = options.placement.assign(size, topology::groups)?;
-    if let Some(pins) = &pins {
+    let pins = options.placement.assign(local.len(), topology::groups)?;
+    if let Some(pins) = pins.as_ref().filter(|pins| !pins.is_empty()) {
         cpus = cpus.min(pins.iter().flatten().collect::<std::collections::BTreeSet<_>>().len());
     }
-    let mut pins = pins.into_iter().flatten();
-    let programs =
-        counts.iter().enumerate().flat_map(|(program, &count)| std::iter::repeat_n(program, count));
-    let ranks = programs.map(|program| Seat { program, cpus: pins.next() }).collect();
+    for (&rank, pin) in local.iter().zip(pins.into_iter().flatten()) {
+        ranks[rank].cpus = Some(pin);
+    }
 
     let timeout = match (options.timeout, std::env::var("MPIEXEC_TIMEOUT")) {
         (None, Ok(text)) if !text.is_empty() => {
@@ -99,18 +113,13 @@ fn seat_ranks(options: &Options) -> Result<Plan> {
         }
         (timeout, _) => timeout,
     };
-    Ok(Plan { programs: Vec::new(), ranks, cpus, timeout: timeout.filter(|time| !time.is_zero()) })
-}
-
-/// Compares names only, since a job on one host must not wait for a resolver.
-fn require_local(Host { name, .. }: &Host) -> Result<()> {
-    let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
-    let own = short(&gethostname().unwrap_or_default().to_string_lossy());
-    let loopback = name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-    if !loopback && short(name) != "localhost" && short(name) != own {
-        bail!("'{name}' is not this host, and this release runs a job on one host");
-    }
-    Ok(())
+    Ok(Plan {
+        programs: Vec::new(),
+        ranks,
+        local,
+        cpus,
+        timeout: timeout.filter(|time| !time.is_zero()),
+    })
 }
 
 /// Looks for the program as a shell would, and then in the working directory, as the other launchers do.

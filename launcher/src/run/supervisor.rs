@@ -3,23 +3,25 @@
 //! The first failure decides the exit status. It is printed last, below whatever the ranks had to say.
 
 use std::os::fd::{AsFd, AsRawFd};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
-use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use pmrt_control::JobBlock;
+use pmrt_control::daemon::Steering;
 
 use super::failure::Failure;
-use super::host::{Event, Host, Obstacle, Streams};
+use super::host::{Event, Host, Streams};
 use super::input::Stdin;
 use super::options::{OnDeadlock, Options};
 use super::output::{Output, Report, Stream};
 use super::plan::Plan;
 use super::roster::Roster;
 use super::signals::{self, Signals};
+use super::span::{Head, News};
 use crate::daemon::{Client, Order};
 use crate::watch::{Detector, Finding};
 
@@ -27,6 +29,7 @@ const HOST: Token = Token(0);
 const SIGNALS: Token = Token(1);
 const OUTPUT: Token = Token(2);
 const DAEMON: Token = Token(3);
+const SPAN: Token = Token(4);
 
 /// How often pmrun looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
@@ -54,6 +57,9 @@ pub struct Supervisor<'a> {
     block: &'a JobBlock,
     poll: Poll,
     host: Host,
+    is_host_gone: bool,
+    /// The job's other hosts, if it has any.
+    span: Option<Head<'a>>,
     daemon: Client<'a>,
     signals: Signals,
     stdin: Stdin,
@@ -74,7 +80,8 @@ impl<'a> Supervisor<'a> {
         block: &'a JobBlock,
         host: Host,
         signals: Signals,
-        stdin: Stdin,
+        mut stdin: Stdin,
+        mut span: Option<Head<'a>>,
     ) -> Result<Self> {
         let poll = Poll::new().context("cannot make an event queue")?;
         for (source, token) in [(host.as_fd(), HOST), (signals.as_fd(), SIGNALS)] {
@@ -84,11 +91,23 @@ impl<'a> Supervisor<'a> {
                 Interest::READABLE,
             )?;
         }
+        if let Some(span) = &mut span {
+            poll.registry().register(
+                &mut SourceFd(&span.descriptor()),
+                SPAN,
+                Interest::READABLE,
+            )?;
+            let is_far_reader =
+                |&rank: &usize| options.stdin.includes(rank) && !block.is_local(rank);
+            for rank in (0..block.size()).filter(is_far_reader) {
+                stdin
+                    .connect(span.stdin_of(rank)?, block.size())
+                    .context("cannot start a thread")?;
+            }
+        }
         let waker = Waker::new(poll.registry(), OUTPUT)?;
         let output = Output::start(options.label, waker).context("cannot start a thread")?;
-        let commands: Vec<_> =
-            options.programs.iter().map(|program| &program.command[..]).collect();
-        let command = commands.join(&std::ffi::OsString::from(":"));
+        let command = options.command_line();
         let daemon =
             Client::join(block, host.root(), &command, options.terms, poll.registry(), DAEMON);
         let now = Instant::now();
@@ -98,6 +117,8 @@ impl<'a> Supervisor<'a> {
             block,
             poll,
             host,
+            is_host_gone: false,
+            span,
             daemon,
             signals,
             stdin,
@@ -116,8 +137,9 @@ impl<'a> Supervisor<'a> {
     pub fn run(mut self) -> Result<u8> {
         let mut events = Events::with_capacity(8);
         while self.stage != Stage::Over {
-            let wait =
-                self.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let due =
+                self.span.as_mut().map(Head::before_waiting).into_iter().chain(self.deadline());
+            let wait = due.min().map(|due| due.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut events, wait) {
                 Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
                 other => other.context("cannot wait for events")?,
@@ -127,9 +149,11 @@ impl<'a> Supervisor<'a> {
                     HOST => self.hear_host()?,
                     SIGNALS => self.take_signals(),
                     DAEMON => self.hear_daemon(),
-                    _ => self.hear_output(),
+                    OUTPUT => self.hear_output(),
+                    _ => {}
                 }
             }
+            self.hear_span()?;
             let now = Instant::now();
             if self.deadline().is_some_and(|deadline| deadline <= now) {
                 self.meet_deadline(now);
@@ -170,6 +194,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn watch(&mut self, now: Instant) {
+        if self.span.is_some() {
+            return;
+        }
         match self.detector.look(self.block, |rank| self.roster.has_finished(rank, self.block), now)
         {
             Some(finding @ Finding::Deadlock(_))
@@ -186,7 +213,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn hear_host(&mut self) -> Result<()> {
-        while !matches!(self.stage, Stage::Draining(_) | Stage::Over)
+        while !self.is_host_gone
             && let Some(event) = self.host.next_event()?
         {
             match event {
@@ -194,20 +221,57 @@ impl<'a> Supervisor<'a> {
                     self.roster.started(rank, pid);
                     self.connect(rank, streams)?;
                 }
-                Event::NotStarted { rank, obstacle } => self.fail(self.explain(rank, obstacle)),
+                Event::NotStarted { rank, obstacle } => {
+                    self.fail(self.plan.explain(self.options, rank, obstacle))
+                }
                 Event::Exited { rank, status } => {
-                    let fault = self.roster.ended(rank, status, self.block);
-                    if let Some(fault) = fault {
-                        self.failure.get_or_insert(Failure::Rank { rank, fault });
-                    }
-                    if self.roster.all_ended() || fault.is_some_and(|fault| fault.ends_the_job()) {
-                        self.wind_down();
+                    self.on_span(|span| span.local_rank_ended(rank));
+                    self.rank_ended(rank, status);
+                }
+                Event::Gone => {
+                    self.is_host_gone = true;
+                    if !self.host.has_finished_its_work() {
+                        self.roster.kill_groups();
+                        self.fail(Failure::KeeperDied);
                     }
                 }
-                Event::Gone => self.drain(),
             }
         }
         Ok(())
+    }
+
+    /// Takes the news of the other hosts, and notices when no host has a process left.
+    fn hear_span(&mut self) -> Result<()> {
+        let news = self.span.as_mut().map(|span| span.advance(&self.output)).transpose()?;
+        for news in news.into_iter().flatten() {
+            match news {
+                News::Exited { rank, status } => self.rank_ended(rank, status),
+                News::Failed(failure) => self.fail(failure),
+                News::Steered(Steering::Kill) => self.interrupt(Signal::SIGTERM),
+                News::Steered(steering) => self.daemon.steer(steering),
+            }
+        }
+        let is_draining = matches!(self.stage, Stage::Draining(_) | Stage::Over);
+        if !is_draining && self.is_host_gone && self.span.as_ref().is_none_or(Head::is_finished) {
+            self.drain();
+        }
+        Ok(())
+    }
+
+    fn on_span(&mut self, act: impl FnOnce(&mut Head<'a>)) {
+        if let Some(span) = &mut self.span {
+            act(span);
+        }
+    }
+
+    fn rank_ended(&mut self, rank: usize, status: ExitStatus) {
+        let fault = self.roster.ended(rank, status, self.block);
+        if let Some(fault) = fault {
+            self.failure.get_or_insert(Failure::Rank { rank, fault });
+        }
+        if self.roster.all_ended() || fault.is_some_and(|fault| fault.ends_the_job()) {
+            self.wind_down();
+        }
     }
 
     fn connect(&mut self, rank: usize, Streams { stdin, stdout, stderr }: Streams) -> Result<()> {
@@ -219,28 +283,6 @@ impl<'a> Supervisor<'a> {
             self.stdin.connect(stdin, self.block.size()).context("cannot start a thread")?;
         }
         Ok(())
-    }
-
-    fn explain(&self, rank: usize, obstacle: Obstacle) -> Failure {
-        let program =
-            self.options.programs[self.plan.ranks[rank].program].command[0].clone().into();
-        match obstacle {
-            // The file itself was there a moment ago.
-            Obstacle::Executing(Errno::ENOENT) => Failure::NotExecutable {
-                program,
-                why: "its interpreter or loader is missing".into(),
-            },
-            Obstacle::Executing(errno) => {
-                Failure::NotExecutable { program, why: errno.desc().into() }
-            }
-            Obstacle::Preparing(Errno::EAGAIN) => anyhow!(
-                "cannot start rank {rank}: too many processes (ulimit -u, or the cgroup's pids.max)"
-            )
-            .into(),
-            Obstacle::Preparing(errno) => {
-                anyhow!("cannot start rank {rank}: {}", errno.desc()).into()
-            }
-        }
     }
 
     fn hear_output(&mut self) {
@@ -265,23 +307,31 @@ impl<'a> Supervisor<'a> {
                 signals::SUMMONS if self.stage == Stage::Running => self.watch(Instant::now()),
                 signals::SUMMONS => {}
                 _ if signals::ENDING.contains(&signal) => self.interrupt(signal),
-                _ => self.host.signal(signal),
+                _ => self.signal_ranks(signal),
             }
         }
     }
 
+    fn signal_ranks(&mut self, signal: Signal) {
+        self.host.signal(signal);
+        self.on_span(|span| span.signal(signal));
+    }
+
     fn suspend(&mut self) {
+        self.on_span(Head::pause);
         self.daemon.while_suspended(|| {
             self.host.signal(Signal::SIGSTOP);
             let _ = signals::stop_self();
             self.host.signal(Signal::SIGCONT);
         });
+        self.on_span(Head::carry_on);
     }
 
     /// The signal is passed on. A second Ctrl-C kills at once.
     fn interrupt(&mut self, signal: Signal) {
         self.failure.get_or_insert(Failure::Interrupted(signal));
         self.interrupted = true;
+        self.on_span(Head::hurry);
         match self.stage {
             Stage::Running | Stage::Lingering(_) => self.give_notice(signal),
             Stage::Signalled(_) if signal == Signal::SIGINT => self.kill(),
@@ -298,6 +348,7 @@ impl<'a> Supervisor<'a> {
     fn wind_down(&mut self) {
         if self.stage == Stage::Running {
             self.daemon.leave();
+            self.on_span(Head::wind_down);
             // Ranks that are asleep in the runtime answer it by flushing their output.
             self.block.bulletin().open_inquiry();
             self.block.rouse_all();
@@ -307,24 +358,25 @@ impl<'a> Supervisor<'a> {
 
     fn give_notice(&mut self, signal: Signal) {
         self.daemon.leave();
-        self.host.signal(signal);
+        self.on_span(Head::wind_down);
+        self.signal_ranks(signal);
         // A stopped process would not see it.
-        self.host.signal(Signal::SIGCONT);
+        self.signal_ranks(Signal::SIGCONT);
         self.stage = Stage::Signalled(Instant::now() + NOTICE);
     }
 
     fn kill(&mut self) {
         self.host.kill();
+        self.on_span(Head::kill);
         self.stage = Stage::Killed;
     }
 
     fn drain(&mut self) {
         self.daemon.leave();
-        if !self.host.collect() {
-            self.roster.kill_groups();
-            self.failure.get_or_insert_with(|| {
-                anyhow!("the process that keeps the ranks (pmrt-keeper) died").into()
-            });
+        self.host.collect();
+        if let Some(mut span) = self.span.take() {
+            self.failure = self.failure.take().map(|failure| span.locate(failure));
+            span.dismiss();
         }
         if let Some(failure) = &self.failure {
             self.output.say(failure);

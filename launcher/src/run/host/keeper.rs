@@ -37,6 +37,9 @@ struct Keeper {
 impl Keeper {
     /// Returns when no child is left, a rank cannot be started, or pmrun has hung up.
     fn serve(&mut self, assignment: &Assignment, mut spawner: Spawner) -> nix::Result<()> {
+        if assignment.launches.is_empty() {
+            return Ok(());
+        }
         let deaths = take_office()?;
         let mut launches = assignment.launches.iter();
         loop {

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::wait::{WaitStatus, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::options::Variable;
@@ -59,7 +59,7 @@ pub enum Input {
     Piped,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Outlet {
     Pipe,
     /// With one pseudo-terminal for both streams, a rank's lines keep their order across them.
@@ -142,9 +142,15 @@ impl Host {
         self.link.hang_up();
     }
 
-    /// After `Event::Gone`: collects the keeper, and tells whether it had finished its work.
-    pub fn collect(&self) -> bool {
-        matches!(waitpid(self.keeper, None), Ok(WaitStatus::Exited(_, 0)))
+    /// After `Event::Gone`: whether the keeper had finished its work. Its id stays taken.
+    pub fn has_finished_its_work(&self) -> bool {
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        matches!(waitid(Id::Pid(self.keeper), flags), Ok(WaitStatus::Exited(_, 0)))
+    }
+
+    /// After `Event::Gone`, and once the daemon is done with the job.
+    pub fn collect(&self) {
+        let _ = waitpid(self.keeper, None);
     }
 }
 

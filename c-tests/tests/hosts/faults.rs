@@ -1,0 +1,73 @@
+//! Loss, outages, deaths and strangers.
+
+use std::time::Duration;
+
+use pmrt_c_tests::{Job, Network};
+
+use super::{await_no_leftovers, finish, program, start_rounds};
+
+#[test]
+fn output_and_results_are_exact_under_loss() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    ["a", "b"].into_iter().for_each(|host| network.lose(host, 5));
+    let expected: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
+    network.pmrun("a").args(["-H", "b", "seq", "100000"]).run().succeeds().stdout_is(&expected);
+    network.pmrun("a").args(["-H", "a,b"]).arg(program("rounds")).arg("200").run().succeeds();
+}
+
+#[test]
+fn an_outage_of_ten_seconds_only_delays_the_job() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let job = start_rounds(network.pmrun("a"), "a,b");
+    network.cut("a", "b");
+    std::thread::sleep(Duration::from_secs(10));
+    network.heal("a", "b");
+    assert_eq!(job.stderr(), "");
+    finish(job);
+}
+
+#[test]
+fn a_dead_host_ends_the_job_by_name() {
+    let Some(network) = Network::switched(&["a", "b", "c"]) else { return };
+    let job = start_rounds(network.pmrun("a").env("PMRT_HOST_TIMEOUT", "3"), "a,b,c");
+    network.crash("b");
+    job.wait().exits_with(1).stderr_has("host b is lost");
+    await_no_leftovers(&network, &["a", "c"]);
+}
+
+#[test]
+fn both_sides_of_a_lasting_cut_end_their_ranks() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let job = start_rounds(network.pmrun("a").env("PMRT_HOST_TIMEOUT", "3"), "a,b");
+    network.cut_one_way("a", "b");
+    job.wait().exits_with(1).stderr_has("host b is lost");
+    await_no_leftovers(&network, &["a", "b"]);
+}
+
+#[test]
+fn a_filtered_port_is_reported_with_the_addresses_that_were_tried() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    network.filter("a", "iifname eth0 meta l4proto udp drop");
+    let pmrun = network.pmrun("a").env("PMRT_HOST_TIMEOUT", "3").args(["-H", "b", "sleep", "60"]);
+    let tried = format!("tried UDP at {}:", network.addresses("b").0);
+    pmrun.run().exits_with(1).stderr_has(&tried).stderr_has("--transport");
+}
+
+#[test]
+fn killing_pmrun_leaves_nothing_on_any_host() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    // Far beyond the test's own limit: it is the launch channel that tells.
+    let job = start_rounds(network.pmrun("a").env("PMRT_HOST_TIMEOUT", "1000"), "a,b");
+    job.signal(libc::SIGKILL);
+    await_no_leftovers(&network, &["a", "b"]);
+}
+
+#[test]
+fn noise_on_a_jobs_ports_changes_nothing() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let job = start_rounds(network.pmrun("a").env("PMRT_PORTS", "50000-50001"), "a,b");
+    let noise = r#"for n in $(seq 200); do for at in {a,b}/{50000,50001}; do
+                       printf "pm\1\0%0${n}d" $RANDOM >/dev/udp/$at; done; done"#;
+    network.on("a", Job::command("bash").args(["-ec", noise])).run().succeeds();
+    finish(job);
+}

@@ -1,0 +1,212 @@
+//! Starts pmrt on another host, through ssh, `srun` or the user's command, and talks to it over that
+//! command's standard streams: the launch channel.
+//!
+//! The command line holds the host and the path of pmrt and nothing else. The user's words, the
+//! environment and the job's key go through the channel, where no shell and no `ps` sees them.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::PollFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::run::hosts::{Named, slurm};
+
+/// How much of an agent's complaints is kept for the error message.
+const LONGEST_COMPLAINT: usize = 4096;
+const LONGEST_LINE: usize = 64 << 20;
+
+/// How hosts are entered.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Method {
+    Ssh,
+    Srun,
+    /// A program and its first arguments.
+    Command(Vec<OsString>),
+}
+
+impl Method {
+    /// `agent` is the value of `--launch-agent`: a file, or words as a shell would split them.
+    pub fn choose(agent: Option<&OsStr>) -> Result<Method> {
+        Ok(match agent {
+            Some(agent) if Path::new(agent).is_file() => Method::Command(vec![agent.into()]),
+            Some(agent) => {
+                let words = shlex::bytes::split(agent.as_bytes())
+                    .context("--launch-agent: a quotation is not closed")?;
+                ensure!(!words.is_empty(), "--launch-agent: the command is empty");
+                Method::Command(words.into_iter().map(OsString::from_vec).collect())
+            }
+            None if slurm::is_in_allocation() => Method::Srun,
+            None => Method::Ssh,
+        })
+    }
+
+    fn command(&self, host: &Named, pmrt: &Path) -> Result<Command> {
+        let login = match &host.user {
+            Some(user) => format!("{user}@{}", host.name),
+            None => host.name.clone(),
+        };
+        let mut command;
+        match self {
+            Method::Srun => {
+                command = Command::new("srun");
+                // These would make the step repeat the shape of the allocation, or garble the channel.
+                for name in
+                    ["NTASKS_PER_NODE", "DISTRIBUTION", "LABELIO", "STDINMODE", "STDOUTMODE"]
+                {
+                    command.env_remove(format!("SLURM_{name}"));
+                }
+                command.args([
+                    "--nodes=1",
+                    "--ntasks=1",
+                    "--overlap",
+                    "--whole",
+                    "--cpu-bind=none",
+                ]);
+                command.args(["--mpi=none", "--export=ALL", "--job-name=pmrt", "--quiet"]);
+                command.arg(format!("--nodelist={}", host.name)).arg(pmrt).arg("deputy");
+                return Ok(command);
+            }
+            Method::Ssh => {
+                command = Command::new("ssh");
+                command.args(["-x", "-T"]);
+            }
+            Method::Command(words) => {
+                command = Command::new(&words[0]);
+                command.args(&words[1..]);
+            }
+        }
+        let path = shlex::bytes::try_quote(pmrt.as_os_str().as_bytes())?;
+        command.arg(login).arg(OsStr::from_bytes(&path)).arg("deputy");
+        Ok(command)
+    }
+}
+
+/// A running agent. Nothing here waits for it. Dropping it closes the channel and ends the agent.
+pub struct Agent {
+    child: Child,
+    unsent: Vec<u8>,
+    heard: Vec<u8>,
+    complaint: Vec<u8>,
+}
+
+impl Agent {
+    pub fn start(method: &Method, host: &Named, pmrt: &Path) -> Result<Agent> {
+        let mut command = method.command(host, pmrt)?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: the closure only makes a system call. Away from the terminal, the agent outlives
+        // Ctrl-C, and fails where it would have asked for a password.
+        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        let program = Path::new(command.get_program()).display().to_string();
+        let child = command.spawn().with_context(|| format!("cannot run '{program}'"))?;
+        let agent = Agent { child, unsent: Vec::new(), heard: Vec::new(), complaint: Vec::new() };
+        for pipe in agent.outputs().chain(agent.child.stdin.as_ref().map(AsFd::as_fd)) {
+            fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
+        Ok(agent)
+    }
+
+    pub fn send(&mut self, bytes: &[u8]) {
+        self.unsent.extend_from_slice(bytes);
+        self.exchange();
+    }
+
+    /// Writes and reads what can be.
+    pub fn exchange(&mut self) {
+        while let Some(stdin) = self.child.stdin.as_mut().filter(|_| !self.unsent.is_empty()) {
+            match stdin.write(&self.unsent) {
+                Ok(length) => drop(self.unsent.drain(..length)),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(_) => self.unsent.clear(),
+            }
+        }
+        take_in(&mut self.child.stdout, &mut self.heard, LONGEST_LINE);
+        take_in(&mut self.child.stderr, &mut self.complaint, LONGEST_COMPLAINT);
+    }
+
+    pub fn has_sent_all(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
+    pub fn next_line(&mut self) -> Option<Vec<u8>> {
+        let end = self.heard.iter().position(|&byte| byte == b'\n')?;
+        Some(self.heard.drain(..=end).collect())
+    }
+
+    /// Whether the other end of the channel is gone.
+    pub fn has_hung_up(&self) -> bool {
+        self.child.stdout.is_none()
+    }
+
+    /// What it has written to its standard error since this was last asked.
+    pub fn take_complaint(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.complaint)
+    }
+
+    /// Why it has hung up: its last words and its status, once it has both.
+    pub fn epitaph(&mut self) -> Option<String> {
+        let status = self.child.try_wait().ok()??;
+        self.exchange();
+        let words = String::from_utf8_lossy(&self.take_complaint()).into_owned();
+        let lines: Vec<_> = words.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let status = match status.code() {
+            Some(127) => "status 127; pmrt must be installed under the same path there".into(),
+            Some(code) => format!("status {code}"),
+            None => status.to_string(),
+        };
+        Some(match lines.join("; ") {
+            words if words.is_empty() => format!("the launch agent ended with {status}"),
+            words => format!("{words} ({status})"),
+        })
+    }
+
+    /// Tells the other end that this one has nothing more to say, as our death would.
+    pub fn hang_up(&mut self) {
+        self.child.stdin = None;
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let (stdout, stderr) = (self.child.stdout.as_ref(), self.child.stderr.as_ref());
+        stdout.map(AsFd::as_fd).into_iter().chain(stderr.map(AsFd::as_fd))
+    }
+
+    /// What to wait for before the next `exchange`.
+    pub fn awaited(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
+        let stdin = self.child.stdin.as_ref().filter(|_| !self.unsent.is_empty());
+        let room = stdin.map(|stdin| (stdin.as_fd(), PollFlags::POLLOUT));
+        self.outputs().map(|pipe| (pipe, PollFlags::POLLIN)).chain(room)
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.hang_up();
+        if !self.has_exited() {
+            // With its group, for an agent that is a script around ssh. Unlike SIGKILL, this lets srun
+            // end its step.
+            let group = nix::unistd::Pid::from_raw(self.child.id() as i32);
+            let _ = nix::sys::signal::killpg(group, nix::sys::signal::Signal::SIGTERM);
+        }
+    }
+}
+
+/// Reads what there is, and keeps the last `most` bytes. The pipe is closed at its end.
+fn take_in(pipe: &mut Option<impl Read>, kept: &mut Vec<u8>, most: usize) {
+    let Some(open) = pipe else { return };
+    let result = open.take(LONGEST_LINE as u64).read_to_end(kept);
+    kept.drain(..kept.len().saturating_sub(most));
+    if !result.as_ref().is_err_and(|error: &io::Error| error.kind() == ErrorKind::WouldBlock) {
+        *pipe = None;
+    }
+}

@@ -1,0 +1,323 @@
+//! `pmrt deputy`: pmrun's stand-in on another host, started by a launch agent.
+//!
+//! It does there what pmrun does at home: makes the block, has a keeper start the ranks, and joins
+//! the host's daemon. It decides nothing. If it loses touch with pmrun, it ends its ranks and leaves.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use nix::sys::signal::Signal;
+use pmrt_control::daemon::Steering;
+use pmrt_control::{JobBlock, Phase};
+use pmrt_sched::tree::HostId;
+
+use super::briefing::{self, Answer, Briefing, Plot};
+use super::conduit::StreamId;
+use super::launch::{Launch, Wired};
+use super::message::{Message, Notice, Order, Trouble};
+use super::station::{Delivery, Station};
+use crate::daemon::{self, Client};
+use crate::run::failure::{Failure, Fault};
+use crate::run::host::{Event, Host, Input, Streams};
+use crate::run::options::{self, Options, Request};
+use crate::run::plan::Plan;
+use crate::run::roster::Roster;
+use crate::run::signals::{self, Signals};
+use crate::run::start_ranks;
+
+const HOST: Token = Token(0);
+const SIGNALS: Token = Token(1);
+const DAEMON: Token = Token(2);
+const STATION: Token = Token(3);
+
+/// How often it looks into the job block for what no event tells it.
+const LOOK_INTERVAL: Duration = Duration::from_millis(40);
+
+pub fn main(_: Vec<OsString>) -> Result<ExitCode> {
+    ensure!(!io::stdin().is_terminal(), "'deputy' is for pmrun's own use");
+    say(briefing::greeting().as_bytes())?;
+    let greeted = briefing::is_greeting(&hear()?).context("pmrun and this host differ")?;
+    ensure!(greeted, "'deputy' is for pmrun's own use");
+    let host: HostId = briefing::decode(&hear()?)?;
+    let briefing: Briefing = briefing::decode(&hear()?)?;
+    let name = &briefing.layout.hosts.get(host.0).context("the briefing is damaged")?.name;
+
+    let prepare = || {
+        briefing.adopt(host)?;
+        let Request::Run(options) = options::parse(briefing.arguments.clone())? else {
+            return Err(anyhow!("the briefing describes no job").into());
+        };
+        let mut launch = Launch::begin(&briefing, host)?;
+        let (prepared, cards) = launch.gather(&options, Some(io::stdin().as_fd()))?;
+        Ok::<_, Failure>((options, launch, prepared, cards))
+    };
+    let (options, launch, prepared, cards) = match prepare() {
+        Ok(all) => all,
+        Err(failure) => {
+            say(&briefing::encode(&Answer::Err(Trouble::on(name, failure))))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
+    say(&briefing::encode(&Answer::Ok(cards)))?;
+    // pmrun hangs up if another host has failed, and reports that itself.
+    let Ok(plot) = hear() else { return Ok(ExitCode::SUCCESS) };
+    let Wired { plan, block, station, ports: _ports } =
+        launch.wire(prepared, &briefing::decode::<Plot>(&plot)?)?;
+
+    let signals = Signals::catch().context("cannot catch signals")?;
+    let input = |rank| if options.stdin.includes(rank) { Input::Piped } else { Input::Empty };
+    let (keeper, _module) = start_ranks(&options, &plan, &block, input, briefing.outlet, &signals)?;
+    Deputy::new(&options, &plan, &block, keeper, signals, station)?.serve()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn say(line: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(line).and_then(|()| io::stdout().flush())
+}
+
+fn hear() -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    io::stdin().lock().read_until(b'\n', &mut line)?;
+    if line.pop() != Some(b'\n') {
+        bail!("the launch channel has closed; the launch agent must pass standard input on");
+    }
+    Ok(line)
+}
+
+/// How far the ranks of this host have come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// No process is left, and the last output is being sent.
+    Draining,
+    Gone,
+}
+
+struct Deputy<'a> {
+    options: &'a Options,
+    plan: &'a Plan,
+    block: &'a JobBlock,
+    poll: Poll,
+    host: Host,
+    daemon: Client<'a>,
+    signals: Signals,
+    station: Station,
+    roster: Roster,
+    /// What pmrun was last told of each local rank.
+    phases: Vec<Phase>,
+    stage: Stage,
+    is_killing: bool,
+    is_dismissed: bool,
+    next_look: Instant,
+}
+
+impl<'a> Deputy<'a> {
+    fn new(
+        options: &'a Options,
+        plan: &'a Plan,
+        block: &'a JobBlock,
+        host: Host,
+        signals: Signals,
+        station: Station,
+    ) -> Result<Deputy<'a>> {
+        let poll = Poll::new().context("cannot make an event queue")?;
+        let (keeper, caught) = (host.as_fd().as_raw_fd(), signals.as_fd().as_raw_fd());
+        for (source, token) in [(keeper, HOST), (caught, SIGNALS), (station.descriptor(), STATION)]
+        {
+            poll.registry().register(&mut SourceFd(&source), token, Interest::READABLE)?;
+        }
+        let (command, terms) = (options.command_line(), options.terms);
+        let daemon = Client::join(block, host.root(), &command, terms, poll.registry(), DAEMON);
+        Ok(Deputy {
+            options,
+            plan,
+            block,
+            poll,
+            host,
+            daemon,
+            signals,
+            station,
+            roster: Roster::new(block.size()),
+            phases: vec![Phase::Launched; plan.local.len()],
+            stage: Stage::Running,
+            is_killing: false,
+            is_dismissed: false,
+            next_look: Instant::now() + LOOK_INTERVAL,
+        })
+    }
+
+    fn serve(mut self) -> Result<()> {
+        let mut events = Events::with_capacity(8);
+        while !self.is_dismissed || self.stage == Stage::Running {
+            self.station.transmit();
+            let wait = self.station.deadline().min(self.next_look) - Instant::now();
+            match self.poll.poll(&mut events, Some(wait)) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                other => other.context("cannot wait for events")?,
+            }
+            for event in &events {
+                match event.token() {
+                    HOST => self.hear_keeper()?,
+                    SIGNALS => self.take_signals(),
+                    DAEMON => self.hear_daemon(),
+                    _ => {}
+                }
+            }
+            self.hear_station();
+            if self.stage == Stage::Draining && self.station.conduits().has_sent_all() {
+                self.stage = Stage::Gone;
+                self.station.notify(Notice::Gone);
+            }
+            if self.next_look <= Instant::now() {
+                self.look();
+            }
+        }
+        self.station.dismiss();
+        self.host.collect();
+        Ok(())
+    }
+
+    fn hear_station(&mut self) {
+        self.station.advance();
+        while let Some(delivery) = self.station.next_delivery() {
+            match delivery {
+                Delivery::Message(_, Message::Order(order)) => self.obey(order),
+                Delivery::Message(..) => {}
+                Delivery::Orphaned => self.station.order(Order::Dismiss),
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Signal(number) => {
+                Signal::try_from(number).into_iter().for_each(|s| self.host.signal(s))
+            }
+            Order::WindDown => {
+                self.daemon.leave();
+                // Ranks that are asleep in the runtime answer it by flushing their output.
+                self.block.bulletin().open_inquiry();
+                self.block.rouse_all();
+            }
+            Order::Kill | Order::Dismiss => {
+                self.is_dismissed |= order == Order::Dismiss;
+                self.kill();
+            }
+            Order::Departed(ranks) => {
+                let is_remote =
+                    |&rank: &usize| rank < self.block.size() && !self.block.is_local(rank);
+                for rank in ranks.into_iter().filter(is_remote) {
+                    self.block.rank(rank).set_phase(Phase::Left);
+                }
+            }
+            Order::Pause(true) => {
+                self.daemon.steer(Steering::Suspend);
+                self.host.signal(Signal::SIGSTOP);
+            }
+            Order::Pause(false) => {
+                self.host.signal(Signal::SIGCONT);
+                self.daemon.steer(Steering::Resume);
+            }
+            Order::Steer(steering) => self.daemon.steer(steering),
+        }
+    }
+
+    fn kill(&mut self) {
+        self.is_killing = true;
+        self.daemon.leave();
+        self.host.kill();
+    }
+
+    fn look(&mut self) {
+        self.next_look = Instant::now() + LOOK_INTERVAL;
+        let mut changed = Vec::new();
+        for (&rank, told) in self.plan.local.iter().zip(&mut self.phases) {
+            let phase = self.block.rank(rank).phase();
+            if std::mem::replace(told, phase) != phase {
+                changed.push((rank, phase));
+            }
+        }
+        if !changed.is_empty() {
+            self.station.notify(Notice::Phases(changed));
+        }
+        // pmrun finds the other faults in the phases.
+        if let Some((rank, fault @ Fault::Vanished)) = self.roster.roll_call(self.block) {
+            self.report(Failure::Rank { rank, fault });
+        }
+    }
+
+    fn hear_keeper(&mut self) -> Result<()> {
+        while self.stage == Stage::Running
+            && let Some(event) = self.host.next_event()?
+        {
+            match event {
+                Event::Started { rank, pid, streams } => {
+                    self.roster.started(rank, pid);
+                    self.connect(rank, streams)?;
+                }
+                Event::NotStarted { rank, obstacle } => {
+                    self.report(self.plan.explain(self.options, rank, obstacle));
+                }
+                Event::Exited { rank, status } => {
+                    self.roster.ended(rank, status, self.block);
+                    let phase = self.block.rank(rank).phase();
+                    self.station.notify(Notice::Exited { rank, status: status.into_raw(), phase });
+                }
+                Event::Gone => {
+                    if !self.host.has_finished_its_work() {
+                        self.roster.kill_groups();
+                        self.report(Failure::KeeperDied);
+                    }
+                    self.stage = Stage::Draining;
+                    self.station.drain_sources();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn connect(
+        &mut self,
+        rank: usize,
+        Streams { stdin, stdout, stderr }: Streams,
+    ) -> io::Result<()> {
+        for (descriptor, source) in (1..).zip([stdout].into_iter().chain(stderr)) {
+            self.station.carry_from(StreamId { rank, descriptor }, source, HostId::HOME)?;
+        }
+        stdin.map_or(Ok(()), |pipe| self.station.carry_into(StreamId { rank, descriptor: 0 }, pipe))
+    }
+
+    fn hear_daemon(&mut self) {
+        if let Some(order) = self.daemon.service(self.poll.registry()) {
+            self.station.notify(Notice::Steered(match order {
+                daemon::Order::Kill => Steering::Kill,
+            }));
+        }
+    }
+
+    fn take_signals(&mut self) {
+        while let Some(signal) = self.signals.next() {
+            if signals::ENDING.contains(&signal) {
+                self.report(Failure::Interrupted(signal));
+                self.daemon.leave();
+                self.host.signal(signal);
+            } else if signals::FORWARDED.contains(&signal) {
+                self.host.signal(signal);
+            }
+        }
+    }
+
+    fn report(&mut self, failure: Failure) {
+        if !self.is_killing {
+            let trouble = Trouble::on(self.station.name(self.station.host()), failure);
+            self.station.notify(Notice::Trouble(trouble));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! pmrun's view of the job's other hosts: together they behave like one more keeper.
+//!
+//! The phases of their ranks are copied into pmrun's own block, so that it judges all ranks alike.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::fcntl::OFlag;
+use nix::sys::signal::Signal;
+use pmrt_control::daemon::Steering;
+use pmrt_control::{JobBlock, Phase};
+use pmrt_sched::tree::HostId;
+
+use super::agent::Method;
+use super::briefing::{Briefing, Plot};
+use super::conduit::StreamId;
+use super::launch::{Launch, Wired};
+use super::message::{Message, Notice, Order, Trouble};
+use super::station::{Delivery, Station};
+use crate::run::failure::Failure;
+use crate::run::hosts::Layout;
+use crate::run::options::Options;
+use crate::run::output::{self, Output, Stream};
+
+/// How long a user who has interrupted the job waits for hosts that do not answer.
+const HASTE: Duration = Duration::from_secs(2);
+
+/// Brings all hosts to the point where they start their ranks.
+pub fn launch(
+    arguments: Vec<OsString>,
+    options: &Options,
+    layout: Layout,
+) -> Result<Wired, Failure> {
+    let method = Method::choose(options.launch_agent.as_deref()).map_err(Failure::Usage)?;
+    let briefing = Briefing::new(arguments, layout, method, output::outlet(options.label))?;
+    let mut launch = Launch::begin(&briefing, HostId::HOME)?;
+    let (prepared, mut cards) = launch.gather(options, None)?;
+    cards.sort_by_key(|card| card.host);
+    cards.iter().for_each(|card| drop(io::stderr().write_all(card.bindings.as_bytes())));
+    let plot = Plot::new(&briefing.layout, cards, &prepared.choice)?;
+    Ok(launch.wire(prepared, &plot)?)
+}
+
+/// What has happened elsewhere.
+pub enum News {
+    Exited { rank: usize, status: ExitStatus },
+    Failed(Failure),
+    Steered(Steering),
+}
+
+pub struct Head<'a> {
+    station: Station,
+    block: &'a JobBlock,
+    /// The other hosts that may still have processes or output.
+    awaited: BTreeSet<HostId>,
+    given_up_at: Option<Instant>,
+}
+
+impl<'a> Head<'a> {
+    pub fn new(station: Station, block: &'a JobBlock) -> Head<'a> {
+        let awaited = station.tree().hosts().skip(1).collect();
+        Head { station, block, awaited, given_up_at: None }
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.station.descriptor()
+    }
+
+    /// Sends what is queued, and says when `advance` is due at the latest. Call it before waiting.
+    pub fn before_waiting(&mut self) -> Instant {
+        self.station.transmit();
+        self.station.deadline()
+    }
+
+    /// Call it whenever pmrun wakes.
+    pub fn advance(&mut self, output: &Output) -> Result<Vec<News>> {
+        self.station.advance();
+        for stream in self.station.conduits().unattached() {
+            let (reader, writer) = pipe().context("cannot carry the output of another host")?;
+            self.station.carry_into(stream, writer)?;
+            let kind = if stream.descriptor == 1 { Stream::Stdout } else { Stream::Stderr };
+            output.carry(stream.rank, kind, reader);
+        }
+        let (mut news, mut departed) = (Vec::new(), Vec::new());
+        while let Some(delivery) = self.station.next_delivery() {
+            match delivery {
+                Delivery::Message(from, Message::Notice(notice)) => {
+                    if let Notice::Exited { rank, phase: Phase::Left, .. } = notice {
+                        departed.push(rank);
+                    }
+                    news.extend(self.note(from, notice));
+                }
+                Delivery::Message(_, Message::Order(Order::Steer(steering))) => {
+                    news.push(News::Steered(steering));
+                }
+                _ => {}
+            }
+        }
+        if !departed.is_empty() {
+            self.station.order(Order::Departed(departed));
+        }
+        Ok(news)
+    }
+
+    /// Whether nothing more will come from the other hosts.
+    pub fn is_finished(&self) -> bool {
+        self.awaited.is_empty() && self.station.conduits().has_written_all()
+            || self.given_up_at.is_some_and(|moment| moment <= Instant::now())
+    }
+
+    /// A non-blocking pipe to the standard input of a rank on another host.
+    pub fn stdin_of(&mut self, rank: usize) -> io::Result<OwnedFd> {
+        let (reader, writer) = pipe()?;
+        self.station.carry_from(StreamId { rank, descriptor: 0 }, reader, self.host_of(rank))?;
+        Ok(writer)
+    }
+
+    /// The same failure, with the name of the host if it is a rank's.
+    pub fn locate(&self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Rank { rank, .. } => {
+                Trouble::on(self.station.name(self.host_of(rank)), failure).into()
+            }
+            failure => failure,
+        }
+    }
+
+    /// A rank of pmrun's own host has ended.
+    pub fn local_rank_ended(&mut self, rank: usize) {
+        if self.block.rank(rank).phase() == Phase::Left {
+            self.station.order(Order::Departed(vec![rank]));
+        }
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.station.order(Order::Signal(signal as i32));
+    }
+
+    pub fn steer(&mut self, steering: Steering) {
+        self.station.order(Order::Steer(steering));
+    }
+
+    pub fn wind_down(&mut self) {
+        self.station.order(Order::WindDown);
+    }
+
+    pub fn kill(&mut self) {
+        self.station.order(Order::Kill);
+    }
+
+    /// From now on, hosts that do not answer are not waited for long.
+    pub fn hurry(&mut self) {
+        self.given_up_at.get_or_insert(Instant::now() + HASTE);
+    }
+
+    /// Stops the other hosts' ranks, and has them expect no sign of life from pmrun.
+    pub fn pause(&mut self) {
+        self.station.order(Order::Pause(true));
+        self.station.flush(HASTE);
+    }
+
+    pub fn carry_on(&mut self) {
+        self.station.order(Order::Pause(false));
+    }
+
+    pub fn dismiss(&mut self) {
+        self.station.dismiss();
+    }
+
+    fn host_of(&self, rank: usize) -> HostId {
+        self.block.wiring().map_or(HostId::HOME, |wiring| HostId(wiring.berths[rank].host))
+    }
+
+    fn note(&mut self, from: HostId, notice: Notice) -> Option<News> {
+        let is_theirs = |rank: usize| rank < self.block.size() && self.host_of(rank) == from;
+        match notice {
+            Notice::Phases(phases) => {
+                for (rank, phase) in phases.into_iter().filter(|&(rank, _)| is_theirs(rank)) {
+                    // Ranks here take that to mean that the process is gone.
+                    if phase != Phase::Left {
+                        self.block.rank(rank).set_phase(phase);
+                    }
+                }
+                None
+            }
+            Notice::Exited { rank, status, phase } => is_theirs(rank).then(|| {
+                self.block.rank(rank).set_phase(phase);
+                News::Exited { rank, status: ExitStatus::from_raw(status) }
+            }),
+            Notice::Trouble(trouble) => Some(News::Failed(trouble.into())),
+            Notice::Steered(Steering::Kill) => Some(News::Steered(Steering::Kill)),
+            Notice::Steered(steering) => {
+                self.steer(steering);
+                None
+            }
+            Notice::Gone => {
+                self.awaited.remove(&from);
+                None
+            }
+            Notice::Lost { host, why } => {
+                let (tree, before) = (self.station.tree(), self.awaited.len());
+                self.awaited.retain(|&other| !tree.is_within(other, host));
+                // A host that had finished its work is not missed.
+                (self.awaited.len() < before).then(|| {
+                    let text = format!("host {} is lost: {why}", self.station.name(host));
+                    News::Failed(Trouble { status: 1, text }.into())
+                })
+            }
+        }
+    }
+}
+
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    Ok(nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?)
+}

@@ -1,0 +1,78 @@
+//! What the hosts of a running job say to each other.
+
+use pmrt_control::Phase;
+use pmrt_control::daemon::Steering;
+use pmrt_sched::tree::HostId;
+use serde::{Deserialize, Serialize};
+
+use super::conduit::Flow;
+use crate::run::failure::Failure;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    /// A sign of life, to a neighbour in the tree.
+    Beat,
+    Order(Order),
+    Notice(Notice),
+    Flow(Flow),
+}
+
+/// From pmrun to all hosts. Each passes it on to its children.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    Signal(i32),
+    /// The job is ending, and is no longer scheduled.
+    WindDown,
+    Kill,
+    /// These ranks have finalized and are gone, so nobody should wait to be rid of a message for them.
+    Departed(Vec<usize>),
+    /// Whether pmrun is stopped, and so gives no sign of life.
+    Pause(bool),
+    Steer(Steering),
+    /// The last order.
+    Dismiss,
+}
+
+/// From any host to pmrun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    Phases(Vec<(usize, Phase)>),
+    /// With its status as `wait` gave it.
+    Exited {
+        rank: usize,
+        status: i32,
+        phase: Phase,
+    },
+    Trouble(Trouble),
+    /// A command on the sender's host has steered the job.
+    Steered(Steering),
+    /// No process of the job is left on the sender's host, and all their output has been sent.
+    Gone,
+    /// Nothing more will come from this host or those below it.
+    Lost {
+        host: HostId,
+        why: String,
+    },
+}
+
+/// A failure in a form that travels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub status: u8,
+    pub text: String,
+}
+
+impl Trouble {
+    pub fn on(host: &str, failure: Failure) -> Trouble {
+        match failure {
+            Failure::Remote { status, text } => Trouble { status, text },
+            failure => Trouble { status: failure.status(), text: format!("{failure} (on {host})") },
+        }
+    }
+}
+
+impl From<Trouble> for Failure {
+    fn from(Trouble { status, text }: Trouble) -> Failure {
+        Failure::Remote { status, text }
+    }
+}

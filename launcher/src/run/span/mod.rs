@@ -1,0 +1,18 @@
+//! A job that spans hosts.
+//!
+//! pmrun starts a deputy on each other host, along a tree. The launch channel brings each its briefing
+//! and the job's key. All later traffic goes through the post, under that key.
+
+mod agent;
+mod briefing;
+mod conduit;
+pub mod deputy;
+mod envelope;
+mod head;
+mod launch;
+mod message;
+mod post;
+mod station;
+
+pub use head::{Head, News, launch};
+pub use launch::Wired;

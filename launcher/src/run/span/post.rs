@@ -1,0 +1,120 @@
+//! "Send to host H": all control traffic of a running job passes through here, output and exit
+//! statuses included. Messages between two hosts arrive once and in order, or the link falls silent.
+//!
+//! Only neighbours in the tree have a link, and they forward for the rest. Nothing above this module
+//! knows which way a message takes.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Instant;
+
+use pmrt_control::JobId;
+use pmrt_control::wiring::{Berth, Wiring};
+use pmrt_net::{Exchange, Reservation};
+use pmrt_sched::tree::{HostId, Tree};
+
+use super::envelope::{self, Envelope, Slitter};
+use super::message::Message;
+
+/// Set in the job id of control traffic and in no process id, so that its keys differ from the ranks'.
+const CONTROL: u32 = 1 << 31;
+
+pub struct Post {
+    host: HostId,
+    tree: Tree,
+    /// One berth for each host.
+    wiring: &'static Wiring,
+    links: Exchange<'static>,
+    _port: Reservation,
+    incoming: BTreeMap<HostId, Slitter>,
+}
+
+impl Post {
+    /// `ports` has each host's port, and `own` holds this one's.
+    pub fn open(
+        wiring: &Wiring,
+        ports: &[u16],
+        tree: Tree,
+        host: HostId,
+        own: Reservation,
+    ) -> io::Result<Post> {
+        let berths = ports.iter().enumerate().map(|(host, &port)| Berth { host, port }).collect();
+        let wiring = Wiring { job: JobId(wiring.job.0 | CONTROL), berths, ..wiring.clone() };
+        // A process has one post, for all its life.
+        let (wiring, traffic) = Box::leak(Box::new((wiring, Default::default())));
+        let links = Exchange::open(wiring, host.0, traffic)?;
+        Ok(Post { host, tree, wiring, links, _port: own, incoming: BTreeMap::new() })
+    }
+
+    pub fn host(&self) -> HostId {
+        self.host
+    }
+
+    pub fn tree(&self) -> Tree {
+        self.tree
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        self.wiring.hosts.get(host.0).map_or("?", |card| &card.name)
+    }
+
+    /// It leaves with the next `transmit`.
+    pub fn send(&mut self, to: HostId, message: &Message) {
+        if let Some(neighbour) = self.tree.next_hop(self.host, to) {
+            self.links.connection(neighbour.0).write(&envelope::seal(self.host, to, message));
+        }
+    }
+
+    /// The messages that have come for this host, each with its sender.
+    pub fn receive(&mut self) -> Vec<(HostId, Message)> {
+        let mut feed =
+            |from, bytes: &[u8]| self.incoming.entry(HostId(from)).or_default().feed(bytes);
+        self.links.receive(Instant::now(), &mut feed);
+        let mut messages = Vec::new();
+        for slitter in self.incoming.values_mut() {
+            while let Some(envelope @ Envelope { from, to, .. }) = slitter.next() {
+                match self.tree.next_hop(self.host, to) {
+                    Some(neighbour) => self.links.connection(neighbour.0).write(envelope.bytes),
+                    None => messages.extend(envelope.open().map(|message| (from, message))),
+                }
+            }
+        }
+        messages
+    }
+
+    pub fn transmit(&mut self) {
+        self.links.flush_all(Instant::now());
+    }
+
+    /// When `transmit` is due, if no message comes before.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.links.deadline(Instant::now())
+    }
+
+    /// Whether a neighbour has all that was sent its way.
+    pub fn is_settled(&self, neighbour: HostId) -> bool {
+        self.links.existing(neighbour.0).is_none_or(|link| link.is_drained())
+    }
+
+    /// For how many bytes a neighbour's stream has been heard, which grows as long as it lives.
+    pub fn heard_from(&self, neighbour: HostId) -> u64 {
+        self.incoming.get(&neighbour).map_or(0, Slitter::fed)
+    }
+
+    /// Says where a neighbour was looked for.
+    pub fn attempts(&self, neighbour: HostId) -> String {
+        let Wiring { transport, hosts, berths, .. } = self.wiring;
+        let place = |&address| SocketAddr::new(address, berths[neighbour.0].port).to_string();
+        let places: Vec<_> = hosts[neighbour.0].addresses.iter().map(place).collect();
+        format!("tried {transport} at {}; see --iface, --ports and --transport", places.join(", "))
+    }
+}
+
+/// It stays readable until `receive` has taken all there is.
+impl AsRawFd for Post {
+    fn as_raw_fd(&self) -> RawFd {
+        self.links.as_raw_fd()
+    }
+}
