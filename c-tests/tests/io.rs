@@ -16,3 +16,9 @@ fn random_views_match_a_model() {
 fn representations_limits_and_errors_follow_the_standard() {
     passes_on_pmrt("io/strict", &[1, 3]);
 }
+
+#[test]
+fn an_unmatched_collective_write_is_a_deadlock() {
+    let outcome = Job::pmrun(2, Source::new("io/unmatched").build(Toolchain::Pmrt)).run();
+    outcome.fails().stderr_has("pmrun: deadlock").stderr_has("rank 0: MPI_File_write_all");
+}

@@ -175,6 +175,14 @@ static void a_full_device_fails_a_collective_write_on_all_ranks(void) {
     close_file();
 }
 
+static void a_failed_close_still_frees_the_handle(void) {
+    open_new();
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    if (rank == 0) unlink(NAME);
+    CHECK_CLASS(MPI_File_close(&file), MPI_ERR_NO_SUCH_FILE);
+    CHECK(file == MPI_FILE_NULL);
+}
+
 static void a_write_may_exceed_two_gibibytes(void) {
     MPI_Count bytes = ((MPI_Count)1 << 31) + 5, written;
     char *untouched = allocate(bytes);
@@ -190,4 +198,5 @@ TEST_MAIN(CASE(a_read_through_a_view_stops_at_the_end), CASE(sieving_loses_no_wr
           CASE(a_filetype_may_go_backwards), CASE(external32_scales_the_view),
           CASE(a_registered_representation_converts), CASE(a_sequential_file_has_only_the_shared_pointer),
           CASE(opening_fails_on_all_ranks), CASE(misuse_reaches_the_handler_of_the_file),
-          CASE(a_full_device_fails_a_collective_write_on_all_ranks), CASE(a_write_may_exceed_two_gibibytes))
+          CASE(a_full_device_fails_a_collective_write_on_all_ranks), CASE(a_failed_close_still_frees_the_handle),
+          CASE(a_write_may_exceed_two_gibibytes))

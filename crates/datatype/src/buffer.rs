@@ -193,6 +193,9 @@ impl Buffer {
 /// The unit of scratch memory, aligned for every predefined type.
 type Cell = MaybeUninit<u128>;
 
+/// The most scratch memory between a type's data and one of its bounds.
+const WIDEST_MARGIN: isize = 64 << 10;
+
 /// Owned, uninitialized room for items of a datatype, laid out as in a user's buffer.
 pub struct Scratch {
     memory: NonNull<[Cell]>,
@@ -209,11 +212,13 @@ impl Scratch {
     pub fn new(count: usize, datatype: &Datatype) -> Scratch {
         const CELL: usize = size_of::<Cell>();
         let span = datatype.span(count).expect("a buffer fits the address space");
-        let start = span.start - span.start.rem_euclid(CELL as isize);
-        // A user's operator may copy whole structs, with the padding after the last field.
-        let padding = (datatype.shape().ub() - datatype.true_lb() - datatype.true_extent())
-            .clamp(0, datatype.true_extent().max(CELL as isize));
-        let cells = (span.end.abs_diff(start) + padding as usize).div_ceil(CELL);
+        // A user's operator may copy whole structs, with the fields and padding around the data.
+        let margin = |from: isize, to: isize| to.saturating_sub(from).clamp(0, WIDEST_MARGIN);
+        let true_ub = datatype.true_lb() + datatype.true_extent();
+        let start = span.start - margin(datatype.lb(), datatype.true_lb());
+        let start = start - start.rem_euclid(CELL as isize);
+        let end = span.end + margin(true_ub, datatype.shape().ub());
+        let cells = end.abs_diff(start).div_ceil(CELL);
         let memory = NonNull::from(Box::leak(Box::<[u128]>::new_uninit_slice(cells)));
         let base = memory.as_ptr().cast::<u8>().wrapping_offset(start.wrapping_neg());
         // SAFETY: the allocation covers the span of the items.

@@ -70,9 +70,14 @@ pub fn file_open(
     fh.create(Arc::new(File::open(comm, name, decode_mode(amode)?, &info)?))
 }
 
-pub fn file_close(_: &Call, fh: InOut) -> Result<()> {
-    fh.get::<&FileObject>()?.value.close()?;
-    fh.free::<Arc<File>>()
+pub fn file_close(call: &Call, fh: InOut) -> Result<()> {
+    let object: &FileObject = fh.get()?;
+    let closed = object.value.close();
+    if closed.is_err() {
+        // The file is gone even so, and its error handler has to outlive it.
+        call.raise_on(objects::retain(object.errhandler.get()));
+    }
+    fh.free::<Arc<File>>().and(closed)
 }
 
 pub fn file_delete(_: &Call, filename: &CStr, _: Info) -> Result<()> {
