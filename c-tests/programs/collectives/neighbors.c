@@ -17,10 +17,13 @@ static void exchange(MPI_Comm comm, int degree, const int *sources, const int *t
     }
     for (int kind = 0; kind < 5; kind++) {
         clear();
-        if (kind == 0) COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, out, count, MPI_INT, in, count, MPI_INT, comm);
+        if (kind == 0)
+            COLLECTIVE(Neighbor_allgather, Ineighbor_allgather, out, count, MPI_INT, in, count, MPI_INT, comm);
         if (kind == 1)
-            COLLECTIVE(Neighbor_allgatherv, Ineighbor_allgatherv, out, count, MPI_INT, in, counts, places, MPI_INT, comm);
-        if (kind == 2) COLLECTIVE(Neighbor_alltoall, Ineighbor_alltoall, out, count, MPI_INT, in, count, MPI_INT, comm);
+            COLLECTIVE(Neighbor_allgatherv, Ineighbor_allgatherv, out, count, MPI_INT, in, counts, places, MPI_INT,
+                       comm);
+        if (kind == 2)
+            COLLECTIVE(Neighbor_alltoall, Ineighbor_alltoall, out, count, MPI_INT, in, count, MPI_INT, comm);
         if (kind == 3)
             COLLECTIVE(Neighbor_alltoallv, Ineighbor_alltoallv, out, counts, places, MPI_INT, in, counts, places,
                        MPI_INT, comm);

@@ -85,7 +85,8 @@ static void unexpected_messages_in_reverse(void) {
         MPI_Isend(values + tag, 1, MPI_INT, 0, tag, WORLD, requests + tag);
     }
     if (rank == 1) MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
-    for (int tag = MANY - 1; rank == 0 && tag >= 0; tag--) CHECK_EQ(receive_int(tag % 2 ? 1 : MPI_ANY_SOURCE, tag), tag);
+    for (int tag = MANY - 1; rank == 0 && tag >= 0; tag--)
+        CHECK_EQ(receive_int(tag % 2 ? 1 : MPI_ANY_SOURCE, tag), tag);
 }
 
 static void posted_receives_in_reverse(void) {
@@ -106,7 +107,8 @@ static void small_sends_cross(void) {
 /* A rank that only waits in a collective still moves its own messages. */
 static void sends_progress_inside_a_barrier(void) {
     enum { COUNT = 20000 };
-    for (int at = 0; rank == 1 && at < COUNT; at++) MPI_Isend(values, at % 100 ? 1 : 50000, MPI_INT, 0, 0, WORLD, requests + at);
+    for (int at = 0; rank == 1 && at < COUNT; at++)
+        MPI_Isend(values, at % 100 ? 1 : 50000, MPI_INT, 0, 0, WORLD, requests + at);
     for (int at = 0; rank == 0 && at < COUNT; at++) MPI_Recv(values, 50000, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
     if (rank == 1) MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
