@@ -35,7 +35,7 @@ impl Kernel {
             (Operator::Land | Operator::Lor | Operator::Lxor, Kind::Logical(size)) => {
                 unsigned(operator, size)
             }
-            (Operator::Band | Operator::Bor | Operator::Bxor, Kind::Byte) => unsigned(operator, 1),
+            (_, Kind::Byte) => unsigned(operator, 1),
             (_, Kind::Real(format)) => floating(operator, format, false),
             (_, Kind::Complex(format)) => floating(operator, format, true),
             (_, Kind::Pair(value, _)) => pair(operator, value),

@@ -32,7 +32,7 @@ fn integer_operators_match_scalar_arithmetic() {
         let types = if signed {
             [Int8, Short, Int, Long, Integer16]
         } else {
-            [Uint8, Uint16, Unsigned, Uint64, UnsignedLong]
+            [Byte, Uint8, Uint16, Unsigned, Uint64]
         };
         let (named, operator) = (rng.choice(types).unwrap(), Operator::ALL[rng.usize(..10)]);
         let (width, count) = (named.size(), rng.usize(0..150));
