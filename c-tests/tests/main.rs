@@ -18,3 +18,4 @@ mod p2p;
 mod pm;
 mod scheduling;
 mod transports;
+mod weather;

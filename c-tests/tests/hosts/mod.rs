@@ -17,8 +17,7 @@ fn program(name: &str) -> PathBuf {
 /// environment and changes the directory, as ssh would. It leaves the host's name in `HOST`, and
 /// the process that ran it in `STARTER`.
 fn pmrun_on_loopback(sandbox: &Sandbox) -> Job {
-    let agent =
-        r#"sh -c 'cd /; exec env -i TEST_SANDBOX="$TEST_SANDBOX" HOST="$0" STARTER=$PPID /bin/sh -c "$*"'"#;
+    let agent = r#"sh -c 'cd /; exec env -i TEST_SANDBOX="$TEST_SANDBOX" HOST="$0" STARTER=$PPID /bin/sh -c "$*"'"#;
     Job::tool("pmrun").within(sandbox).env("PMRT_IFACE", "lo").args(["--launch-agent", agent])
 }
 

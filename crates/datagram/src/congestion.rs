@@ -36,6 +36,10 @@ impl RoundTrip {
         self.smoothed = (7 * self.smoothed + time) / 8;
     }
 
+    pub fn is_measured(&self) -> bool {
+        self.least.is_some()
+    }
+
     /// By when an answer that is sent at once is overdue.
     pub fn overdue(&self) -> Duration {
         self.smoothed + 4 * self.variation

@@ -28,6 +28,10 @@ const VANISHED: Duration = Duration::from_secs(30);
 /// How soon a full send buffer is tried again.
 const STALL: Duration = Duration::from_micros(100);
 
+/// A peer counts as a sender for one or two of these after its last long datagram.
+const CENSUS: Duration = Duration::from_millis(10);
+const LONG_DATAGRAM: usize = 512;
+
 /// Something that the user has to be told.
 #[derive(Debug)]
 pub struct Trouble {
@@ -49,6 +53,8 @@ struct Contact {
     refused: bool,
     warned: bool,
     listed: bool,
+    /// The last census that has counted it.
+    counted: u64,
 }
 
 pub struct Exchange<'a> {
@@ -66,9 +72,34 @@ struct Contacts<'a> {
     all: Vec<Option<Box<Contact>>>,
     /// Ranks whose connections have something to send or to wait for.
     busy: Vec<usize>,
-    /// How many have been heard.
-    met: usize,
+    senders: Census,
     troubles: Vec<Trouble>,
+}
+
+/// How many peers are sending much, and so have to share the receive buffer.
+struct Census {
+    number: u64,
+    ends: Instant,
+    last: usize,
+    current: usize,
+}
+
+impl Census {
+    fn count(&mut self, counted: &mut u64, now: Instant) {
+        if now >= self.ends {
+            *self = Census {
+                number: self.number + 1,
+                ends: now + CENSUS,
+                last: self.current,
+                current: 0,
+            };
+        }
+        self.current += usize::from(std::mem::replace(counted, self.number) != self.number);
+    }
+
+    fn result(&self) -> usize {
+        self.last.max(self.current)
+    }
 }
 
 impl<'a> Exchange<'a> {
@@ -79,8 +110,9 @@ impl<'a> Exchange<'a> {
             io::Error::new(cause.kind(), format!("cannot open {transport} port {port}: {cause}"))
         })?;
         let all = wiring.berths.iter().map(|_| None).collect();
-        let (busy, met, troubles) = Default::default();
-        let contacts = Contacts { wiring, rank, traffic, all, busy, met, troubles };
+        let (busy, troubles) = Default::default();
+        let senders = Census { number: 0, ends: Instant::now(), last: 0, current: 0 };
+        let contacts = Contacts { wiring, rank, traffic, all, busy, senders, troubles };
         Ok(Exchange { carrier, contacts, outbox: vec![0; LARGEST].into(), stalled: None })
     }
 
@@ -90,7 +122,7 @@ impl<'a> Exchange<'a> {
             self.contacts.introduce(peer);
             self.measure_paths(peer);
         }
-        &mut self.contacts.busy_one(peer).connection
+        &mut self.contacts.list(peer).connection
     }
 
     /// The connection to `peer`, if there is one.
@@ -136,7 +168,7 @@ impl<'a> Exchange<'a> {
 
     /// Sends what `peer`'s connection has to send by now.
     pub fn flush(&mut self, peer: usize, now: Instant) {
-        let window = self.carrier.window(self.contacts.met);
+        let window = self.carrier.window(self.contacts.senders.result());
         loop {
             let Some((to, batch)) = self.stalled.take().or_else(|| {
                 let connection = &mut self.contacts.all[peer].as_mut()?.connection;
@@ -238,12 +270,18 @@ impl Contacts<'_> {
         // The carrier gives sizes and window before anything is sent.
         let (paths, lossless) = (vec![0; addresses.len()], *transport == Transport::Tcp);
         let connection = Connection::new(&key.0, ends, Carriage { paths, window: 0, lossless });
-        let contact =
-            Contact { connection, addresses, refused: false, warned: false, listed: false };
+        let contact = Contact {
+            connection,
+            addresses,
+            refused: false,
+            warned: false,
+            listed: false,
+            counted: 0,
+        };
         self.all[peer] = Some(Box::new(contact));
     }
 
-    fn busy_one(&mut self, peer: usize) -> &mut Contact {
+    fn list(&mut self, peer: usize) -> &mut Contact {
         let contact = self.all[peer].as_mut().expect("it was introduced");
         if !std::mem::replace(&mut contact.listed, true) {
             self.busy.push(peer);
@@ -268,15 +306,19 @@ impl Contacts<'_> {
             self.introduce(peer);
             newcomers.push(peer);
         }
-        let Contact { connection, refused, .. } = self.busy_one(peer);
-        let (was_met, was_lost) = (connection.has_met(), connection.lost());
+        self.list(peer);
+        let Contact { connection, refused, counted, .. } =
+            self.all[peer].as_deref_mut().expect("it was introduced");
+        let was_lost = connection.lost();
         match connection.receive(now, datagram, |bytes| deliver(peer, bytes)) {
             Ok(()) => {
                 *refused = false;
                 if let lost @ 1.. = connection.lost() - was_lost {
                     self.traffic.lost.fetch_add(lost, Relaxed);
                 }
-                self.met += usize::from(!was_met);
+                if datagram.len() >= LONG_DATAGRAM {
+                    self.senders.count(counted, now);
+                }
                 Verdict::From(peer)
             }
             Err(Rejection::Repeat) => Verdict::Repeat,

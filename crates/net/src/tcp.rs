@@ -265,7 +265,7 @@ mod tests {
         for _ in 0..20_000 {
             let bytes: Vec<u8> =
                 (0..random.usize(..60)).map(|_| random.u8(..9) * random.u8(..2)).collect();
-            let (mut input, mut again) = (bytes.clone(), Vec::new());
+            let (mut input, mut again) = (bytes.clone(), Vec::<u8>::new());
             let rest = split(&mut input, |datagram| {
                 again.extend((datagram.len() as u16).to_le_bytes().iter().chain(&*datagram));
                 true

@@ -362,6 +362,8 @@ impl Connection {
     }
 
     fn on_ack(&mut self, now: Instant, ack: &Ack) {
+        // What a peer misses before its first answer, it was most likely not yet there to receive.
+        let was_there = self.round_trip.is_measured();
         self.peer_window = ack.window as usize;
         self.paths.confirm(ack.newest, ack.path.into());
         self.outgoing.confirm(ack.whole());
@@ -375,12 +377,14 @@ impl Connection {
             if arrived {
                 largest_arrived = sent.size.max(largest_arrived);
                 self.congestion.on_arrival(sent.payload(), self.peer_window);
-            } else {
+                return;
+            }
+            self.outgoing.send_again(sent.bytes.clone());
+            if was_there {
                 largest_lost = sent.size.max(largest_lost);
                 self.lost += 1;
                 let (number, next) = (sent.number, self.next_number);
                 self.congestion.on_loss(sent.payload(), number, next, &self.round_trip);
-                self.outgoing.send_again(sent.bytes.clone());
             }
         });
         self.paths.weigh(largest_arrived, largest_lost, now);
@@ -406,64 +410,4 @@ impl Connection {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const KEY: [u8; 32] = [5; 32];
-    const ENDS: Ends = Ends { job: 1, source: 0, destination: 1 };
-
-    fn connection() -> Connection {
-        let carriage = Carriage { paths: vec![1472, 1472], window: 1 << 20, lossless: false };
-        Connection::new(&KEY, ENDS, carriage)
-    }
-
-    fn sealed(version: u8, number: u64, body: &[u8]) -> Vec<u8> {
-        let mut datagram = [&[0; HEADER], body, &[0; TAG]].concat();
-        Header { version, path: 0, ends: ENDS.reversed(), number }.write(&mut datagram);
-        Seal::new(&KEY, ENDS.reversed()).close(number, &mut datagram);
-        datagram
-    }
-
-    #[test]
-    fn another_version_is_named_only_if_it_has_the_key() {
-        let mut datagram = sealed(VERSION + 1, 0, b"whatever");
-        let receive = |bytes: &mut [u8]| connection().receive(Instant::now(), bytes, |_| panic!());
-        assert_eq!(receive(&mut datagram.clone()), Err(Rejection::Version(VERSION + 1)));
-        datagram[2] += 1;
-        assert_eq!(receive(&mut datagram), Err(Rejection::Stranger));
-    }
-
-    #[test]
-    fn nonsense_from_a_holder_of_the_key_does_no_harm() {
-        let (mut random, mut out) = (fastrand::Rng::with_seed(4), vec![0; 65_000]);
-        let (mut connection, mut now, mut accepted) = (connection(), Instant::now(), 0);
-        for number in 0..20_000 {
-            connection.write(&out[..random.usize(..2000)]);
-            now += Duration::from_micros(random.u64(..300));
-            while connection.transmit(now, &mut out).is_some() {}
-            let horizon = connection.arrived() + random.u64(..6000);
-            let hole = horizon.saturating_sub(random.u64(1..4000))..horizon;
-            let ack = Ack {
-                newest: connection.next_number.saturating_sub(random.u64(..9)),
-                path: random.u8(..3),
-                delay: random.u32(..) >> random.u32(..32),
-                window: random.u32(..) >> random.u32(..32),
-                horizon,
-                holes: Vec::from_iter(Some(hole).filter(|_| random.bool())),
-            };
-            let offset =
-                connection.incoming.delivered + (random.u64(..1 << 63) >> random.u32(..64));
-            let prefix =
-                Prefix { urgent: random.bool(), searching: random.bool(), offset, ack: Some(ack) };
-            let mut body = vec![0; prefix.len() + random.usize(..100)];
-            prefix.write(&mut body);
-            if random.u8(..4) == 0 {
-                body[random.usize(..prefix.len())] = random.u8(..);
-            }
-            let outcome = connection.receive(now, &mut sealed(VERSION, number, &body), |_| ());
-            accepted += usize::from(outcome.is_ok());
-            assert!(connection.arrived() <= connection.written());
-        }
-        assert!(accepted > 1000, "{accepted}");
-    }
-}
+mod tests;
