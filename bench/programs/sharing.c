@@ -1,7 +1,7 @@
 /* Jobs for a shared machine: one busy rank, and loops of barriers to be switched. */
 #include "timing.h"
 
-enum { BATCH = 64, MOST_BATCHES = 1 << 22 };
+enum { BATCH = 64, STRETCH = 256, MOST_BATCHES = 1 << 22 };
 
 /* Rank 0 takes `amount` million dependent steps while the others wait for it. */
 static double serial(void) {
@@ -29,7 +29,7 @@ static int ascending(const void *a, const void *b) {
 /* The share of a window in which a loop of barriers ran at full speed. The window opens at `amount`
  * milliseconds of the epoch and lasts WINDOW_MS, so that several jobs can be given the same one.
  * Counting barriers would not do: their speed drifts with where the host puts our cores. A batch
- * that takes over four times the usual was interrupted, and counts as one usual batch. */
+ * that takes over four times the usual of its stretch was interrupted, and counts as a usual one. */
 static double productive(void) {
     double opens = (double)amount / 1e3, window = atof(getenv("WINDOW_MS")) / 1e3, sum = 0;
     float *spans = allocate(MOST_BATCHES * sizeof *spans);
@@ -43,8 +43,12 @@ static double productive(void) {
     }
     /* Leaves the CPUs to the other job until its window has closed too. */
     sleep_ms(20);
-    qsort(spans, count, sizeof *spans, ascending);
-    for (size_t at = 0; at < count; at++) sum += spans[at] > 4 * spans[count / 2] ? spans[count / 2] : spans[at];
+    for (size_t first = 0; first < count; first += STRETCH) {
+        size_t length = count - first < STRETCH ? count - first : STRETCH;
+        qsort(spans + first, length, sizeof *spans, ascending);
+        float usual = spans[first + length / 2];
+        for (size_t at = first; at < first + length; at++) sum += spans[at] > 4 * usual ? usual : spans[at];
+    }
     free(spans);
     return sum / window;
 }
