@@ -11,6 +11,7 @@ pub mod endpoint;
 pub mod layout;
 mod lock;
 pub mod mailbox;
+pub mod membership;
 pub mod node;
 mod pace;
 mod park;

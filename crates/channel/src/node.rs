@@ -5,23 +5,20 @@
 //! member at all.
 
 use crate::layout::{BOARD_BYTES, Port};
+use crate::membership::{self, find_job, launched_rank};
 use crate::pace::Habits;
 use crate::remote::Network;
 use crate::wait::Progress;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use pmrt_control::block::{JOB_VARIABLE, RANK_VARIABLE};
 use pmrt_control::memory::Mapping;
 use pmrt_control::wiring::Wiring;
 use pmrt_control::{Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell, settings};
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::{env, io};
 
 static NODE: OnceCell<Node> = OnceCell::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
-
-/// Variables by which other launchers say how many processes they started.
-const FOREIGN_SIZES: [&str; 3] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 pub struct Node {
     block: &'static JobBlock,
@@ -62,6 +59,9 @@ impl Node {
                 });
             }
             self.cell().set_phase(Phase::Left);
+            if !Node::is_forked() {
+                membership::leave();
+            }
         }
     }
 
@@ -90,6 +90,9 @@ impl Node {
         }
         // Only the low byte of a status survives, and a failure must not turn into a success.
         let status = if code != 0 && code as u8 == 0 { 1 } else { code };
+        if !Node::is_forked() {
+            membership::abort(status);
+        }
         // SAFETY: it never returns. Exit handlers could call back into the runtime, so none runs.
         unsafe { libc::_exit(status) }
     }
@@ -215,51 +218,5 @@ impl Node {
         // SAFETY: the handler only stores to an atomic.
         unsafe { libc::pthread_atfork(None, None, Some(detach)) };
         Ok(node)
-    }
-}
-
-fn launched_rank() -> Option<usize> {
-    env::var(RANK_VARIABLE).ok()?.parse().ok()
-}
-
-/// The job that `pmrun` made, with our rank in it claimed.
-fn find_job() -> io::Result<Option<(JobBlock, usize)>> {
-    let Ok(locator) = env::var(JOB_VARIABLE) else {
-        return refuse_foreign_launcher().map(|()| None);
-    };
-    let block = JobBlock::locate(&locator).map_err(|cause| {
-        io::Error::new(cause.kind(), format!("cannot join the job that pmrun started: {cause}"))
-    })?;
-    let rank = launched_rank().filter(|&rank| rank < block.size()).ok_or_else(|| {
-        io::Error::other(format!(
-            "{RANK_VARIABLE} does not name one of the job's {} ranks",
-            block.size()
-        ))
-    })?;
-    match block.rank(rank).claim(std::process::id()) {
-        Ok(()) => Ok(Some((block, rank))),
-        Err(owner) if block.size() == 1 || (owner != std::process::id() && is_alive(owner)) => {
-            Ok(None)
-        }
-        Err(owner) => Err(io::Error::other(format!(
-            "rank {rank} has run its parallel program already (process {owner}); start each with a pmrun of its own"
-        ))),
-    }
-}
-
-fn is_alive(pid: u32) -> bool {
-    // SAFETY: signal 0 only asks.
-    unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
-}
-
-/// Under another launcher, each process would take itself for rank 0 of 1 and compute nonsense.
-fn refuse_foreign_launcher() -> io::Result<()> {
-    let size_in =
-        |name| Some((name, env::var(name).ok()?.parse::<usize>().ok().filter(|&size| size > 1)?));
-    match FOREIGN_SIZES.into_iter().find_map(size_in) {
-        Some((name, size)) => Err(io::Error::other(format!(
-            "this program uses pmrt but another launcher started it ({name}={size}); start it with pmrun"
-        ))),
-        None => Ok(()),
     }
 }

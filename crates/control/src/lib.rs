@@ -7,6 +7,7 @@ pub mod doorbell;
 pub mod gate;
 pub mod memory;
 pub mod peer;
+pub mod pmi;
 pub mod rank;
 pub mod ranks;
 pub mod settings;

@@ -185,8 +185,14 @@ fn of_communicator(key: Builtin, face: Face, reader: Language) -> Option<Word> {
         Builtin::TagUb => TAG_UB,
         Builtin::Host => abi::PROC_NULL.of(face) as i32,
         Builtin::Io => abi::ANY_SOURCE.of(face) as i32,
-        Builtin::WtimeIsGlobal => 1,
-        Builtin::Appnum => from_launcher("MPI_APPNUM").unwrap_or(0),
+        Builtin::WtimeIsGlobal => {
+            let wiring = pmrt_channel::Node::get().and_then(|node| node.block().wiring());
+            wiring.is_none_or(|wiring| wiring.hosts.len() == 1).into()
+        }
+        Builtin::Appnum => pmrt_channel::membership::program()
+            .map(|program| program as _)
+            .or_else(|| from_launcher("MPI_APPNUM"))
+            .unwrap_or(0),
         Builtin::UniverseSize => from_launcher("PMI_SIZE").unwrap_or(1),
         Builtin::Lastusedcode => codes::LAST_USED[face as usize].load(Ordering::Relaxed),
         _ => return None,
