@@ -22,8 +22,13 @@ pub fn busy_process() -> Running {
 
 /// Keeps a job to two CPUs, so that jobs of two ranks compete on a host of any size.
 pub fn on_two_cpus(job: Job) -> Job {
+    job.on_cpus(&two_cpus())
+}
+
+/// The same one twice, if there is only one.
+pub fn two_cpus() -> [usize; 2] {
     let cpus = allowed_cpus();
-    job.on_cpus(&cpus[..cpus.len().min(2)])
+    [cpus[0], cpus[1 % cpus.len()]]
 }
 
 /// Seconds for a cache line to go from one core to another; `None` with a single CPU.

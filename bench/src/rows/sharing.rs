@@ -3,11 +3,11 @@
 use std::os::unix::net::UnixListener;
 use std::time::{Instant, SystemTime};
 
-use pmrt_c_tests::{Job, Sandbox};
+use pmrt_c_tests::{Job, Network, Sandbox};
 
 use super::{Row, Unit};
 use crate::contender::{Contender, Miss, Sample, complete, printed_figure, wall_time};
-use crate::machine::on_two_cpus;
+use crate::machine::{on_two_cpus, two_cpus};
 
 const STENCIL_STEPS: usize = 5000;
 
@@ -28,6 +28,10 @@ pub fn rows() -> Vec<Row> {
     rows.push(factor("share-serial", title, Box::new(serial_phases)).at_most(1.15));
     let title = "2 stencil jobs under separate daemons, against one after the other";
     rows.push(factor("share-daemons", title, Box::new(|mpi| stencils(mpi, 2, false))).at_most(1.5));
+    if Network::is_possible() {
+        let title = "2 stencil jobs on the same 2 hosts at once, against one after the other";
+        rows.push(factor("share-hosts", title, Box::new(stencils_on_two_hosts)).at_most(1.1));
+    }
 
     for quantum in [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] {
         let title = format!("time lost to switching two loops of barriers every {quantum} ms");
@@ -75,6 +79,22 @@ fn stencils(mpi: Contender, count: usize, one_daemon: bool) -> Sample {
     let sandboxes = [Sandbox::new(), Sandbox::new()];
     at_once_over_in_turn(count, |nth| {
         stencil(mpi).within(&sandboxes[if one_daemon { 0 } else { nth % 2 }])
+    })
+}
+
+/// The jobs are launched from different hosts, and each host has one CPU of its own.
+fn stencils_on_two_hosts(mpi: Contender) -> Sample {
+    let hosts = ["a", "b"];
+    let network = Network::switched(&hosts).ok_or(Miss::Failed("no test hosts".into()))?;
+    let [first, second] = two_cpus();
+    let agent = format!(
+        r#"sh -c 'cpu={second}; [ "$1" = b ] || cpu={first}; exec taskset -c $cpu "$0" "$@"' '{}'"#,
+        network.agent().display()
+    );
+    at_once_over_in_turn(2, |nth| {
+        let pmrun = network.on(hosts[nth], Job::tool("pmrun")).on_cpus(&[[first, second][nth]]);
+        let pmrun = pmrun.args(["--launch-agent", &agent, "-H", "a,b"]).arg(mpi.build("jobs"));
+        pmrun.args(["stencil", &(2 * STENCIL_STEPS).to_string()]).limit(30)
     })
 }
 

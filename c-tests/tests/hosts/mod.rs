@@ -2,7 +2,10 @@
 
 mod faults;
 mod launching;
+mod pmi;
+mod slurm;
 mod streams;
+mod whole_job;
 
 use std::fs;
 use std::path::PathBuf;

@@ -2,12 +2,14 @@
 //!
 //! Nothing here owns a socket, a clock or a thread, so tests drive it on a virtual clock.
 
+mod conductor;
 mod demand;
 mod office;
 mod packing;
 pub mod tree;
 pub mod verdict;
 
+pub use conductor::Conductor;
 pub use demand::{Activity, Demand, Load};
 pub use office::{Action, Event, Office, Stage};
 pub use packing::Grant;

@@ -69,22 +69,32 @@ pub trait Merge {
 /// One host's part in gathering: the latest word of the host itself and of each child's subtree.
 pub struct Gathering<T> {
     parts: BTreeMap<HostId, Option<T>>,
+    stand_ins: BTreeMap<HostId, T>,
     passed_on: Option<T>,
 }
 
 impl<T: Merge + Clone + PartialEq> Gathering<T> {
     pub fn new(tree: Tree, host: HostId) -> Gathering<T> {
         let parts = tree.children(host).chain([host]).map(|host| (host, None)).collect();
-        Gathering { parts, passed_on: None }
+        Gathering { parts, stand_ins: BTreeMap::new(), passed_on: None }
     }
 
     pub fn hear(&mut self, from: HostId, part: T) {
         self.parts.entry(from).and_modify(|known| *known = Some(part));
     }
 
+    /// Words that count in place of those of some children, until this is called again.
+    pub fn stand_in(&mut self, parts: impl Iterator<Item = (HostId, T)>) {
+        self.stand_ins = parts.collect();
+    }
+
     /// The word of the whole subtree, once all have spoken, if it is not the one last returned.
     pub fn news(&mut self) -> Option<T> {
-        let parts: Option<Vec<&T>> = self.parts.values().map(Option::as_ref).collect();
+        let parts: Option<Vec<&T>> = self
+            .parts
+            .iter()
+            .map(|(host, part)| self.stand_ins.get(host).or(part.as_ref()))
+            .collect();
         let whole = parts?.into_iter().cloned().reduce(|mut whole, part| {
             whole.merge(part);
             whole

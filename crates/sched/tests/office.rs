@@ -50,6 +50,7 @@ impl Host {
             Event::Entered(id, new) => drop(self.jobs.entry(id).and_modify(|j| j.stage = new)),
             Event::Moved(id, new) => drop(self.jobs.entry(id).and_modify(|j| j.terms.list = new)),
             Event::KeepForSequential(_) => {}
+            Event::Cued(..) => unreachable!("these jobs are on one host"),
         }
         self.decide();
     }

@@ -7,8 +7,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
-use pmrt_control::settings;
+use pmrt_control::{JobId, settings};
 
 /// How long a rival may take from `bind` to `listen` on a loaded machine.
 const RACE: Duration = Duration::from_secs(2);
@@ -65,6 +66,17 @@ pub fn connect_or_start() -> Result<(UnixStream, Option<Starter>)> {
     }
 }
 
+/// The socket on which this process answers commands about its job's other hosts.
+pub fn listen_as_job() -> Result<UnixListener> {
+    Ok(UnixListener::bind_addr(&job_address(JobId(std::process::id()))?)?)
+}
+
+pub fn connect_to_job(job: JobId) -> Result<UnixStream> {
+    let stream = UnixStream::connect_addr(&job_address(job)?)?;
+    ensure!(own_peer(&stream) == Some(job.0), "another process holds the job's socket");
+    Ok(stream)
+}
+
 /// The process at the other end, if it is this user's.
 pub fn own_peer(stream: &impl AsFd) -> Option<u32> {
     let peer = socket::getsockopt(stream, sockopt::PeerCredentials).ok()?;
@@ -87,7 +99,7 @@ fn new_socket() -> Result<OwnedFd> {
 /// Containers can share sockets without sharing process ids, so those are part of the name.
 fn address() -> Result<UnixAddr> {
     const LONGEST_INSTANCE: usize = 64;
-    let processes = std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc")?.ino();
+    let processes = process_namespace()?;
     let mut instance = settings::INSTANCE.text();
     if instance.len() > LONGEST_INSTANCE {
         let mut hasher = DefaultHasher::new();
@@ -95,6 +107,18 @@ fn address() -> Result<UnixAddr> {
         instance = format!("#{:x}", hasher.finish());
     }
     Ok(UnixAddr::new_abstract(format!("pmrt/{}/{processes}/{instance}", user()).as_bytes())?)
+}
+
+fn job_address(job: JobId) -> Result<SocketAddr> {
+    Ok(SocketAddr::from_abstract_name(format!(
+        "pmrt-job/{}/{}/{job}",
+        user(),
+        process_namespace()?
+    ))?)
+}
+
+fn process_namespace() -> Result<u64> {
+    Ok(std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc")?.ino())
 }
 
 fn user() -> libc::uid_t {

@@ -13,7 +13,9 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use pmrt_control::daemon::{Condition, List, Registration, Reply, Request, Steering, Terms};
+use pmrt_control::daemon::{
+    Condition, Cue, List, Registration, Reply, Request, Stance, Steering, Terms,
+};
 use pmrt_control::gate::Spin;
 use pmrt_control::{JobBlock, JobId};
 
@@ -29,17 +31,14 @@ const LONG_HOLD: Duration = Duration::from_secs(1);
 /// Characters of the command that `pmrt ps` gets to see.
 const COMMAND_SHOWN: usize = 2048;
 
-/// What the daemon wants of `pmrun`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    Kill,
-}
-
 pub struct Client<'a> {
     block: &'a JobBlock,
     token: Token,
     registration: Registration,
     condition: Condition,
+    /// Of a job that spans hosts: its last cue, and the daemon's last answer.
+    cue: Option<Cue>,
+    stance: Option<Stance>,
     /// `None` while the job runs unscheduled.
     daemon: Option<Connection>,
     starter: Option<Starter>,
@@ -74,6 +73,8 @@ impl<'a> Client<'a> {
             token,
             registration,
             condition,
+            cue: None,
+            stance: None,
             daemon: None,
             starter: None,
             attempts: 0,
@@ -84,8 +85,9 @@ impl<'a> Client<'a> {
         client
     }
 
-    pub fn service(&mut self, registry: &Registry) -> Option<Order> {
-        let mut order = None;
+    /// Returns what commands have done to the job. A kill is left to the caller.
+    pub fn service(&mut self, registry: &Registry) -> Vec<Steering> {
+        let mut steerings = Vec::new();
         while let Some(daemon) = &mut self.daemon {
             daemon.flush();
             let heard = daemon.receive();
@@ -96,7 +98,9 @@ impl<'a> Client<'a> {
                 starter.collect();
             }
             match heard {
-                Heard::Message(Reply::Kill) => order = Some(Order::Kill),
+                Heard::Message(Reply::Kill) => steerings.push(Steering::Kill),
+                Heard::Message(Reply::Steered(steering)) => steerings.push(steering),
+                Heard::Message(Reply::Stance(stance)) => self.stance = Some(stance),
                 Heard::Message(Reply::Moved(list)) => self.registration.terms.list = list,
                 Heard::Message(Reply::Dismissed(cause)) => self.give_up(cause),
                 Heard::Message(Reply::Status(status)) => {
@@ -113,7 +117,19 @@ impl<'a> Client<'a> {
                 }
             }
         }
-        order
+        steerings
+    }
+
+    /// Passes on the conductor's cue, if it is a new one.
+    pub fn cue(&mut self, cue: Cue) {
+        if self.cue.replace(cue) != Some(cue) {
+            self.send(&Request::Cue(cue));
+        }
+    }
+
+    /// Where the job stands on this host. Nobody has to wait for a host that does not schedule it.
+    pub fn stance(&self) -> Option<Stance> {
+        if self.daemon.is_some() { self.stance } else { Some(Stance::indifferent(self.cue?.round)) }
     }
 
     /// Call it now and then: no event tells of a daemon that is stopped while it holds the job.
@@ -175,6 +191,7 @@ impl<'a> Client<'a> {
         if self.condition != Condition::Active {
             daemon.send(&Request::Report(self.condition));
         }
+        self.cue.into_iter().for_each(|cue| daemon.send(&Request::Cue(cue)));
         let interest = Interest::READABLE | Interest::WRITABLE;
         registry.register(&mut SourceFd(&daemon.as_fd().as_raw_fd()), self.token, interest)?;
         (self.daemon, self.starter) = (Some(daemon), starter);

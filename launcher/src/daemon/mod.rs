@@ -3,7 +3,7 @@
 //! `pmrt_sched` decides; this module measures, carries decisions out and talks. No job depends on
 //! the daemon for its life: whatever the daemon does to a job, that job's `pmrun` can undo.
 
-mod address;
+pub mod address;
 mod census;
 mod client;
 pub mod commands;
@@ -16,5 +16,5 @@ mod server;
 mod session;
 
 use crate::process;
-pub use client::{Client, Order};
+pub use client::Client;
 pub use priority::raise_own as raise_priority;

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 use pmrt_control::JobId;
 use pmrt_control::daemon::{
-    Condition, DaemonStatus, JobStatus, List, Registration, SequentialShare, Timeline,
+    Call, Condition, Cue, DaemonStatus, JobStatus, List, Registration, SequentialShare, Stance,
+    Timeline,
 };
 use pmrt_sched::{Action, Demand, Event, Grant, Office, Stage};
 
@@ -19,6 +20,8 @@ use super::process::{self, Stat, State};
 
 /// How long ranks have to reach the gate by themselves, at most.
 const GRACE: Duration = Duration::from_millis(1);
+/// Between looks at a job whose other hosts wait for it to halt.
+const HALTING: Duration = Duration::from_micros(100);
 /// Between measurements: an eighth of the time for which no demand has changed, within these bounds.
 const BRISK: Duration = Duration::from_millis(10);
 const CALM: Duration = Duration::from_millis(25);
@@ -65,7 +68,11 @@ impl Scheduler {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        [self.slot_end(), self.measurement_due(), self.next_sweep].into_iter().flatten().min()
+        let halting = self.jobs.values().any(Job::is_halting).then(|| Instant::now() + HALTING);
+        [self.slot_end(), self.measurement_due(), self.next_sweep, halting]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Does all that is due. Call it after every event.
@@ -121,6 +128,23 @@ impl Scheduler {
             self.measured(id, demand);
         }
         Ok(())
+    }
+
+    pub fn cue(&mut self, id: JobId, cue: Cue) -> Result<()> {
+        self.job(id)?.cue = Some(cue);
+        self.tell(Event::Cued(id, cue));
+        Ok(())
+    }
+
+    /// The stances that have changed, of jobs that span hosts. Call it after `advance`.
+    pub fn new_stances(&mut self) -> Vec<(JobId, Stance)> {
+        let now = Instant::now();
+        let news = self.jobs.values_mut().filter_map(|job| {
+            let mut stance = self.office.stance(job.id)?;
+            stance.is_ready &= job.cue?.call != Call::Halt || job.gang.has_halted(now);
+            (job.stance.replace(stance) != Some(stance)).then_some((job.id, stance))
+        });
+        news.collect()
     }
 
     /// Stops every process of the job, and of the jobs nested in it.
@@ -291,7 +315,16 @@ impl Scheduler {
             let checking = job.gang.is_checked_from_outside();
             let stage = if checking { Stage::Checking } else { Stage::Computing };
             let started = !self.census.children(job.registration.root).is_empty();
-            findings.push((job.id, stage, started.then(|| job.gang.measure(now)).flatten()));
+            let has_ended =
+                || Stat::of(job.registration.root).is_some_and(|s| s.state == State::Ended);
+            let demand = match job.cue {
+                // It goes on elsewhere.
+                Some(_) if !started && has_ended() => Some(job.gang.no_demand()),
+                // Ranks here may sleep only because those elsewhere are held.
+                Some(cue) if cue.call != Call::Run => None,
+                _ => started.then(|| job.gang.measure(now)).flatten(),
+            };
+            findings.push((job.id, stage, demand));
         }
         for (id, stage, demand) in findings {
             self.enter(id, stage);

@@ -136,6 +136,11 @@ impl Server {
                 }
             }
             self.scheduler.advance();
+            for (job, stance) in self.scheduler.new_stances() {
+                self.launcher_of(job)
+                    .into_iter()
+                    .for_each(|token| self.send(token, &Reply::Stance(stance)));
+            }
         }
         while let Some((&token, _)) = self.peers.first_key_value() {
             self.drop_peer(token, Some("the daemon was stopped"));
@@ -227,8 +232,16 @@ impl Server {
                 self.scheduler.report(peer.job.context("only a pmrun reports")?, condition)?;
                 return Ok(None);
             }
+            Request::Cue(cue) => {
+                self.scheduler.cue(peer.job.context("only a pmrun gives cues")?, cue)?;
+                return Ok(None);
+            }
             Request::Steer(job, steering) => {
                 self.steer(job, steering)?;
+                let launcher = self.launcher_of(job).filter(|&launcher| launcher != token);
+                if let Some(launcher) = launcher.filter(|_| steering != Steering::Kill) {
+                    self.send(launcher, &Reply::Steered(steering));
+                }
                 self.scheduler.advance();
                 Reply::Done
             }

@@ -1,14 +1,15 @@
 //! The environment of a rank: pmrun's own, the user's assignments, and who the rank is.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use pmrt_control::JobBlock;
+use pmrt_control::pmi::SOCKET_VARIABLE;
 
 use super::options::{Options, Variable};
 use super::plan::Plan;
@@ -48,14 +49,14 @@ impl LoaderModule {
         Ok(LoaderModule { path: path.into(), _directory: Some(directory) })
     }
 
-    /// LD_AUDIT with this module last, and without that of a pmrun around this one.
-    fn added_to(&self, modules: Option<&OsString>) -> OsString {
+    /// LD_AUDIT without the module of a pmrun around this one, and with this one last if it is `wanted`.
+    fn added_to(&self, modules: Option<&OsString>, wanted: bool) -> OsString {
         let entries = modules.iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b':'));
         let others =
             entries.filter(|entry| !entry.is_empty() && !entry.ends_with(AUDIT_MODULE.as_bytes()));
         others
             .map(OsStr::from_bytes)
-            .chain([self.path.as_os_str()])
+            .chain(wanted.then_some(self.path.as_os_str()))
             .collect::<Vec<_>>()
             .join(OsStr::new(":"))
     }
@@ -82,8 +83,13 @@ pub fn of_program(
     variables.entry("OMP_NUM_THREADS".into()).or_insert_with(|| threads.to_string().into());
     // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
     variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
+    if !options.keep_mpi && audit_slows_lazy_calls() {
+        variables.entry("LD_BIND_NOW".into()).or_insert_with(|| "1".into());
+    }
 
-    variables.insert("LD_AUDIT".into(), module.added_to(variables.get(OsStr::new("LD_AUDIT"))));
+    let modules =
+        module.added_to(variables.remove(OsStr::new("LD_AUDIT")).as_ref(), !options.keep_mpi);
+    variables.extend(Some(("LD_AUDIT".into(), modules)).filter(|(_, modules)| !modules.is_empty()));
     variables.insert("MPI_APPNUM".into(), index.to_string().into());
     for (names, size) in
         [(SIZE_VARIABLES, plan.ranks.len()), (LOCAL_SIZE_VARIABLES, plan.local.len())]
@@ -93,14 +99,23 @@ pub fn of_program(
     variables
 }
 
+/// Before glibc 2.35, any loader module sends each lazily bound call through a slow trampoline.
+fn audit_slows_lazy_calls() -> bool {
+    // SAFETY: glibc returns a static string.
+    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    let numbers = version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
+    numbers.take(2).lt([2, 35])
+}
+
 /// Where the rank finds its job, and its number under the names that the other launchers give it.
 /// `nth` is its place among the ranks of this host.
-pub fn of_rank(rank: usize, nth: usize, block: &JobBlock) -> Vec<Variable> {
+pub fn of_rank(rank: usize, nth: usize, block: &JobBlock, pmi: Option<RawFd>) -> Vec<Variable> {
     let numbered = RANK_VARIABLES.map(|name| (name, rank.to_string()));
     block
         .environment(rank)
         .into_iter()
         .chain(numbered)
+        .chain(pmi.map(|socket| (SOCKET_VARIABLE, socket.to_string())))
         .chain(LOCAL_RANK_VARIABLES.map(|name| (name, nth.to_string())))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()

@@ -10,6 +10,7 @@ mod options;
 mod output;
 mod placement;
 mod plan;
+mod pmi;
 mod roster;
 mod signals;
 mod span;
@@ -35,7 +36,8 @@ use options::{Options, Request};
 use plan::Plan;
 use signals::Signals;
 pub use span::deputy::main as deputy;
-use span::{Head, Wired};
+pub use span::desk;
+use span::{Head, Station, Wired};
 use supervisor::Supervisor;
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -61,7 +63,7 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     if layout.hosts.len() > 1 {
         let Wired { plan, block, station, ports: _ports } =
             span::launch(arguments, options, layout)?;
-        return supervise(options, &plan, &block, Some(Head::new(station, &block)));
+        return supervise(options, &plan, &block, Some(station));
     }
     let plan = Plan::new(options, &layout, hosts::HOME)?;
     if options.report_bindings {
@@ -79,29 +81,39 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     supervise(options, &plan, &block, None)
 }
 
-fn supervise<'a>(
-    options: &'a Options,
-    plan: &'a Plan,
-    block: &'a JobBlock,
-    span: Option<Head<'a>>,
+fn supervise(
+    options: &Options,
+    plan: &Plan,
+    block: &JobBlock,
+    station: Option<Station>,
 ) -> Result<u8, Failure> {
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Stdin::new(options.stdin);
     let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options.label));
-    let (host, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
-    Ok(Supervisor::new(options, plan, block, host, signals, stdin, span)?.run()?)
+    let (crew, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
+    let span = station.map(|station| Head::new(station, block, options.terms)).transpose()?;
+    Ok(Supervisor::new(options, plan, block, crew, signals, stdin, span)?.run()?)
+}
+
+/// The ranks of one host, once they have been started.
+struct Crew<'a> {
+    host: Host,
+    pmi: Option<pmi::Service<'a>>,
 }
 
 /// Starts the ranks of this host. They need the module for as long as they run.
-fn start_ranks(
+fn start_ranks<'a>(
     options: &Options,
     plan: &Plan,
-    block: &JobBlock,
+    block: &'a JobBlock,
     input: impl Fn(usize) -> Input,
     outlet: Outlet,
     signals: &Signals,
-) -> Result<(Host, LoaderModule)> {
+) -> Result<(Crew<'a>, LoaderModule)> {
     let module = LoaderModule::find(&Tree::locate()?)?;
+    let pmi = options.keep_mpi.then(|| pmi::Service::new(plan, block)).transpose();
+    let pmi = pmi.context("cannot make sockets for PMI")?;
+    let socket_of = |nth| pmi.as_ref().and_then(|pmi| pmi.socket_of(nth));
     let programs = plan.programs.iter().enumerate().map(|(index, executable)| Program {
         path: executable.path.clone(),
         command: options.programs[index].command.clone(),
@@ -111,7 +123,8 @@ fn start_ranks(
     let launches = plan.local.iter().enumerate().map(|(nth, &rank)| Launch {
         rank,
         program: plan.ranks[rank].program,
-        variables: environment::of_rank(rank, nth, block),
+        variables: environment::of_rank(rank, nth, block, socket_of(nth)),
+        socket: socket_of(nth),
         cpus: plan.ranks[rank].cpus.clone(),
         input: input(rank),
     });
@@ -123,5 +136,5 @@ fn start_ranks(
         signal_mask: signals.original_mask,
         block: block.fd().as_raw_fd(),
     })?;
-    Ok((host, module))
+    Ok((Crew { host, pmi }, module))
 }

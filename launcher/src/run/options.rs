@@ -35,6 +35,7 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub placement: Placement,
     pub report_bindings: bool,
+    pub keep_mpi: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
     /// Flags that stand for `PMRT_*` variables, and override them.
@@ -199,6 +200,7 @@ impl Options {
             Meaning::Timeout => self.timeout = Some(seconds(text)?),
             Meaning::BindTo => self.placement.bind_to(text)?,
             Meaning::MapBy => self.placement.map_by(text)?,
+            Meaning::KeepMpi => self.keep_mpi = true,
             Meaning::ReportBindings => self.report_bindings = true,
             Meaning::Schedule => self.terms.list = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,

@@ -18,6 +18,8 @@ pub struct Roster {
 enum Member {
     Awaited,
     Running(Pid),
+    /// It runs in a namespace of its own, where its process id means nothing to us.
+    Veiled(Pid),
     /// The MPI process behind a wrapper is gone. The wrapper has until the next roll call to exit with a status.
     Missed,
     Ended,
@@ -46,13 +48,17 @@ impl Roster {
     pub fn has_finished(&self, rank: usize, block: &JobBlock) -> bool {
         let cell = block.rank(rank);
         cell.phase() == Phase::Left
-            && (self.members[rank] == Member::Ended || cell.pid().is_some_and(is_gone))
+            && match self.members[rank] {
+                Member::Ended => true,
+                Member::Veiled(_) => false,
+                _ => cell.pid().is_some_and(is_gone),
+            }
     }
 
     /// The keeper's work, as far as it can be done without the keeper.
     pub fn kill_groups(&self) {
         for member in &self.members {
-            if let Member::Running(leader) = *member {
+            if let Member::Running(leader) | Member::Veiled(leader) = *member {
                 let _ = killpg(leader, Signal::SIGKILL);
             }
         }
@@ -71,7 +77,8 @@ impl Roster {
                         .pid()
                         .is_some_and(|joined| joined as i32 != launched.as_raw() && is_gone(joined))
                     {
-                        *member = Member::Missed;
+                        let is_veiled = crate::process::has_foreign_pids(launched.as_raw() as u32);
+                        *member = if is_veiled { Member::Veiled(launched) } else { Member::Missed };
                     }
                     return None;
                 }

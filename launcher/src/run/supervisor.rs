@@ -22,7 +22,9 @@ use super::plan::Plan;
 use super::roster::Roster;
 use super::signals::{self, Signals};
 use super::span::{Head, News};
-use crate::daemon::{Client, Order};
+use super::{Crew, pmi};
+use crate::daemon::Client;
+use crate::watch::ranks::LocalRanks;
 use crate::watch::{Detector, Finding};
 
 const HOST: Token = Token(0);
@@ -30,6 +32,7 @@ const SIGNALS: Token = Token(1);
 const OUTPUT: Token = Token(2);
 const DAEMON: Token = Token(3);
 const SPAN: Token = Token(4);
+const PMI: Token = Token(5);
 
 /// How often pmrun looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
@@ -58,6 +61,7 @@ pub struct Supervisor<'a> {
     poll: Poll,
     host: Host,
     is_host_gone: bool,
+    pmi: Option<pmi::Service<'a>>,
     /// The job's other hosts, if it has any.
     span: Option<Head<'a>>,
     daemon: Client<'a>,
@@ -65,6 +69,7 @@ pub struct Supervisor<'a> {
     stdin: Stdin,
     output: Output,
     roster: Roster,
+    ranks: LocalRanks<'a>,
     detector: Detector,
     stage: Stage,
     failure: Option<Failure>,
@@ -78,7 +83,7 @@ impl<'a> Supervisor<'a> {
         options: &'a Options,
         plan: &'a Plan,
         block: &'a JobBlock,
-        host: Host,
+        Crew { host, mut pmi }: Crew<'a>,
         signals: Signals,
         mut stdin: Stdin,
         mut span: Option<Head<'a>>,
@@ -105,6 +110,7 @@ impl<'a> Supervisor<'a> {
                     .context("cannot start a thread")?;
             }
         }
+        pmi.iter_mut().try_for_each(|pmi| pmi.listen(poll.registry(), PMI))?;
         let waker = Waker::new(poll.registry(), OUTPUT)?;
         let output = Output::start(options.label, waker).context("cannot start a thread")?;
         let command = options.command_line();
@@ -118,12 +124,14 @@ impl<'a> Supervisor<'a> {
             poll,
             host,
             is_host_gone: false,
+            pmi,
             span,
             daemon,
             signals,
             stdin,
             output,
             roster: Roster::new(block.size()),
+            ranks: LocalRanks::new(block),
             detector: Detector::default(),
             stage: Stage::Running,
             failure: None,
@@ -149,6 +157,7 @@ impl<'a> Supervisor<'a> {
                     HOST => self.hear_host()?,
                     SIGNALS => self.take_signals(),
                     DAEMON => self.hear_daemon(),
+                    PMI => self.serve_pmi(),
                     OUTPUT => self.hear_output(),
                     _ => {}
                 }
@@ -189,16 +198,22 @@ impl<'a> Supervisor<'a> {
         } else if self.time_limit.is_some_and(|limit| limit <= now) {
             self.fail(Failure::TimedOut(self.plan.timeout.unwrap_or_default()));
         } else {
+            if let Some(span) = &mut self.span {
+                span.look(|rank| self.roster.has_finished(rank, self.block));
+            }
             self.watch(now);
         }
     }
 
     fn watch(&mut self, now: Instant) {
-        if self.span.is_some() {
-            return;
-        }
-        match self.detector.look(self.block, |rank| self.roster.has_finished(rank, self.block), now)
-        {
+        let finding = match &mut self.span {
+            Some(span) => self.detector.look(span.ranks(), now),
+            None => {
+                self.ranks.observe(|rank| self.roster.has_finished(rank, self.block));
+                self.detector.look(&mut self.ranks, now)
+            }
+        };
+        match finding {
             Some(finding @ Finding::Deadlock(_))
                 if self.options.on_deadlock == OnDeadlock::Abort =>
             {
@@ -209,7 +224,10 @@ impl<'a> Supervisor<'a> {
             Some(finding) => self.output.say(finding),
             None => {}
         }
-        self.daemon.report(self.detector.condition());
+        match &mut self.span {
+            Some(span) => span.report(self.detector.condition()),
+            None => self.daemon.report(self.detector.condition()),
+        }
     }
 
     fn hear_host(&mut self) -> Result<()> {
@@ -225,6 +243,8 @@ impl<'a> Supervisor<'a> {
                     self.fail(self.plan.explain(self.options, rank, obstacle))
                 }
                 Event::Exited { rank, status } => {
+                    // Its last request may be an abort.
+                    self.serve_pmi();
                     self.on_span(|span| span.local_rank_ended(rank));
                     self.rank_ended(rank, status);
                 }
@@ -242,13 +262,23 @@ impl<'a> Supervisor<'a> {
 
     /// Takes the news of the other hosts, and notices when no host has a process left.
     fn hear_span(&mut self) -> Result<()> {
-        let news = self.span.as_mut().map(|span| span.advance(&self.output)).transpose()?;
+        let news = self
+            .span
+            .as_mut()
+            .map(|span| span.advance(&self.output, &mut self.daemon))
+            .transpose()?;
         for news in news.into_iter().flatten() {
             match news {
                 News::Exited { rank, status } => self.rank_ended(rank, status),
                 News::Failed(failure) => self.fail(failure),
-                News::Steered(Steering::Kill) => self.interrupt(Signal::SIGTERM),
-                News::Steered(steering) => self.daemon.steer(steering),
+                News::Killed => self.interrupt(Signal::SIGTERM),
+                News::Stillness if self.stage == Stage::Running => self.watch(Instant::now()),
+                News::Stillness => {}
+                News::BarrierPassed(entries) => {
+                    if let Some(pmi) = &mut self.pmi {
+                        pmi.pass_barrier(entries);
+                    }
+                }
             }
         }
         let is_draining = matches!(self.stage, Stage::Draining(_) | Stage::Over);
@@ -256,6 +286,15 @@ impl<'a> Supervisor<'a> {
             self.drain();
         }
         Ok(())
+    }
+
+    fn serve_pmi(&mut self) {
+        let Some(pmi) = &mut self.pmi else { return };
+        match (pmi.serve(), &mut self.span) {
+            (Some(entries), Some(span)) => span.enter_barrier(entries),
+            (Some(entries), None) => pmi.pass_barrier(entries),
+            (None, _) => {}
+        }
     }
 
     fn on_span(&mut self, act: impl FnOnce(&mut Head<'a>)) {
@@ -295,8 +334,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn hear_daemon(&mut self) {
-        if self.daemon.service(self.poll.registry()) == Some(Order::Kill) {
-            self.interrupt(Signal::SIGTERM);
+        for steering in self.daemon.service(self.poll.registry()) {
+            match steering {
+                Steering::Kill => self.interrupt(Signal::SIGTERM),
+                steering => self.on_span(|span| span.steer(steering)),
+            }
         }
     }
 

@@ -2,28 +2,22 @@
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use pmrt_control::daemon::{JobState, JobStatus, RankState};
-use pmrt_control::{JobBlock, Phase};
 use pmrt_sched::verdict::{Standing, Verdict, judge};
 use serde_json::json;
 
-use super::inquiry::Inquiry;
+use super::glance::{Glance, LOOK};
 use super::report::Report;
 use super::wording::{self, fold, printable};
-use crate::daemon::commands::inspect;
 use crate::print;
-use crate::process::cpu_time;
 
 const USAGE: &str = "\
 Usage: pmrt why [--json] JOB
 
 Says whether a job is hung or slow: who waits for whom, and who computes.
 ";
-/// How long each of the two looks lasts.
-const LOOK: Duration = Duration::from_millis(100);
 
 /// What a rank is doing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +30,7 @@ enum Activity {
     Held,
     Traced,
     Absent,
+    Unknown,
 }
 
 impl Activity {
@@ -48,6 +43,7 @@ impl Activity {
             Activity::Held => "stopped",
             Activity::Traced => "traced",
             Activity::Absent => "absent",
+            Activity::Unknown => "unknown",
         }
     }
 
@@ -60,6 +56,7 @@ impl Activity {
             Activity::Held => "stopped",
             Activity::Traced => "held by a debugger",
             Activity::Absent => "not running",
+            Activity::Unknown => "on a host that does not answer",
         }
     }
 }
@@ -91,23 +88,24 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
 
 impl Observation {
     fn of(job: &str) -> Result<Observation> {
-        let (before, block) = inspect(job)?;
-        let spell = |rank: usize| block.rank(rank).vigil.pulse().spell;
-        let used = |status: &JobStatus, rank: usize| status.ranks.get(rank)?.pid.and_then(cpu_time);
-        let start: Vec<_> =
-            (0..block.size()).map(|rank| (spell(rank), used(&before, rank))).collect();
-        let (first, mut standings) = (look(&block, &before), look(&block, &before));
-        let verdict = judge(&first, &standings, block.unread().iter().any(|&count| count != 0));
+        let (first, second) = (Glance::at(job)?, Glance::at(job)?);
+        let mut standings = second.standings();
+        let Glance { status, sightings, unread } = second;
+        let verdict = judge(&first.standings(), &standings, unread.iter().any(|&count| count != 0));
 
-        let (status, _) = inspect(job)?;
-        let activity = |(rank, &(spell_then, used_then)): (usize, &(u32, Option<Duration>))| {
-            let has_run = used(&status, rank)
-                .zip(used_then)
-                .is_some_and(|(now, then)| now > then + LOOK / 20);
+        let activity = |rank: usize| {
+            let (Some(Some(first)), Some(second)) = (first.sightings.get(rank), &sightings[rank])
+            else {
+                return Activity::Unknown;
+            };
+            let (then, now) = (first.before, second.after);
+            let has_run =
+                now.cpu_time.zip(then.cpu_time).is_some_and(|(now, then)| now > then + LOOK / 20);
             match status.ranks.get(rank).map_or(RankState::Absent, |rank| rank.state) {
+                RankState::Unknown => Activity::Unknown,
                 RankState::Absent => Activity::Absent,
                 RankState::Traced => Activity::Traced,
-                _ if spell(rank) != spell_then => Activity::Communicating,
+                _ if now.spell != then.spell => Activity::Communicating,
                 _ if standings[rank].testimony().is_some() => Activity::Waiting,
                 RankState::Running => Activity::Computing,
                 _ if has_run => Activity::Computing,
@@ -116,13 +114,13 @@ impl Observation {
                 RankState::Parked | RankState::Stopped => Activity::Held,
             }
         };
-        let activities: Vec<_> = start.iter().enumerate().map(activity).collect();
+        let activities: Vec<_> = (0..sightings.len()).map(activity).collect();
         for (standing, &activity) in standings.iter_mut().zip(&activities) {
             if activity == Activity::Communicating {
                 *standing = Standing::Busy;
             }
         }
-        let mut report = Report::new(&standings, block.unread());
+        let mut report = Report::new(&standings, unread);
         if !matches!(verdict, Verdict::Deadlocked | Verdict::Suspect) {
             // They explain a standstill, and would mislead about a job that moves.
             report.hints.clear();
@@ -162,6 +160,7 @@ impl Observation {
                 ("suspended", "is suspended; 'pmrt resume' lets it go on".into())
             }
             _ => match first_of(&[
+                Activity::Unknown,
                 Activity::Computing,
                 Activity::Communicating,
                 Activity::Traced,
@@ -222,25 +221,5 @@ impl Observation {
             "hints": self.report.hints,
         });
         format!("{answer}\n")
-    }
-}
-
-/// One collection. It takes its full time unless every rank answers, so that a rank's work shows.
-fn look(block: &JobBlock, status: &JobStatus) -> Vec<Standing> {
-    let has_ended = |rank: usize| {
-        block.rank(rank).phase() == Phase::Left
-            && status.ranks.get(rank).is_some_and(|rank| rank.state == RankState::Absent)
-    };
-    let (mut inquiry, deadline) = (Inquiry::open(block), Instant::now() + LOOK);
-    loop {
-        let standing = |rank: usize| match has_ended(rank) {
-            true => Standing::Ended,
-            false => inquiry.answer(block, rank).cloned().map_or(Standing::Busy, Standing::Waiting),
-        };
-        let standings: Vec<_> = (0..block.size()).map(standing).collect();
-        if !standings.contains(&Standing::Busy) || Instant::now() >= deadline {
-            return standings;
-        }
-        std::thread::sleep(LOOK / 20);
     }
 }

@@ -2,19 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CpuSet, DaemonStatus, JobStatus, List, SequentialShare, Terms, Timeline};
+use super::{CpuSet, Cue, DaemonStatus, JobStatus, List, SequentialShare, Stance, Terms, Timeline};
 use crate::JobId;
 
 /// Changes with any message. Two versions refuse each other.
 pub const VERSION: u32 = 1;
 
-/// Every request but a report gets one reply.
+/// Every request but a report or a cue gets one reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// From `pmrun`. The job's id is its process id, and the job lasts as long as the connection.
     Join(Registration),
     /// From a `pmrun` that has joined.
     Report(Condition),
+    /// From a `pmrun` or deputy that has joined, if its job spans hosts.
+    Cue(Cue),
     Steer(JobId, Steering),
     Jobs,
     /// The jobs, and what each did in the last `steps` spans of `step_ms`.
@@ -73,6 +75,10 @@ pub enum Reply {
     Kill,
     /// Unasked, to `pmrun`: the list to name when it joins another daemon.
     Moved(List),
+    /// Unasked, to `pmrun`: what a command has done to the job, for its other hosts.
+    Steered(Steering),
+    /// Unasked, to one that gives cues, whenever it changes.
+    Stance(Stance),
     /// The last word on a connection, with the cause. A `pmrun` does not join again.
     Dismissed(String),
 }

@@ -46,6 +46,9 @@ pub enum JobState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RankStatus {
     pub rank: usize,
+    /// Only in a job that spans hosts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub pid: Option<u32>,
     pub state: RankState,
     /// The CPU on which it last ran.
@@ -70,6 +73,8 @@ pub enum RankState {
     Traced,
     /// Not yet started, or ended.
     Absent,
+    /// On a host that has not been heard.
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +93,30 @@ pub enum Turn {
     Squeezed,
     Held,
     Free,
+}
+
+impl JobStatus {
+    pub fn spans_hosts(&self) -> bool {
+        self.ranks.iter().any(|rank| rank.host.is_some())
+    }
+
+    /// Adds what another host of the job knows.
+    pub fn absorb(&mut self, other: JobStatus) {
+        use JobState::*;
+        let is_known = |rank: &RankStatus| rank.state != RankState::Unknown;
+        let precedence = |status: &JobStatus| {
+            let order = [Idle, Running, Ready, Deadlocked, Checking, Suspended];
+            (
+                status.ranks.iter().any(is_known),
+                order.iter().position(|&state| state == status.state),
+            )
+        };
+        if precedence(&other) > precedence(self) {
+            self.state = other.state;
+        }
+        let news = self.ranks.iter_mut().zip(other.ranks).filter(|(_, theirs)| is_known(theirs));
+        news.for_each(|(ours, theirs)| *ours = theirs);
+    }
 }
 
 impl JobState {
@@ -113,6 +142,7 @@ impl RankState {
             RankState::Stopped => "stopped",
             RankState::Traced => "traced",
             RankState::Absent => "absent",
+            RankState::Unknown => "unknown",
         }
     }
 }

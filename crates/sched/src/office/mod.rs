@@ -4,11 +4,13 @@
 //! up by pass, which is round robin among equal weights and fair share among unequal ones. The line
 //! stays fixed for the slot, and is packed anew whenever a demand changes.
 
+mod spanning;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pmrt_control::JobId;
-use pmrt_control::daemon::{List, Quantum, SequentialShare, Terms};
+use pmrt_control::daemon::{Cue, List, Quantum, SequentialShare, Terms};
 
 use crate::packing::{Claim, pack};
 use crate::{Demand, Grant, Load};
@@ -36,6 +38,8 @@ pub enum Event {
     Measured(JobId, Demand),
     Entered(JobId, Stage),
     Moved(JobId, List),
+    /// The job spans hosts, and its conductor has spoken.
+    Cued(JobId, Cue),
     KeepForSequential(SequentialShare),
 }
 
@@ -54,6 +58,7 @@ struct Entry {
     pass: Duration,
     /// When it arrived or last ran whole; settles ties.
     served: Duration,
+    cue: Option<Cue>,
 }
 
 impl Entry {
@@ -62,12 +67,22 @@ impl Entry {
     }
 
     fn wants_slots(&self) -> bool {
-        self.is_coordinated() && self.stage == Stage::Computing && !self.demand.is_idle()
+        let is_there = self.stage == Stage::Computing && !self.is_aside();
+        self.is_coordinated() && is_there && !self.demand.is_idle()
+    }
+
+    fn is_in_line(&self) -> bool {
+        self.wants_slots() && !self.is_called_off()
+    }
+
+    fn claim(&self) -> Claim {
+        Claim { demand: self.demand, exclusive: self.terms.list == List::Batch }
     }
 
     /// What one whole slot adds to the pass.
     fn stride(&self) -> Duration {
-        self.terms.quantum.duration() / self.terms.weight.get()
+        // A conductor makes turns longer with the weight, where the office gives more of them.
+        self.terms.quantum.duration() / if self.cue.is_some() { 1 } else { self.terms.weight.get() }
     }
 
     /// The handicap of the job that has just run keeps a late timer from giving it a second turn.
@@ -100,6 +115,7 @@ pub struct Office {
     stale: bool,
     /// A job woke, and is not to wait for the end of the slot.
     cut_short: bool,
+    latest_ticket: u64,
 }
 
 impl Office {
@@ -112,12 +128,17 @@ impl Office {
                 let pass = self.rivals(job, demand).map(|rival| rival.pass).max();
                 let (stage, grant) = (Stage::Computing, Grant::Free);
                 let (pass, served) = (pass.unwrap_or_default(), now);
-                self.jobs.insert(job, Entry { terms, demand, stage, grant, pass, served });
+                self.jobs
+                    .insert(job, Entry { terms, demand, stage, grant, pass, served, cue: None });
             }
             Event::CheckOut(job) => drop(self.jobs.remove(&job)),
             Event::Measured(job, demand) => self.amend(job, |entry| entry.demand = demand),
             Event::Entered(job, stage) => self.amend(job, |entry| entry.stage = stage),
             Event::Moved(job, list) => self.amend(job, |entry| entry.terms.list = list),
+            Event::Cued(job, cue) => {
+                self.latest_ticket = self.latest_ticket.max(cue.ticket.number);
+                self.amend(job, |entry| entry.cue = Some(cue));
+            }
             Event::KeepForSequential(share) => {
                 (self.share, self.owed, self.cut_short) = (share, Duration::ZERO, true);
             }
@@ -131,7 +152,7 @@ impl Office {
         }
         self.charge(now);
         let leader = self.slot.line.first().and_then(|job| self.jobs.get(job));
-        let abandoned = !self.slot.dummy && !leader.is_some_and(Entry::wants_slots);
+        let abandoned = !self.slot.dummy && !leader.is_some_and(Entry::is_in_line);
         if self.cut_short || abandoned || now >= self.slot.began + self.slot.length {
             self.begin_slot(now);
         }
@@ -143,6 +164,7 @@ impl Office {
             let grant = match (entry.stage, entry.terms.list) {
                 (Stage::Suspended, _) => Grant::Held,
                 (_, List::Local) => Grant::Free,
+                _ if entry.is_called_off() && (shared || !entry.is_aside()) => Grant::Held,
                 _ if !shared => Grant::Whole(entry.demand.cpus()),
                 (Stage::Checking, _) => Grant::Held,
                 _ if entry.demand.is_idle() => Grant::Free,
@@ -159,7 +181,8 @@ impl Office {
     pub fn deadline(&self) -> Option<Duration> {
         let mut wanting = self.jobs.values().filter(|entry| entry.wants_slots());
         let waits = |entry: &Entry| self.share.get() > 0 || !matches!(entry.grant, Grant::Whole(_));
-        wanting.any(waits).then(|| self.slot.began + self.slot.length)
+        let has_slot = self.slot.dummy || self.jobs.values().any(Entry::is_in_line);
+        (has_slot && wanting.any(waits)).then(|| self.slot.began + self.slot.length)
     }
 
     /// Whether anybody could compete for a CPU. If not, demands and debuggers need no watching.
@@ -243,20 +266,19 @@ impl Office {
         if slot.dummy {
             return BTreeMap::new();
         }
-        slot.line.retain(|job| jobs.get(job).is_some_and(Entry::wants_slots));
+        slot.line.retain(|job| jobs.get(job).is_some_and(Entry::is_in_line));
         let mut joining: Vec<_> =
-            jobs.iter().filter(|(job, e)| e.wants_slots() && !slot.line.contains(job)).collect();
+            jobs.iter().filter(|(job, e)| e.is_in_line() && !slot.line.contains(job)).collect();
         joining.sort_by_key(|(_, entry)| entry.place());
         slot.line.extend(joining.into_iter().map(|(job, _)| job));
         if let Some(leader) = slot.line.first().filter(|_| slot.length.is_zero()) {
             slot.length = jobs[leader].terms.quantum.duration();
         }
+        self.put_cued_first();
 
-        let claim = |job| {
-            let Entry { demand, terms, .. } = jobs[job];
-            Claim { demand, exclusive: terms.list == List::Batch }
-        };
-        let grants = pack(&slot.line.iter().map(claim).collect::<Vec<_>>());
-        slot.line.iter().copied().zip(grants).collect()
+        let claims: Vec<_> = self.slot.line.iter().map(|job| self.jobs[job].claim()).collect();
+        let mut grants = self.slot.line.iter().copied().zip(pack(&claims)).collect();
+        self.keep_parts_together(&mut grants);
+        grants
     }
 }

@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::process::{Stat, State};
 use super::{server, session};
+use crate::run::desk::{self, Question};
 use crate::{print, suggest};
 pub use top::top;
 
@@ -141,7 +142,15 @@ pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
         ensure!(jobs.iter().any(|job| job.id == *id), "there is no job {id}");
     }
     jobs.retain(|job| chosen.is_empty() || chosen.contains(&job.id));
+    jobs.iter_mut().for_each(complete);
     if arguments.has("json") { print_json(&jobs) } else { print(&table::jobs_and_ranks(&jobs)) }
+}
+
+/// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.
+fn complete(job: &mut JobStatus) {
+    if job.spans_hosts() {
+        desk::ask(job.id, Question::Status).into_iter().flatten().for_each(|part| job.absorb(part));
+    }
 }
 
 pub fn kill(arguments: Vec<OsString>) -> Result<ExitCode> {

@@ -14,7 +14,11 @@ pub fn jobs_and_ranks(jobs: &[JobStatus]) -> String {
     for job in jobs {
         text += &format!("{}\t{}\n", job_cells(job), printable(&job.command));
         let folded = job.ranks.len() > RANKS_UNFOLDED;
-        text.extend(job.ranks.chunk_by(|a, b| folded && a.state == b.state).map(rank_line));
+        text.extend(
+            job.ranks
+                .chunk_by(|a, b| folded && (a.state, &a.host) == (b.state, &b.host))
+                .map(rank_line),
+        );
     }
     aligned(&text)
 }
@@ -35,7 +39,10 @@ fn rank_line(ranks: &[RankStatus]) -> String {
         ),
     };
     let cpus = or_dash(ranks.iter().filter_map(|rank| rank.cpu).collect());
-    format!("  {name}\t{}\t\t\t{cpus}\t\t{pid}\n", first.state.name())
+    let host =
+        first.host.as_deref().map(|host| format!(" on {}", printable(host))).unwrap_or_default();
+    let place = format!("{pid}{host}");
+    format!("  {name}\t{}\t\t\t{cpus}\t\t{}\n", first.state.name(), place.trim_start())
 }
 
 fn or_dash(cpus: pmrt_control::daemon::CpuSet) -> String {

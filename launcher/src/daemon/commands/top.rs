@@ -13,7 +13,7 @@ use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use pmrt_control::daemon::{Reply, Request, Timeline, Turn};
 
 use super::table::{JOB_HEADINGS, aligned, job_cells, printable};
-use super::{Arguments, print_json};
+use super::{Arguments, complete, print_json};
 use crate::daemon::session;
 use crate::print;
 
@@ -48,10 +48,12 @@ pub fn top(arguments: Vec<OsString>) -> Result<ExitCode> {
 
 fn timelines(width: u16) -> Result<Vec<Timeline>> {
     let steps = width.saturating_sub(TABLE_WIDTH).max(FEWEST_STEPS);
-    Ok(match session::ask(&Request::Timelines { steps, step_ms: STEP_MS })? {
+    let mut timelines = match session::ask(&Request::Timelines { steps, step_ms: STEP_MS })? {
         Some(Reply::Timelines(timelines)) => timelines,
         _ => Vec::new(),
-    })
+    };
+    timelines.iter_mut().for_each(|timeline| complete(&mut timeline.job));
+    Ok(timelines)
 }
 
 fn view(width: u16) -> Result<String> {

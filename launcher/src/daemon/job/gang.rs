@@ -111,6 +111,20 @@ impl Gang {
         self.members.retain_mut(Member::look);
     }
 
+    /// Whether the flush is over: nothing is on the wire and no rank computes, or the time for that has
+    /// run out.
+    pub fn has_halted(&self, now: Instant) -> bool {
+        let is_quiet = |&rank: &usize| {
+            let cell = self.block.rank(rank);
+            cell.parked.load(Ordering::Relaxed) > 0 || cell.door.bell.is_armed()
+        };
+        let has_stopped =
+            self.swept_at > self.held_at || self.block.local_ranks().iter().all(is_quiet);
+        !self.is_held()
+            || now >= self.held_at + DRAIN
+            || has_stopped && self.draining_until(now).is_none()
+    }
+
     /// Until when a held job is spared signals: a stopped rank neither acknowledges nor resends.
     pub fn draining_until(&self, now: Instant) -> Option<Instant> {
         let drained = |&rank: &usize| self.block.rank(rank).traffic.is_drained();

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use pmrt_control::daemon::{Condition, CpuSet, List, Registration, Turn};
+use pmrt_control::daemon::{Call, Condition, CpuSet, Cue, List, Registration, Stance, Turn};
 use pmrt_control::gate::Spin;
 use pmrt_control::memory::Segment;
 use pmrt_control::{JobBlock, JobId};
@@ -29,6 +29,9 @@ pub struct Job {
     pub registration: Registration,
     pub gang: Gang,
     pub condition: Condition,
+    /// If it spans hosts: its last cue, and the last answer to that.
+    pub cue: Option<Cue>,
+    pub stance: Option<Stance>,
     /// What the office was last told, and what it last answered.
     pub stage: Stage,
     pub demand: Demand,
@@ -56,6 +59,8 @@ impl Job {
             id,
             registration,
             condition: Condition::Active,
+            cue: None,
+            stance: None,
             stage: Stage::Computing,
             demand: gang.presumed_demand(),
             gang,
@@ -78,6 +83,11 @@ impl Job {
             Stage::Checking => true,
             Stage::Computing => !self.gang.is_parked(),
         }
+    }
+
+    pub fn is_halting(&self) -> bool {
+        self.cue.is_some_and(|cue| cue.call == Call::Halt)
+            && self.stance.is_some_and(|s| !s.is_ready)
     }
 
     /// Brings the gang up to date. The processes of a nested job are that job's and not this one's.

@@ -64,14 +64,16 @@ impl Job {
         let started: HashMap<_, _> =
             started.into_iter().filter_map(|pid| Some((rank_of(pid)?, pid))).collect();
 
-        let statuses = self.gang.block.local_ranks().iter().map(|&rank| {
-            let cell = self.gang.block.rank(rank);
+        let block = &self.gang.block;
+        let spanning = block.wiring().filter(|wiring| wiring.hosts.len() > 1);
+        let statuses = block.ranks().iter().enumerate().map(|(rank, cell)| {
             let mut candidates = cell.pid().into_iter().chain(started.get(&rank).copied());
             let found = candidates.find_map(|pid| Some((pid, members.get(&pid).copied()?)));
             // A rank that is itself a pmrun is no member.
             let found =
                 found.or_else(|| started.get(&rank).and_then(|&pid| Some((pid, Stat::of(pid)?))));
             let state = match found.map(|(_, stat)| stat.state) {
+                _ if !block.is_local(rank) => RankState::Unknown,
                 None | Some(State::Ended) => RankState::Absent,
                 Some(State::Runnable) => RankState::Running,
                 Some(State::Stopped) => RankState::Stopped,
@@ -82,6 +84,7 @@ impl Job {
             };
             RankStatus {
                 rank,
+                host: spanning.map(|wiring| wiring.hosts[wiring.berths[rank].host].name.clone()),
                 pid: found.map(|(pid, _)| pid),
                 state,
                 cpu: found.map(|(_, s)| s.cpu),

@@ -50,6 +50,8 @@ pub struct Launch {
     pub variables: Vec<Variable>,
     pub cpus: Option<Cpus>,
     pub input: Input,
+    /// A descriptor that this rank alone inherits.
+    pub socket: Option<RawFd>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -77,7 +77,7 @@ impl Spawner {
 
         let mut obstacle = None;
         let child = Box::new(|| {
-            obstacle = Some(match self.prepare(image, ends, affinity.as_ref()) {
+            obstacle = Some(match self.prepare(image, ends, launch.socket, affinity.as_ref()) {
                 Err(errno) => Obstacle::Preparing(errno),
                 Ok(()) => {
                     // SAFETY: the strings and the null-terminated arrays outlive the call. Unlike execve, it
@@ -109,6 +109,7 @@ impl Spawner {
         &self,
         image: &Image,
         ends: &RankEnds,
+        socket: Option<RawFd>,
         affinity: Option<&CpuSet>,
     ) -> nix::Result<()> {
         let this = Pid::from_raw(0);
@@ -127,7 +128,9 @@ impl Spawner {
                 end.as_ref()
                     .map_or(Ok(0), |end| Errno::result(libc::dup2(end.as_raw_fd(), number)))?;
             }
-            Errno::result(libc::fcntl(self.block, libc::F_SETFD, 0))?;
+            for inherited in socket.into_iter().chain([self.block]) {
+                Errno::result(libc::fcntl(inherited, libc::F_SETFD, 0))?;
+            }
             image
                 .directory
                 .as_ref()

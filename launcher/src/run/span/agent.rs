@@ -15,6 +15,9 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, setsid};
 use serde::{Deserialize, Serialize};
 
 use crate::run::hosts::{Named, slurm};
@@ -101,9 +104,11 @@ impl Agent {
     pub fn start(method: &Method, host: &Named, pmrt: &Path) -> Result<Agent> {
         let mut command = method.command(host, pmrt)?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // SAFETY: the closure only makes a system call. Away from the terminal, the agent outlives
-        // Ctrl-C, and fails where it would have asked for a password.
-        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        // Away from the terminal, the agent outlives Ctrl-C, and fails where it would have asked for a
+        // password. One that is still connecting would not notice our death by itself.
+        let detach = || Ok(setsid().and_then(|_| set_pdeathsig(Signal::SIGTERM))?);
+        // SAFETY: the closure only makes system calls.
+        unsafe { command.pre_exec(detach) };
         let program = Path::new(command.get_program()).display().to_string();
         let child = command.spawn().with_context(|| format!("cannot run '{program}'"))?;
         let agent = Agent { child, unsent: Vec::new(), heard: Vec::new(), complaint: Vec::new() };
@@ -195,8 +200,7 @@ impl Drop for Agent {
         if !self.has_exited() {
             // With its group, for an agent that is a script around ssh. Unlike SIGKILL, this lets srun
             // end its step.
-            let group = nix::unistd::Pid::from_raw(self.child.id() as i32);
-            let _ = nix::sys::signal::killpg(group, nix::sys::signal::Signal::SIGTERM);
+            let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);
         }
     }
 }

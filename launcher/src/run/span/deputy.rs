@@ -20,22 +20,24 @@ use pmrt_sched::tree::HostId;
 
 use super::briefing::{self, Answer, Briefing, Plot};
 use super::conduit::StreamId;
+use super::duties::Duties;
 use super::launch::{Launch, Wired};
 use super::message::{Message, Notice, Order, Trouble};
 use super::station::{Delivery, Station};
-use crate::daemon::{self, Client};
+use crate::daemon::Client;
 use crate::run::failure::{Failure, Fault};
 use crate::run::host::{Event, Host, Input, Streams};
 use crate::run::options::{self, Options, Request};
 use crate::run::plan::Plan;
 use crate::run::roster::Roster;
 use crate::run::signals::{self, Signals};
-use crate::run::start_ranks;
+use crate::run::{Crew, pmi, start_ranks};
 
 const HOST: Token = Token(0);
 const SIGNALS: Token = Token(1);
 const DAEMON: Token = Token(2);
 const STATION: Token = Token(3);
+const PMI: Token = Token(4);
 
 /// How often it looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
@@ -73,8 +75,8 @@ pub fn main(_: Vec<OsString>) -> Result<ExitCode> {
 
     let signals = Signals::catch().context("cannot catch signals")?;
     let input = |rank| if options.stdin.includes(rank) { Input::Piped } else { Input::Empty };
-    let (keeper, _module) = start_ranks(&options, &plan, &block, input, briefing.outlet, &signals)?;
-    Deputy::new(&options, &plan, &block, keeper, signals, station)?.serve()?;
+    let (crew, _module) = start_ranks(&options, &plan, &block, input, briefing.outlet, &signals)?;
+    Deputy::new(&options, &plan, &block, crew, signals, station)?.serve()?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -106,9 +108,11 @@ struct Deputy<'a> {
     block: &'a JobBlock,
     poll: Poll,
     host: Host,
+    pmi: Option<pmi::Service<'a>>,
     daemon: Client<'a>,
     signals: Signals,
     station: Station,
+    duties: Duties<'a>,
     roster: Roster,
     /// What pmrun was last told of each local rank.
     phases: Vec<Phase>,
@@ -123,7 +127,7 @@ impl<'a> Deputy<'a> {
         options: &'a Options,
         plan: &'a Plan,
         block: &'a JobBlock,
-        host: Host,
+        Crew { host, mut pmi }: Crew<'a>,
         signals: Signals,
         station: Station,
     ) -> Result<Deputy<'a>> {
@@ -133,6 +137,7 @@ impl<'a> Deputy<'a> {
         {
             poll.registry().register(&mut SourceFd(&source), token, Interest::READABLE)?;
         }
+        pmi.iter_mut().try_for_each(|pmi| pmi.listen(poll.registry(), PMI))?;
         let (command, terms) = (options.command_line(), options.terms);
         let daemon = Client::join(block, host.root(), &command, terms, poll.registry(), DAEMON);
         Ok(Deputy {
@@ -141,6 +146,8 @@ impl<'a> Deputy<'a> {
             block,
             poll,
             host,
+            pmi,
+            duties: Duties::new(block, &station)?,
             daemon,
             signals,
             station,
@@ -167,6 +174,7 @@ impl<'a> Deputy<'a> {
                     HOST => self.hear_keeper()?,
                     SIGNALS => self.take_signals(),
                     DAEMON => self.hear_daemon(),
+                    PMI => self.serve_pmi(),
                     _ => {}
                 }
             }
@@ -178,6 +186,7 @@ impl<'a> Deputy<'a> {
             if self.next_look <= Instant::now() {
                 self.look();
             }
+            self.duties.report(&mut self.station, &mut self.daemon);
         }
         self.station.dismiss();
         self.host.collect();
@@ -188,8 +197,12 @@ impl<'a> Deputy<'a> {
         self.station.advance();
         while let Some(delivery) = self.station.next_delivery() {
             match delivery {
-                Delivery::Message(_, Message::Order(order)) => self.obey(order),
-                Delivery::Message(..) => {}
+                Delivery::Message(from, message) => {
+                    let left = self.duties.take(from, message, &mut self.station, &mut self.daemon);
+                    if let Some(Message::Order(order)) = left {
+                        self.obey(order);
+                    }
+                }
                 Delivery::Orphaned => self.station.order(Order::Dismiss),
             }
         }
@@ -210,13 +223,6 @@ impl<'a> Deputy<'a> {
                 self.is_dismissed |= order == Order::Dismiss;
                 self.kill();
             }
-            Order::Departed(ranks) => {
-                let is_remote =
-                    |&rank: &usize| rank < self.block.size() && !self.block.is_local(rank);
-                for rank in ranks.into_iter().filter(is_remote) {
-                    self.block.rank(rank).set_phase(Phase::Left);
-                }
-            }
             Order::Pause(true) => {
                 self.daemon.steer(Steering::Suspend);
                 self.host.signal(Signal::SIGSTOP);
@@ -225,7 +231,19 @@ impl<'a> Deputy<'a> {
                 self.host.signal(Signal::SIGCONT);
                 self.daemon.steer(Steering::Resume);
             }
-            Order::Steer(steering) => self.daemon.steer(steering),
+            Order::BarrierPassed(entries) => {
+                if let Some(pmi) = &mut self.pmi {
+                    pmi.pass_barrier(entries);
+                }
+            }
+            // The duties have taken the others.
+            _ => {}
+        }
+    }
+
+    fn serve_pmi(&mut self) {
+        if let Some(entries) = self.pmi.as_mut().and_then(pmi::Service::serve) {
+            self.station.notify(Notice::AtBarrier(entries));
         }
     }
 
@@ -237,6 +255,7 @@ impl<'a> Deputy<'a> {
 
     fn look(&mut self) {
         self.next_look = Instant::now() + LOOK_INTERVAL;
+        self.daemon.look(Instant::now());
         let mut changed = Vec::new();
         for (&rank, told) in self.plan.local.iter().zip(&mut self.phases) {
             let phase = self.block.rank(rank).phase();
@@ -247,6 +266,7 @@ impl<'a> Deputy<'a> {
         if !changed.is_empty() {
             self.station.notify(Notice::Phases(changed));
         }
+        self.duties.look(|rank| self.roster.has_finished(rank, self.block));
         // pmrun finds the other faults in the phases.
         if let Some((rank, fault @ Fault::Vanished)) = self.roster.roll_call(self.block) {
             self.report(Failure::Rank { rank, fault });
@@ -266,6 +286,8 @@ impl<'a> Deputy<'a> {
                     self.report(self.plan.explain(self.options, rank, obstacle));
                 }
                 Event::Exited { rank, status } => {
+                    // Its last request may be an abort.
+                    self.serve_pmi();
                     self.roster.ended(rank, status, self.block);
                     let phase = self.block.rank(rank).phase();
                     self.station.notify(Notice::Exited { rank, status: status.into_raw(), phase });
@@ -295,10 +317,8 @@ impl<'a> Deputy<'a> {
     }
 
     fn hear_daemon(&mut self) {
-        if let Some(order) = self.daemon.service(self.poll.registry()) {
-            self.station.notify(Notice::Steered(match order {
-                daemon::Order::Kill => Steering::Kill,
-            }));
+        for steering in self.daemon.service(self.poll.registry()) {
+            self.station.notify(Notice::Steered(steering));
         }
     }
 

@@ -13,16 +13,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::fcntl::OFlag;
 use nix::sys::signal::Signal;
-use pmrt_control::daemon::Steering;
+use pmrt_control::daemon::{Condition, Steering, Terms};
+use pmrt_control::pmi::Entry;
 use pmrt_control::{JobBlock, Phase};
+use pmrt_sched::Conductor;
 use pmrt_sched::tree::HostId;
 
 use super::agent::Method;
 use super::briefing::{Briefing, Plot};
+use super::canvass::Canvass;
 use super::conduit::StreamId;
+use super::duties::Duties;
 use super::launch::{Launch, Wired};
 use super::message::{Message, Notice, Order, Trouble};
 use super::station::{Delivery, Station};
+use crate::daemon::Client;
 use crate::run::failure::Failure;
 use crate::run::hosts::Layout;
 use crate::run::options::Options;
@@ -49,23 +54,49 @@ pub fn launch(
 
 /// What has happened elsewhere.
 pub enum News {
-    Exited { rank: usize, status: ExitStatus },
+    Exited {
+        rank: usize,
+        status: ExitStatus,
+    },
     Failed(Failure),
-    Steered(Steering),
+    /// By `pmrt kill`.
+    Killed,
+    /// The detector has something to look at.
+    Stillness,
+    BarrierPassed(Vec<Entry>),
 }
 
 pub struct Head<'a> {
     station: Station,
     block: &'a JobBlock,
+    duties: Duties<'a>,
+    conductor: Conductor,
+    epoch: Instant,
+    canvass: Canvass,
+    condition: Condition,
+    /// What each host that is at a PMI barrier has put.
+    at_barrier: Vec<Vec<Entry>>,
     /// The other hosts that may still have processes or output.
     awaited: BTreeSet<HostId>,
     given_up_at: Option<Instant>,
 }
 
 impl<'a> Head<'a> {
-    pub fn new(station: Station, block: &'a JobBlock) -> Head<'a> {
-        let awaited = station.tree().hosts().skip(1).collect();
-        Head { station, block, awaited, given_up_at: None }
+    /// It starts a thread, so call it after the keeper was forked.
+    pub fn new(station: Station, block: &'a JobBlock, terms: Terms) -> Result<Head<'a>> {
+        let wiring = block.wiring().context("the job has no wiring")?;
+        Ok(Head {
+            block,
+            duties: Duties::new(block, &station)?,
+            conductor: Conductor::new(station.job(), terms, Duration::ZERO),
+            epoch: Instant::now(),
+            canvass: Canvass::new(&wiring.berths, wiring.hosts.len()),
+            condition: Condition::Active,
+            at_barrier: Vec::new(),
+            awaited: station.tree().hosts().skip(1).collect(),
+            given_up_at: None,
+            station,
+        })
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -74,12 +105,16 @@ impl<'a> Head<'a> {
 
     /// Sends what is queued, and says when `advance` is due at the latest. Call it before waiting.
     pub fn before_waiting(&mut self) -> Instant {
+        std::mem::take(&mut self.canvass.orders)
+            .into_iter()
+            .for_each(|order| self.station.order(order));
         self.station.transmit();
-        self.station.deadline()
+        let due = self.station.deadline();
+        self.conductor.deadline().map_or(due, |turn_ends| due.min(self.epoch + turn_ends))
     }
 
     /// Call it whenever pmrun wakes.
-    pub fn advance(&mut self, output: &Output) -> Result<Vec<News>> {
+    pub fn advance(&mut self, output: &Output, daemon: &mut Client) -> Result<Vec<News>> {
         self.station.advance();
         for stream in self.station.conduits().unattached() {
             let (reader, writer) = pipe().context("cannot carry the output of another host")?;
@@ -88,24 +123,49 @@ impl<'a> Head<'a> {
             output.carry(stream.rank, kind, reader);
         }
         let (mut news, mut departed) = (Vec::new(), Vec::new());
-        while let Some(delivery) = self.station.next_delivery() {
-            match delivery {
-                Delivery::Message(from, Message::Notice(notice)) => {
+        while let Some(Delivery::Message(from, message)) = self.station.next_delivery() {
+            match self.duties.take(from, message, &mut self.station, daemon) {
+                Some(Message::Notice(notice)) => {
                     if let Notice::Exited { rank, phase: Phase::Left, .. } = notice {
                         departed.push(rank);
                     }
                     news.extend(self.note(from, notice));
                 }
-                Delivery::Message(_, Message::Order(Order::Steer(steering))) => {
-                    news.push(News::Steered(steering));
+                Some(Message::Order(Order::BarrierPassed(entries))) => {
+                    news.push(News::BarrierPassed(entries));
                 }
                 _ => {}
             }
+        }
+        self.duties.report(&mut self.station, daemon);
+        if let Some(cue) = self.conductor.decide(self.epoch.elapsed()) {
+            self.station.order(Order::Cue(cue));
         }
         if !departed.is_empty() {
             self.station.order(Order::Departed(departed));
         }
         Ok(news)
+    }
+
+    /// Call it at intervals. `has_ended` says whether a rank of this host has finalized and is gone.
+    pub fn look(&mut self, has_ended: impl Fn(usize) -> bool) {
+        self.duties.look(has_ended);
+    }
+
+    pub fn ranks(&mut self) -> &mut Canvass {
+        &mut self.canvass
+    }
+
+    /// Tells all daemons the detector's verdict, if it is a new one.
+    pub fn report(&mut self, condition: Condition) {
+        if std::mem::replace(&mut self.condition, condition) != condition {
+            self.station.order(Order::Condition(condition));
+        }
+    }
+
+    /// The ranks of this host are at a PMI barrier.
+    pub fn enter_barrier(&mut self, entries: Vec<Entry>) {
+        self.station.notify(Notice::AtBarrier(entries));
     }
 
     /// Whether nothing more will come from the other hosts.
@@ -194,9 +254,32 @@ impl<'a> Head<'a> {
                 News::Exited { rank, status: ExitStatus::from_raw(status) }
             }),
             Notice::Trouble(trouble) => Some(News::Failed(trouble.into())),
-            Notice::Steered(Steering::Kill) => Some(News::Steered(Steering::Kill)),
+            Notice::Steered(Steering::Kill) => Some(News::Killed),
             Notice::Steered(steering) => {
                 self.steer(steering);
+                None
+            }
+            Notice::Stance(stance) => {
+                self.conductor.hear(stance);
+                None
+            }
+            Notice::Lull(lull) => {
+                self.canvass.lull = lull;
+                Some(News::Stillness)
+            }
+            Notice::Collected { inquiry, part } => {
+                self.canvass.hear(from, inquiry, part).then_some(News::Stillness)
+            }
+            Notice::Ask(query) => {
+                self.station.order(Order::Ask(query));
+                None
+            }
+            Notice::AtBarrier(entries) => {
+                self.at_barrier.push(entries);
+                if self.at_barrier.len() == self.canvass.hosts_with_ranks() {
+                    let entries = self.at_barrier.drain(..).flatten().collect();
+                    self.station.order(Order::BarrierPassed(entries));
+                }
                 None
             }
             Notice::Gone => {

@@ -1,12 +1,16 @@
 //! What the hosts of a running job say to each other.
 
 use pmrt_control::Phase;
-use pmrt_control::daemon::Steering;
+use pmrt_control::daemon::{Condition, Cue, Stance, Steering};
+use pmrt_control::pmi::Entry;
 use pmrt_sched::tree::HostId;
 use serde::{Deserialize, Serialize};
 
+use super::canvass::Lull;
 use super::conduit::Flow;
+use super::desk::Query;
 use crate::run::failure::Failure;
+use crate::watch::ranks::{Announcement, Collection};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
@@ -15,6 +19,15 @@ pub enum Message {
     Order(Order),
     Notice(Notice),
     Flow(Flow),
+    /// These two go to the parent, and speak for the sender's subtree.
+    Stance(Stance),
+    Lull(Lull),
+    /// To the host whose desk has asked.
+    Answer {
+        serial: u64,
+        #[serde(with = "serde_bytes")]
+        text: Vec<u8>,
+    },
 }
 
 /// From pmrun to all hosts. Each passes it on to its children.
@@ -29,6 +42,13 @@ pub enum Order {
     /// Whether pmrun is stopped, and so gives no sign of life.
     Pause(bool),
     Steer(Steering),
+    Cue(Cue),
+    Inquire(u64),
+    Announce(Announcement),
+    Condition(Condition),
+    Ask(Query),
+    /// All ranks are at a PMI barrier, and have put these.
+    BarrierPassed(Vec<Entry>),
     /// The last order.
     Dismiss,
 }
@@ -46,6 +66,15 @@ pub enum Notice {
     Trouble(Trouble),
     /// A command on the sender's host has steered the job.
     Steered(Steering),
+    /// These two speak for the whole job.
+    Stance(Stance),
+    Lull(Lull),
+    Collected {
+        inquiry: u64,
+        part: Collection,
+    },
+    Ask(Query),
+    AtBarrier(Vec<Entry>),
     /// No process of the job is left on the sender's host, and all their output has been sent.
     Gone,
     /// Nothing more will come from this host or those below it.

@@ -5,8 +5,11 @@
 
 mod agent;
 mod briefing;
+mod canvass;
 mod conduit;
 pub mod deputy;
+pub mod desk;
+mod duties;
 mod envelope;
 mod head;
 mod launch;
@@ -16,3 +19,4 @@ mod station;
 
 pub use head::{Head, News, launch};
 pub use launch::Wired;
+pub use station::Station;

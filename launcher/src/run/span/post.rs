@@ -5,6 +5,7 @@
 //! knows which way a message takes.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
@@ -54,6 +55,14 @@ impl Post {
 
     pub fn tree(&self) -> Tree {
         self.tree
+    }
+
+    /// A number that all hosts of the job agree on, and that no other job is likely to have.
+    pub fn job(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let home = &self.wiring.hosts[HostId::HOME.0];
+        (self.wiring.job.0, &home.name, &home.addresses).hash(&mut hasher);
+        hasher.finish()
     }
 
     pub fn name(&self, host: HostId) -> &str {

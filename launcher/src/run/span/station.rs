@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Interest, Poll, Token, Waker};
 use pmrt_control::settings::HOST_TIMEOUT;
 use pmrt_sched::tree::{HostId, Tree};
 
@@ -22,6 +22,7 @@ use super::post::Post;
 const POST: Token = Token(0);
 const AGENTS: Token = Token(1);
 const UPLINK: Token = Token(2);
+const WAKER: Token = Token(3);
 
 /// Between signs of life.
 const BEAT: Duration = Duration::from_millis(200);
@@ -95,6 +96,27 @@ impl Station {
 
     pub fn tree(&self) -> Tree {
         self.post.tree()
+    }
+
+    pub fn job(&self) -> u64 {
+        self.post.job()
+    }
+
+    /// For another thread to wake the owner with. There can be only one.
+    pub fn waker(&self) -> io::Result<Waker> {
+        Waker::new(self.poll.registry(), WAKER)
+    }
+
+    pub fn silent_since(&self, moment: Instant) -> Vec<HostId> {
+        self.neighbours
+            .iter()
+            .filter(|(_, n)| n.last_heard < moment)
+            .map(|(&host, _)| host)
+            .collect()
+    }
+
+    pub fn has_lost(&self, neighbour: HostId) -> bool {
+        !self.neighbours.contains_key(&neighbour)
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -302,7 +324,9 @@ impl Station {
         let why = match neighbour.has_hung_up && silence < self.patience / 2 {
             true => agent.epitaph().unwrap_or_else(|| "its launch channel has closed".into()),
             false if neighbour.heard > 0 => format!("it has not answered for {seconds} s"),
-            false => format!("nothing has come from it in {seconds} s; {}", self.post.attempts(host)),
+            false => {
+                format!("nothing has come from it in {seconds} s; {}", self.post.attempts(host))
+            }
         };
         self.notify(Notice::Lost { host, why });
     }
