@@ -18,6 +18,7 @@ mod park;
 mod remote;
 pub mod ring;
 mod sleep;
+mod spread;
 mod stdio;
 pub mod syscall;
 pub mod thread;

@@ -14,9 +14,11 @@ const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
 /// How long to wait awake. Waking a halted CPU can take a fifth of this in a virtual machine.
 const PATIENCE: u64 = 250 * MICROSECOND;
+/// After this a batch job's rank still spins, but on its doorbell, where it can answer an inquiry.
+const BATCH_PATIENCE: u64 = 10 * MILLISECOND;
 /// A yield that lasts this long has probably fed somebody a whole time slice.
 const SLOW_YIELD: u64 = MILLISECOND;
-const SHORTEST_SHUN: u64 = 4 * MILLISECOND;
+const SHORTEST_SHUN: u64 = 2 * MILLISECOND;
 const LONGEST_SHUN: u64 = 1_000 * MILLISECOND;
 /// A poller is paced once in so many calls that find nothing.
 const POLLS_A_LOOK: u32 = 16;
@@ -37,6 +39,8 @@ pub(crate) struct Habits {
     vain_polls: AtomicU32,
     last_paced: AtomicU64,
     tight_since: AtomicU64,
+    /// Threads in a wait that has outlasted its first polls. They may well share a CPU.
+    pub waiters: AtomicU32,
     /// Threads that have armed the rank's bell.
     pub sleepers: AtomicU32,
 }
@@ -56,12 +60,20 @@ impl Patience {
         if node.network().is_some_and(|network| network.was_stirred()) {
             self.since = now;
         }
-        let tired = now - self.since > PATIENCE;
-        match node.habits.look_for_rival(node) {
-            true if tired || yields_are_shunned(node, now) => Step::Sleep,
-            true => Step::Yield,
-            false if tired && node.block().gate().spin() != Spin::Always => Step::Sleep,
-            false => Step::Spin,
+        let waited = now - self.since;
+        let rival = node.habits.look_for_rival(node);
+        let rival =
+            rival && (yields_are_shunned(node, now) || !crate::spread::move_if_uneven(node, now));
+        if rival || node.habits.waiters.load(Relaxed) > 1 {
+            if waited > PATIENCE || yields_are_shunned(node, now) {
+                Step::Sleep
+            } else {
+                Step::Yield
+            }
+        } else {
+            let patience =
+                if node.block().gate().spin() == Spin::Always { BATCH_PATIENCE } else { PATIENCE };
+            if waited > patience { Step::Sleep } else { Step::Spin }
         }
     }
 }
@@ -125,11 +137,13 @@ impl Habits {
         let after = self.rested();
         let record = node.block().yields();
         let until = record.shunned_until.load(Relaxed);
-        if after - before > SLOW_YIELD && before >= until {
+        // Ranks that are still starting take whole time slices too, but not for long.
+        let all_have_started = || others(node).all(|cell| cell.phase() != Phase::Launched);
+        if after - before > SLOW_YIELD && before >= until && all_have_started() {
             // Another slow yield soon after the last shun means that the stranger is here to stay.
             let last = record.shunned_for.load(Relaxed).min(LONGEST_SHUN);
             let span =
-                if before - until < last { (4 * last).min(LONGEST_SHUN) } else { SHORTEST_SHUN };
+                if before - until < last { (2 * last).min(LONGEST_SHUN) } else { SHORTEST_SHUN };
             record.shunned_for.store(span, Relaxed);
             record.shunned_until.store(after + span, Relaxed);
         }
@@ -137,9 +151,7 @@ impl Habits {
 
     /// Whether another rank of the job is awake and was last seen on this CPU.
     fn look_for_rival(&self, node: &Node) -> bool {
-        // SAFETY: the call takes nothing.
-        let cpu = u32::try_from(unsafe { libc::sched_getcpu() }).ok();
-        node.cell().door.set_cpu(cpu);
+        let cpu = crate::spread::note_cpu(node);
         let may_be_here = |cell: &RankCell| {
             cell.door.cpu().map_or(node.is_crowded(), |theirs| Some(theirs) == cpu)
         };
@@ -158,11 +170,11 @@ fn cpus_are_short(node: &Node) -> bool {
         && others(node).filter(|cell| is_awake(cell)).nth(node.block().cpus() - 1).is_some()
 }
 
-fn others(node: &Node) -> impl Iterator<Item = &RankCell> {
+pub(crate) fn others(node: &Node) -> impl Iterator<Item = &RankCell> {
     node.neighbours().iter().copied()
 }
 
-fn is_awake(cell: &RankCell) -> bool {
+pub(crate) fn is_awake(cell: &RankCell) -> bool {
     !cell.door.bell.is_armed() && cell.phase() != Phase::Left
 }
 

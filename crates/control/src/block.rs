@@ -63,6 +63,8 @@ pub struct YieldRecord {
     pub shunned_until: AtomicU64,
     /// How long they were shunned the last time.
     pub shunned_for: AtomicU64,
+    /// When a rank may next look whether the job is spread evenly over its CPUs.
+    pub next_spread: AtomicU64,
 }
 
 // SAFETY: it holds only atomics.

@@ -66,7 +66,7 @@ impl Doorbell {
     /// Rings without waiting for the caller's stores to reach the other cores, which would cost a
     /// cache miss a message. A tap can miss a thread that is arming at that very moment, so a
     /// sleeper that may be tapped limits its first sleep and then looks again.
-    #[inline]
+    #[inline(always)]
     pub fn tap(&self) {
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
         let word = self.0.load(Ordering::Relaxed);
