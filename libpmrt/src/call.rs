@@ -101,31 +101,50 @@ impl Call {
     }
 }
 
-#[inline(always)]
-pub fn enter_inline(
-    name: &'static str,
-    entry: Entry,
-    words: &[Word],
-    glue: impl FnOnce(&Call, &[Word]) -> Result<()>,
-) -> i32 {
+#[inline(never)]
+pub fn enter(name: &'static str, entry: Entry, words: &[Word], glue: Glue) -> i32 {
     let call = Call::new(name, entry);
-    if !entry.anytime && !is_running() {
-        return raise::raise(&call, not_running());
-    }
-    let guarded = AssertUnwindSafe(
-        #[inline(always)]
-        || glue(&call, words),
-    );
-    match catch_unwind(guarded) {
+    match catch_unwind(AssertUnwindSafe(|| admit(entry).and_then(|()| glue(&call, words)))) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => raise::raise(&call, error),
         Err(panic) => raise::raise(&call, internal(panic)),
     }
 }
 
-#[inline(never)]
-pub fn enter(name: &'static str, entry: Entry, words: &[Word], glue: Glue) -> i32 {
-    enter_inline(name, entry, words, glue)
+/// [`enter`] for the calls that must be fast. The compiler keeps a guarded closure out of line, so
+/// `describe` makes the constants inside it, where they fold and the `Call` stays in registers.
+#[inline(always)]
+pub fn enter_inline<const ARITY: usize>(
+    describe: impl Fn() -> (&'static str, Entry, [Word; ARITY]) + Copy,
+    glue: impl FnOnce(&Call, &[Word]) -> Result<()>,
+) -> i32 {
+    let guarded = AssertUnwindSafe(
+        #[inline(always)]
+        move || {
+            let (name, entry, words) = describe();
+            let call = Call::new(name, entry);
+            let error = match admit(entry) {
+                Ok(()) => glue(&call, &words).err()?,
+                Err(error) => error,
+            };
+            Some(Box::new((call.context.get(), call.failure.get(), error)))
+        },
+    );
+    let (context, failure, error) = match catch_unwind(guarded) {
+        Ok(None) => return 0,
+        Ok(Some(failed)) => *failed,
+        Err(panic) => (Handle::INVALID, None, internal(panic)),
+    };
+    let (name, entry, _) = describe();
+    raise::raise(
+        &Call { context: context.into(), failure: failure.into(), ..Call::new(name, entry) },
+        error,
+    )
+}
+
+#[inline(always)]
+fn admit(entry: Entry) -> Result<()> {
+    if entry.anytime || RUNNING.load(Ordering::Relaxed) { Ok(()) } else { Err(not_running()) }
 }
 
 /// The whole of a function that is not built.

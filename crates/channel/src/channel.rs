@@ -54,13 +54,24 @@ impl Inlet {
         self.sender
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<Frame> {
         self.consumer.peek()
     }
 
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.consumer.has_frame()
+    }
+
+    /// For a reader that has fallen behind: starts fetching a frame that is probably there.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        self.consumer.read_ahead();
+    }
+
     /// Steps past `frame`, which `peek` gave last. It stays readable until `release`.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, frame: &Frame) {
         self.consumer.advance(frame);
     }
@@ -71,7 +82,7 @@ impl Inlet {
     }
 
     /// Gives the sender back the room of all frames that were stepped past.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
         if self.consumer.release() {
             self.report_room();
@@ -136,14 +147,18 @@ impl Channel {
     }
 
     /// Room for a frame to rank `to`, or `None` until that rank has read some.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, to: usize, body_len: usize) -> Option<Room> {
-        let room = self.outlets[to].as_mut().and_then(|outlet| outlet.producer.reserve(body_len));
-        room.or_else(|| self.seek_room(to, body_len))
+        if let Some(outlet) = &mut self.outlets[to]
+            && let Some(room) = outlet.producer.reserve(body_len)
+        {
+            return Some(room);
+        }
+        self.seek_room(to, body_len)
     }
 
     /// Sends the frame for which `reserve` last gave room.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&mut self, to: usize, head_len: usize, body_len: usize) {
         let outlet = self.outlets[to].as_mut().expect("room was reserved");
         outlet.producer.publish(head_len, body_len);
@@ -158,7 +173,7 @@ impl Channel {
     }
 
     /// The rings of all who have ever sent here. A ring keeps its place in the slice.
-    #[inline]
+    #[inline(always)]
     pub fn inlets(&mut self) -> &mut [Inlet] {
         if self.guests.load(Ordering::Acquire) != self.guests_seen {
             self.greet();

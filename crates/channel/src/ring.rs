@@ -13,6 +13,8 @@ use std::cell::UnsafeCell;
 pub const HEAD: usize = 56;
 /// Heads and bodies start on multiples of this.
 pub const LINE: usize = 64;
+/// How many slots ahead the producer prefetches.
+const AHEAD: u32 = 8;
 
 #[repr(C, align(64))]
 pub struct Slot {
@@ -107,8 +109,11 @@ impl Ring {
 
     /// Where a body of `len` bytes goes after `bytes`, and the count after it. A body is never split:
     /// one that would pass the end starts over at the beginning.
-    #[inline]
+    #[inline(always)]
     fn place(&self, bytes: u32, len: usize) -> (*mut u8, u32) {
+        if len == 0 {
+            return (self.data, bytes);
+        }
         let padded = len.next_multiple_of(LINE) as u32;
         let offset = bytes & (self.data_len - 1);
         let left = self.data_len - offset;
@@ -144,7 +149,7 @@ impl Producer {
     }
 
     /// Room for a frame, or `None` until the consumer releases some. Asking twice is harmless.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, body_len: usize) -> Option<Room> {
         assert!(body_len <= self.ring.longest_body());
         let (body, end) = self.ring.place(self.next.bytes, body_len);
@@ -154,7 +159,7 @@ impl Producer {
 
     /// Publishes the frame for which room was reserved. Its body may be shorter than was asked for
     /// only if it was reserved again at that length.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&mut self, head_len: usize, body_len: usize) {
         let slot = self.ring.slot(self.next.frames);
         self.next = Position {
@@ -163,6 +168,10 @@ impl Producer {
         };
         slot.lengths.store((head_len << 24 | body_len) as u32, Ordering::Relaxed);
         slot.stamp.store(self.next.frames, Ordering::Release);
+        // The consumer has read that line, so a store to it would wait for the other core.
+        pmrt_copy::prepare_write(
+            std::ptr::from_ref(self.ring.slot(self.next.frames.wrapping_add(AHEAD))).cast(),
+        );
     }
 
     /// Makes every release ask to wake this producer, which must never run out of room.
@@ -207,13 +216,13 @@ impl Consumer {
         Consumer { ring, next: Position::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_frame(&self) -> bool {
         self.ring.slot(self.next.frames).stamp.load(Ordering::Acquire)
             == self.next.frames.wrapping_add(1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<Frame> {
         self.has_frame().then(|| {
             let slot = self.ring.slot(self.next.frames);
@@ -226,8 +235,16 @@ impl Consumer {
         })
     }
 
+    /// For a consumer that has fallen behind: starts fetching a frame that is probably there.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        pmrt_copy::prepare_read(
+            std::ptr::from_ref(self.ring.slot(self.next.frames.wrapping_add(AHEAD / 2))).cast(),
+        );
+    }
+
     /// Steps past `frame`, which `peek` gave last.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, frame: &Frame) {
         let bytes = self.ring.place(self.next.bytes, frame.body_len).1;
         self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
@@ -235,7 +252,7 @@ impl Consumer {
 
     /// Gives back the room of all frames that were stepped past. Returns whether the producer waits
     /// for room and should be woken.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self) -> bool {
         self.release_to(self.next);
         std::sync::atomic::compiler_fence(Ordering::SeqCst);

@@ -8,6 +8,7 @@ use crate::node::Node;
 use crate::pace::{Patience, Step};
 use crate::sleep;
 use crate::witness::Witness;
+use std::sync::atomic::Ordering;
 
 /// What a poll achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +53,27 @@ impl Node {
     pub fn wait(&self, awaited: &mut impl Awaited) {
         self.pass_gate();
         if self.burst(awaited) != Progress::Done {
+            self.habits.waiters.fetch_add(1, Ordering::Relaxed);
             self.wait_on(awaited);
+            self.habits.waiters.fetch_sub(1, Ordering::Relaxed);
         }
+    }
+
+    /// Looks for one thing in the tightest of loops, for about a cache miss or two. It is the start of a
+    /// wait that is likely to be short, and the caller goes on to [`Node::wait`] if it finds nothing.
+    #[inline(always)]
+    pub fn watch<T>(&self, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        if self.block().gate().is_held() {
+            return None;
+        }
+        let looks = if self.habits.is_contended() { 1 } else { BURST };
+        for _ in 0..looks {
+            if let found @ Some(_) = look() {
+                return found;
+            }
+            std::hint::spin_loop();
+        }
+        None
     }
 
     /// For a call that looks and returns, such as `MPI_Test`: it found nothing. A tight loop of such

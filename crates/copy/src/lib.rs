@@ -7,6 +7,7 @@
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use std::arch::asm;
 use std::time::Instant;
 
 /// Like [`std::ptr::copy_nonoverlapping`].
@@ -30,6 +31,30 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
     assert_eq!(from.len(), to.len());
     // SAFETY: both are that long, and a mutable slice overlaps no other.
     unsafe { copy(from.as_ptr(), to.as_mut_ptr(), from.len()) }
+}
+
+/// Starts fetching the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prepare_read(address: *const u8) {
+    // SAFETY: a prefetch changes nothing and cannot fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Starts taking the cache line at `address` from the other cores.
+#[inline(always)]
+pub fn prepare_write(address: *const u8) {
+    // SAFETY: as for `prepare_read`; a CPU that lacks the instruction skips it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// [`copy`], with stores that bypass the cache where the CPU has them. They are complete on return.

@@ -30,7 +30,7 @@ impl Buffer {
     /// While this buffer or one derived from it is used, the bytes that it selects must be valid
     /// for what is done with them, and free of conflicting access. `count * datatype.size()` must
     /// not overflow. The base itself may be anything, such as `MPI_BOTTOM`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Buffer {
         Buffer { base, count, len: count * datatype.size(), datatype }
     }
@@ -74,7 +74,7 @@ impl Buffer {
     }
 
     /// The start of the data, if that is one gapless run in order. Without data it may be null.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(&self) -> Option<*mut u8> {
         let shape = self.datatype.shape();
         (shape.gapless || self.count <= usize::from(shape.one_run))
@@ -82,14 +82,14 @@ impl Buffer {
     }
 
     /// Copies the packed bytes from `offset` on into `out`. Panics if there are too few.
-    #[inline]
+    #[inline(always)]
     pub fn pack(&self, offset: usize, out: &mut [u8]) {
         // SAFETY: a slice is valid for its length.
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
     }
 
     /// Stores `from` as the packed bytes from `offset` on. Panics if there is no room.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(&self, offset: usize, from: &[u8]) {
         // SAFETY: a slice is valid for its length.
         unsafe { self.unpack_raw(offset, from.as_ptr(), from.len()) }
@@ -99,7 +99,7 @@ impl Buffer {
     ///
     /// # Safety
     /// `out` must be valid for writing `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
         // SAFETY: the caller's promise.
         unsafe { self.transfer::<true>(offset, out, len) }
@@ -109,13 +109,13 @@ impl Buffer {
     ///
     /// # Safety
     /// `from` must be valid for reading `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack_raw(&self, offset: usize, from: *const u8, len: usize) {
         // SAFETY: the caller's promise; this direction only reads the packed side.
         unsafe { self.transfer::<false>(offset, from.cast_mut(), len) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
         assert!(offset <= self.len && len <= self.len - offset, "a copy overruns its buffer");
         // SAFETY: the range lies in this buffer, and the caller vouches for `packed`.

@@ -16,7 +16,8 @@ pub struct Datatype(Repr);
 
 #[derive(Clone)]
 enum Repr {
-    Named(Named),
+    /// An element of `NAMED_SHAPES`. As a whole word it is copied and read without a stall.
+    Named(&'static Shape),
     Derived(Arc<Derived>),
 }
 
@@ -38,12 +39,18 @@ static NAMED_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
     Named::ALL.iter().map(layout).collect()
 });
 
+#[inline]
+fn name_of(shape: &'static Shape) -> Named {
+    Named::ALL
+        [(std::ptr::from_ref(shape).addr() - NAMED_SHAPES.as_ptr().addr()) / size_of::<Shape>()]
+}
+
 impl Datatype {
     pub const BYTE: Datatype = Datatype::named(Named::Byte);
 
     #[inline]
     pub const fn named(named: Named) -> Datatype {
-        Datatype(Repr::Named(named))
+        Datatype(Repr::Named(&NAMED_SHAPES[named as usize]))
     }
 
     /// Runs a constructor.
@@ -74,7 +81,7 @@ impl Datatype {
     #[inline]
     pub fn as_named(&self) -> Option<Named> {
         match self.0 {
-            Repr::Named(named) => Some(named),
+            Repr::Named(shape) => Some(name_of(shape)),
             Repr::Derived(_) => None,
         }
     }
@@ -90,14 +97,14 @@ impl Datatype {
     #[inline]
     pub(crate) fn shape(&self) -> &Shape {
         match &self.0 {
-            Repr::Named(named) => &NAMED_SHAPES[*named as usize],
+            Repr::Named(shape) => shape,
             Repr::Derived(derived) => &derived.map.shape,
         }
     }
 
     pub(crate) fn layout(&self) -> &Layout {
         match &self.0 {
-            Repr::Named(named) => &NAMED_LAYOUTS[*named as usize],
+            Repr::Named(shape) => &NAMED_LAYOUTS[name_of(shape) as usize],
             Repr::Derived(derived) => &derived.map.layout,
         }
     }
@@ -177,7 +184,7 @@ impl std::hash::Hash for Datatype {
 impl fmt::Debug for Datatype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Repr::Named(named) => f.write_str(named.name()),
+            Repr::Named(shape) => f.write_str(name_of(shape).name()),
             Repr::Derived(derived) => derived.recipe.fmt(f),
         }
     }

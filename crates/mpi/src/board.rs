@@ -53,6 +53,30 @@ struct Member {
     bell: &'static Doorbell,
 }
 
+impl Member {
+    /// What the member's sheet bears once it has been given `stamp` under this lease.
+    #[inline(always)]
+    fn mark(&self, stamp: u32) -> u64 {
+        u64::from(self.tenancy) << 32 | u64::from(stamp)
+    }
+}
+
+/// Drops those who have come from the front of `absent`.
+#[inline(always)]
+fn all_came(absent: &mut &[Member], round: u32, stamp: u32) -> bool {
+    while let [first, rest @ ..] = absent
+        && first.panel.sheets[round as usize % 2].stamp.load(Ordering::Acquire) == first.mark(stamp)
+    {
+        *absent = rest;
+    }
+    absent.is_empty()
+}
+
+#[inline(never)]
+fn wait_for_all(mut absent: &[Member], round: u32, stamp: u32) {
+    progress::wait_until(|| all_came(&mut absent, round, stamp));
+}
+
 static MAPPING: OnceCell<Mapping> = OnceCell::new();
 /// For each of our boards: `None` while it is leased, otherwise who may still be reading it.
 static VACANCIES: Mutex<[Option<Vec<Member>>; BOARDS]> =
@@ -135,7 +159,7 @@ impl Board {
         Some(Board { lease, rank, round: AtomicU32::new(0) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn barrier(&self) {
         self.meet(self.next_round(), Operation::Barrier);
     }
@@ -153,7 +177,7 @@ impl Board {
 
     /// Reduces in the order of `pmrt_collective`, so with the same bits. `out` is contiguous, and may
     /// be `mine`.
-    #[inline]
+    #[inline(always)]
     pub fn allreduce(&self, kernel: Kernel, mine: &Buffer, out: &Buffer) -> Result<()> {
         let (round, len) = (self.next_round(), mine.len());
         assert!(self.holds(len) && out.len() == len);
@@ -173,7 +197,12 @@ impl Board {
         }
         let out = out.contiguous().expect("a kernel takes contiguous operands");
         // SAFETY: `out` and every sheet hold `len` bytes, and no sheet changes until we meet again.
-        unsafe { self.fold(round, 0..self.lease.members.len(), kernel, out, len) };
+        unsafe {
+            match self.lease.members.len() {
+                2 => kernel.apply(self.operand(0, round), self.operand(1, round), out, len),
+                members => _ = self.fold(round, 0..members, kernel, out, len),
+            }
+        }
         Ok(())
     }
 
@@ -187,7 +216,7 @@ impl Board {
         len: usize,
     ) -> *const u8 {
         if ranks.len() == 1 {
-            return self.sheet(ranks.start, round).operand.get().cast();
+            return self.operand(ranks.start, round);
         }
         let middle = ranks.start + ranks.len().next_power_of_two() / 2;
         let mut spare = MaybeUninit::<[u8; LONGEST_OPERAND]>::uninit();
@@ -201,24 +230,30 @@ impl Board {
     }
 
     /// Stamps our sheet and waits for all the others. Ranks in different operations never meet.
-    #[inline]
+    #[inline(always)]
     fn meet(&self, round: u32, operation: Operation) {
         let members = &self.lease.members[..];
-        let stamp = |rank: usize| {
-            u64::from(members[rank].tenancy) << 32 | u64::from(round << 2 | operation as u32)
-        };
-        self.sheet(self.rank, round).stamp.store(stamp(self.rank), Ordering::Release);
-        let mut next = 0;
-        progress::wait_until(|| {
-            while next < members.len()
-                && self.sheet(next, round).stamp.load(Ordering::Acquire) == stamp(next)
-            {
-                next += 1;
-            }
-            next == members.len()
-        });
+        let stamp = round << 2 | operation as u32;
+        self.sheet(self.rank, round).stamp.store(members[self.rank].mark(stamp), Ordering::Release);
+        let mut absent = members;
+        if runtime::node()
+            .watch(
+                #[inline(always)]
+                || all_came(&mut absent, round, stamp).then_some(()),
+            )
+            .is_none()
+        {
+            wait_for_all(absent, round, stamp);
+        }
         // The last to arrive cannot tell that it is the last, so whoever leaves wakes the rest.
-        members.iter().for_each(|member| member.bell.tap());
+        for member in members {
+            member.bell.tap();
+        }
+    }
+
+    #[inline(always)]
+    fn operand(&self, rank: usize, round: u32) -> *const u8 {
+        self.sheet(rank, round).operand.get().cast()
     }
 
     #[inline]
@@ -228,7 +263,7 @@ impl Board {
         round
     }
 
-    #[inline]
+    #[inline(always)]
     fn sheet(&self, rank: usize, round: u32) -> &Sheet {
         &self.lease.members[rank].panel.sheets[round as usize % 2]
     }

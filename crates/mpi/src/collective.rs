@@ -64,6 +64,15 @@ pub struct Operands {
     pub out: Buffer,
 }
 
+impl Operands {
+    /// A blocking allreduce, if the communicator's board can do it.
+    #[inline(always)]
+    pub fn allreduce_on_board(&self, comm: &Comm) -> Option<Result<()>> {
+        let board = comm.board().filter(|board| board.holds(self.mine.len()))?;
+        Some(board.allreduce(self.reduction.kernel()?, &self.mine, &self.out))
+    }
+}
+
 /// The links of one operation.
 #[derive(Clone)]
 pub(crate) enum Links<L> {
@@ -99,13 +108,8 @@ impl Collective {
                 board.barrier();
                 Ok(())
             }
-            (Collective::Allreduce(Operands { reduction, mine, out }), Some(board))
-                if board.holds(mine.len()) =>
-            {
-                match reduction.kernel() {
-                    Some(kernel) => board.allreduce(kernel, mine, out),
-                    None => self.run_by_messages(comm),
-                }
+            (Collective::Allreduce(operands), _) => {
+                operands.allreduce_on_board(comm).unwrap_or_else(|| self.run_by_messages(comm))
             }
             _ => self.run_by_messages(comm),
         }

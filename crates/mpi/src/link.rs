@@ -1,7 +1,7 @@
 //! A communicator as collective algorithms see it.
 
 use crate::comm::Comm;
-use crate::engine::receive::Sink;
+use crate::engine::sink::Sink;
 use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::Request;

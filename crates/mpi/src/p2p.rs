@@ -1,13 +1,14 @@
 //! Point-to-point operations. Ranks and tags have been checked against the communicator.
 
 use crate::comm::Comm;
-use crate::engine::receive::{Arrival, Sink};
+use crate::engine::receive::Arrival;
 use crate::engine::send::{Address, Letter};
+use crate::engine::sink::Sink;
 use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
 use crate::progress::{look_in_engine, wait_for_match};
 use crate::request::{self, Completion, Nature, Request};
-use crate::{Result, error};
+use crate::{Result, error, task};
 use pmrt_datatype::Buffer;
 
 /// When a send may complete. A ready send is a standard one.
@@ -43,7 +44,7 @@ impl Message {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn send(comm: &Comm, data: &Buffer, dest: Partner, tag: Tag, mode: Mode) -> Result<()> {
     let Some(to) = address(comm, Plane::PointToPoint, dest, tag)? else { return Ok(()) };
     match start_send(comm.owner(), &to, data, mode)? {
@@ -52,12 +53,12 @@ pub fn send(comm: &Comm, data: &Buffer, dest: Partner, tag: Tag, mode: Mode) -> 
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn isend(comm: &Comm, data: &Buffer, dest: Partner, tag: Tag, mode: Mode) -> Result<Request> {
     isend_on(Plane::PointToPoint, comm, data, dest, tag, mode)
 }
 
-#[inline]
+#[inline(always)]
 pub fn isend_on(
     plane: Plane,
     comm: &Comm,
@@ -66,11 +67,17 @@ pub fn isend_on(
     tag: Tag,
     mode: Mode,
 ) -> Result<Request> {
-    let started = match address(comm, plane, dest, tag)? {
-        Some(to) => start_send(comm.owner(), &to, data, mode)?,
-        None => None,
+    let Some(to) = address(comm, plane, dest, tag)? else {
+        return request::completed(comm.owner(), Status::EMPTY);
     };
-    started.map_or_else(|| request::completed(comm.owner(), Status::EMPTY), Ok)
+    let mut engine = engine();
+    let request = engine.requests.open(comm.owner())?;
+    if mode == Mode::Standard && engine.send_at_once(&to, data) {
+        engine.requests.complete_fresh(request, Status::EMPTY);
+    } else {
+        engine.start_send(request, letter(&to, data, mode));
+    }
+    Ok(request)
 }
 
 pub fn send_init(
@@ -88,17 +95,33 @@ pub fn send_init(
 }
 
 /// A truncated receive has both a status and an error, so this gives a whole [`Completion`].
-#[inline]
+#[inline(always)]
 pub fn recv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Completion> {
-    request::wait(irecv(comm, into, source, tag)?)
+    if let (Partner::Rank(rank), Some(pattern)) =
+        (source, comm.pattern(Plane::PointToPoint, source, tag))
+        && !task::any_woken()
+        && let Some(status) = engine().receive_at_once(
+            comm.address(Plane::PointToPoint, rank as usize, tag).peer,
+            &pattern,
+            into,
+        )
+    {
+        return Ok(Completion { status, error: None, owner: comm.owner(), persists: false });
+    }
+    recv_by_request(comm, into.clone(), source, tag)
 }
 
-#[inline]
+#[inline(never)]
+fn recv_by_request(comm: &Comm, into: Buffer, source: Partner, tag: Tag) -> Result<Completion> {
+    request::wait(irecv(comm, &into, source, tag)?)
+}
+
+#[inline(always)]
 pub fn irecv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Request> {
     irecv_on(Plane::PointToPoint, comm, into, source, tag)
 }
 
-#[inline]
+#[inline(always)]
 pub fn irecv_on(
     plane: Plane,
     comm: &Comm,
@@ -120,7 +143,7 @@ pub fn recv_init(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Resul
     request::persistent(comm.owner(), nature)
 }
 
-#[inline]
+#[inline(always)]
 pub fn sendrecv(
     comm: &Comm,
     (data, dest, send_tag): (&Buffer, Partner, Tag),
@@ -195,6 +218,7 @@ fn address(comm: &Comm, plane: Plane, dest: Partner, tag: Tag) -> Result<Option<
     }
 }
 
+#[inline(always)]
 fn letter(to: &Address, data: &Buffer, mode: Mode) -> Letter {
     Letter { to: *to, data: data.clone(), synchronous: mode == Mode::Synchronous }
 }

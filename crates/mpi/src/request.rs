@@ -3,10 +3,10 @@
 //! In a list of requests `None` stands for `MPI_REQUEST_NULL`. Calls on lists only find out which
 //! requests are complete; the caller then takes each outcome with [`finish`].
 
-use crate::engine::receive::Sink;
 pub use crate::engine::requests::Request;
-use crate::engine::requests::{State, Work};
+use crate::engine::requests::{Entry, State, Work};
 use crate::engine::send::Letter;
+use crate::engine::sink::Sink;
 use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Status};
 use crate::progress::{look_in_engine, wait_in_engine};
@@ -50,7 +50,7 @@ pub struct Completion {
 }
 
 impl Completion {
-    #[inline]
+    #[inline(always)]
     pub fn into_result(self) -> Result<Status> {
         self.error.map_or(Ok(self.status), Err)
     }
@@ -79,7 +79,7 @@ pub fn test(request: Request) -> Result<Option<Completion>> {
 }
 
 /// Waits until none of the `count` requests that `at` gives is active.
-#[inline]
+#[inline(always)]
 pub fn wait_all(count: usize, at: impl Fn(usize) -> Option<Request>) -> Result<()> {
     let Some(mut next) = first_active(&mut engine(), count, &at)? else { return Ok(()) };
     let goal = if next + 1 == count { at(next) } else { None };
@@ -123,6 +123,28 @@ pub fn test_some(
     mut found: impl FnMut(usize),
 ) -> Result<Option<usize>> {
     look_in_engine(|engine| survey(engine, quorum, count, &at, &mut found)).unwrap_or(Ok(Some(0)))
+}
+
+/// [`finish`] for the usual requests, which were started once and have succeeded: it tells `report`
+/// their places and statuses. It stops at any other, and returns how many it has finished.
+#[inline(always)]
+pub fn finish_plain(
+    count: usize,
+    at: impl Fn(usize) -> Option<Request>,
+    mut report: impl FnMut(usize, &Status),
+) -> usize {
+    let mut engine = engine();
+    for place in 0..count {
+        let Some(request) = at(place) else { return place };
+        match engine.requests.get(request) {
+            Some(Entry { state: State::Complete, error: None, nature: None, status, .. }) => {
+                report(place, status)
+            }
+            _ => return place,
+        }
+        engine.requests.close(request);
+    }
+    count
 }
 
 /// Takes the outcome of a request that is not active, and frees it unless it is persistent.
@@ -298,7 +320,7 @@ fn finish_generalized(request: Request) -> Result<Completion> {
 }
 
 /// Checks all requests of a list.
-#[inline]
+#[inline(always)]
 fn first_active(
     engine: &mut Engine,
     count: usize,

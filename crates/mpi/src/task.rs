@@ -57,6 +57,11 @@ pub(crate) fn is_blocking(waker: &Waker) -> bool {
     waker.data().is_null() && std::ptr::eq(waker.vtable(), &WAKER)
 }
 
+#[inline(always)]
+pub(crate) fn any_woken() -> bool {
+    ANY_WOKEN.load(Ordering::Relaxed)
+}
+
 /// Polls the tasks that were woken. Returns whether there were any.
 #[inline(always)]
 pub(crate) fn run_woken() -> bool {
@@ -69,7 +74,7 @@ pub(crate) fn run_woken() -> bool {
         };
         woken.into_iter().for_each(run);
     }
-    let any = ANY_WOKEN.load(Ordering::Relaxed);
+    let any = any_woken();
     if any {
         run_all();
     }

@@ -53,7 +53,7 @@ macro_rules! handles {
             pub(super) fn predefined_in_mpich(kind: Kind, value: u32) -> Handle {
                 match kind {
                     $(Kind::$kind => {
-                        #[inline]
+                        #[cfg_attr(not(debug_assertions), inline(always))]
                         fn of_this_kind(value: u32) -> Handle {
                             match value {
                                 $($mpich => Handle::$name,)*
@@ -66,7 +66,7 @@ macro_rules! handles {
                 }
             }
 
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             pub(super) fn value_in_mpich(self) -> u32 {
                 match self.0 {
                     $($($standard => $mpich,)*)*

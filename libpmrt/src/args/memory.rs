@@ -271,6 +271,11 @@ impl<'c> Elements<'c> {
     }
 
     #[inline(always)]
+    pub(super) fn parts(self) -> (Arg<'c, shape::List>, usize) {
+        (self.array, self.len)
+    }
+
+    #[inline(always)]
     fn load(self, index: usize) -> Arg<'c> {
         Arg { index: Some(index as u32), ..self.array.load(index) }
     }

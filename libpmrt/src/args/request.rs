@@ -2,7 +2,7 @@
 
 use pmrt_mpi::{Completion, Error, ErrorClass, Partner, Request, Result, Tag};
 
-use super::{Arg, FromArg, Party, Store};
+use super::{Arg, Elements, FromArg, Party, Store};
 use crate::abi::status::Status;
 use crate::abi::{self, Face, Handle, Kind, Word};
 use crate::call::Call;
@@ -18,22 +18,74 @@ impl Store for Request {
     }
 }
 
+#[inline(always)]
+fn decode(face: Face, word: Word) -> Option<Request> {
+    let bits = word as u32;
+    if bits > REQUEST_BIT && (face == Face::Mpich || word == Word::from(bits)) {
+        Request::from_bits(bits & !REQUEST_BIT)
+    } else if word == Handle::REQUEST_NULL.encode(face) {
+        None
+    } else {
+        Request::from_bits(u32::MAX)
+    }
+}
+
+/// A checked array of request handles. It does not refer to its call, so loops over it stay small.
+#[derive(Clone, Copy)]
+pub struct RequestArray {
+    face: Face,
+    start: *mut u8,
+    len: usize,
+}
+
+impl RequestArray {
+    #[inline(always)]
+    pub fn new(elements: Elements<'_>) -> RequestArray {
+        let (array, len) = elements.parts();
+        RequestArray {
+            face: array.face(),
+            start: std::ptr::with_exposed_provenance_mut(array.word as usize),
+            len,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(self, place: usize) -> Option<Request> {
+        assert!(place < self.len);
+        // SAFETY: `Elements` has checked the address, and the user vouches for the length.
+        let word = unsafe {
+            match self.face {
+                Face::Mpich => self.start.cast::<i32>().add(place).read_unaligned().into(),
+                Face::Standard => self.start.cast::<Word>().add(place).read_unaligned(),
+            }
+        };
+        decode(self.face, word)
+    }
+
+    /// Stores `MPI_REQUEST_NULL`.
+    ///
+    /// # Safety
+    /// The call may write the array.
+    #[inline(always)]
+    pub unsafe fn clear(self, place: usize) {
+        assert!(place < self.len);
+        let null = Handle::REQUEST_NULL.encode(self.face);
+        // SAFETY: as in `get`, and the caller's promise.
+        unsafe {
+            match self.face {
+                Face::Mpich => self.start.cast::<i32>().add(place).write_unaligned(null as i32),
+                Face::Standard => self.start.cast::<Word>().add(place).write_unaligned(null),
+            }
+        }
+    }
+}
+
 impl Arg<'_> {
     /// The request that this names, or none for `MPI_REQUEST_NULL`. The core tells whether it
     /// exists; what cannot be a request becomes one that does not.
     #[inline(always)]
     pub fn request(&self) -> Option<Request> {
-        let (face, bits) = (self.face(), self.word as u32);
-        if bits & REQUEST_BIT != 0
-            && bits != REQUEST_BIT
-            && (face == Face::Mpich || self.word == Word::from(bits))
-        {
-            Request::from_bits(bits & !REQUEST_BIT)
-        } else if self.word == Handle::REQUEST_NULL.encode(face) {
-            None
-        } else {
-            Request::from_bits(u32::MAX)
-        }
+        decode(self.face(), self.word)
     }
 
     /// The error for a request that does not exist.

@@ -7,7 +7,7 @@ use pmrt_mpi::request::{self, Quorum};
 use pmrt_mpi::{Completion, Error, Request};
 
 use super::prelude::*;
-use crate::args::Elements;
+use crate::args::{Elements, RequestArray};
 use crate::codes;
 
 #[inline(always)]
@@ -33,6 +33,14 @@ fn conclude_one(
 pub fn wait(call: &Call, handle: InOut, status: Option<Status>) -> Result<()> {
     let arg: Arg = handle.get()?;
     let Some(request) = arg.request() else { return empty(status) };
+    if request::finish_plain(
+        1,
+        |_| Some(request),
+        |_, found| status.into_iter().for_each(|status| status.set(found)),
+    ) == 1
+    {
+        return handle.set(Handle::REQUEST_NULL);
+    }
     let Ok(completion) = request::wait(request) else { return Err(arg.no_such_request()) };
     conclude_one(call, handle, completion, status)
 }
@@ -79,7 +87,7 @@ impl<'c> List<'c> {
 
     #[inline(always)]
     fn at(self, place: usize) -> Option<Request> {
-        self.requests.get(place)?.request()
+        RequestArray::new(self.requests).get(place)
     }
 
     /// Names the request that the core has refused.
@@ -113,9 +121,21 @@ impl<'c> List<'c> {
         place: impl Fn(usize) -> usize,
         statuses: Option<Status>,
     ) -> Result<()> {
-        for nth in 0..count {
+        self.take_from(0, count, &place, statuses)
+    }
+
+    /// [`List::take_many`], of which the outcomes before `first` have been taken.
+    #[inline(never)]
+    fn take_from(
+        self,
+        first: usize,
+        count: usize,
+        place: &dyn Fn(usize) -> usize,
+        statuses: Option<Status>,
+    ) -> Result<()> {
+        for nth in first..count {
             if let Err(error) = self.take(place(nth), statuses.map(|statuses| statuses.at(nth))) {
-                return Err(self.take_after_failure((nth, error), count, &place, statuses));
+                return Err(self.take_after_failure((nth, error), count, place, statuses));
             }
         }
         Ok(())
@@ -214,8 +234,24 @@ type StatusArray<'c> = Arg<'c, crate::args::shape::OutputList>;
 #[inline(always)]
 pub fn waitall(call: &Call, count: usize, requests: OutArray, array: StatusArray) -> Result<()> {
     let (list, statuses) = (List::consuming(call, count, requests)?, statuses(count, array)?);
-    request::wait_all(count, |place| list.at(place)).map_err(|error| list.blame(error))?;
-    list.take_many(count, |nth| nth, statuses)
+    let handles = RequestArray::new(list.requests);
+    let at = move |place| handles.get(place);
+    if let Err(error) = request::wait_all(count, at) {
+        return Err(list.blame(error));
+    }
+    let finished = request::finish_plain(
+        count,
+        at,
+        #[inline(always)]
+        |place, found| {
+            // SAFETY: MPI_Waitall updates its requests.
+            unsafe { handles.clear(place) };
+            if let Some(statuses) = statuses {
+                statuses.at(place).set(found);
+            }
+        },
+    );
+    if finished == count { Ok(()) } else { list.take_from(finished, count, &|nth| nth, statuses) }
 }
 
 #[inline(always)]

@@ -31,10 +31,10 @@ pub fn comm_compare(_: &Call, left: &Arc<Comm>, right: &Arc<Comm>, result: Out) 
 }
 
 /// A new handle with its parent's error handler and attributes, and as yet no communicator.
-fn heir(call: &Call, parent: CommArg, info: &Info) -> Result<Arc<Object<Communicator>>> {
+fn heir(parent: CommArg, info: &Info) -> Result<Arc<Object<Communicator>>> {
     let object = Communicator::create(parent.object.errhandler.get())?;
     object.value.set_hints(info);
-    attribute::copy(call, parent.object, &object)?;
+    attribute::copy(parent.object, &object)?;
     Ok(object)
 }
 
@@ -42,10 +42,10 @@ pub fn comm_dup(call: &Call, parent: CommArg, new: Out) -> Result<()> {
     comm_dup_with_info(call, parent, Info::new(), new)
 }
 
-pub fn comm_dup_with_info(call: &Call, parent: CommArg, info: Info, new: Out) -> Result<()> {
+pub fn comm_dup_with_info(_: &Call, parent: CommArg, info: Info, new: Out) -> Result<()> {
     let duplicate = construct::duplicate(parent.comm)?;
     new.set(None::<Handle>)?;
-    let object = heir(call, parent, &info)?;
+    let object = heir(parent, &info)?;
     object.fulfil(Arc::new(duplicate));
     new.set(object.handle)
 }
@@ -55,13 +55,13 @@ pub fn comm_idup(call: &Call, parent: CommArg, new: Out, request: Out) -> Result
 }
 
 pub fn comm_idup_with_info(
-    call: &Call,
+    _: &Call,
     parent: CommArg,
     info: Info,
     new: Out,
     request: Out,
 ) -> Result<()> {
-    let object = heir(call, parent, &info)?;
+    let object = heir(parent, &info)?;
     new.set(object.handle)?;
     request.set(construct::start_duplicate(parent.comm, move |comm| object.fulfil(Arc::new(comm)))?)
 }

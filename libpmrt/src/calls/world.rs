@@ -105,10 +105,12 @@ pub fn abort(_: &Call, _comm: Arg, code: i32) -> Result<()> {
     raise::fatal(code, &format!("MPI_Abort was called with the error code {code}"))
 }
 
+#[inline(always)]
 pub fn comm_rank(_: &Call, comm: &Arc<Comm>, rank: Out) -> Result<()> {
     rank.set(comm.rank())
 }
 
+#[inline(always)]
 pub fn comm_size(_: &Call, comm: &Arc<Comm>, size: Out) -> Result<()> {
     size.set(comm.size())
 }

@@ -12,7 +12,6 @@ use pmrt_mpi::{Error, Result};
 use super::{Common, Object, Payload, release, retain, share};
 use crate::abi::{Builtin, Face, Flavor, Handle, Kind, MemoryModel, Word};
 use crate::args::Store;
-use crate::call::Call;
 
 // A handle that is an `int` in the callback's own declaration arrives in the same register.
 type CopyFunction = unsafe extern "C" fn(Word, i32, usize, Word, *mut Word, *mut i32) -> i32;
@@ -146,7 +145,7 @@ pub fn clear(object: &Common) -> Result<()> {
 }
 
 /// Copies the attributes to a new duplicate. If a callback fails, the duplicate is freed.
-pub fn copy(_: &Call, from: &Common, to: &Common) -> Result<()> {
+pub fn copy(from: &Common, to: &Common) -> Result<()> {
     let on_copy = |key: &Arc<Key>, value: &Arc<Value>| on_copy(from.handle, key, value);
     from.attributes.users.copy_to(&to.attributes.users, on_copy).inspect_err(|_| {
         // The user hears of the first failure only.

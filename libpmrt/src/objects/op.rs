@@ -79,7 +79,7 @@ impl UserOp {
 
 impl Arg<'_> {
     /// This operator, ready for buffers of `datatype`.
-    #[inline]
+    #[inline(always)]
     pub fn reduction(self, datatype: Arg<'_>) -> Result<Reduction> {
         let object: &Object<Type> = datatype.get()?;
         match &self.get::<&Object<Op>>()?.value {

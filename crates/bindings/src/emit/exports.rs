@@ -108,7 +108,8 @@ fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) 
     let (words, glue) = (words.join(", "), format!("glue::{}", function.name.to_lowercase()));
     if function.hot && !large && *form == Form::Blocking {
         // A closure of its own gives this entry point a copy of the glue that knows the face.
-        format!("enter_inline({entry}, &[{words}], #[inline(always)] |c, w| {glue}(c, w))")
+        let always = "#[inline(always)]";
+        format!("enter_inline({always} move || ({entry}, [{words}]), {always} |c, w| {glue}(c, w))")
     } else if words.is_empty() {
         // A tail call would take the function's name out of the stack, where reports look for it.
         format!("std::hint::black_box(enter({entry}, &[], {glue}))")

@@ -5,6 +5,7 @@
 
 use std::ops::{BitAnd, BitOr, BitXor};
 use std::ptr;
+use std::sync::OnceLock;
 
 use super::Operator;
 use super::number::{self, Bits, Complex, Located, LongDouble, Number, Real};
@@ -25,7 +26,16 @@ impl Kernel {
     const NO_OP: Kernel = Kernel { run: keep::<false>, width: 1 };
 
     /// `None` if the operator is not defined on the type.
+    #[inline(always)]
     pub fn new(operator: Operator, named: Named) -> Option<Kernel> {
+        type Row = [OnceLock<Option<Kernel>>; Named::ALL.len()];
+        static CHOSEN: [OnceLock<Box<Row>>; Operator::ALL.len()] = [const { OnceLock::new() }; _];
+        let row =
+            CHOSEN[operator as usize].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
+        *row[named as usize].get_or_init(|| Kernel::choose(operator, named))
+    }
+
+    fn choose(operator: Operator, named: Named) -> Option<Kernel> {
         let width = named.size().max(1);
         match (operator, named.kind()) {
             (Operator::Replace, _) => Some(Kernel { width, ..Kernel::REPLACE }),
@@ -44,7 +54,7 @@ impl Kernel {
     }
 
     /// The kernel for the packed form of `datatype`, whatever its layout.
-    #[inline]
+    #[inline(always)]
     pub fn for_datatype(operator: Operator, datatype: &Datatype) -> Option<Kernel> {
         match (datatype.basic(), operator) {
             (Some(named), _) => Kernel::new(operator, named),

@@ -85,7 +85,7 @@ enum Method {
 
 impl Reduction {
     /// `None` unless all the data of `datatype` has one predefined type that `operator` takes.
-    #[inline]
+    #[inline(always)]
     pub fn predefined(operator: Operator, datatype: &Datatype) -> Option<Reduction> {
         let kernel = Kernel::for_datatype(operator, datatype)?;
         let method = Method::Predefined { kernel, gapless: datatype.is_gapless() };

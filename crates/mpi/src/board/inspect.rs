@@ -10,9 +10,7 @@ impl Board {
         // The low half of a stamp holds the round and the operation.
         let stamp = |rank| self.sheet(rank, round).stamp.load(Ordering::Acquire);
         let mine = stamp(self.rank) as u32;
-        let has_joined = |rank: usize| {
-            stamp(rank) == u64::from(self.lease.members[rank].tenancy) << 32 | u64::from(mine)
-        };
+        let has_joined = |rank: usize| stamp(rank) == self.lease.members[rank].mark(mine);
         has_joined(self.rank)
             && mine >> 2 == round << 2 >> 2
             && !(0..self.lease.members.len()).all(has_joined)

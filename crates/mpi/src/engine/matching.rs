@@ -28,11 +28,16 @@ impl<T> Default for Posted<T> {
 
 impl<T: PartialEq> Posted<T> {
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.index.is_empty()
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, receive: T) {
         self.list.push_back((pattern, receive));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<T> {
         if self.index.is_empty() && self.list.front()?.0.accepts(message) {
             return self.list.pop_front().map(|(_, receive)| receive);
@@ -149,7 +154,7 @@ impl<T> Unexpected<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, pattern: &Envelope) -> Option<(Envelope, T)> {
         if self.is_empty() {
             return None;

@@ -11,6 +11,7 @@ pub(crate) mod receive;
 mod rendezvous;
 pub(crate) mod requests;
 pub(crate) mod send;
+pub(crate) mod sink;
 mod wire;
 
 pub(crate) use lock::{engine, install};
@@ -86,7 +87,7 @@ impl Engine {
     ///
     /// It stops reading once `goal` is complete: the frames behind it are better left in the ring
     /// until their receives are posted.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self, goal: Option<Request>) -> bool {
         self.polls = self.polls.wrapping_add(1);
         let mut moved = false;
@@ -94,9 +95,9 @@ impl Engine {
         let mut place = self.turn;
         for _ in 0..inlets {
             let next = if place + 1 == inlets { 0 } else { place + 1 };
-            if let Some(frame) = self.channel.inlet(place).peek() {
+            if self.channel.inlet(place).has_frame() {
                 moved = true;
-                if self.drain(place, frame, goal) {
+                if self.drain(place, goal) {
                     self.turn = next;
                     break;
                 }
@@ -111,10 +112,11 @@ impl Engine {
 
     /// Returns whether `goal` was reached.
     #[inline(never)]
-    fn drain(&mut self, place: usize, first: Frame, goal: Option<Request>) -> bool {
+    fn drain(&mut self, place: usize, goal: Option<Request>) -> bool {
         self.requests.stirred = true;
         let from = self.channel.inlet(place).sender();
-        let (mut frame, mut left) = (first, FRAMES_A_TURN);
+        let Some(mut frame) = self.channel.inlet(place).peek() else { return false };
+        let mut left = FRAMES_A_TURN;
         let reached = loop {
             self.handle(from, &frame);
             let inlet = self.channel.inlet(place);
@@ -128,6 +130,7 @@ impl Engine {
                 // The sender fills this room while we read on.
                 inlet.release();
             }
+            inlet.read_ahead();
             frame = next;
         };
         self.channel.inlet(place).release();
@@ -136,23 +139,17 @@ impl Engine {
 
     #[inline(always)]
     fn handle(&mut self, from: usize, frame: &Frame) {
-        // SAFETY: the frame is released only after it was handled, and its sender is done with it.
-        let (head, inline, body) = unsafe {
-            let inline = frame.head.add(wire::EAGER_HEAD);
-            let inline =
-                std::slice::from_raw_parts(inline, frame.head_len.saturating_sub(wire::EAGER_HEAD));
-            (Head::read(frame), inline, std::slice::from_raw_parts(frame.body, frame.body_len))
-        };
-        match head {
-            Head::Eager { envelope } => {
-                self.on_eager(from, envelope, if body.is_empty() { inline } else { body }, None)
-            }
-            _ => self.handle_rare(from, head, body),
+        // SAFETY: the frame is released only after it was handled.
+        match unsafe { Head::read_with_payload(frame) } {
+            (Head::Eager { envelope }, payload) => self.on_eager(from, envelope, payload, None),
+            _ => self.handle_rare(from, *frame),
         }
     }
 
     #[inline(never)]
-    fn handle_rare(&mut self, from: usize, head: Head, body: &[u8]) {
+    fn handle_rare(&mut self, from: usize, frame: Frame) {
+        // SAFETY: as in `handle`.
+        let (head, body) = unsafe { Head::read_with_payload(&frame) };
         match head {
             Head::Eager { .. } => unreachable!("handled in line"),
             Head::Synchronous { envelope, serial } => {

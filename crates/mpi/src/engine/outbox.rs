@@ -51,6 +51,13 @@ pub(super) fn cost(payload: usize) -> usize {
     payload + OVERHEAD
 }
 
+/// Whether a message takes no more room than its envelope. If its sender waits for the match anyway,
+/// it then needs no credit.
+#[inline]
+pub(super) fn is_slight(payload: usize) -> bool {
+    payload <= super::wire::INLINE
+}
+
 impl Engine {
     /// The outbox of `peer`, for adding to it.
     pub(super) fn backlog(&mut self, peer: usize) -> &mut Outbox {
@@ -93,7 +100,7 @@ impl Engine {
     }
 
     /// An eager message from `peer` has left our buffers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn repay(&mut self, peer: usize, payload: usize) {
         let outbox = &mut self.outboxes[peer];
         outbox.owed += cost(payload);

@@ -1,95 +1,12 @@
 //! Where receives and messages meet: whichever comes first waits in its queue for the other.
 
 use super::Engine;
+use super::outbox::is_slight;
 use super::requests::{Request, Work};
+use super::sink::Sink;
 use super::wire::{Head, INLINE, Serial};
 use crate::envelope::{Envelope, Status};
-use crate::{Error, error};
-use pmrt_datatype::{Buffer, Kernel};
-
-/// Where a receive puts its payload.
-#[derive(Clone)]
-pub(crate) struct Sink {
-    pub buffer: Buffer,
-    pub combine: Option<Combine>,
-}
-
-/// Makes a sink reduce the payload with an operand, in place of storing it.
-#[derive(Clone)]
-pub(crate) struct Combine {
-    kernel: Kernel,
-    operand: *const u8,
-    payload_first: bool,
-}
-
-// SAFETY: the operand is a `Buffer`'s memory, which any thread may use.
-unsafe impl Send for Combine {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Combine {}
-
-impl Sink {
-    #[inline]
-    pub fn storing(buffer: &Buffer) -> Sink {
-        Sink { buffer: buffer.clone(), combine: None }
-    }
-
-    pub fn reducing(kernel: Kernel, operand: &Buffer, out: &Buffer, payload_first: bool) -> Sink {
-        // Chunks end on cache lines, and must not split an element.
-        assert!(pmrt_channel::ring::LINE.is_multiple_of(kernel.width()));
-        assert!(operand.len() == out.len() && out.contiguous().is_some());
-        let operand =
-            operand.contiguous().expect("a kernel takes contiguous operands").cast_const();
-        Sink { buffer: out.clone(), combine: Some(Combine { kernel, operand, payload_first }) }
-    }
-
-    /// Takes the payload's bytes from `offset` on.
-    #[inline(always)]
-    pub fn put(&self, offset: usize, payload: &[u8]) {
-        match &self.combine {
-            None => self.buffer.unpack(offset, payload),
-            Some(combine) => self.reduce(combine, offset, payload),
-        }
-    }
-
-    fn reduce(&self, combine: &Combine, offset: usize, payload: &[u8]) {
-        assert!(offset + payload.len() <= self.buffer.len());
-        let out = self.buffer.contiguous().expect("checked by `reducing`").wrapping_add(offset);
-        let (theirs, mine) = (payload.as_ptr(), combine.operand.wrapping_add(offset));
-        let (left, right) = if combine.payload_first { (theirs, mine) } else { (mine, theirs) };
-        // SAFETY: the range lies in the payload and in both buffers, which are as long as each other.
-        unsafe {
-            combine.kernel.apply(
-                left,
-                right,
-                out,
-                payload.len() - payload.len() % combine.kernel.width(),
-            )
-        };
-    }
-
-    /// How much of a message fits, and the error if that is not all.
-    #[inline(always)]
-    pub fn fit(&self, envelope: &Envelope, len: usize) -> (Status, Option<Error>) {
-        let room = self.buffer.len();
-        (envelope.status(len.min(room)), (len > room).then(|| truncated(envelope, len, room)))
-    }
-}
-
-#[cold]
-fn truncated(envelope: &Envelope, len: usize, room: usize) -> Error {
-    let (source, tag) = (envelope.source, envelope.tag.0);
-    match envelope.context.plane() {
-        crate::envelope::Plane::PointToPoint => {
-            error!(
-                Truncate,
-                "the message from rank {source} with tag {tag} has {len} bytes, but the buffer holds {room}"
-            )
-        }
-        _ => {
-            error!(Truncate, "rank {source} sent {len} bytes, but the buffer for them holds {room}")
-        }
-    }
-}
+use pmrt_datatype::Buffer;
 
 /// A message that has arrived and is not yet matched.
 pub(crate) struct Arrival {
@@ -131,15 +48,61 @@ impl Arrival {
 
 impl Engine {
     /// Starts a receive for an active request.
-    #[inline]
+    #[inline(always)]
     pub fn start_receive(&mut self, request: Request, pattern: Envelope, sink: Sink) {
+        if self.unexpected.is_empty() {
+            self.post_receive(request, pattern, sink);
+        } else {
+            self.match_or_post(request, pattern, sink);
+        }
+    }
+
+    #[inline(never)]
+    fn match_or_post(&mut self, request: Request, pattern: Envelope, sink: Sink) {
         match self.unexpected.take(&pattern) {
             Some((envelope, arrival)) => self.deliver(request, sink, envelope, arrival),
-            None => {
-                self.requests.entry(request).work = Work::Posted(pattern, sink);
-                self.posted.push(pattern, request);
-            }
+            None => self.post_receive(request, pattern, sink),
         }
+    }
+
+    #[inline(always)]
+    fn post_receive(&mut self, request: Request, pattern: Envelope, sink: Sink) {
+        self.posted.push(pattern, request);
+        // There is no work yet, and a call to drop it would keep the new work from being built in place.
+        let work = &mut self.requests.entry(request).work;
+        std::mem::forget(std::mem::replace(work, Work::Posted(pattern, sink)));
+    }
+
+    /// A blocking receive in an engine with nothing else to do needs no request and no queue: it
+    /// watches its sender's ring for a moment, and takes an eager message that fits straight out.
+    #[inline(always)]
+    pub fn receive_at_once(
+        &mut self,
+        from: usize,
+        pattern: &Envelope,
+        into: &Buffer,
+    ) -> Option<Status> {
+        let idle =
+            self.posted.is_empty() && self.unexpected.is_empty() && self.backlogged.is_empty();
+        if !(idle && self.transfers.is_empty() && self.node.is_near(from)) {
+            return None;
+        }
+        let inlet = self.channel.inlet(self.channel.place_of(from)?);
+        let frame = self.node.watch(|| inlet.peek())?;
+        // SAFETY: the frame is not yet released.
+        let (Head::Eager { envelope }, payload) = (unsafe { Head::read_with_payload(&frame) })
+        else {
+            return None;
+        };
+        if !pattern.accepts(&envelope) || payload.len() > into.len() {
+            return None;
+        }
+        let len = payload.len();
+        into.unpack(0, payload);
+        inlet.advance(&frame);
+        inlet.release();
+        self.repay(from, len);
+        Some(envelope.status(len))
     }
 
     /// What a receive with this pattern would get now.
@@ -212,7 +175,7 @@ impl Engine {
     pub(super) fn on_cancel(&mut self, from: usize, envelope: Envelope, serial: Serial) {
         let is_it = |arrival: &Arrival| arrival.from == from && arrival.serial == Some(serial);
         if let Some(arrival) = self.unexpected.withdraw(&envelope, is_it) {
-            if !matches!(arrival.payload, Payload::Offered(_)) {
+            if !matches!(arrival.payload, Payload::Offered(_)) && !is_slight(arrival.len) {
                 self.repay(from, arrival.len);
             }
             self.tell(from, Head::Cancelled { serial });
@@ -225,6 +188,8 @@ impl Engine {
         if let Some(serial) = serial {
             self.tell(from, Head::Done { serial });
         }
-        self.repay(from, len);
+        if serial.is_none() || !is_slight(len) {
+            self.repay(from, len);
+        }
     }
 }

@@ -5,9 +5,9 @@
 //! straight from the sender's memory.
 
 use super::Engine;
-use super::receive::Sink;
 use super::requests::{Request, Work};
 use super::send::Letter;
+use super::sink::Sink;
 use super::wire::{Head, Serial};
 use crate::Error;
 use crate::envelope::Status;
@@ -73,6 +73,11 @@ impl Transfers {
             reach: vec![Reach::Untried; peers].into(),
             writers,
         }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.outflows.is_empty() && self.inflows.is_empty()
     }
 
     pub fn next_serial(&mut self) -> Serial {
@@ -162,15 +167,15 @@ impl Engine {
         sink: Sink,
         outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
     ) {
-        let stores = sink.combine.is_none();
-        if from == self.node.rank() && stores {
-            sink.buffer.copy_from(&self.transfers.outflows[&serial].letter.data);
+        if from == self.node.rank()
+            && let Some(buffer) = sink.buffer()
+        {
+            buffer.copy_from(&self.transfers.outflows[&serial].letter.data);
             self.end_outflow(serial, false);
         } else if len == 0 {
             self.tell(from, Head::Done { serial });
         } else {
-            if stores && address != 0 && sink.buffer.contiguous().is_some() && len >= SHORTEST_CHUNK
-            {
+            if address != 0 && sink.plain().is_some() && len >= SHORTEST_CHUNK {
                 self.transfers.pullable.insert(message, address);
             }
             self.transfers.inflows.insert(message, Inflow { request, sink, received: 0, outcome });
@@ -203,7 +208,7 @@ impl Engine {
             let Some(neighbour) = self.neighbour(from) else { continue };
             let Some(inflow) = self.transfers.inflows.get(&message) else { continue };
             let (done, len) = (inflow.received, inflow.outcome.0.bytes);
-            let start = inflow.sink.buffer.contiguous().expect("it was pullable");
+            let start = inflow.sink.plain().expect("it was pullable");
             // SAFETY: the rest of the message fits into the rest of the buffer.
             if unsafe { neighbour.read(address + done, start.add(done), len - done) }.is_err() {
                 continue;
@@ -225,9 +230,7 @@ impl Engine {
     fn drain_all_from(&mut self, peer: usize) {
         let place = self.channel.place_of(peer).expect("it sent an offer");
         for _ in 0..self.channel.inlet(place).unread().div_ceil(super::FRAMES_A_TURN) {
-            if let Some(frame) = self.channel.inlet(place).peek() {
-                self.drain(place, frame, None);
-            }
+            self.drain(place, None);
         }
     }
 

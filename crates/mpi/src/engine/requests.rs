@@ -3,8 +3,8 @@
 //! A [`Request`] names an entry and its generation, so one that was freed is recognized. The table
 //! holds the state that all kinds of request share; who carries an operation out is in its [`Work`].
 
-use super::receive::Sink;
 use super::send::Letter;
+use super::sink::Sink;
 use super::wire::Serial;
 use crate::envelope::{Envelope, Status};
 use crate::request::Nature;
@@ -32,18 +32,22 @@ impl Request {
         NonZeroU32::new(bits).map(Request)
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(self) -> usize {
         (self.0.get() % (1 << INDEX_BITS)) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn successor(self) -> Request {
-        let generation = self.0.get() >> INDEX_BITS;
-        Request::new(self.index(), if generation == GENERATIONS { 1 } else { generation + 1 })
+        let next = self.0.saturating_add(1 << INDEX_BITS);
+        if next.get() >> INDEX_BITS > GENERATIONS {
+            Request::new(self.index(), 1)
+        } else {
+            Request(next)
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn new(index: usize, generation: u32) -> Request {
         Request(
             NonZeroU32::new(generation << INDEX_BITS | index as u32)
@@ -99,7 +103,7 @@ pub(crate) struct Requests {
 
 impl Requests {
     /// Makes an active request.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, owner: u64) -> Result<Request> {
         let index = match self.vacant.pop() {
             Some(index) => index as usize,
@@ -111,32 +115,39 @@ impl Requests {
     }
 
     /// Makes a request that is complete already.
-    #[inline]
+    #[inline(always)]
     pub fn open_complete(&mut self, owner: u64, status: Status) -> Result<Request> {
-        let request = self.open(owner)?;
+        self.open(owner).inspect(|&request| self.complete_fresh(request, status))
+    }
+
+    /// [`Requests::complete`] for a request that has had no work and that nobody knows yet.
+    #[inline(always)]
+    pub fn complete_fresh(&mut self, request: Request, status: Status) {
         let entry = self.entry(request);
         (entry.state, entry.status) = (State::Complete, status);
-        Ok(request)
     }
 
     /// The entry of a request that came from the user.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, request: Request) -> Result<&mut Entry> {
-        let entry = self.entries.get_mut(request.index());
-        entry
-            .filter(|entry| entry.id == request && entry.state != State::Vacant && !entry.detached)
-            .ok_or_else(|| {
-                error!(Request, "the request does not exist, or was completed or freed before")
-            })
+        self.get(request).ok_or_else(|| {
+            error!(Request, "the request does not exist, or was completed or freed before")
+        })
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, request: Request) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(request.index())?;
+        (entry.id == request && entry.state != State::Vacant && !entry.detached).then_some(entry)
     }
 
     /// The entry of a request that is known to be open, detached or not.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, request: Request) -> &mut Entry {
         &mut self.entries[request.index()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_active(&self, request: Request) -> bool {
         self.entries
             .get(request.index())
@@ -144,7 +155,7 @@ impl Requests {
     }
 
     /// Ends an active request. Its work has been taken or needs no drop under the lock.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, request: Request, status: Status, error: Option<Error>) {
         self.stirred = true;
         let entry = self.entry(request);
@@ -165,7 +176,7 @@ impl Requests {
     }
 
     /// Frees an entry whose work, error, watcher and nature have been taken.
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, request: Request) {
         let entry = self.entry(request);
         (entry.id, entry.state) = (request.successor(), State::Vacant);

@@ -1,7 +1,7 @@
 //! The start of a send: eagerly if it is short and has credit, and as an offer otherwise.
 
 use super::Engine;
-use super::outbox::{Outgoing, cost};
+use super::outbox::{Outgoing, cost, is_slight};
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
 use crate::envelope::{Envelope, Status};
@@ -117,7 +117,7 @@ impl Engine {
             return sent;
         }
         let (serial, len) = (self.transfers.next_serial(), data.len());
-        let sent = if eager {
+        let sent = if eager || is_slight(len) {
             self.try_frame(peer, Head::Synchronous { envelope, serial }, len, |room| {
                 data.pack(0, room)
             })
@@ -130,7 +130,7 @@ impl Engine {
             self.try_frame(peer, Head::Offer { envelope, serial, len, address }, 0, |_| ())
         };
         if sent {
-            self.outboxes[peer].credit -= if eager { cost(len) } else { 0 };
+            self.outboxes[peer].credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
             self.begin_outflow(serial, request, letter);
         }
         sent

@@ -75,12 +75,23 @@ impl Head {
         count * size_of::<u64>()
     }
 
+    /// The payload is the frame's body or, for a short eager message, the rest of its slot.
+    ///
     /// # Safety
-    /// `frame` has not been released.
+    /// `frame` is not released while the payload is in use.
     #[inline(always)]
-    pub unsafe fn read(frame: &Frame) -> Head {
+    pub unsafe fn read_with_payload(frame: &Frame) -> (Head, &[u8]) {
         // SAFETY: the caller's promise; a slot's head is aligned and long enough.
-        Head::decode(unsafe { frame.head.cast::<Words>().read() })
+        unsafe {
+            let head = Head::decode(frame.head.cast::<Words>().read());
+            let (start, len) = match head {
+                Head::Eager { .. } if frame.body_len == 0 => {
+                    (frame.head.add(EAGER_HEAD), frame.head_len.saturating_sub(EAGER_HEAD))
+                }
+                _ => (frame.body, frame.body_len),
+            };
+            (head, std::slice::from_raw_parts(start, len))
+        }
     }
 
     #[inline(always)]

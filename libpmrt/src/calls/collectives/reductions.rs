@@ -36,7 +36,14 @@ pub fn allreduce(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    run(comm, Collective::Allreduce(operands(comm, sendbuf, recv, op)?), form)
+    let operands = operands(comm, sendbuf, recv, op)?;
+    // `run` would do the same, at twice the cost.
+    if let Form::Blocking = form
+        && let Some(outcome) = operands.allreduce_on_board(comm)
+    {
+        return outcome;
+    }
+    run(comm, Collective::Allreduce(operands), form)
 }
 
 pub fn scan(

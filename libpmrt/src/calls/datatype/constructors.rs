@@ -22,11 +22,11 @@ fn create(call: &Call, recipe: Recipe, newtype: Out) -> Result<()> {
     newtype.create(Type::of(datatype.map_err(refusal)?, false))
 }
 
-pub fn type_dup(call: &Call, oldtype: &Object<Type>, newtype: Out) -> Result<()> {
+pub fn type_dup(_: &Call, oldtype: &Object<Type>, newtype: Out) -> Result<()> {
     let datatype = Datatype::new(Recipe::Dup(oldtype.value.datatype.clone())).map_err(refusal)?;
     let duplicate = objects::insert(Type::of(datatype, oldtype.is_committed()))?;
     newtype.set(None::<Handle>)?;
-    attribute::copy(call, oldtype, &duplicate)?;
+    attribute::copy(oldtype, &duplicate)?;
     newtype.set(duplicate.handle)
 }
 
