@@ -83,7 +83,7 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
         }
     }
     let observation = Observation::of(&job.context("name a job; 'pmrt ps' lists them")?)?;
-    print(&if as_json { observation.to_json() } else { observation.to_text() })
+    print(&if as_json { observation.to_json() } else { observation.into_text() })
 }
 
 impl Observation {
@@ -182,7 +182,7 @@ impl Observation {
         }
     }
 
-    fn to_text(mut self) -> String {
+    fn into_text(mut self) -> String {
         let (_, finding) = self.finding();
         let busy = self
             .activities
