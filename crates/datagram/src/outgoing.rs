@@ -8,8 +8,9 @@ pub(crate) const SPAN: u64 = 8 << 20;
 
 #[derive(Default)]
 pub(crate) struct Outgoing {
-    /// Byte `n` of the stream lies at `n` modulo the length, a power of two.
+    /// Byte `n` of the stream lies at `n - origin` modulo the length, a power of two.
     buffer: Box<[u8]>,
+    origin: u64,
     /// Offsets into the stream, ascending.
     pub arrived: u64,
     pub sent: u64,
@@ -20,6 +21,10 @@ pub(crate) struct Outgoing {
 
 impl Outgoing {
     pub fn write(&mut self, bytes: &[u8]) {
+        if self.arrived == self.written {
+            // Starting over keeps to memory that is in the cache.
+            self.origin = self.written;
+        }
         let needed = (self.written - self.arrived) as usize + bytes.len();
         if needed > self.buffer.len() {
             let mut kept = vec![0; needed - bytes.len()];
@@ -84,6 +89,6 @@ impl Outgoing {
     }
 
     fn place(&self, offset: u64) -> usize {
-        offset as usize & self.buffer.len().saturating_sub(1)
+        offset.wrapping_sub(self.origin) as usize & self.buffer.len().saturating_sub(1)
     }
 }

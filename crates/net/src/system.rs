@@ -59,11 +59,12 @@ pub(crate) fn send_segmented(
     })
 }
 
-/// Fills the first few of `N` equal parts of `buffer`, and gives for each its length and the length of
+/// Fills at most `most` of `N` equal parts of `buffer`, and gives for each its length and the length of
 /// the datagrams that the kernel has joined in it.
 pub(crate) fn receive_many<const N: usize>(
     socket: &Socket,
     buffer: &mut [u8],
+    most: usize,
 ) -> io::Result<impl Iterator<Item = (usize, usize)> + use<N>> {
     let (start, part) = (buffer.as_mut_ptr(), buffer.len() / N);
     let mut vectors: [libc::iovec; N] = std::array::from_fn(|index| libc::iovec {
@@ -80,7 +81,8 @@ pub(crate) fn receive_many<const N: usize>(
     // SAFETY: each message points to a vector, a part and a control buffer of its own.
     let count = checked(unsafe {
         let (fd, no_limit) = (socket.as_raw_fd(), ptr::null::<libc::timespec>());
-        libc::syscall(libc::SYS_recvmmsg, fd, messages.as_mut_ptr(), N, 0, no_limit) as isize
+        libc::syscall(libc::SYS_recvmmsg, fd, messages.as_mut_ptr(), most.min(N), 0, no_limit)
+            as isize
     })?;
     let mut lengths = [(0, 0); N];
     for (length, message) in lengths.iter_mut().zip(&messages[..count]) {

@@ -101,8 +101,11 @@ impl Carrier for Udp {
     }
 
     fn receive(&mut self, judge: &mut dyn FnMut(&mut [u8]) -> Verdict) {
-        match system::receive_many::<PARTS>(&self.socket, &mut self.inbox) {
+        // The first datagram after a wait is usually alone, and looking for a second would delay it.
+        let most = if self.vain_receives == 0 { PARTS } else { 1 };
+        match system::receive_many::<PARTS>(&self.socket, &mut self.inbox, most) {
             Ok(lengths) => {
+                self.vain_receives = 0;
                 for ((len, stride), part) in lengths.zip(self.inbox.chunks_mut(PART)) {
                     part[..len].chunks_mut(stride).for_each(|datagram| _ = judge(datagram));
                 }
@@ -157,7 +160,7 @@ fn probe_offload() -> io::Result<(bool, bool)> {
     let mut arrives_in_strides = || {
         system::send_segmented(&socket, &address, &[0; 2 * STRIDE], STRIDE)?;
         system::await_input([socket.as_raw_fd()], Some(Duration::from_millis(20)));
-        let mut lengths = system::receive_many::<2>(&socket, &mut buffer)?;
+        let mut lengths = system::receive_many::<2>(&socket, &mut buffer, 2)?;
         io::Result::Ok(lengths.all(|(_, stride)| stride == STRIDE))
     };
     let segments = arrives_in_strides()?;
