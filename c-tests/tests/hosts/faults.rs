@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use pmrt_c_tests::{Job, Network};
+use pmrt_c_tests::{Job, Network, Sandbox, wait_until};
 
-use super::{await_no_leftovers, finish, program, start_rounds};
+use super::{await_no_leftovers, finish, json, program, start_rounds};
 
 #[test]
 fn output_and_results_are_exact_under_loss() {
@@ -63,11 +63,30 @@ fn killing_pmrun_leaves_nothing_on_any_host() {
 }
 
 #[test]
-fn noise_on_a_jobs_ports_changes_nothing() {
+fn a_job_outlives_its_launch_channel_but_not_its_deputy() {
+    let sandbox = Sandbox::new();
+    // The channel ends after the four lines of the launch.
+    let agent = r#"sh -c 'sed -u 4q | sh -c "$*"'"#;
+    let script = "sleep 2; echo $(cut -d' ' -f4 /proc/$PPID/stat) lives; exec sleep 100";
+    let pmrun =
+        Job::tool("pmrun").within(&sandbox).args(["--iface", "lo", "--launch-agent", agent]);
+    let job = pmrun.args(["-H", "p", "sh", "-c", script]).spawn();
+    job.await_output("lives");
+    let deputy = job.stdout().split(' ').next().unwrap().to_owned();
+    Job::command("sh").args(["-c", "kill -KILL $0", &deputy]).run().succeeds();
+    job.wait().exits_with(1).stderr_has("host p is lost");
+}
+
+#[test]
+fn noise_on_a_jobs_ports_is_dropped_and_counted() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
     let job = start_rounds(network.pmrun("a").env("PMRT_PORTS", "50000-50001"), "a,b");
-    let noise = r#"for n in $(seq 200); do for at in {a,b}/{50000,50001}; do
+    let noise = r#"for n in $(seq 50); do for at in {a,b}/{50000,50001}; do
                        printf "pm\1\0%0${n}d" $RANDOM >/dev/udp/$at; done; done"#;
     network.on("a", Job::command("bash").args(["-ec", noise])).run().succeeds();
+    wait_until("all are counted", || {
+        let job = json(&network, "b", &["ps"])[0].take();
+        job["strangers"] == 100 && (0..2).all(|n| job["ranks"][n]["datagrams"]["strangers"] == 50)
+    });
     finish(job);
 }

@@ -11,6 +11,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use pmrt_c_tests::{Job, Network, Running, Sandbox, Source, Toolchain, wait_until};
+use serde_json::Value;
 
 fn program(name: &str) -> PathBuf {
     Source::new(&format!("hosts/{name}")).build(Toolchain::Pmrt)
@@ -34,6 +35,11 @@ fn start_rounds(pmrun: Job, hosts: &str) -> Running {
 fn finish(job: Running) {
     fs::write(job.sandbox().directory().join("stop"), "").unwrap();
     job.wait().succeeds();
+}
+
+fn json(network: &Network, host: &str, arguments: &[&str]) -> Value {
+    let outcome = network.on(host, Job::tool("pmrt").args(arguments).arg("--json")).run();
+    serde_json::from_str(&outcome.stdout).unwrap_or_default()
 }
 
 /// The processes on `host` other than its daemon, which stays for a while.

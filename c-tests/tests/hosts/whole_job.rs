@@ -6,14 +6,9 @@ use std::time::Duration;
 use pmrt_c_tests::{Job, Network, Sandbox, Source, Toolchain, wait_until};
 use serde_json::Value;
 
-use super::{await_no_leftovers, finish, pmrun_on_loopback, program, start_rounds};
+use super::{await_no_leftovers, finish, json, pmrun_on_loopback, program, start_rounds};
 
 const DEADLOCK: i32 = 35;
-
-fn json(network: &Network, host: &str, arguments: &[&str]) -> Value {
-    let outcome = network.on(host, Job::tool("pmrt").args(arguments).arg("--json")).run();
-    serde_json::from_str(&outcome.stdout).unwrap_or_default()
-}
 
 fn switches(network: &Network, host: &str) -> i64 {
     json(network, host, &["daemon", "status"])["switches"].as_i64().unwrap_or(0)

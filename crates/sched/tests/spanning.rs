@@ -26,7 +26,10 @@ struct Job {
     gatherings: Vec<Gathering<Stance>>,
     /// On how many machines it is whole.
     whole: usize,
-    rounds_together: u32,
+    /// For a job on one host: the part of its CPUs that it has while it is squeezed.
+    squeezed: f64,
+    cpus: usize,
+    progress: f64,
     rounds_in_part: u32,
 }
 
@@ -84,7 +87,9 @@ impl Cluster {
             conductor,
             gatherings,
             whole: 0,
-            rounds_together: 0,
+            squeezed: 0.0,
+            cpus,
+            progress: 0.0,
             rounds_in_part: 0,
         });
     }
@@ -111,7 +116,12 @@ impl Cluster {
     fn attend(&mut self, machine: usize) {
         let Machine { office, jobs, whole, .. } = &mut self.machines[machine];
         for action in office.decide(self.now) {
-            let count = &mut self.jobs[action.job.0 as usize].whole;
+            let Job { whole: count, squeezed, cpus, conductor, .. } =
+                &mut self.jobs[action.job.0 as usize];
+            *squeezed = match action.grant {
+                Grant::Squeezed(left) if conductor.is_none() => left.len() as f64 / *cpus as f64,
+                _ => 0.0,
+            };
             match action.grant {
                 Grant::Whole(_) => *count += usize::from(whole.insert(action.job)),
                 _ => *count -= usize::from(whole.remove(&action.job)),
@@ -152,20 +162,20 @@ impl Cluster {
         self.stirred.extend(due);
         std::mem::take(&mut self.stirred).into_iter().for_each(|machine| self.attend(machine));
         for job in &mut self.jobs {
-            job.rounds_together += u32::from(job.whole == job.machines.len());
+            job.progress += if job.whole == job.machines.len() { 1.0 } else { job.squeezed };
             job.rounds_in_part += u32::from((1..job.machines.len()).contains(&job.whole));
         }
     }
 
-    /// The share of `seconds` in which each job runs on all its hosts.
+    /// Each job's progress in `seconds`, where 1 is that of a job alone.
     fn shares(&mut self, seconds: u32) -> Vec<f64> {
         let rounds = seconds * (Duration::from_secs(1).as_nanos() / ROUND.as_nanos()) as u32;
-        self.jobs.iter_mut().for_each(|job| (job.rounds_together, job.rounds_in_part) = (0, 0));
+        self.jobs.iter_mut().for_each(|job| (job.progress, job.rounds_in_part) = (0.0, 0));
         (0..rounds).for_each(|_| self.round());
         for job in &self.jobs {
             assert!(job.rounds_in_part < rounds / 25, "{} rounds in part", job.rounds_in_part);
         }
-        self.jobs.iter().map(|job| f64::from(job.rounds_together) / f64::from(rounds)).collect()
+        self.jobs.iter().map(|job| job.progress / f64::from(rounds)).collect()
     }
 
     fn rounds_until(&mut self, is_done: impl Fn(&Cluster) -> bool) -> usize {
@@ -216,7 +226,7 @@ fn weights_hold_against_both_kinds_of_rival() {
 fn a_job_that_is_held_on_one_host_makes_way_on_all() {
     let mut cluster = Cluster::new(3);
     cluster.launch(vec![0, 1], CPUS, 1);
-    cluster.launch(vec![2, 0], CPUS, 1);
+    cluster.launch(vec![2, 1, 0], CPUS, 1);
     for (stage, expected) in [(Stage::Checking, [0.0, 1.0]), (Stage::Computing, [0.5, 0.5])] {
         cluster.tell(1, Event::Entered(JobId(0), stage));
         assert_near(cluster.shares(2), &expected);
@@ -225,7 +235,7 @@ fn a_job_that_is_held_on_one_host_makes_way_on_all() {
 
 #[test]
 fn no_job_starves_in_any_mixture() {
-    for seed in 0..20 {
+    for seed in 0..40 {
         let (mut cluster, mut random) = (Cluster::new(5), fastrand::Rng::with_seed(seed));
         for _ in 0..random.usize(3..8) {
             let mut machines: Vec<usize> = (0..5).collect();

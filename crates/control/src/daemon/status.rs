@@ -28,6 +28,9 @@ pub struct JobStatus {
     /// The CPUs that are set aside for it now.
     pub cpus: CpuSet,
     pub age_s: f64,
+    /// In a job that spans hosts: malformed, forged or stray datagrams on its ports for control traffic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strangers: Option<u64>,
     pub ranks: Vec<RankStatus>,
 }
 

@@ -149,7 +149,9 @@ pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
 /// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.
 fn complete(job: &mut JobStatus) {
     if job.spans_hosts() {
-        desk::ask(job.id, Question::Status).into_iter().flatten().for_each(|part| job.absorb(part));
+        let parts: Vec<JobStatus> = desk::ask(job.id, Question::Status).unwrap_or_default();
+        job.strangers = parts.iter().filter_map(|part| part.strangers).reduce(u64::saturating_add);
+        parts.into_iter().for_each(|part| job.absorb(part));
     }
 }
 

@@ -52,6 +52,7 @@ impl Job {
             terms: self.registration.terms,
             cpus: if state == JobState::Running { self.cpus() } else { Default::default() },
             age_s: (now - self.began).as_millis() as f64 / 1000.0,
+            strangers: None,
             ranks: self.ranks(census, &members),
         }
     }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use mio::Waker;
 use pmrt_control::JobId;
+use pmrt_control::daemon::JobStatus;
 use pmrt_sched::tree::HostId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -90,12 +91,16 @@ impl Desk {
         Ok(Desk { runner, errands, waiting: BTreeMap::new(), serial: 0 })
     }
 
-    pub fn answer(&self, query: Query) {
+    /// `strangers` came to the port for control traffic, of which the daemon knows nothing.
+    pub fn answer(&self, query: Query, strangers: u64) {
         let runner = self.runner.clone();
         spawn(move || {
             let job = std::process::id().to_string();
             let text = match query.question {
-                Question::Status => encode(&commands::inspect(&job).ok().map(|(status, _)| status)),
+                Question::Status => {
+                    let status = commands::inspect(&job).ok().map(|(status, _)| status);
+                    encode(&status.map(|status| JobStatus { strangers: Some(strangers), ..status }))
+                }
                 Question::Glance => encode(&Glance::at_this_host(&job).ok()),
             };
             runner.bring(Errand::Answered(query, text));

@@ -72,7 +72,7 @@ impl<'a> Duties<'a> {
             Message::Order(Order::Announce(announcement)) => self.ranks.announce(announcement),
             Message::Order(Order::Condition(condition)) => daemon.report(condition),
             Message::Order(Order::Steer(steering)) => daemon.steer(steering),
-            Message::Order(Order::Ask(query)) => self.desk.answer(query),
+            Message::Order(Order::Ask(query)) => self.desk.answer(query, station.strangers()),
             Message::Order(Order::Departed(ranks)) => {
                 let is_far = |&rank: &usize| rank < self.block.size() && !self.block.is_local(rank);
                 for rank in ranks.into_iter().filter(is_far) {

@@ -9,9 +9,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use pmrt_control::JobId;
+use pmrt_control::traffic::Traffic;
 use pmrt_control::wiring::{Berth, Wiring};
 use pmrt_net::{Exchange, Reservation};
 use pmrt_sched::tree::{HostId, Tree};
@@ -28,6 +30,7 @@ pub struct Post {
     /// One berth for each host.
     wiring: &'static Wiring,
     links: Exchange<'static>,
+    traffic: &'static Traffic,
     _port: Reservation,
     incoming: BTreeMap<HostId, Slitter>,
 }
@@ -44,9 +47,9 @@ impl Post {
         let berths = ports.iter().enumerate().map(|(host, &port)| Berth { host, port }).collect();
         let wiring = Wiring { job: JobId(wiring.job.0 | CONTROL), berths, ..wiring.clone() };
         // A process has one post, for all its life.
-        let (wiring, traffic) = Box::leak(Box::new((wiring, Default::default())));
+        let (wiring, traffic) = &*Box::leak(Box::new((wiring, Traffic::default())));
         let links = Exchange::open(wiring, host.0, traffic)?;
-        Ok(Post { host, tree, wiring, links, _port: own, incoming: BTreeMap::new() })
+        Ok(Post { host, tree, wiring, links, traffic, _port: own, incoming: BTreeMap::new() })
     }
 
     pub fn host(&self) -> HostId {
@@ -110,6 +113,11 @@ impl Post {
     /// For how many bytes a neighbour's stream has been heard, which grows as long as it lives.
     pub fn heard_from(&self, neighbour: HostId) -> u64 {
         self.incoming.get(&neighbour).map_or(0, Slitter::fed)
+    }
+
+    /// How many datagrams were dropped as malformed, forged or another job's.
+    pub fn strangers(&self) -> u64 {
+        self.traffic.strangers.load(Ordering::Relaxed)
     }
 
     /// Says where a neighbour was looked for.

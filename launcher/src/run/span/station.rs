@@ -43,9 +43,17 @@ struct Neighbour {
     /// `None` for the parent.
     agent: Option<Agent>,
     last_heard: Instant,
-    has_hung_up: bool,
+    /// When its launch channel closed.
+    hung_up: Option<Instant>,
     /// What [`Post::heard_from`] said then.
     heard: u64,
+}
+
+impl Neighbour {
+    /// One that is heard well after it has hung up has only lost its ssh.
+    fn seems_dead(&self) -> bool {
+        self.hung_up.is_some_and(|moment| self.last_heard < moment + AFTER_HANG_UP)
+    }
 }
 
 pub struct Station {
@@ -75,9 +83,8 @@ impl Station {
             agent.outputs().try_for_each(|pipe| watch(pipe, AGENTS))?;
         }
         let children = agents.into_iter().map(|(host, agent)| (host, Some(agent)));
-        let neighbour = |(host, agent)| {
-            (host, Neighbour { agent, last_heard: now, has_hung_up: false, heard: 0 })
-        };
+        let neighbour =
+            |(host, agent)| (host, Neighbour { agent, last_heard: now, hung_up: None, heard: 0 });
         Ok(Station {
             neighbours: children.chain(parent.map(|host| (host, None))).map(neighbour).collect(),
             poll,
@@ -117,6 +124,10 @@ impl Station {
 
     pub fn has_lost(&self, neighbour: HostId) -> bool {
         !self.neighbours.contains_key(&neighbour)
+    }
+
+    pub fn strangers(&self) -> u64 {
+        self.post.strangers()
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -276,7 +287,7 @@ impl Station {
         for child in self.neighbours.values_mut() {
             let Some(agent) = &mut child.agent else { continue };
             agent.exchange();
-            child.has_hung_up = agent.has_hung_up();
+            child.hung_up = child.hung_up.or(agent.has_hung_up().then(Instant::now));
             while agent.next_line().is_some() {}
             let _ = io::stderr().write_all(&agent.take_complaint());
         }
@@ -284,7 +295,7 @@ impl Station {
 
     fn parent_hung_up(&mut self) {
         let parent = self.neighbours.values_mut().filter(|neighbour| neighbour.agent.is_none());
-        parent.for_each(|parent| parent.has_hung_up = true);
+        parent.for_each(|parent| _ = parent.hung_up.get_or_insert(Instant::now()));
     }
 
     fn beat(&mut self, now: Instant) {
@@ -293,13 +304,13 @@ impl Station {
         self.next_beat = now + BEAT;
         let mut lost = Vec::new();
         for (&host, neighbour) in &mut self.neighbours {
-            let is_excused = self.is_paused && host == HostId::HOME && !neighbour.has_hung_up;
+            let is_excused = self.is_paused && host == HostId::HOME && neighbour.hung_up.is_none();
             let before = std::mem::replace(&mut neighbour.heard, self.post.heard_from(host));
             neighbour.last_heard = match is_excused || neighbour.heard > before {
                 true => now,
                 false => now.min(neighbour.last_heard + overslept),
             };
-            let patience = if neighbour.has_hung_up { AFTER_HANG_UP } else { self.patience };
+            let patience = if neighbour.seems_dead() { AFTER_HANG_UP } else { self.patience };
             if now - neighbour.last_heard >= patience {
                 lost.push(host);
             } else if self.post.is_settled(host) {
@@ -312,7 +323,7 @@ impl Station {
 
     fn lose(&mut self, host: HostId) {
         let Some(neighbour) = self.neighbours.remove(&host) else { return };
-        let silence = neighbour.last_heard.elapsed();
+        let (silence, seems_dead) = (neighbour.last_heard.elapsed(), neighbour.seems_dead());
         let seconds = silence.as_secs_f64().round();
         let Some(mut agent) = neighbour.agent else {
             // In case that the link has failed only towards us.
@@ -321,7 +332,7 @@ impl Station {
             return self.inbox.push_back(Delivery::Orphaned);
         };
         // One that hangs up after a long silence has only given up first.
-        let why = match neighbour.has_hung_up && silence < self.patience / 2 {
+        let why = match seems_dead && silence < self.patience / 2 {
             true => agent.epitaph().unwrap_or_else(|| "its launch channel has closed".into()),
             false if neighbour.heard > 0 => format!("it has not answered for {seconds} s"),
             false => {
