@@ -192,7 +192,7 @@ impl Channel {
         &mut self.inlets[place]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_frame(&mut self) -> bool {
         self.inlets().iter().any(|inlet| inlet.consumer.has_frame())
     }

@@ -36,28 +36,28 @@ impl Endpoint {
         Ok(Endpoint { node, number, mailbox, syscall: SyscallCell::new(node) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_send(&self, dest: usize, len: usize) -> Result<*mut u8, Refusal> {
         self.poll(|mailbox| mailbox.begin_send(dest, len), |mailbox| mailbox.has_room(dest, len))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&self) -> Result<(), Refusal> {
         self.mailbox.with(Mailbox::send)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_receive(&self) -> Result<Message, Refusal> {
         self.poll(Mailbox::begin_receive, Mailbox::has_message)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_receive(&self) -> Result<(), Refusal> {
         self.mailbox.with(Mailbox::end_receive)
     }
 
     /// Waits until a message is there, the system call has returned, or the job has terminated.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self) -> Result<Wakeup, Refusal> {
         let bulletin = self.node.block().bulletin();
         let before = bulletin.terminations();
@@ -148,7 +148,7 @@ struct Until<F> {
 }
 
 impl<F: FnMut() -> bool> Awaited for Until<F> {
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self) -> Progress {
         if (self.is_over)() { Progress::Done } else { Progress::Stuck }
     }

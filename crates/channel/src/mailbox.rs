@@ -80,12 +80,12 @@ pub struct Mailbox {
 unsafe impl Send for Mailbox {}
 
 /// A message goes into its slot if it fits there. Returns the lengths of head and body.
-#[inline]
+#[inline(always)]
 fn split(len: usize) -> (usize, usize) {
     if len <= HEAD { (len, 0) } else { (0, len) }
 }
 
-#[inline]
+#[inline(always)]
 fn message_in(frame: &Frame, source: usize) -> Message {
     let (data, len) = if frame.body_len == 0 {
         (frame.head, frame.head_len)
@@ -110,7 +110,7 @@ impl Mailbox {
     }
 
     /// The buffer in which to build a message of `len` bytes for rank `dest`.
-    #[inline]
+    #[inline(always)]
     pub fn begin_send(&mut self, dest: usize, len: usize) -> Result<*mut u8, Refusal> {
         self.check_send(dest, len)?;
         let (_, body_len) = split(len);
@@ -119,7 +119,7 @@ impl Mailbox {
         Ok(if body_len == 0 { room.head } else { room.body })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self) -> Result<(), Refusal> {
         let (dest, len) = self.building.take().ok_or(Refusal::NoBuffer)?;
         let (head_len, body_len) = split(len);
@@ -128,7 +128,7 @@ impl Mailbox {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_receive(&mut self) -> Result<Message, Refusal> {
         if self.reading.is_some() {
             return Err(Refusal::BufferHeld);
@@ -139,15 +139,18 @@ impl Mailbox {
             return Ok(Message { data: batch.storage[unit..].as_mut_ptr().cast(), len, source });
         }
         let inlets = self.channel.inlets();
-        let mut in_turn = (self.turn..inlets.len()).chain(0..self.turn);
-        let (place, frame) =
-            in_turn.find_map(|place| Some((place, inlets[place].peek()?))).ok_or(Refusal::Again)?;
-        self.turn = place + 1;
-        self.reading = Some(Reading::Ring { place, frame });
-        Ok(message_in(&frame, inlets[place].sender()))
+        for step in self.turn..self.turn + inlets.len() {
+            let place = if step < inlets.len() { step } else { step - inlets.len() };
+            if let Some(frame) = inlets[place].peek() {
+                self.turn = place + 1;
+                self.reading = Some(Reading::Ring { place, frame });
+                return Ok(message_in(&frame, inlets[place].sender()));
+            }
+        }
+        Err(Refusal::Again)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_receive(&mut self) -> Result<(), Refusal> {
         match self.reading.take().ok_or(Refusal::NoBuffer)? {
             Reading::Ring { place, frame } => {
@@ -168,7 +171,7 @@ impl Mailbox {
     }
 
     /// Whether `begin_receive` would succeed.
-    #[inline]
+    #[inline(always)]
     pub fn has_message(&mut self) -> Result<bool, Refusal> {
         match self.reading {
             None => Ok(self.channel.has_frame() || !self.backlog.batches.is_empty()),
@@ -234,7 +237,7 @@ impl Mailbox {
         self.balance.store(balance, Ordering::Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_send(&self, dest: usize, len: usize) -> Result<(), Refusal> {
         if self.building.is_some() {
             Err(Refusal::BufferHeld)
