@@ -9,7 +9,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 BINDINGS := "$(COMPILED)/pmrt-bindings"
 WARNINGS := -Wall -Wextra -Werror
-PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-bindings
+PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings
 
 # The tree, relative to its prefix.
 COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC)
@@ -18,7 +18,7 @@ DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
 LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so
 PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
-TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so \
+TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
 	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
 
 .PHONY: all compile headers check-headers install uninstall test example lint clean
@@ -31,6 +31,9 @@ compile:
 
 build/bin/pmrt build/lib/libpmrt.so: compile
 	@install -C -D "$(COMPILED)/$(@F)" $@
+
+build/lib/libpmrt-profiler.so: compile
+	@install -C -D "$(COMPILED)/libpmrt_profiler.so" $@
 
 build/include/%: include/%
 	@install -D -m 644 $< $@
@@ -98,6 +101,12 @@ AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: env
 test-transports: all
 	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
 		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
+
+# The profiler over conda-forge's Open MPI, under Python and Fortran, and its page in Chromium.
+.PHONY: test-profiler
+test-profiler: all
+	suites/install mpich5 openmpi5 mpi4py
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
 
 test-scalapack test-hdf5: test-%: all
 	suites/$* $(ARGS)

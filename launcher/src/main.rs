@@ -4,6 +4,7 @@ mod compiler;
 mod daemon;
 mod info;
 mod process;
+mod profile;
 mod run;
 mod suggest;
 mod text;
@@ -37,6 +38,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Say whether a job is hung or slow",
         main: watch::why::main,
     },
+    Subcommand { name: "profile", summary: "Profile a job under any MPI", main: profile::main },
     Subcommand { name: "kill", summary: "End a job", main: commands::kill },
     Subcommand { name: "suspend", summary: "Hold a job", main: commands::suspend },
     Subcommand { name: "resume", summary: "Release a suspended job", main: commands::resume },

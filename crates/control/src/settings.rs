@@ -44,6 +44,8 @@ settings! {
     PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
     SYNC_SENDS: Kind::Switch, "off", "Make every standard send wait for its receive, as pmrun --sync-sends does";
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
+    PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";
+    PROFILE_TRACE: Kind::Switch, "off", "Make the profiler also write PREFIX.trace.json, for Perfetto";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }

@@ -68,13 +68,17 @@ pub fn of_program(
     options: &Options,
     plan: &Plan,
     module: &LoaderModule,
-) -> BTreeMap<OsString, OsString> {
+) -> Result<BTreeMap<OsString, OsString>> {
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
     variables.retain(|name, _| !OUTER_LAUNCHER.iter().any(|outer| name == outer));
     if let Some(directory) = plan.programs[index].directory.as_deref().map(Path::as_os_str) {
         variables.insert("PWD".into(), directory.into());
     }
     variables.extend(options.variables.iter().chain(&options.programs[index].variables).cloned());
+    if options.profile {
+        let present = |name: &str| variables.get(OsStr::new(name)).cloned();
+        variables.extend(crate::profile::variables(None, present)?);
+    }
 
     let mut seats = plan.local.iter().map(|&rank| &plan.ranks[rank]);
     let share = seats.find(|seat| seat.program == index).and_then(|seat| seat.cpus.as_ref());
@@ -96,7 +100,7 @@ pub fn of_program(
     {
         variables.extend(names.map(|name| (name.into(), size.to_string().into())));
     }
-    variables
+    Ok(variables)
 }
 
 /// Before glibc 2.35, any loader module sends each lazily bound call through a slow trampoline.

@@ -114,11 +114,13 @@ fn start_ranks<'a>(
     let pmi = options.keep_mpi.then(|| pmi::Service::new(plan, block)).transpose();
     let pmi = pmi.context("cannot make sockets for PMI")?;
     let socket_of = |nth| pmi.as_ref().and_then(|pmi| pmi.socket_of(nth));
-    let programs = plan.programs.iter().enumerate().map(|(index, executable)| Program {
-        path: executable.path.clone(),
-        command: options.programs[index].command.clone(),
-        directory: executable.directory.clone(),
-        variables: environment::of_program(index, options, plan, &module),
+    let programs = plan.programs.iter().enumerate().map(|(index, executable)| {
+        Ok(Program {
+            path: executable.path.clone(),
+            command: options.programs[index].command.clone(),
+            directory: executable.directory.clone(),
+            variables: environment::of_program(index, options, plan, &module)?,
+        })
     });
     let launches = plan.local.iter().enumerate().map(|(nth, &rank)| Launch {
         rank,
@@ -130,7 +132,7 @@ fn start_ranks<'a>(
     });
     crate::daemon::raise_priority(options.terms.list);
     let host = Host::start(Assignment {
-        programs: programs.collect(),
+        programs: programs.collect::<Result<_>>()?,
         launches: launches.collect(),
         outlet,
         signal_mask: signals.original_mask,

@@ -35,6 +35,7 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub placement: Placement,
     pub report_bindings: bool,
+    pub profile: bool,
     pub keep_mpi: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
@@ -207,6 +208,7 @@ impl Options {
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
+            Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
             Meaning::Interfaces => self.set(&settings::IFACE, text)?,
             Meaning::Ports => {

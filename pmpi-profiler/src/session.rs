@@ -1,0 +1,170 @@
+//! A rank's profile from `MPI_Init` to its end.
+
+use std::ffi::c_int;
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::time::SystemTime;
+
+use pmrt_control::settings::{PROFILE, PROFILE_TRACE};
+
+use crate::function::FUNCTIONS;
+use crate::mpi::{Library, Mpi};
+use crate::record::{Call, Clock, Recorder};
+use crate::report::{Draft, Part, Run, trace};
+use crate::scribe::{Cause, Scribe};
+use crate::signals;
+
+static SESSION: OnceLock<Session> = OnceLock::new();
+
+pub struct Session {
+    pub mpi: Mpi,
+    pub clock: Clock,
+    pub unfinished: Unfinished,
+    pub rank: usize,
+    pub run: Run,
+    pub scribe: Scribe,
+    recorder: Mutex<Recorder>,
+    /// After `MPI_Finalize`, and in the child of a fork.
+    over: AtomicBool,
+}
+
+/// The latest call, while it has not returned.
+#[derive(Default)]
+pub struct Unfinished {
+    function: AtomicUsize,
+    /// 0 for none.
+    start: AtomicU64,
+}
+
+impl Unfinished {
+    #[inline]
+    pub fn begin(&self, function: usize, start: u64) {
+        self.function.store(function, Relaxed);
+        self.start.store(start, Relaxed);
+    }
+}
+
+#[inline]
+pub fn current() -> Option<&'static Session> {
+    SESSION.get().filter(|session| !session.over.load(Relaxed))
+}
+
+/// Starts to profile, if that is asked for. Collective.
+pub fn begin() {
+    let Some(mut prefix) = std::env::var_os(PROFILE.name).filter(|prefix| !prefix.is_empty())
+    else {
+        return;
+    };
+    let Some(mpi) = Library::get().and_then(Mpi::of) else {
+        return crate::warn("this MPI has none of the ABIs of MPICH, Open MPI and the standard");
+    };
+    let (rank, world_size) = (mpi.rank(mpi.abi.world), mpi.size(mpi.abi.world));
+    let (clock, traced, mpi_library) = (Clock::new(), PROFILE_TRACE.is_on(), mpi.version());
+    let job = mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
+    let most_events = if traced { trace::events_per_rank(world_size) } else { 0 };
+    let recorder =
+        Recorder::new(clock.now(), world_size, most_events, mpi.admits_concurrent_calls());
+    if prefix.as_encoded_bytes().ends_with(b"/") {
+        prefix.push("pmrt-profile");
+    }
+    if mpi.was_spawned() {
+        prefix.push(format!("-spawned-{job:08x}"));
+    }
+    let run = Run {
+        prefix: std::path::absolute(&prefix).unwrap_or_else(|_| PathBuf::from(prefix)),
+        traced,
+        world_size,
+        mpi_library,
+        started_unix_seconds: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+    };
+    let session = SESSION.get_or_init(|| Session {
+        mpi,
+        clock,
+        unfinished: Unfinished::default(),
+        rank,
+        scribe: Scribe::new(run.path(&format!(".parts-{job:08x}"))),
+        run,
+        recorder: Mutex::new(recorder),
+        over: AtomicBool::new(false),
+    });
+    if Scribe::start(session) {
+        signals::watch();
+    }
+    // SAFETY: both functions stay loaded, since the library is never unloaded.
+    unsafe {
+        libc::atexit(exit_early);
+        libc::pthread_atfork(None, None, Some(leave_child_alone));
+    }
+}
+
+extern "C" fn exit_early() {
+    if let Some(session) = current() {
+        session.scribe.conclude(Cause::Exit);
+    }
+}
+
+extern "C" fn leave_child_alone() {
+    if let Some(session) = SESSION.get() {
+        session.over.store(true, Relaxed);
+    }
+}
+
+impl Session {
+    #[inline]
+    pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
+        self.recorder.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Safe in a signal handler.
+    pub fn is_recording_now(&self) -> bool {
+        matches!(self.recorder.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
+    #[inline]
+    pub fn record(&self, call: &Call) {
+        let mut recorder = self.recorder();
+        self.unfinished.start.store(0, Relaxed);
+        recorder.record(&self.mpi, call);
+    }
+
+    /// The figures so far, encoded.
+    pub fn part(&self) -> Vec<u8> {
+        let recorder = self.recorder();
+        let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
+        let unfinished = since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].name);
+        let (figures, sites) = recorder.snapshot(self.clock.now(), since);
+        drop(recorder);
+        let mut part = Part::new(self.rank, figures, &sites, self.clock.seconds_per_tick());
+        part.rank.unfinished_call = unfinished.map(String::from);
+        part.encode()
+    }
+
+    /// `MPI_Pcontrol`, with the levels that the standard suggests.
+    pub fn control(&self, level: c_int) {
+        match level {
+            0 => self.recorder().pause(self.clock.now()),
+            1 => self.recorder().resume(self.clock.now()),
+            2 => self.scribe.save_now(),
+            _ => {}
+        }
+    }
+
+    pub fn abort(&self, code: c_int) {
+        self.scribe.conclude(Cause::Abort(code));
+    }
+
+    /// Writes the report of a whole run. Collective.
+    pub fn finalize(&self) {
+        self.recorder().pause(self.clock.now());
+        // The scribe stays on duty while others are awaited, for they may never come.
+        self.mpi.collect(&self.part(), Draft::new(&self.run, None), Draft::add, |draft| {
+            self.scribe.dismiss();
+            draft.publish();
+        });
+        self.scribe.dismiss();
+        self.over.store(true, Relaxed);
+    }
+}
