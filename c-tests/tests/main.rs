@@ -16,6 +16,7 @@ mod launch;
 mod one_sided;
 mod p2p;
 mod pm;
+mod profiler;
 mod scheduling;
 mod transports;
 mod weather;

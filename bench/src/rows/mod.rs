@@ -5,6 +5,7 @@ mod data;
 mod jobs;
 mod messages;
 mod network;
+mod profiler;
 mod sharing;
 mod verdicts;
 
@@ -18,6 +19,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },
+        Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
