@@ -3,6 +3,9 @@
 //! Spinning pays while no other rank needs this CPU. Yielding is the cheapest hand-over among the
 //! job's own ranks, but beside a stranger each yield gives away a whole time slice, so one that takes
 //! that long makes the whole job shun yields for a while. Sleeping is always safe.
+//!
+//! Hosts may be containers on one machine, where a rank of another host can need this CPU unseen. So
+//! in a job that spans hosts a rank yields where it would spin, and learns from how long that takes.
 
 use crate::node::Node;
 use pmrt_control::gate::Spin;
@@ -18,6 +21,8 @@ const PATIENCE: u64 = 250 * MICROSECOND;
 const BATCH_PATIENCE: u64 = 10 * MILLISECOND;
 /// A yield that lasts this long has probably fed somebody a whole time slice.
 const SLOW_YIELD: u64 = MILLISECOND;
+/// A yield that lasts this long has let somebody else run.
+const HAND_OVER: u64 = 5 * MICROSECOND;
 const SHORTEST_SHUN: u64 = 2 * MILLISECOND;
 const LONGEST_SHUN: u64 = 1_000 * MILLISECOND;
 /// A poller is paced once in so many calls that find nothing.
@@ -36,6 +41,8 @@ pub(crate) enum Step {
 #[derive(Default)]
 pub(crate) struct Habits {
     contended: AtomicBool,
+    /// Yields in a row that were hand-overs.
+    hand_overs: AtomicU32,
     vain_polls: AtomicU32,
     last_paced: AtomicU64,
     tight_since: AtomicU64,
@@ -73,7 +80,16 @@ impl Patience {
         } else {
             let patience =
                 if node.block().gate().spin() == Spin::Always { BATCH_PATIENCE } else { PATIENCE };
-            if waited > patience { Step::Sleep } else { Step::Spin }
+            if waited > patience {
+                Step::Sleep
+            } else if node.block().local_ranks().len() < node.size()
+                && !yields_are_shunned(node, now)
+            {
+                node.habits.mind_unseen_rival(node, now);
+                Step::Yield
+            } else {
+                Step::Spin
+            }
         }
     }
 }
@@ -135,6 +151,8 @@ impl Habits {
         let before = now();
         std::thread::yield_now();
         let after = self.rested();
+        let streak = self.hand_overs.load(Relaxed).saturating_add(1);
+        self.hand_overs.store(if after - before > HAND_OVER { streak } else { 0 }, Relaxed);
         let record = node.block().yields();
         let until = record.shunned_until.load(Relaxed);
         // Ranks that are still starting take whole time slices too, but not for long.
@@ -146,6 +164,16 @@ impl Habits {
                 if before - until < last { (2 * last).min(LONGEST_SHUN) } else { SHORTEST_SHUN };
             record.shunned_for.store(span, Relaxed);
             record.shunned_until.store(after + span, Relaxed);
+        }
+    }
+
+    /// Leaves a CPU that it keeps handing over. Ranks differ in how soon, so that one of two stays.
+    fn mind_unseen_rival(&self, node: &Node, now: u64) {
+        let hand_overs = self.hand_overs.load(Relaxed) as usize;
+        self.contended.store(hand_overs > 0, Relaxed);
+        if hand_overs > 4 + 2 * (node.rank() % 8) {
+            self.hand_overs.store(0, Relaxed);
+            crate::spread::move_from_unseen(node, now);
         }
     }
 

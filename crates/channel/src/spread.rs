@@ -14,12 +14,20 @@ const INTERVAL: u64 = 2_000_000;
 
 /// Returns whether this thread has moved to another CPU.
 pub(crate) fn move_if_uneven(node: &Node, now: u64) -> bool {
+    take_turn(node, now) && step_over(node)
+}
+
+/// Moves away from somebody who is not of this host's ranks, to a CPU with none of those.
+pub(crate) fn move_from_unseen(node: &Node, now: u64) {
+    if let Some(here) = node.cell().door.cpu().filter(|_| take_turn(node, now)) {
+        leave(node, here as usize, 1);
+    }
+}
+
+fn take_turn(node: &Node, now: u64) -> bool {
     let next_look = &node.block().yields().next_spread;
     let due = next_look.load(Relaxed);
-    if now < due || next_look.compare_exchange(due, now + INTERVAL, Relaxed, Relaxed).is_err() {
-        return false;
-    }
-    step_over(node)
+    now >= due && next_look.compare_exchange(due, now + INTERVAL, Relaxed, Relaxed).is_ok()
 }
 
 /// Tells the other ranks which CPU this one is on.
@@ -34,19 +42,20 @@ pub(crate) fn note_cpu(node: &Node) -> Option<u32> {
 pub(crate) fn step_over(node: &Node) -> bool {
     let here = node.cell().door.cpu();
     let is_shared = others(node).any(|cell| cell.door.cpu() == here && is_awake(cell));
-    is_shared && here.and_then(|here| leave(node, here as usize)).is_some()
+    is_shared && here.and_then(|here| leave(node, here as usize, 0)).is_some()
 }
 
-fn leave(node: &Node, here: usize) -> Option<()> {
+fn leave(node: &Node, here: usize, unseen: u16) -> Option<()> {
     // A mask that the scheduler has narrowed is not ours to put back.
     let allowed = affinity().filter(|_| !node.block().gate().is_confined())?;
     let mut ranks_on = [0u16; libc::CPU_SETSIZE as usize];
+    *ranks_on.get_mut(here)? = unseen;
     for cpu in others(node).filter(|cell| is_awake(cell)).filter_map(|cell| cell.door.cpu()) {
         *ranks_on.get_mut(cpu as usize)? += 1;
     }
     let after_here = |cpu: usize| cpu.wrapping_sub(here);
     let emptiest = cpus_in(&allowed).min_by_key(|&cpu| (ranks_on[cpu], after_here(cpu)))?;
-    if ranks_on[emptiest] >= *ranks_on.get(here)? {
+    if ranks_on[emptiest] >= ranks_on[here] {
         return None;
     }
     move_to(node, emptiest, &allowed)
