@@ -61,6 +61,7 @@ static void stable_means_arrived(void) {
         CHECK_EQ(status().receive_pending, BURST);
         OK(pm_save_channel(channel, &context));
         CHECK_EQ(status().receive_pending, 0);
+        make_file("saved");
         OK(pm_restore_channel(channel, context));
         take_numbers(BURST);
         return;
@@ -77,6 +78,7 @@ static void stable_means_arrived(void) {
     await_stable();
     CHECK_EQ(status().send_pending, 0);
     make_file("stable");
+    await_file("saved");
 }
 
 static void a_burst_leaves_without_another_call(void) {
