@@ -1,0 +1,153 @@
+//! Decides whether a link works, from the greetings that cross it.
+//!
+//! A link is up only while each end hears the other and trusts it, so both come to agree, also when
+//! one direction alone fails. Each failure doubles the time for which the link must then work before
+//! it is trusted, so a flapping link causes ever fewer reconfigurations.
+
+use crate::Nanos;
+
+const MILLISECOND: Nanos = 1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct WatchConfig {
+    /// Between greetings.
+    pub interval: Nanos,
+    /// Without a greeting, after which the link has failed.
+    pub silence: Nanos,
+    /// How long a link must work after its first failure.
+    pub first_probation: Nanos,
+    pub longest_probation: Nanos,
+    /// Each such span that the link stays up halves its probation.
+    pub forgiveness: Nanos,
+}
+
+impl Default for WatchConfig {
+    fn default() -> WatchConfig {
+        WatchConfig {
+            interval: 40 * MILLISECOND,
+            silence: 150 * MILLISECOND,
+            first_probation: 200 * MILLISECOND,
+            longest_probation: 30_000 * MILLISECOND,
+            forgiveness: 10_000 * MILLISECOND,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    /// Differs each time that the sender is started.
+    pub incarnation: u64,
+    /// Counts the sender's greetings on this link, so that one that was overtaken is ignored.
+    pub serial: u64,
+    /// The receiver's incarnation, if the sender hears it and is willing to use the link.
+    pub trusts: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchAction {
+    Send(Hello),
+    Up,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Contact {
+    hello: Hello,
+    /// Of an unbroken run of greetings.
+    first: Nanos,
+    last: Nanos,
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkWatch {
+    config: WatchConfig,
+    incarnation: u64,
+    contact: Option<Contact>,
+    probation: Nanos,
+    drained: bool,
+    /// Restarts whenever the probation is halved.
+    up_since: Option<Nanos>,
+    /// The last greeting's `trusts`.
+    announced: Option<u64>,
+    serial: u64,
+    next_hello: Nanos,
+}
+
+impl LinkWatch {
+    pub fn new(config: WatchConfig, incarnation: u64) -> LinkWatch {
+        LinkWatch {
+            config,
+            incarnation,
+            contact: None,
+            probation: 0,
+            drained: false,
+            up_since: None,
+            announced: None,
+            serial: 0,
+            next_hello: 0,
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.up_since.is_some()
+    }
+
+    /// When to call [`LinkWatch::poll`] next.
+    pub fn deadline(&self) -> Nanos {
+        let expiry = self.contact.map(|contact| contact.last + self.config.silence);
+        expiry.map_or(self.next_hello, |expiry| expiry.min(self.next_hello))
+    }
+
+    pub fn receive(&mut self, now: Nanos, hello: Hello, actions: &mut Vec<WatchAction>) {
+        match self.contact.map(|contact| contact.hello) {
+            // A neighbour that was restarted has forgotten its epoch, so the switch must see a change.
+            Some(last) if last.incarnation != hello.incarnation => {
+                self.lose_contact();
+                self.poll(now, actions);
+            }
+            Some(last) if last.serial >= hello.serial => return,
+            _ => {}
+        }
+        let first = self.contact.map_or(now, |contact| contact.first);
+        self.contact = Some(Contact { hello, first, last: now });
+        self.poll(now, actions);
+    }
+
+    /// Takes the link out of use, or back. Neither end counts that as a failure.
+    pub fn set_drained(&mut self, now: Nanos, drained: bool, actions: &mut Vec<WatchAction>) {
+        self.drained = drained;
+        self.poll(now, actions);
+    }
+
+    pub fn poll(&mut self, now: Nanos, actions: &mut Vec<WatchAction>) {
+        if self.contact.is_some_and(|contact| now >= contact.last + self.config.silence) {
+            self.lose_contact();
+        }
+        if self.up_since.is_some_and(|since| now - since >= self.config.forgiveness) {
+            (self.probation, self.up_since) = (self.probation / 2, Some(now));
+        }
+        let proven = |contact: &Contact| contact.last - contact.first >= self.probation;
+        let trusted = self.contact.filter(proven).filter(|_| !self.drained);
+        let trusts = trusted.map(|contact| contact.hello.incarnation);
+        if now >= self.next_hello || trusts != self.announced {
+            self.serial += 1;
+            let hello = Hello { incarnation: self.incarnation, serial: self.serial, trusts };
+            actions.push(WatchAction::Send(hello));
+            (self.announced, self.next_hello) = (trusts, now + self.config.interval);
+        }
+        let up = trusted.is_some_and(|contact| contact.hello.trusts == Some(self.incarnation));
+        if up != self.is_up() {
+            self.up_since = up.then_some(now);
+            actions.push(if up { WatchAction::Up } else { WatchAction::Down });
+        }
+    }
+
+    fn lose_contact(&mut self) {
+        let WatchConfig { first_probation, longest_probation, .. } = self.config;
+        // Falling silent on probation only restarts it: no reconfiguration came of that.
+        if self.announced.is_some() {
+            self.probation = (2 * self.probation).max(first_probation).min(longest_probation);
+        }
+        self.contact = None;
+    }
+}

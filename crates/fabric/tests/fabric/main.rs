@@ -1,0 +1,6 @@
+//! The switch, its routes and its files, through the public interface.
+
+mod files;
+mod lossy;
+mod routes;
+mod switch;
