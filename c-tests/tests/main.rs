@@ -9,6 +9,7 @@ mod drop_in;
 mod environment;
 mod errors;
 mod examples;
+mod fabric;
 mod harness;
 mod hosts;
 mod io;

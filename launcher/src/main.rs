@@ -2,6 +2,7 @@
 
 mod compiler;
 mod daemon;
+mod fabric;
 mod info;
 mod process;
 mod profile;
@@ -43,6 +44,11 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "suspend", summary: "Hold a job", main: commands::suspend },
     Subcommand { name: "resume", summary: "Release a suspended job", main: commands::resume },
     Subcommand { name: "move", summary: "Move a job to another list", main: commands::move_job },
+    Subcommand {
+        name: "fabric",
+        summary: "Simulate a network that reconfigures",
+        main: fabric::main,
+    },
     Subcommand {
         name: "daemon",
         summary: "Start, stop or show the daemon",

@@ -36,14 +36,14 @@ const RESUME: &str = "Usage: pmrt resume JOB...\n\nLets suspended jobs go on.\n"
 const MOVE: &str = "Usage: pmrt move JOB gang|batch|local\n\nMoves a job to another list.\n";
 
 /// A command line, sorted into the flags that the command knows and its other words.
-struct Arguments {
-    flags: Vec<(&'static str, String)>,
-    words: Vec<String>,
+pub struct Arguments {
+    pub flags: Vec<(&'static str, String)>,
+    pub words: Vec<String>,
 }
 
 impl Arguments {
     /// `None` if help is wanted. In `known`, a flag that takes a value ends with `=`.
-    fn parse(arguments: Vec<OsString>, known: &[&'static str]) -> Result<Option<Arguments>> {
+    pub fn parse(arguments: Vec<OsString>, known: &[&'static str]) -> Result<Option<Arguments>> {
         let mut parsed = Arguments { flags: Vec::new(), words: Vec::new() };
         let mut rest = arguments.iter().map(|word| word.to_string_lossy().into_owned());
         while let Some(word) = rest.next() {
@@ -74,11 +74,11 @@ impl Arguments {
         Ok(Some(parsed))
     }
 
-    fn value(&self, name: &str) -> Option<&str> {
+    pub fn value(&self, name: &str) -> Option<&str> {
         self.flags.iter().rev().find(|(flag, _)| *flag == name).map(|(_, value)| value.as_str())
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.value(name).is_some()
     }
 
