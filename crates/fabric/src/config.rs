@@ -7,7 +7,8 @@ use crate::Nanos;
 pub enum Mode {
     /// It flows on, by old and new tables at once, and may deadlock.
     Dynamic,
-    /// Each switch empties its buffers and forwards nothing until it has the new table.
+    /// Each switch empties its buffers and forwards nothing until it has the new table. Tables never
+    /// mix, so no detector runs.
     Static,
 }
 

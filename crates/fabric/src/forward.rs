@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 
 use crate::link::Links;
 use crate::{
-    Action, Channel, Config, Detector, Discard, Frame, Lane, Nanos, Packet, Port, Ports, Routes,
-    SwitchId,
+    Action, Channel, Config, Detector, Discard, Frame, Lane, Mode, Nanos, Packet, Port, Ports,
+    Routes, SwitchId,
 };
 
 #[derive(Clone, Debug)]
@@ -302,10 +302,10 @@ impl<T> Forwarder<T> {
     }
 
     /// The soonest that a packet can be presumed deadlocked. Never, if it holds no buffer of the
-    /// network or needs none.
+    /// network or needs none, or if reconfiguration is static: then a long wait is no sign of deadlock.
     fn due(&self, now: Nanos, head: &Head) -> Option<Nanos> {
         let Way::Routed { adaptive, escape } = head.way else { return None };
-        if head.input == Channel::HOST || self.stopped {
+        if head.input == Channel::HOST || self.stopped || self.config.mode == Mode::Static {
             return None;
         }
         let links = &self.links;

@@ -85,12 +85,11 @@ fn throughput_and_latency_match_queueing_theory() {
 fn only_dynamic_reconfiguration_makes_true_cycles() {
     let topology = Topology::random(12, 3, 1);
     let cramped = Config { adaptive_channels: 0, buffer: 1, ..Config::default() };
-    let alarms =
-        |mode| remove_each(&topology, with(Config { mode, ..cramped }, 0.4)).whole_run.alarms;
-    let stopped = alarms(Mode::Static);
-    assert!(stopped.false_alarms > 0, "{stopped:?}");
-    assert_eq!((stopped.true_cycles, stopped.behind_cycles), (0, 0));
-    assert!(alarms(Mode::Dynamic).true_cycles > 0);
+    let run = |mode| remove_each(&topology, with(Config { mode, ..cramped }, 0.4)).whole_run;
+    assert!(run(Mode::Dynamic).alarms.true_cycles > 0);
+    // No detector runs here, so the packets of a cycle would never be accounted for.
+    let stopped = run(Mode::Static);
+    assert_eq!(stopped.injected, stopped.delivered + stopped.lost + stopped.unsent);
 }
 
 #[test]

@@ -44,32 +44,45 @@ pub struct Row {
     pub worst_lost_to_present_destinations: f64,
 }
 
-/// What goes on a vertical axis.
+/// What goes on a panel's axes.
 #[derive(Clone, Copy)]
 struct Quantity {
     label: &'static str,
     of: fn(&Outcome) -> Option<f64>,
+    against: Traffic,
+}
+
+#[derive(Clone, Copy)]
+enum Traffic {
+    Accepted,
+    /// For a comparison with static reconfiguration, which accepts little whatever is offered.
+    Offered,
 }
 
 const DEADLOCKED: Quantity = Quantity {
     label: "deadlocked / delivered (%)",
     of: |outcome| percent(outcome, outcome.measured.deadlocked),
+    against: Traffic::Accepted,
 };
 const LOST: Quantity = Quantity {
     label: "lost / delivered (%)",
     of: |outcome| percent(outcome, outcome.measured.lost),
+    against: Traffic::Accepted,
 };
 const FALSE_ALARMS: Quantity = Quantity {
     label: "false alarms / delivered (%)",
     of: |outcome| percent(outcome, outcome.measured.alarms.false_alarms),
+    against: Traffic::Accepted,
 };
 const TRUE_CYCLES: Quantity = Quantity {
     label: "true cycles / delivered (%)",
     of: |outcome| percent(outcome, outcome.measured.alarms.true_cycles),
+    against: Traffic::Accepted,
 };
 const LATENCY: Quantity = Quantity {
     label: "mean latency (\u{b5}s)",
     of: |outcome| outcome.mean_latency().map(|nanos| nanos / 1000.0),
+    against: Traffic::Offered,
 };
 
 fn percent(outcome: &Outcome, count: u64) -> Option<f64> {
@@ -165,7 +178,12 @@ pub fn draw(resolution: Resolution, seed: u64, progress: impl FnMut(usize, usize
             Series { label, samples }
         };
         let series = curves.into_iter().map(series).collect();
-        Panel { title, y_label: quantity.label, marks, series }
+        let traffic = match quantity.against {
+            Traffic::Accepted => "accepted traffic",
+            Traffic::Offered => "offered load",
+        };
+        let x_label = format!("{traffic} (share of a link's bandwidth per host)");
+        Panel { title, x_label, y_label: quantity.label, marks, series }
     };
     let drawing = |(name, sketches): (_, Vec<Sketch>)| {
         (name, plot::svg(&sketches.into_iter().map(fill).collect::<Vec<_>>()))
@@ -183,7 +201,11 @@ fn sample(point: &Point, quantity: Quantity, marks: Marks) -> Option<(f64, Vec<f
         Marks::Lines => (quantity.of)(&pooled).into_iter().collect(),
         Marks::Boxes => point.outcomes.iter().filter_map(quantity.of).collect(),
     };
-    Some((pooled.accepted()?, values)).filter(|(_, values)| !values.is_empty())
+    let place = match quantity.against {
+        Traffic::Accepted => pooled.accepted()?,
+        Traffic::Offered => point.load,
+    };
+    Some((place, values)).filter(|(_, values)| !values.is_empty())
 }
 
 fn row(&Experiment { switches, config }: &Experiment, point: &Point) -> Row {

@@ -1,4 +1,4 @@
-//! Line and box plots against accepted traffic, as SVG, two panels to a row.
+//! Line and box plots against traffic, as SVG, two panels to a row.
 
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 340.0;
@@ -9,7 +9,6 @@ const BOTTOM: f64 = HEIGHT - 52.0;
 const HALF_BOX: f64 = 7.0;
 /// Okabe and Ito's colours, which the colour-blind can tell apart.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
-const X_LABEL: &str = "accepted traffic (share of a link's bandwidth per host)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Marks {
@@ -25,6 +24,7 @@ pub struct Series {
 
 pub struct Panel {
     pub title: String,
+    pub x_label: String,
     pub y_label: &'static str,
     pub marks: Marks,
     pub series: Vec<Series>,
@@ -141,7 +141,7 @@ impl Canvas {
         self.line((LEFT, BOTTOM), (LEFT, TOP), "black");
         let centre = f64::midpoint(LEFT, RIGHT);
         self.label((centre, TOP - 14.0), "middle", &panel.title);
-        self.label((centre, BOTTOM + 38.0), "middle", X_LABEL);
+        self.label((centre, BOTTOM + 38.0), "middle", &panel.x_label);
         self.add(r#"<g transform="rotate(-90)">"#.into());
         self.label((-f64::midpoint(TOP, BOTTOM), 18.0), "middle", panel.y_label);
         self.add("</g>".into());
