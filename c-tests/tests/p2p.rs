@@ -1,6 +1,6 @@
 //! Point-to-point communication.
 
-use pmrt_c_tests::{passes, passes_on_pmrt};
+use pmrt_c_tests::{Job, Source, Toolchain, passes, passes_on_pmrt};
 
 #[test]
 fn every_send_mode() {
@@ -45,4 +45,19 @@ fn a_message_over_two_gibibytes() {
 #[test]
 fn floods_and_long_queues() {
     passes_on_pmrt("p2p/pressure", &[2, 3]);
+}
+
+#[test]
+fn long_messages_are_pulled_from_a_busy_sender() {
+    let program = Source::new("p2p/pulling").build(Toolchain::Pmrt);
+    let job = || Job::pmrun(2, &program).env("PMRT_TRANSPORT", "shm");
+    job()
+        .run()
+        .succeeds()
+        .stdout_is("ok a_sender_that_returns_and_scribbles\nok a_sender_that_stays_away\n");
+    job()
+        .arg("a_sender_that_returns_and_scribbles")
+        .env("PMRT_SINGLE_COPY", "off")
+        .run()
+        .succeeds();
 }
