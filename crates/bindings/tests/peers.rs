@@ -22,6 +22,9 @@ const LAYOUTS: &str = "sizeof(MPI_Status) _Alignof(MPI_Status) offsetof(MPI_Stat
 const STANDARD_ONLY: &str = "MPI_UNWEIGHTED MPI_WEIGHTS_EMPTY MPI_T_PVAR_ALL_HANDLES MPI_COMM_DUP_FN \
     MPI_ABI_VERSION MPI_ABI_SUBVERSION";
 
+/// These were removed from MPI before its input arrays became `const`, which they are in our header.
+const CONST_HERE: [&str; 2] = ["MPI_Type_hindexed", "MPI_Type_struct"];
+
 /// Runs bindgen on `source` after `mpi.h`. It fails on any error of the compiler.
 fn translate(include: &Path, face: Face, source: &str) -> String {
     let abi = if face == Face::Standard { "-DMPI_ABI" } else { "-UMPI_ABI" };
@@ -102,12 +105,13 @@ fn mpich5() -> PathBuf {
 fn debians_mpich() {
     let include = format!("/usr/include/{}-linux-gnu/mpich", env::consts::ARCH);
     // It was built without a 16-byte Fortran integer, and lacks a `const` that MPI 4.0 has.
-    agrees_with(include.into(), Face::Mpich, &["MPI_INTEGER16", "MPI_Pready_list"]);
+    let exceptions = [&CONST_HERE[..], &["MPI_INTEGER16", "MPI_Pready_list"]].concat();
+    agrees_with(include.into(), Face::Mpich, &exceptions);
 }
 
 #[test]
 fn mpich_5() {
-    agrees_with(mpich5(), Face::Mpich, &[]);
+    agrees_with(mpich5(), Face::Mpich, &CONST_HERE);
 }
 
 #[test]
