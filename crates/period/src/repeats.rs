@@ -43,7 +43,12 @@ pub fn all<T: Copy + Eq + Into<u32>>(items: &[T]) -> Vec<Repeat> {
         let hash = |at: usize| prefixes[at + period].wrapping_sub(prefixes[at].wrapping_mul(power));
         let mut at = 0;
         while at + 2 * period <= items.len() {
-            if hash(at) == hash(at + period) && (reach[at] as usize) < at + 2 * period {
+            let known = reach[at] as usize;
+            if known >= at + 2 * period {
+                at = (known / period - 1) * period;
+                continue;
+            }
+            if hash(at) == hash(at + period) {
                 let repeat = extend(items, at, period);
                 if repeat.iterations() >= FEWEST_ITERATIONS {
                     for known in &mut reach[repeat.start..repeat.end] {
