@@ -11,7 +11,7 @@ const MOST_BARS: usize = 128;
 const MOST_CELLS: usize = 64;
 const MOST_LABELS: usize = 8;
 
-/// A stacked bar. Its figures are sums over `samples`.
+/// A stacked bar. Its figures are weighted sums over `samples`.
 #[derive(Clone, Default)]
 struct Bar {
     compute: f64,
@@ -20,10 +20,10 @@ struct Bar {
 }
 
 impl Bar {
-    fn add(&mut self, compute: f64, mpi: f64) {
-        self.compute += compute;
-        self.mpi += mpi;
-        self.samples += 1.0;
+    fn add(&mut self, compute: f64, mpi: f64, weight: f64) {
+        self.compute += weight * compute;
+        self.mpi += weight * mpi;
+        self.samples += weight;
     }
 }
 
@@ -58,8 +58,11 @@ pub fn iterations(report: &Report) -> Option<String> {
     for span in loops.flat_map(|found| &found.timeline) {
         let start = span.end_seconds - span.iteration_seconds * span.iterations as f64;
         let mpi = span.iteration_seconds * span.mpi_fraction;
-        for bar in bars.iter_mut().take(column(span.end_seconds) + 1).skip(column(start)) {
-            bar.add(span.iteration_seconds - mpi, mpi);
+        let covered = bars.iter_mut().enumerate().take(column(span.end_seconds) + 1);
+        for (at, bar) in covered.skip(column(start)) {
+            let left = at as f64 * column_seconds;
+            let overlap = span.end_seconds.min(left + column_seconds) - start.max(left);
+            bar.add(span.iteration_seconds - mpi, mpi, overlap.max(0.0));
         }
     }
     let name = |column| format!("An iteration at {}", seconds(column as f64 * column_seconds));
@@ -104,7 +107,7 @@ pub fn ranks(report: &Report) -> Option<String> {
     let groups = Groups::new(report.world_size, MOST_BARS);
     let mut bars = vec![Bar::default(); groups.count];
     for rank @ Rank { mpi_seconds, .. } in &report.ranks {
-        bars.get_mut(rank.rank / groups.width)?.add(rank.compute_seconds(), *mpi_seconds);
+        bars.get_mut(rank.rank / groups.width)?.add(rank.compute_seconds(), *mpi_seconds, 1.0);
     }
     let mut plot = stacked(&bars, 0.12, &|group| groups.name(group));
     groups.labels().for_each(|(at, rank)| plot.label_below(at, &rank));
