@@ -16,6 +16,13 @@ pub struct Function {
     pub in_place: Option<Data>,
 }
 
+impl Function {
+    /// Its name in the report, which it shares with its large-count twin.
+    pub fn title(&self) -> &'static str {
+        self.name.trim_end_matches("_c")
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Ordinary,

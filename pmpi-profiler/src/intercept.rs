@@ -48,6 +48,7 @@ pub extern "C-unwind" fn intercept(frame: &mut Frame, slot: u32) -> c_int {
             (Role::Init, _) => {
                 let code = forward(frame);
                 if code == mpi::SUCCESS {
+                    shielded(mpi::unbind_absent_functions);
                     shielded(session::begin);
                 }
                 return code;

@@ -8,6 +8,8 @@ pub struct Object {
     pub name: CString,
     /// What the loader added to the addresses in the file.
     pub bias: usize,
+    /// What the loader filled in and then made read-only, such as the addresses of functions.
+    pub relocated: Option<Range<usize>>,
     code: Vec<Range<usize>>,
 }
 
@@ -31,11 +33,21 @@ pub fn loaded() -> Vec<Object> {
             (info, CStr::from_ptr(info.dlpi_name), segments, &mut *list.cast::<Vec<Object>>())
         };
         let bias = info.dlpi_addr as usize;
-        let code = (segments.iter())
-            .filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_X != 0)
-            .map(|segment| (bias.wrapping_add(segment.p_vaddr as usize), segment.p_memsz as usize))
-            .map(|(start, length)| start..start + length);
-        list.push(Object { name: name.to_owned(), bias, code: code.collect() });
+        let range = |segment: &libc::Elf64_Phdr| {
+            let start = bias.wrapping_add(segment.p_vaddr as usize);
+            start..start + segment.p_memsz as usize
+        };
+        let of_type = |kind| segments.iter().filter(move |segment| segment.p_type == kind);
+        let code = of_type(libc::PT_LOAD).filter(|segment| segment.p_flags & libc::PF_X != 0);
+        // Some linkers pad it beyond what is mapped, so it is cut to the segment that it starts in.
+        let relocated = of_type(libc::PT_GNU_RELRO).map(range).find_map(|table| {
+            let mapped =
+                of_type(libc::PT_LOAD).map(range).find(|all| all.contains(&table.start))?;
+            let word = size_of::<usize>();
+            Some(table.start.next_multiple_of(word)..table.end.min(mapped.end) / word * word)
+        });
+        let (name, code) = (name.to_owned(), code.map(range).collect());
+        list.push(Object { name, bias, relocated, code });
         0
     }
     let mut list = Vec::new();

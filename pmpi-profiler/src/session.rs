@@ -27,6 +27,7 @@ pub struct Session {
     pub run: Run,
     pub scribe: Scribe,
     recorder: Mutex<Recorder>,
+    process: u32,
     /// After `MPI_Finalize`, and in the child of a fork.
     over: AtomicBool,
 }
@@ -88,6 +89,7 @@ pub fn begin() {
         scribe: Scribe::new(run.path(&format!(".parts-{job:08x}"))),
         run,
         recorder: Mutex::new(recorder),
+        process: std::process::id(),
         over: AtomicBool::new(false),
     });
     if Scribe::start(session) {
@@ -101,8 +103,19 @@ pub fn begin() {
 }
 
 extern "C" fn exit_early() {
-    if let Some(session) = current() {
+    // The child of a vfork shares this memory, and runs no fork handler.
+    if let Some(session) = current().filter(|session| session.process == std::process::id()) {
         session.scribe.conclude(Cause::Exit);
+    }
+}
+
+/// Takes the place of libc's, since this is how an MPI ends a process after a fatal error.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    exit_early();
+    loop {
+        // SAFETY: no precondition.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
 }
 
@@ -134,7 +147,7 @@ impl Session {
     pub fn part(&self) -> Vec<u8> {
         let recorder = self.recorder();
         let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
-        let unfinished = since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].name);
+        let unfinished = since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].title());
         let (figures, sites) = recorder.snapshot(self.clock.now(), since);
         drop(recorder);
         let mut part = Part::new(self.rank, figures, &sites, self.clock.seconds_per_tick());

@@ -102,6 +102,7 @@ static void end_early(const char *way) {
     if (rank == size - 1) {
         if (!strcmp(way, "abort")) MPI_Abort(WORLD, 7);
         if (!strcmp(way, "exit")) exit(7);
+        if (!strcmp(way, "error")) MPI_Send(&rank, 1, MPI_INT, size, 0, WORLD);
         if (!strcmp(way, "crash")) *(volatile int *)(size_t)(rank - size + 1) = 0;
         REQUIRE(!strcmp(way, "hang"));
         puts("hanging");

@@ -29,6 +29,13 @@ fn an_exit_or_a_crash_keeps_its_status() {
 }
 
 #[test]
+fn a_fatal_error_leaves_the_call_that_raised_it() {
+    let profile = Profile::new();
+    profile.run(2, "error").fails();
+    assert_eq!(profile.has_loop_of(4)["ranks"][1]["unfinished_call"], "MPI_Send");
+}
+
+#[test]
 fn a_hung_job_has_a_report_while_it_runs_and_after_it_is_terminated() {
     let profile = Profile::new();
     let running = profile.job(Pmrt, 2, "hang").spawn();

@@ -140,9 +140,19 @@ pub fn target(slot: usize) -> Option<usize> {
     }
 }
 
+fn name(slot: usize) -> Option<CString> {
+    CString::new(["", "P"][slot % 2].to_owned() + FUNCTIONS[slot / 2].name).ok()
+}
+
+/// Where the loader finds the functions that the MPI lacks.
+pub fn absent_entries() -> Vec<usize> {
+    let absent = (0..TARGETS.len()).filter(|&slot| target(slot).is_none());
+    absent.filter_map(|slot| look_up(libc::RTLD_DEFAULT, &name(slot)?)).collect()
+}
+
 #[cold]
 fn resolve(slot: usize) -> Option<usize> {
-    let name = CString::new(["", "P"][slot % 2].to_owned() + FUNCTIONS[slot / 2].name).ok()?;
+    let name = name(slot)?;
     let target = look_up(libc::RTLD_NEXT, &name).or_else(|| Library::get()?.symbol(&name))?;
     TARGETS[slot].store(target, Release);
     Some(target)

@@ -5,12 +5,14 @@
 mod library;
 mod memo;
 pub mod transfer;
+mod weak;
 
 use std::ffi::{CStr, c_int};
 use std::mem::{MaybeUninit, transmute};
 
 pub use library::{Abi, Library, absent, target};
 pub use memo::forget_handles;
+pub use weak::unbind_absent_functions;
 
 pub const SUCCESS: c_int = 0;
 /// `MPI_MAX_LIBRARY_VERSION_STRING` is no more than this in any ABI.

@@ -40,7 +40,7 @@ impl Part {
         let (mut used, mut numbers) = (Vec::new(), vec![0; sites.len()]);
         let mut calls = BTreeMap::<_, Totals>::new();
         for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.count > 0) {
-            let call = FUNCTIONS[site.function].name.to_owned();
+            let call = FUNCTIONS[site.function].title().to_owned();
             let totals =
                 Totals { count: site.count, seconds: site.ticks as f64 * tick, bytes: site.bytes };
             *calls.entry(call.clone()).or_default() += totals;
