@@ -20,12 +20,14 @@ pub(crate) struct Paths {
     search: (u64, bool),
     lowered: Option<(usize, Instant)>,
     strikes: u32,
+    /// The plateau below the latest large datagram that was lost.
+    fallback: usize,
 }
 
 impl Paths {
     pub fn new(ceilings: Vec<usize>, current: Option<usize>) -> Paths {
         assert!((1..=usize::from(u8::MAX)).contains(&ceilings.len()));
-        Paths { ceilings, current, search: (0, false), lowered: None, strikes: 0 }
+        Paths { ceilings, current, search: (0, false), lowered: None, strikes: 0, fallback: 0 }
     }
 
     pub fn count(&self) -> usize {
@@ -61,15 +63,38 @@ impl Paths {
     /// The sizes of the largest datagrams that one acknowledgement showed to have arrived and been lost.
     pub fn weigh(&mut self, arrived: usize, lost: usize, now: Instant) {
         self.lowered = self.lowered.filter(|&(_, since)| now < since + PROBATION);
-        let size = self.datagram_size();
-        let Some(lower) = PLATEAUS.into_iter().find(|&plateau| plateau < size) else { return };
-        if arrived > lower {
+        // What is lost need not be of the full size: a message's tail may be too large as well.
+        let too_large = lost.min(self.datagram_size());
+        let lower = PLATEAUS.into_iter().find(|&plateau| plateau < too_large);
+        self.fallback = lower.unwrap_or(self.fallback);
+        if arrived > self.fallback {
             self.strikes = 0;
-        } else if lost > lower {
+        } else if lower.is_some() {
             self.strikes += 1;
             if self.strikes == STRIKES {
-                (self.lowered, self.strikes) = (Some((lower, now)), 0);
+                (self.lowered, self.strikes) = (Some((self.fallback, now)), 0);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_datagram_of_any_size_gets_through_any_narrowing() {
+        let now = Instant::now();
+        for (narrowest, len) in (548..1472).flat_map(|fit| (fit..=1472).map(move |len| (fit, len)))
+        {
+            let mut paths = Paths::new(vec![1472], Some(0));
+            for _ in 0..STRIKES as usize * PLATEAUS.len() {
+                let size = len.min(paths.datagram_size());
+                if size > narrowest {
+                    paths.weigh(0, size, now);
+                }
+            }
+            assert!(len.min(paths.datagram_size()) <= narrowest, "{len} through {narrowest}");
         }
     }
 }
