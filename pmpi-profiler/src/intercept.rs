@@ -81,7 +81,7 @@ fn measure(
         Role::Receive if frame.word(last) == session.mpi.abi.status_ignore => {
             frame.set(last, status.as_mut_ptr().expose_provenance());
         }
-        Role::FreeRequest => shielded(|| session.recorder().forget_request(&session.mpi, frame)),
+        Role::FreeRequest => shielded(|| session.forget_request(frame)),
         _ => {}
     }
     let start = session.clock.now();

@@ -3,13 +3,15 @@
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::SystemTime;
 
 use pmrt_control::settings::{PROFILE, PROFILE_TRACE};
 
+use crate::biased::Biased;
+use crate::entry::Frame;
 use crate::function::FUNCTIONS;
 use crate::mpi::{Library, Mpi};
 use crate::record::{Call, Clock, Recorder};
@@ -26,7 +28,7 @@ pub struct Session {
     pub rank: usize,
     pub run: Run,
     pub scribe: Scribe,
-    recorder: Mutex<Recorder>,
+    recorder: Biased<Recorder>,
     process: u32,
     /// After `MPI_Finalize`, and in the child of a fork.
     over: AtomicBool,
@@ -64,10 +66,13 @@ pub fn begin() {
     };
     let (rank, world_size) = (mpi.rank(mpi.abi.world), mpi.size(mpi.abi.world));
     let (clock, traced, mpi_library) = (Clock::new(), PROFILE_TRACE.is_on(), mpi.version());
-    let job = mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
     let most_events = if traced { trace::events_per_rank(world_size) } else { 0 };
+    let concurrent = mpi.admits_concurrent_calls();
+    // SAFETY: only calls of MPI own it, and the program has said whether those overlap.
     let recorder =
-        Recorder::new(clock.now(), world_size, most_events, mpi.admits_concurrent_calls());
+        unsafe { Biased::new(Recorder::new(world_size, most_events, concurrent), !concurrent) };
+    let job = mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
+    recorder.own(|recorder| recorder.resume(clock.now()));
     if prefix.as_encoded_bytes().ends_with(b"/") {
         prefix.push("pmrt-profile");
     }
@@ -88,7 +93,7 @@ pub fn begin() {
         rank,
         scribe: Scribe::new(run.path(&format!(".parts-{job:08x}"))),
         run,
-        recorder: Mutex::new(recorder),
+        recorder,
         process: std::process::id(),
         over: AtomicBool::new(false),
     });
@@ -126,30 +131,31 @@ extern "C" fn leave_child_alone() {
 }
 
 impl Session {
-    #[inline]
-    pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
-        self.recorder.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn forget_request(&self, frame: &Frame) {
+        self.recorder.own(|recorder| recorder.forget_request(&self.mpi, frame));
     }
 
     /// Safe in a signal handler.
     pub fn is_recording_now(&self) -> bool {
-        matches!(self.recorder.try_lock(), Err(TryLockError::WouldBlock))
+        self.recorder.is_taken()
     }
 
     #[inline]
     pub fn record(&self, call: &Call) {
-        let mut recorder = self.recorder();
-        self.unfinished.start.store(0, Relaxed);
-        recorder.record(&self.mpi, call);
+        self.recorder.own(|recorder| {
+            self.unfinished.start.store(0, Relaxed);
+            recorder.record(&self.mpi, call);
+        });
     }
 
     /// The figures so far, encoded.
     pub fn part(&self) -> Vec<u8> {
-        let recorder = self.recorder();
-        let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
-        let unfinished = since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].title());
-        let (figures, sites) = recorder.snapshot(self.clock.now(), since);
-        drop(recorder);
+        let ((figures, sites), unfinished) = self.recorder.visit(|recorder| {
+            let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
+            let unfinished =
+                since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].title());
+            (recorder.snapshot(self.clock.now(), since), unfinished)
+        });
         let mut part = Part::new(self.rank, figures, &sites, self.clock.seconds_per_tick());
         part.rank.unfinished_call = unfinished.map(String::from);
         part.encode()
@@ -158,8 +164,8 @@ impl Session {
     /// `MPI_Pcontrol`, with the levels that the standard suggests.
     pub fn control(&self, level: c_int) {
         match level {
-            0 => self.recorder().pause(self.clock.now()),
-            1 => self.recorder().resume(self.clock.now()),
+            0 => self.recorder.visit(|recorder| recorder.pause(self.clock.now())),
+            1 => self.recorder.visit(|recorder| recorder.resume(self.clock.now())),
             2 => self.scribe.save_now(),
             _ => {}
         }
@@ -171,7 +177,7 @@ impl Session {
 
     /// Writes the report of a whole run. Collective.
     pub fn finalize(&self) {
-        self.recorder().pause(self.clock.now());
+        self.control(0);
         // The scribe stays on duty while others are awaited, for they may never come.
         self.mpi.collect(&self.part(), Draft::new(&self.run, None), Draft::add, |draft| {
             self.scribe.dismiss();

@@ -7,7 +7,7 @@ use std::{mem, ptr};
 use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
 
 use crate::scribe::Cause;
-use crate::session;
+use crate::{objects, session};
 
 /// These are watched only if they would end the process. A program that handles one goes on.
 const REQUESTS: [(c_int, &str); 5] = [
@@ -17,7 +17,8 @@ const REQUESTS: [(c_int, &str); 5] = [
     (libc::SIGQUIT, "SIGQUIT"),
     (libc::SIGXCPU, "SIGXCPU"),
 ];
-/// MPIs and Fortran's runtime handle these, but only to print a backtrace.
+/// These are watched also if one of the [`BACKTRACERS`] handles them. Any other handler may mend the
+/// fault and go on, as those of SMS and of garbage collectors do.
 const CRASHES: [(c_int, &str); 5] = [
     (libc::SIGABRT, "SIGABRT"),
     (libc::SIGSEGV, "SIGSEGV"),
@@ -25,6 +26,9 @@ const CRASHES: [(c_int, &str); 5] = [
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGILL, "SIGILL"),
 ];
+/// Libraries that handle a crash only to print a backtrace.
+const BACKTRACERS: [&[u8]; 6] =
+    [b"libucs", b"libopen-pal", b"libgfortran", b"libpsm", b"libinfinipath", b"libfabric"];
 
 static PREVIOUS: OnceLock<Vec<(c_int, sigaction)>> = OnceLock::new();
 
@@ -38,6 +42,11 @@ pub fn name(signal: c_int) -> &'static str {
 
 fn is_crash(signal: c_int) -> bool {
     CRASHES.iter().any(|crash| crash.0 == signal)
+}
+
+fn only_prints(handler: usize) -> bool {
+    objects::around(handler)
+        .is_some_and(|object| BACKTRACERS.iter().any(|name| object.file_name().starts_with(name)))
 }
 
 fn action(signal: c_int) -> sigaction {
@@ -59,7 +68,7 @@ pub fn watch() {
     let watched = all.filter(|(signal, previous)| match previous.sa_sigaction {
         SIG_DFL => true,
         SIG_IGN => false,
-        _ => is_crash(*signal),
+        handler => is_crash(*signal) && only_prints(handler),
     });
     for &(signal, mut action) in PREVIOUS.get_or_init(|| watched.collect()) {
         action.sa_sigaction = handle as *const () as usize;

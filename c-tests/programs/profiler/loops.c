@@ -1,6 +1,8 @@
 /* Programs whose profiles are known. The argument names one. */
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,7 +114,30 @@ static void end_early(const char *way) {
     MPI_Barrier(WORLD);
 }
 
+static char *guarded;
+
+static void unguard(int signal) {
+    (void)signal;
+    mprotect(guarded, 1, PROT_READ | PROT_WRITE);
+}
+
+/* A fault that the program's own handler mends. */
+static void mended(void) {
+    guarded = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *(volatile char *)guarded = 1;
+    steps();
+}
+
+/* The figures are read again and again while they change. */
+static void saved(void) {
+    for (int call = 0, found; call < 1000000; call++) {
+        if (call % 10000 == 0) MPI_Pcontrol(2);
+        MPI_Iprobe(0, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    }
+}
+
 int main(int argc, char **argv) {
+    if (!strcmp(argv[1], "mended")) signal(SIGSEGV, unguard);
     int threaded = !strcmp(argv[1], "threads"), provided;
     MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(WORLD, &rank);
@@ -122,6 +147,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "uneven")) uneven();
     else if (!strcmp(argv[1], "paused")) paused();
     else if (!strcmp(argv[1], "volumes")) volumes();
+    else if (!strcmp(argv[1], "mended")) mended();
+    else if (!strcmp(argv[1], "saved")) saved();
     else end_early(argv[1]);
     return MPI_Finalize();
 }

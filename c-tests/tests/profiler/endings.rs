@@ -29,6 +29,20 @@ fn an_exit_or_a_crash_keeps_its_status() {
 }
 
 #[test]
+fn a_fault_that_the_program_mends_is_no_ending() {
+    let profile = Profile::new();
+    profile.run(2, "mended").succeeds();
+    assert_eq!(profile.has_loop_of(4)["complete"], true);
+}
+
+#[test]
+fn saving_on_the_way_loses_no_call() {
+    let profile = Profile::new();
+    profile.run(1, "saved").succeeds();
+    assert_eq!(profile.json()["ranks"][0]["calls"]["MPI_Iprobe"]["count"], 1_000_000);
+}
+
+#[test]
 fn a_fatal_error_leaves_the_call_that_raised_it() {
     let profile = Profile::new();
     profile.run(2, "error").fails();

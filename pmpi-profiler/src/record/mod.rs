@@ -75,7 +75,8 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(now: u64, ranks: usize, most_events: usize, concurrent: bool) -> Recorder {
+    /// It starts paused.
+    pub fn new(ranks: usize, most_events: usize, concurrent: bool) -> Recorder {
         Recorder {
             figures: Figures {
                 clocks: Clocks::default(),
@@ -88,8 +89,8 @@ impl Recorder {
             reader: Reader::default(),
             prepared: BTreeMap::new(),
             most_events,
-            excluded: now,
-            paused_at: None,
+            excluded: 0,
+            paused_at: Some(0),
             leader: concurrent.then_some((0, LEADER_PATIENCE)),
         }
     }
