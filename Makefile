@@ -4,24 +4,33 @@ PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
+ifeq ($(origin FC),default)
+FC := gfortran
+endif
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 BINDINGS := "$(COMPILED)/pmrt-bindings"
+FORTRAN := "$(COMPILED)/pmrt-fortran"
 WARNINGS := -Wall -Wextra -Werror
-PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings
+PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings pmrt-fortran
 
 # The tree, relative to its prefix.
-COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC)
+COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
 HEADERS := $(wildcard include/*.h include/*/*.h)
 DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
 LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so
 PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
+# Without gfortran the tree has only the modules' source, which mpifort compiles on first use.
+FC_VERSION := $(shell $(FC) --version 2>/dev/null | sed -nE '1{/^GNU Fortran .* (9|[1-9][0-9])\.[0-9]/p}')
+FORTRAN_MODULES := $(if $(FC_VERSION),include/mpi.mod include/mpi_f08.mod lib/pmrt/modules.compiler)
+FORTRAN_FILES := lib/libpmrt-fortran.so lib/pmrt/modules.f90 $(FORTRAN_MODULES) \
+	lib/pkgconfig/pmrt-fortran.pc lib/pkgconfig/mpi-fort.pc
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
-	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
+	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
 
-.PHONY: all compile headers check-headers install uninstall test example lint clean
+.PHONY: all compile headers check-headers install uninstall dist wheel list test example lint clean
 .DELETE_ON_ERROR:
 
 all: $(addprefix build/,$(TREE))
@@ -63,6 +72,32 @@ build/lib/libmpi_abi.so.1: $(wildcard crates/bindings/table/*.calls) crates/bind
 build/lib/libmpi_abi.so: | build/lib/libmpi_abi.so.1
 	@ln -sf libmpi_abi.so.1 $@
 
+# `install -C` leaves a file that is the same untouched, so these are compiled only when they change.
+build/fortran/layer.c build/lib/pmrt/modules.f90: compile
+	@mkdir -p build/fortran
+	@$(FORTRAN) $(basename $(@F)) > build/fortran/$(@F).new
+	@install -C -D -m 644 build/fortran/$(@F).new $@
+
+FORTRAN_LAYER := $(wildcard crates/fortran/layer/*)
+build/lib/libpmrt-fortran.so: build/fortran/layer.c $(FORTRAN_LAYER) include/mpi.h | build/lib/libpmrt.so
+	$(CC) -O1 -Wall -Wextra -fPIC -Iinclude -Icrates/fortran/layer $(LDFLAGS) -shared -o $@ \
+		-Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined $(filter %.c,$^) -Lbuild/lib -lpmrt
+
+build/fortran/compiler: compile
+	@mkdir -p $(@D)
+	@$(FC) --version | sed 1q > $@.new
+	@install -C -m 644 $@.new $@
+
+build/lib/pmrt/modules.compiler: build/lib/pmrt/modules.f90 build/fortran/compiler
+	$(FC) -fsyntax-only -Jbuild/fortran $<
+	@install -m 644 build/fortran/compiler $@
+
+build/include/%.mod: build/lib/pmrt/modules.compiler
+	@install -D -m 644 build/fortran/$(@F) $@
+
+build/lib/pkgconfig/mpi-fort.pc: | build/lib/pkgconfig/pmrt-fortran.pc
+	@ln -sf pmrt-fortran.pc $@
+
 build/lib/pmrt/audit.so: launcher/audit/audit.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -fPIC -ffreestanding -fno-stack-protector $(LDFLAGS) -shared -nostdlib \
@@ -72,26 +107,33 @@ build/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
 	@mkdir -p $(@D)
 	@sed 's/@VERSION@/$(VERSION)/' $< > $@
 
-# Files are replaced, never rewritten, since running jobs have them mapped.
 install: all
-	@set -e; for file in $(TREE); do \
-		to="$(DESTDIR)$(PREFIX)/$$file"; \
-		(umask 022; mkdir -p "$${to%/*}"); \
-		if [ -L build/$$file ]; then ln -sf "$$(readlink build/$$file)" "$$to"; \
-		elif [ -x build/$$file ]; then install -m 755 build/$$file "$$to"; \
-		else install -m 644 build/$$file "$$to"; fi; \
-	done
+	@package/place install "$(DESTDIR)" "$(PREFIX)" $(TREE)
 	@echo "Installed pmrt $(VERSION) in $(DESTDIR)$(PREFIX)"
 
 uninstall:
-	@for file in $(TREE); do rm -f "$(DESTDIR)$(PREFIX)/$$file"; done
-	@for own in lib/pmrt include/mpi_abi; do rmdir "$(DESTDIR)$(PREFIX)/$$own" 2>/dev/null || true; done
+	@package/place uninstall "$(DESTDIR)" "$(PREFIX)" $(TREE)
+
+# The tree with the manual and the examples, in one directory.
+DIST = pmrt-$(VERSION)-linux-$(shell uname -m)
+dist: all
+	@mkdir -p dist
+	@tar --create --gzip --file dist/$(DIST).tar.gz --owner 0 --group 0 --numeric-owner --mode a+rX,go-w \
+		--transform 's,^,$(DIST)/,S' README.md docs examples-c --directory build $(TREE)
+	@echo dist/$(DIST).tar.gz
+
+wheel:
+	+@python3 package/pmrt_backend.py dist
+
+# The tree's files, for package/pmrt_backend.py.
+list:
+	@printf '%s\n' $(TREE)
 
 test: all
 	$(CARGO) test --workspace
 
 # Outside software, installed on first use: see docs/testing.md.
-.PHONY: test-transports test-mpi4py test-scalapack test-hdf5 bench
+.PHONY: test-transports test-mpi4py test-scalapack test-hdf5 test-petsc test-rust test-installing bench
 RANKS ?= 1 2 3 5
 test-mpi4py: all
 	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
@@ -108,7 +150,7 @@ test-profiler: all
 	suites/install mpich5 openmpi5 mpi4py
 	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
 
-test-scalapack test-hdf5: test-%: all
+test-scalapack test-hdf5 test-petsc test-rust test-installing: test-%: all
 	suites/$* $(ARGS)
 
 bench: all
@@ -124,11 +166,12 @@ example: all
 # These files are derived from the binding table and the sources, and committed.
 headers: compile
 	$(BINDINGS) header > include/mpi.h
+	$(FORTRAN) header > include/mpif.h
 	$(CARGO) run --quiet -p pmrt-headers
 	$(BINDINGS) functions libpmrt/src/calls > docs/mpi-functions.md
 
 check-headers:
-	$(CARGO) test -p pmrt-bindings --test drift
+	$(CARGO) test -p pmrt-bindings -p pmrt-fortran --test drift
 	$(CARGO) test -p pmrt-headers
 
 # Explores every interleaving of the rings and the wake-up with loom.
@@ -140,7 +183,8 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) launcher/audit/audit.c
+	$(CC) -fsyntax-only $(WARNINGS) -Iinclude $(filter %.c,$(FORTRAN_LAYER)) package/forward.c
 
 clean:
-	rm -rf build
+	rm -rf build dist
 	$(CARGO) clean

@@ -1,4 +1,4 @@
-//! Turns a C or C++ source into a binary, once for each distinct input.
+//! Turns a C, C++ or Fortran source into a binary, once for each distinct input.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -32,7 +32,7 @@ impl Toolchain {
 
     /// The C compiler; pass it to [`crate::installed`] before building with a peer's.
     pub fn compiler(self) -> PathBuf {
-        self.wrapper(false)
+        self.wrapper(Language::C)
     }
 
     fn flags(self) -> Vec<String> {
@@ -46,15 +46,44 @@ impl Toolchain {
         }
     }
 
-    fn wrapper(self, cxx: bool) -> PathBuf {
-        let name = if cxx { "mpicxx" } else { "mpicc" };
+    fn wrapper(self, language: Language) -> PathBuf {
+        let (name, plain) = match language {
+            Language::C => ("mpicc", "cc"),
+            Language::Cxx => ("mpicxx", "c++"),
+            Language::Fortran => ("mpifort", "gfortran"),
+        };
         match self {
             Self::Pmrt | Self::PmrtAbi => staged(&format!("bin/{name}")),
             Self::Mpich => format!("{name}.mpich").into(),
             Self::Mpich5 => cache(&format!("mpich5/bin/{name}")),
             Self::Mpich5Abi => cache(&format!("mpich5/bin/{name}_abi")),
             Self::OpenMpi => format!("{name}.openmpi").into(),
-            Self::Plain => if cxx { "c++" } else { "cc" }.into(),
+            Self::Plain => plain.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Language {
+    C,
+    Cxx,
+    Fortran,
+}
+
+impl Language {
+    fn of(source: &Path) -> Language {
+        match source.extension().and_then(OsStr::to_str) {
+            Some("c") => Language::C,
+            Some("f" | "f90" | "F90") => Language::Fortran,
+            _ => Language::Cxx,
+        }
+    }
+
+    fn flags(self) -> &'static [&'static str] {
+        match self {
+            // Under mpif.h, gfortran warns of each buffer whose type differs from the last one's.
+            Language::Fortran => &["-fimplicit-none"],
+            _ => &["-Wall", "-Wextra", "-Werror"],
         }
     }
 }
@@ -91,7 +120,7 @@ impl Source {
         self
     }
 
-    /// Builds with warnings denied, and returns the path of the binary.
+    /// Builds with warnings denied in C and C++, and returns the path of the binary.
     #[track_caller]
     pub fn build(&self, toolchain: Toolchain) -> PathBuf {
         let headers = repository("c-tests/programs");
@@ -104,16 +133,18 @@ impl Source {
         // Another test may be building the same program, so it appears under its name only whole.
         let thread = std::thread::current().id();
         let partial = directory.join(format!("{}-{thread:?}", std::process::id()));
-        let cxx = self.path.extension().is_some_and(|extension| extension != "c");
-        Job::command(toolchain.wrapper(cxx))
+        let language = Language::of(&self.path);
+        Job::command(toolchain.wrapper(language))
             .args(toolchain.flags())
-            .args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-I"])
+            .args(language.flags())
+            .args(["-g", "-O1", "-pthread", "-I"])
             .args([&headers, &self.path])
             .args(&self.flags)
             .args(["-lm", "-o"])
             .arg(&partial)
             .env("MPICH_CC", "cc")
             .env("MPICH_CXX", "c++")
+            .env("MPICH_FC", "gfortran")
             .run()
             .succeeds();
         fs::rename(&partial, &binary).expect("the compiler wrote its output");
@@ -124,12 +155,16 @@ impl Source {
     fn fingerprint(&self, toolchain: Toolchain, headers: &Path) -> String {
         let mut hasher = DefaultHasher::new();
         (self, toolchain.flags(), fs::read(&self.path).ok()).hash(&mut hasher);
+        // A flag may name another source.
+        self.flags.iter().for_each(|flag| fs::read(flag).ok().hash(&mut hasher));
         let beside = self.path.parent().expect("a source is in a directory");
         let mut included: Vec<_> = [headers, beside, &repository("build/include")]
             .into_iter()
             .flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten())
             .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|extension| extension == "h"))
+            .filter(|path| {
+                path.extension().is_some_and(|extension| extension == "h" || extension == "mod")
+            })
             .collect();
         included.sort();
         included.iter().for_each(|header| fs::read(header).ok().hash(&mut hasher));

@@ -20,6 +20,7 @@ enum { CANNOT_EXECUTE = 126 };
 
 static char mpich_face[PATH_MAX];
 static char standard_face[PATH_MAX];
+static char fortran_layer[PATH_MAX];
 static const char *program = "the program";
 static bool main_started;
 
@@ -96,6 +97,7 @@ static void find_libraries(const char *modules)
         if (length > tail && after(modules + length - tail, MODULE)) {
             join(mpich_face, modules, length - tail, "libpmrt.so");
             join(standard_face, modules, length - tail, "libmpi_abi.so.1");
+            join(fortran_layer, modules, length - tail, "libpmrt-fortran.so");
             return;
         }
         modules += length + (modules[length] == ':');
@@ -154,6 +156,8 @@ char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, 
         return mpich_face;
     if (has_soname(name, "libmpi_abi.so.1") || is_named(name, "libmpi_abi.so"))
         return standard_face;
+    if (is_named(name, "libpmrt-fortran.so"))
+        return fortran_layer;
     /* A later search may be a dlopen that only probes, so that one is judged by what it finds. */
     if (!main_started)
         refuse_open_mpi(name);

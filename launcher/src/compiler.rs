@@ -1,7 +1,9 @@
-//! `mpicc` and `mpicxx`: the system's compiler with pmrt's headers and library added.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler with pmrt's headers and library added.
 //!
 //! Build systems learn the flags by asking in MPICH's dialect (`-show`) or Open MPI's (`--showme:link`). Both are
 //! answered, quoted in the one way that a shell, CMake and Meson all read.
+
+mod fortran;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -10,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::VERSION;
 use crate::tree::Tree;
@@ -18,49 +20,61 @@ use crate::tree::Tree;
 struct Language {
     /// The variables that choose the compiler, strongest first.
     variables: [&'static str; 3],
-    /// MPICH's flag that does the same.
-    flag: &'static str,
+    /// MPICH's flags that do the same.
+    flags: &'static [&'static str],
     compiler: &'static str,
+    is_fortran: bool,
 }
 
 pub fn c(arguments: Vec<OsString>) -> Result<ExitCode> {
-    wrap(
-        &Language { variables: ["PMRT_CC", "MPICH_CC", "OMPI_CC"], flag: "-cc=", compiler: "cc" },
-        arguments,
-    )
+    let variables = ["PMRT_CC", "MPICH_CC", "OMPI_CC"];
+    wrap(&Language { variables, flags: &["-cc="], compiler: "cc", is_fortran: false }, arguments)
 }
 
 pub fn cxx(arguments: Vec<OsString>) -> Result<ExitCode> {
-    wrap(
-        &Language {
-            variables: ["PMRT_CXX", "MPICH_CXX", "OMPI_CXX"],
-            flag: "-cxx=",
-            compiler: "c++",
-        },
-        arguments,
-    )
+    let variables = ["PMRT_CXX", "MPICH_CXX", "OMPI_CXX"];
+    wrap(&Language { variables, flags: &["-cxx="], compiler: "c++", is_fortran: false }, arguments)
+}
+
+pub fn fortran(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let (variables, flags) = (["PMRT_FC", "MPICH_FC", "OMPI_FC"], &["-fc=", "-f90=", "-f77="]);
+    wrap(&Language { variables, flags, compiler: "gfortran", is_fortran: true }, arguments)
 }
 
 /// The headers and library of one ABI.
 struct Face {
     headers: Vec<PathBuf>,
+    options: Vec<OsString>,
     lib: PathBuf,
-    library: &'static str,
+    libraries: Vec<&'static str>,
 }
 
 impl Face {
     fn new(tree: &Tree, standard_abi: bool) -> Face {
         let (include, lib) = (tree.include(), tree.lib());
-        match standard_abi {
-            true => {
-                Face { headers: vec![include.join("mpi_abi"), include], lib, library: "mpi_abi" }
+        let (headers, library) = match standard_abi {
+            true => (vec![include.join("mpi_abi"), include], "mpi_abi"),
+            false => (vec![include], "pmrt"),
+        };
+        Face { headers, options: Vec::new(), lib, libraries: vec![library] }
+    }
+
+    fn add_fortran(&mut self, tree: &Tree, compiler: &[OsString]) {
+        self.libraries.insert(0, "pmrt-fortran");
+        // A compiler that does not run is reported when it is needed.
+        let Some(compiler) = fortran::Compiler::ask(compiler) else { return };
+        self.options.extend(compiler.options());
+        match compiler.modules(tree) {
+            Ok(own) => drop(self.headers.splice(..0, own)),
+            Err(error) => {
+                let _ = writeln!(io::stderr(), "mpifort: warning: only mpif.h works: {error:#}");
             }
-            false => Face { headers: vec![include], lib, library: "pmrt" },
         }
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        self.headers.iter().map(|directory| joined("-I", directory)).collect()
+        let headers = self.headers.iter().map(|directory| joined("-I", directory));
+        headers.chain(self.options.iter().cloned()).collect()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
@@ -76,7 +90,7 @@ impl Face {
         } else {
             flags.push(joined("-Wl,-rpath,", &self.lib));
         }
-        flags.push(joined("-l", self.library));
+        flags.extend(self.libraries.iter().map(|library| joined("-l", library)));
         flags
     }
 }
@@ -90,7 +104,7 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         let text = argument.to_str().unwrap_or_default();
         if matches!(text, "--abi" | "-mpi-abi" | "-mpi_abi") {
             standard_abi = true;
-        } else if let Some(name) = text.strip_prefix(language.flag) {
+        } else if let Some(name) = language.flags.iter().find_map(|flag| text.strip_prefix(flag)) {
             compiler = name.into();
         } else if let Some(topic) = query_topic(text) {
             query = Some(topic.to_owned());
@@ -99,8 +113,15 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         }
     }
 
-    let face = Face::new(&Tree::locate()?, standard_abi);
-    let compiler = command_words(compiler);
+    let (tree, compiler) = (Tree::locate()?, command_words(compiler));
+    let mut face = Face::new(&tree, standard_abi);
+    if language.is_fortran {
+        ensure!(
+            !standard_abi,
+            "Fortran programs use MPICH's ABI; leave out --abi, also for their C parts"
+        );
+        face.add_fortran(&tree, &compiler);
+    }
     let command = |link: bool| {
         let link_flags = if link { face.link_flags() } else { Vec::new() };
         // Our headers come first, so that a -I/usr/include does not bring in another MPI's.
@@ -116,7 +137,7 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         Some("link") => face.link_flags(),
         Some("incdirs") => face.headers.iter().map(OsString::from).collect(),
         Some("libdirs") => vec![face.lib.clone().into()],
-        Some("libs") => vec![face.library.into()],
+        Some("libs") => face.libraries.iter().map(OsString::from).collect(),
         Some(other) => bail!(
             "unknown query '{other}'; use compile, link, incdirs, libdirs, libs, command or version"
         ),

@@ -1,8 +1,6 @@
 //! Building against a tree that has been moved to a path with spaces, with each kind of build system.
 
-use std::path::Path;
-
-use pmrt_c_tests::{Job, Sandbox, Toolchain, installed, repository, staged};
+use pmrt_c_tests::{Job, Sandbox, Toolchain, installed, repository};
 
 use super::{moved_tree, path_with, shell};
 
@@ -84,24 +82,4 @@ fn an_mpich_binary_gets_pmrt_from_any_prefix_and_without_pmrun() {
     with_tree_at("tree", &format!("{build}; LD_LIBRARY_PATH=$TREE/lib ./app"))
         .run()
         .stdout_has("1 on pmrt");
-}
-
-#[test]
-fn install_and_uninstall() {
-    // `-o all` installs what is staged, and leaves it alone for the other tests.
-    let script = "set -e; make() { command make -s -o all -C \"$0\" DESTDIR=\"$PWD/dest dir\" PREFIX=/opt/p \"$@\"; }
-                  make install; (cd 'dest dir/opt/p'; bin/mpiexec -n 1 echo runs; find bin include lib | sort) > listing
-                  make uninstall; find 'dest dir' ! -type d; cat listing";
-    let outcome = shell(script).arg(staged("").parent().unwrap_or(Path::new("."))).run();
-    let (_, listing) = outcome.succeeds().stdout.split_once('\n').unwrap();
-    assert!(listing.starts_with("runs\nbin\n"), "{listing}");
-    for file in [
-        "bin/mpicxx",
-        "include/pm.h",
-        "lib/libmpi.so.12",
-        "lib/libmpich.so.12",
-        "lib/libmpi_abi.so.1",
-    ] {
-        assert!(listing.lines().any(|line| line == file), "{file}");
-    }
 }

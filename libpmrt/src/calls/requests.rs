@@ -1,6 +1,9 @@
 //! Starting, cancelling and freeing requests; generalized requests; the fields of a status.
 
+use std::cell::RefCell;
 use std::mem::transmute;
+use std::sync::Weak;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pmrt_mpi::request::{self, Generalized};
 use pmrt_mpi::{Error, Request};
@@ -26,9 +29,16 @@ pub fn request_free(_: &Call, handle: InOut) -> Result<()> {
     request::free(request)
 }
 
-type QueryFunction = unsafe extern "C" fn(usize, *mut i32) -> i32;
-type FreeFunction = unsafe extern "C" fn(usize) -> i32;
-type CancelFunction = unsafe extern "C" fn(usize, i32) -> i32;
+// The last argument is Fortran's `ierror`. A C function does not see it, and returns its code.
+type QueryFunction = unsafe extern "C" fn(usize, *mut i32, *mut i32) -> i32;
+type FreeFunction = unsafe extern "C" fn(usize, *mut i32) -> i32;
+/// Takes a flag from C, and its address from Fortran.
+type CancelFunction = unsafe extern "C" fn(usize, usize, *mut i32) -> i32;
+
+thread_local! {
+    /// A Fortran library says that a request is its own right after starting it.
+    static NEWEST: RefCell<Weak<Callbacks>> = const { RefCell::new(Weak::new()) };
+}
 
 struct Callbacks {
     face: Face,
@@ -36,10 +46,20 @@ struct Callbacks {
     free: Option<FreeFunction>,
     cancel: Option<CancelFunction>,
     state: usize,
+    in_fortran: AtomicBool,
 }
 
-fn checked(code: Option<i32>, function: &str) -> Result<()> {
-    code.map_or(Ok(()), |code| Error::check_callback(code, function))
+impl Callbacks {
+    fn in_fortran(&self) -> bool {
+        self.in_fortran.load(Ordering::Relaxed)
+    }
+
+    /// Makes a call, if there is a function for it, and checks its code.
+    fn run(&self, what: &str, call: impl FnOnce(*mut i32) -> Option<i32>) -> Result<()> {
+        let mut ierror = 0;
+        let returned = call(&raw mut ierror).unwrap_or(0);
+        Error::check_callback(if self.in_fortran() { ierror } else { returned }, what)
+    }
 }
 
 impl Generalized for Callbacks {
@@ -50,19 +70,23 @@ impl Generalized for Callbacks {
         let status = unsafe { Status::new(self.face, address) };
         status.clear();
         // SAFETY: the user gave the function and the state for this.
-        let code = self.query.map(|query| unsafe { query(self.state, address) });
-        checked(code, "request's query function").map(|()| status.get())
+        let call = |ierror| self.query.map(|query| unsafe { query(self.state, address, ierror) });
+        self.run("request's query function", call).map(|()| status.get())
     }
 
     fn free(&self) -> Result<()> {
         // SAFETY: as in `query`.
-        checked(self.free.map(|free| unsafe { free(self.state) }), "request's free function")
+        let call = |ierror| self.free.map(|free| unsafe { free(self.state, ierror) });
+        self.run("request's free function", call)
     }
 
     fn cancel(&self, complete: bool) -> Result<()> {
+        let mut logical = i32::from(complete);
+        let place = (&raw mut logical).expose_provenance();
+        let flag = if self.in_fortran() { place } else { complete.into() };
         // SAFETY: as in `query`.
-        let code = self.cancel.map(|cancel| unsafe { cancel(self.state, complete.into()) });
-        checked(code, "request's cancel function")
+        let call = |ierror| self.cancel.map(|cancel| unsafe { cancel(self.state, flag, ierror) });
+        self.run("request's cancel function", call)
     }
 }
 
@@ -82,9 +106,19 @@ pub fn grequest_start(
             free: transmute::<*mut u8, Option<FreeFunction>>(free.pointer()),
             cancel: transmute::<*mut u8, Option<CancelFunction>>(cancel.pointer()),
             state: state.value(),
+            in_fortran: AtomicBool::new(false),
         }
     };
-    request.set(request::generalized(Handle::INVALID.owner(), Arc::new(callbacks))?)
+    let callbacks = Arc::new(callbacks);
+    // A thread that is ending has no Fortran library to hear from.
+    let _ = NEWEST.try_with(|newest| newest.replace(Arc::downgrade(&callbacks)));
+    request.set(request::generalized(Handle::INVALID.owner(), callbacks)?)
+}
+
+pub fn grequest_set_lang_f77(_: &Call, request: Arg) -> Result<()> {
+    let stale = || request.reject(ErrorClass::Request, "is not the request that was just started");
+    NEWEST.take().upgrade().ok_or_else(stale)?.in_fortran.store(true, Ordering::Relaxed);
+    Ok(())
 }
 
 pub fn grequest_complete(_: &Call, request: Arg) -> Result<()> {

@@ -55,6 +55,13 @@ struct Value {
     language: Language,
 }
 
+impl Value {
+    /// C is given the address of an integer that Fortran set.
+    fn in_c(&self) -> Word {
+        if self.language == Language::C { self.word } else { address_of(&self.word) }
+    }
+}
+
 struct Key(Arc<Object<Keyval>>);
 
 impl Key {
@@ -120,8 +127,7 @@ impl Cache {
 
     pub fn get(&self, keyval: &Object<Keyval>, reader: Language) -> Option<Word> {
         let value = self.users.get(&Arc::new(Key::new(keyval)))?;
-        let by_address = reader == Language::C && value.language != Language::C;
-        Some(if by_address { address_of(&value.word) } else { value.word })
+        Some(if reader == Language::C { value.in_c() } else { value.word })
     }
 }
 
@@ -158,7 +164,7 @@ pub fn copy(from: &Common, to: &Common) -> Result<()> {
 }
 
 fn on_copy(object: Handle, key: &Key, value: &Value) -> Result<Option<Arc<Value>>> {
-    let (keyval, number, language) = (&key.0.value, key.0.handle.bits() as i32, value.language);
+    let (keyval, number, mut language) = (&key.0.value, key.0.handle.bits() as i32, value.language);
     let (handle, state) = (object.encode(keyval.face), keyval.extra_state);
     let (mut word, mut kept) = (value.word, 0);
     // SAFETY: the user gave functions of these types for this.
@@ -181,7 +187,13 @@ fn on_copy(object: Handle, key: &Key, value: &Value) -> Result<Option<Arc<Value>
             ),
             (copy, None) => {
                 let copy = std::mem::transmute::<usize, CopyFunction>(copy);
-                copy(handle, number, state, value.word, &mut word, &mut kept)
+                let code = copy(handle, number, state, value.in_c(), &mut word, &mut kept);
+                // An address that is handed back stands for its value, which outlives it.
+                match word == value.in_c() {
+                    true => word = value.word,
+                    false => language = Language::C,
+                }
+                code
             }
         }
     };
@@ -204,7 +216,10 @@ fn run_delete(object: Handle, key: &Key, value: &Value) -> i32 {
                 proxy(delete, handle, number, value.language as i32, value.word, state)
             }
             (delete, None) => std::mem::transmute::<usize, DeleteFunction>(delete)(
-                handle, number, value.word, state,
+                handle,
+                number,
+                value.in_c(),
+                state,
             ),
         }
     }

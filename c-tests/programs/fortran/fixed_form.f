@@ -1,0 +1,49 @@
+C     An MPI 1 program in fixed form: addresses and attributes are
+C     default integers, and buffers of two types go to one routine.
+      PROGRAM OLD
+      INCLUDE 'mpif.h'
+      INTEGER E, RANK, KEY, COPY, VALUE, LENS(2), PLACES(2), TYPES(2)
+      INTEGER PAIR, EXTENT, STRIDE
+      LOGICAL FOUND
+      INTEGER I(4)
+      REAL X
+      COMMON /BOTH/ I, X
+      EXTERNAL MPI_BCAST, TWICE
+      CALL MPI_INIT(E)
+      CALL MPI_COMM_RANK(MPI_COMM_WORLD, RANK, E)
+      I = RANK + 1
+      X = RANK + 2
+      LENS = 1
+      PLACES(1) = 4
+      PLACES(2) = 16
+      TYPES(1) = MPI_INTEGER
+      TYPES(2) = MPI_REAL
+      CALL MPI_TYPE_STRUCT(2, LENS, PLACES, TYPES, PAIR, E)
+      CALL MPI_TYPE_COMMIT(PAIR, E)
+      CALL MPI_BCAST(I, 1, PAIR, 0, MPI_COMM_WORLD, E)
+      IF (I(1) .NE. RANK + 1 .OR. I(2) .NE. 1 .OR. NINT(X) .NE. 2)
+     &   STOP 1
+      CALL MPI_BCAST(X, 1, MPI_REAL, 0, MPI_COMM_WORLD, E)
+      CALL MPI_TYPE_HVECTOR(2, 1, -8, MPI_INTEGER, STRIDE, E)
+      CALL MPI_TYPE_EXTENT(STRIDE, EXTENT, E)
+      CALL MPI_TYPE_LB(STRIDE, VALUE, E)
+      IF (EXTENT .NE. 12 .OR. VALUE .NE. -8) STOP 2
+
+      CALL MPI_KEYVAL_CREATE(TWICE, MPI_NULL_DELETE_FN, KEY, 5, E)
+      CALL MPI_ATTR_PUT(MPI_COMM_WORLD, KEY, -21, E)
+      CALL MPI_COMM_DUP(MPI_COMM_WORLD, COPY, E)
+      CALL MPI_ATTR_GET(COPY, KEY, VALUE, FOUND, E)
+      IF (.NOT. FOUND .OR. VALUE .NE. -37) STOP 3
+      CALL MPI_ATTR_GET(MPI_COMM_WORLD, MPI_TAG_UB, VALUE, FOUND, E)
+      IF (.NOT. FOUND .OR. VALUE .LT. 32767) STOP 4
+      IF (RANK .EQ. 0) PRINT '(A)', 'ok MPI 1'
+      CALL MPI_FINALIZE(E)
+      END
+
+      SUBROUTINE TWICE(COMM, KEY, STATE, VALUE, COPY, KEPT, E)
+      INTEGER COMM, KEY, STATE, VALUE, COPY, E
+      LOGICAL KEPT
+      COPY = 2 * VALUE + STATE
+      KEPT = .TRUE.
+      E = 0
+      END

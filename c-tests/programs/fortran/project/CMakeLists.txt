@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.10)
+project(user Fortran)
+find_package(MPI 3.1 REQUIRED)
+if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE))
+  message(FATAL_ERROR "an interface is missing")
+endif()
+add_executable(hello hello.f90)
+target_link_libraries(hello MPI::MPI_Fortran)

@@ -1,0 +1,67 @@
+//! `make install` and `make uninstall` of the staged tree. `suites/installing` tries whole builds.
+
+use pmrt_c_tests::{Job, Outcome, repository};
+
+/// In `script`, `make` installs what is staged, and leaves it alone for the other tests.
+fn with_make(script: &str) -> Outcome {
+    let make = r#"make() { command make -s -o all -C "$ROOT" PREFIX="$PWD/p" "$@"; }"#;
+    let job = Job::command("sh").arg("-ec").arg(format!("{make}\n{script}"));
+    job.env("ROOT", repository("")).env("MAKEFLAGS", "").limit(120).run()
+}
+
+#[test]
+fn below_a_destdir_with_a_space() {
+    let outcome = with_make(
+        r#"make install DESTDIR="$PWD/dest dir" PREFIX=/opt/p
+           (cd 'dest dir/opt/p'; bin/mpiexec -n 1 echo runs; find bin include lib)
+           make uninstall DESTDIR="$PWD/dest dir" PREFIX=/opt/p
+           test -z "$(find 'dest dir' ! -type d)""#,
+    );
+    outcome.succeeds().stdout_has("\nruns\n");
+    for file in ["bin/mpif77", "include/mpif.h", "lib/libmpich.so.12", "lib/libmpi_abi.so.1"] {
+        outcome.stdout_has(&format!("\n{file}\n"));
+    }
+}
+
+#[test]
+fn the_files_of_another_mpi_are_neither_replaced_nor_removed() {
+    with_make(
+        r#"mkdir -p p/bin p/lib; echo theirs > p/bin/mpicc; ln -s absent p/lib/libmpi.so
+           if make install; then exit 1; fi
+           make uninstall; find p ! -type d | sort"#,
+    )
+    .succeeds()
+    .stderr_has("has files of another MPI: bin/mpicc lib/libmpi.so\n")
+    .stdout_has("\np/bin/mpicc\np/lib/libmpi.so\n");
+}
+
+#[test]
+fn an_upgrade_drops_old_files_and_an_uninstall_spares_a_later_mpi() {
+    with_make(
+        r#"make install
+           echo old | tee p/include/old.h > p/include/pm.h; sed -i '/pm.h/d' p/lib/pmrt/manifest
+           for file in old.h pm.h; do echo "include/$file $(echo old | cksum)"; done >> p/lib/pmrt/manifest
+           make install; cmp p/include/pm.h "$ROOT/include/pm.h"; test ! -e p/include/old.h
+           echo theirs > p/include/mpi.h
+           make uninstall; test "$(find p ! -type d)" = p/include/mpi.h"#,
+    )
+    .succeeds()
+    .stdout_has("include/mpi.h, which pmrt did not install");
+}
+
+/// The stand-in for ldconfig describes a system that searches the prefix, as it does /usr/local.
+#[test]
+fn a_prefix_that_the_loader_searches_does_not_hide_the_systems_mpi() {
+    with_make(
+        r#"printf '#!/bin/sh\ncat "$0$1"\n' > ldconfig; chmod +x ldconfig; PATH=$PWD:$PATH
+           echo "$PWD/p/lib: (from ld.so.conf:1)" > ldconfig-vNX
+           printf '\tlibmpich.so.12 (libc6) => %s/p/lib/libmpich.so.12\n' "$PWD" > ldconfig-p
+           make install; test -e p/lib/libmpich.so.12
+           printf '\tlibmpich.so.12 (libc6) => /usr/lib/libmpich.so.12\n' >> ldconfig-p
+           make install; test -z "$(find p -name 'libmpi.so*' -o -name 'libmpich*' -o -name mpi.pc)"
+           p/bin/mpicc "$ROOT/examples-c/hello.c" -o hello; p/bin/pmrun -n 2 ./hello"#,
+    )
+    .succeeds()
+    .stdout_has("Left out libmpi.so")
+    .stdout_has("rank 1 of 2");
+}

@@ -1,0 +1,26 @@
+//! Prints one of the texts of the Fortran interfaces. The Makefile runs this.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use pmrt_fortran::{constants, layer, modules};
+
+fn run() -> io::Result<()> {
+    let text = match std::env::args().nth(1).as_deref() {
+        Some("header") => constants::header(),
+        Some("modules") => modules::source(),
+        Some("layer") => layer::source(),
+        _ => return Err(io::Error::other("usage: pmrt-fortran header | modules | layer")),
+    };
+    io::stdout().write_all(text.as_bytes())
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("pmrt-fortran: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

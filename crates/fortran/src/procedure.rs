@@ -1,0 +1,170 @@
+//! What a C function of the table looks like from Fortran.
+//!
+//! Most arguments follow from their kind. The exceptions that the standard makes are all in
+//! [`role`].
+
+use pmrt_bindings::Face;
+use pmrt_bindings::function::{Direction, Function, Parameter, Variant};
+
+use crate::Dialect;
+
+/// What an argument is in Fortran, as far as that decides its declaration or its conversion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// An integer of the size that it has in C.
+    Number,
+    Logical,
+    /// An `MPI_Aint` that is a default integer in Fortran, in the calls that MPI 3.0 removed.
+    Narrowed,
+    /// A place in an array of requests. Fortran counts from 1.
+    Index,
+    Ranges,
+    Weights,
+    Handle,
+    /// The one handle that is a pointer in C.
+    File,
+    Status,
+    /// A status as an array, or as a derived type, whatever the dialect.
+    StatusAs(Dialect),
+    /// A buffer of any type.
+    Choice,
+    Text,
+    /// How many characters a text may get, without a terminator.
+    Room,
+    /// The arguments or the error codes of programs to spawn.
+    Spawned,
+    /// Memory that MPI provides: an address, or a `C_PTR`.
+    Memory,
+    /// A buffer that is detached. Only `mpi_f08` learns its address.
+    Detached,
+    /// An attribute or extra state: an integer that C holds as a pointer. MPI 1's are narrow.
+    Cached {
+        narrow: bool,
+    },
+    Callback(&'static str),
+    /// Only C has it.
+    Absent,
+}
+
+pub struct Procedure<'a> {
+    pub variant: Variant<'a>,
+    /// In the order of the C function.
+    pub roles: Vec<Role>,
+}
+
+/// The procedures of these functions, large-count twins included.
+pub fn procedures(functions: &[Function]) -> Vec<Procedure<'_>> {
+    let variants = functions.iter().filter(|f| has_binding(f)).flat_map(Function::variants);
+    variants.map(Procedure::new).filter(|procedure| !procedure.is_redundant()).collect()
+}
+
+fn has_binding(function: &Function) -> bool {
+    let converts_handle = function.body.starts_with("handle_");
+    let converts_c_status = function.parameters.iter().any(|p| p.name == "c_status");
+    !(function.hidden
+        || function.name.starts_with("MPI_T_")
+        || converts_handle
+        || converts_c_status)
+}
+
+/// MPI 1's calls for attributes, whose values are default integers.
+fn has_narrow_attributes(function: &Function) -> bool {
+    function.name.starts_with("MPI_Attr_") || function.name.starts_with("MPI_Keyval_")
+}
+
+/// Whether MPI 3.0 removed it.
+fn is_removed(function: &Function) -> bool {
+    function.mpich_only && !function.name.starts_with("MPI_Status_")
+}
+
+fn role(function: &Function, parameter: &Parameter) -> Role {
+    let has = |name| function.parameters.iter().any(|other| other.name == name);
+    match (parameter.kind.name, parameter.name) {
+        (_, "argc" | "argv") if has("argc") => Role::Absent,
+        ("argv" | "argv_list", _) | (_, "array_of_errcodes") => Role::Spawned,
+        (_, "index" | "array_of_indices") if has("array_of_requests") => Role::Index,
+        (_, "valuelen" | "buflen" | "pset_len") if parameter.direction != Direction::Out => {
+            Role::Room
+        }
+        (_, "attribute_val" | "extra_state") => {
+            Role::Cached { narrow: has_narrow_attributes(function) }
+        }
+        (_, "baseptr") => Role::Memory,
+        (_, "buffer_addr") => Role::Detached,
+        ("buffer" | "pointer" | "const_pointer", _) => Role::Choice,
+        ("aint", _) if is_removed(function) => Role::Narrowed,
+        ("flag", _) => Role::Logical,
+        ("range", _) => Role::Ranges,
+        ("weight", _) => Role::Weights,
+        ("file", _) => Role::File,
+        ("status", _) => Role::Status,
+        ("f_status", _) => Role::StatusAs(Dialect::Integers),
+        ("f08_status", _) => Role::StatusAs(Dialect::Types),
+        ("string", _) => Role::Text,
+        _ if parameter.kind.is_handle() => Role::Handle,
+        _ => parameter.callback.map_or(Role::Number, Role::Callback),
+    }
+}
+
+impl<'a> Procedure<'a> {
+    fn new(variant: Variant<'a>) -> Procedure<'a> {
+        let roles = variant.parameters.iter().map(|p| role(variant.function, p)).collect();
+        Procedure { variant, roles }
+    }
+
+    /// The C function's parameters, each with its role.
+    pub fn parameters(&self) -> impl Iterator<Item = (&Parameter, Role)> {
+        self.variant.parameters.iter().zip(self.roles.iter().copied())
+    }
+
+    /// Those that Fortran passes, without `ierror`.
+    pub fn arguments(&self) -> impl Iterator<Item = (&Parameter, Role)> {
+        self.parameters().filter(|&(_, role)| role != Role::Absent)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    pub fn has_ierror(&self) -> bool {
+        self.variant.function.returns.is_none() && !self.variant.function.variadic
+    }
+
+    /// Whether a compiler can tell this twin from the other by the kinds of its integers.
+    fn widens(&self) -> bool {
+        let is_wide = |parameter: &Parameter, large| parameter.kind.is_wide(Face::Mpich, large);
+        self.variant.parameters.iter().any(|p| is_wide(p, true) != is_wide(p, false))
+    }
+
+    fn is_redundant(&self) -> bool {
+        let has_callback = self.roles.iter().any(|role| matches!(role, Role::Callback(_)));
+        self.variant.large && !self.widens() && !has_callback
+    }
+
+    /// Whether the library has it for programs of this dialect.
+    pub fn is_in(&self, dialect: Dialect) -> bool {
+        let function = self.variant.function;
+        match dialect {
+            Dialect::Integers => !self.variant.large,
+            Dialect::Types => !is_removed(function) && !has_narrow_attributes(function),
+        }
+    }
+
+    /// Whether the dialect's module declares it. Removed calls are left to implicit interfaces,
+    /// as old programs expect.
+    pub fn is_declared_in(&self, dialect: Dialect) -> bool {
+        self.is_in(dialect) && !is_removed(self.variant.function)
+    }
+
+    /// The name that a program calls.
+    pub fn generic_name(&self) -> &str {
+        let name = &self.variant.name;
+        name.strip_suffix("_c").filter(|_| self.widens()).unwrap_or(name)
+    }
+
+    /// The name that the linker sees, before the compiler adds underscores.
+    pub fn specific_name(&self, dialect: Dialect) -> String {
+        let suffix = if dialect == Dialect::Types { "_f08" } else { "" };
+        format!("{}{suffix}", self.variant.name)
+    }
+}
