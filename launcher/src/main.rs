@@ -73,6 +73,7 @@ fn main() -> ExitCode {
             Some("pmrun" | "mpiexec" | "mpirun") => ("pmrun", run::main),
             Some("mpicc") => ("mpicc", compiler::c),
             Some("mpicxx" | "mpic++" | "mpiCC") => ("mpicxx", compiler::cxx),
+            Some("mpifort" | "mpif90" | "mpif77") => ("mpifort", compiler::fortran),
             _ => ("pmrt", dispatch),
         };
     main(arguments.collect()).unwrap_or_else(|error| {

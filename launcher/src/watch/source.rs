@@ -10,6 +10,9 @@ use super::wording::printable;
 
 /// Their lines would not be the user's, even where they carry debug information.
 const SYSTEM_OBJECTS: [&str; 3] = ["libc.so", "libpython", "python"];
+/// They only pass on a call from another language.
+const LAYERS: [&str; 5] =
+    ["libpmrt-fortran", "libmpifort", "libmpichfort", "libmpicxx", "libmpichcxx"];
 
 #[derive(Default)]
 pub struct Sources {
@@ -21,6 +24,9 @@ impl Sources {
     /// `at ring.c:14 in exchange` for the innermost caller with debug information, or else
     /// `in exchange (ring)` for the innermost one.
     pub fn place(&mut self, stack: &[Frame]) -> Option<String> {
+        let is_layer =
+            |frame: &&Frame| LAYERS.iter().any(|name| file_name(&frame.object).starts_with(name));
+        let stack = &stack[stack.iter().take_while(is_layer).count()..];
         if let Some(place) = self.places.get(stack) {
             return place.clone();
         }

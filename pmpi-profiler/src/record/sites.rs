@@ -13,7 +13,8 @@ use crate::objects;
 /// Calls from further places count for their function, at an unknown place.
 const MOST_SITES: usize = 4096;
 const SLOT_BITS: u32 = 13;
-const LAYERS: [&[u8]; 7] = [
+const LAYERS: [&[u8]; 8] = [
+    b"libpmrt-fortran",
     b"libmpi_mpifh",
     b"libmpi_usempi",
     b"libmpi_cxx",
