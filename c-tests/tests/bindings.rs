@@ -15,6 +15,12 @@ fn the_tool_interface_shows_the_settings() {
     passes_on_pmrt("bindings/tools", &[2]);
 }
 
+#[test]
+fn mpichs_extensions() {
+    let program = Source::new("bindings/extensions").build(Toolchain::Pmrt);
+    Job::pmrun(3, program).run().succeeds().stdout_has("ok ");
+}
+
 /// The dynamic symbols that `nm` lists under this flag, as far as they are MPI's or MPICH's.
 fn symbols(library: &Path, flag: &str) -> BTreeSet<String> {
     let listing = Job::command("nm").args(["-D", flag]).arg(library).run();

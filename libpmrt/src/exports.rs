@@ -61,6 +61,23 @@ fortran_variables! {
     MPI_F08_STATUSES_IGNORE: *mut [i32; 5] = &raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
     MPIR_F08_MPI_STATUS_IGNORE_OBJ: [i32; 5] = [0; 5];
     MPIR_F08_MPI_STATUSES_IGNORE_OBJ: [i32; 5] = [0; 5];
+    MPIR_C_MPI_UNWEIGHTED: abi::Word = 0;
+    MPIR_C_MPI_WEIGHTS_EMPTY: abi::Word = 0;
     MPIR_fortran_true: i32 = 1;
     MPIR_fortran_false: i32 = 0;
 }
+
+/// MPICH 4's `mpi_f08` defines these two itself, which hides our definitions, and expects the C
+/// library to fill them in.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static FILL_IN_WEIGHTS: extern "C" fn() = {
+    extern "C" fn fill_in() {
+        // SAFETY: nothing else runs while a library is being initialized.
+        unsafe {
+            (&raw mut MPIR_C_MPI_UNWEIGHTED).write_volatile(abi::UNWEIGHTED);
+            (&raw mut MPIR_C_MPI_WEIGHTS_EMPTY).write_volatile(abi::WEIGHTS_EMPTY);
+        }
+    }
+    fill_in
+};

@@ -106,6 +106,17 @@ fn libraries_opened_apart_share_the_constants_and_a_c_tool_sees_their_calls() {
 }
 
 #[test]
+fn an_object_compiled_against_mpichs_header_links_with_our_library() {
+    if has_gfortran() && installed(Toolchain::Mpich.compiler()).is_some() {
+        let object = source("messages.F90").flags(["-DHEADER", "-c"]).build(Toolchain::Mpich);
+        let linked = Job::tool("mpifort").arg(object).run();
+        assert!(
+            output(linked.succeeds().sandbox.directory().join("a.out")).ends_with("ok files\n")
+        );
+    }
+}
+
+#[test]
 fn a_deadlock_is_placed_in_the_program_and_not_in_the_layer() {
     if has_gfortran() {
         for (flag, place) in [("-g", "stuck.f90:6"), ("-g0", "(stuck)")] {

@@ -16,6 +16,7 @@ pub mod constructors;
 pub mod datatype;
 pub mod environment;
 pub mod errors;
+pub mod extensions;
 pub mod file;
 pub mod groups;
 pub mod info;

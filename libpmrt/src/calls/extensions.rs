@@ -1,0 +1,80 @@
+//! The `MPIX_` functions of MPICH that belong to no chapter of the standard.
+//!
+//! A rank that fails ends its job, so the calls for fault tolerance never find a failed one.
+
+use pmrt_datatype::{Datatype, Named, Operator, Reduction};
+use pmrt_mpi::collective::{Collective, Operands};
+use pmrt_mpi::{Group, construct};
+
+use super::constructors::hand_out_child;
+use super::prelude::*;
+use crate::objects::info::InfoObject;
+
+pub fn comm_agree(_: &Call, comm: &Arc<Comm>, flag: InOut) -> Result<()> {
+    let (mut own, mut agreed): (i32, i32) = (flag.get()?, 0);
+    let int = Datatype::named(Named::Int);
+    // SAFETY: both integers outlive the operation, and are left alone until it is over.
+    let [mine, out] = [&raw mut own, &raw mut agreed]
+        .map(|place| unsafe { Buffer::new(place.cast(), 1, int.clone()) });
+    let reduction = Reduction::predefined(Operator::Band, &int).expect("MPI_BAND takes MPI_INT");
+    Collective::Allreduce(Operands { reduction, mine, out }).run(comm)?;
+    flag.set(agreed)
+}
+
+pub fn comm_failure_ack(_: &Call, _: &Arc<Comm>) -> Result<()> {
+    Ok(())
+}
+
+pub fn comm_get_failed(_: &Call, _: &Arc<Comm>, failed: Out) -> Result<()> {
+    failed.create_group(Group::of([]))
+}
+
+pub fn comm_shrink(_: &Call, parent: CommArg, new: Out) -> Result<()> {
+    hand_out_child(construct::split(parent.comm, Some(0), 0)?, parent, new)
+}
+
+pub fn comm_test_threadcomm(_: &Call, _: &Arc<Comm>, flag: Out) -> Result<()> {
+    flag.set(false)
+}
+
+pub fn info_set_hex(
+    _: &Call,
+    info: &InfoObject,
+    key: &CStr,
+    value: Address,
+    size: usize,
+) -> Result<()> {
+    // SAFETY: the caller gives a value of that size.
+    let bytes = unsafe { std::slice::from_raw_parts(value.non_null()?, size) };
+    let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    info.value.lock().set(key.to_bytes(), digits.as_bytes())
+}
+
+/// Counts the whole runs within `most` bytes. A negative limit is none.
+pub fn type_iov_len(_: &Call, datatype: &Datatype, most: i64, runs: Out, bytes: Out) -> Result<()> {
+    let most = usize::try_from(most).unwrap_or(usize::MAX);
+    let (mut count, mut total) = (0usize, 0);
+    for run in datatype.runs(0..datatype.size()) {
+        if run.len > most - total {
+            break;
+        }
+        (count, total) = (count + 1, total + run.len);
+    }
+    runs.set(count)?;
+    bytes.set(total)
+}
+
+/// Each `MPIX_Iov` is two words: an offset from the buffer, and a length.
+pub fn type_iov(
+    _: &Call,
+    datatype: &Datatype,
+    first: usize,
+    iov: OutArray,
+    most: usize,
+    given: Out,
+) -> Result<()> {
+    let runs = datatype.runs(0..datatype.size()).skip(first).take(most);
+    let words: Vec<Word> = runs.flat_map(|run| [run.offset as Word, run.len as Word]).collect();
+    given.set(words.len() / 2)?;
+    iov.write(words)
+}
