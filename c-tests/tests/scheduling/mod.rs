@@ -1,8 +1,11 @@
 //! The daemon, with real jobs. Tests wait for states and count events; they time nothing.
 
+mod allocation;
 mod commands;
 mod faults;
 mod gangs;
+mod monitoring;
+mod teams;
 
 use std::fs;
 

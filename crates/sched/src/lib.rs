@@ -2,6 +2,7 @@
 //!
 //! Nothing here owns a socket, a clock or a thread, so tests drive it on a virtual clock.
 
+pub mod allocation;
 mod conductor;
 mod demand;
 mod office;

@@ -102,7 +102,8 @@ fn busy(ranks: usize, cpus: Range<usize>) -> Demand {
 }
 
 fn terms(list: List, quantum: u32, weight: u32) -> Terms {
-    Terms { list, quantum: quantum.try_into().unwrap(), weight: weight.try_into().unwrap() }
+    let (quantum, weight) = (quantum.try_into().unwrap(), weight.try_into().unwrap());
+    Terms { list, quantum, weight, balance: None }
 }
 
 #[test]

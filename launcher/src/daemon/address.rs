@@ -5,19 +5,19 @@
 //! it meanwhile, so nobody waits for the daemon to come up. Anybody may connect to such a socket
 //! or take its name, so both sides check the other's uid.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
-use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
-use pmrt_control::{JobId, settings};
+use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
+use pmrt_control::JobId;
+pub use pmrt_rm::socket::own_peer;
+use pmrt_rm::socket::{daemon_name, realm};
 
 /// How long a rival may take from `bind` to `listen` on a loaded machine.
 const RACE: Duration = Duration::from_secs(2);
@@ -77,10 +77,15 @@ pub fn connect_to_job(job: JobId) -> Result<UnixStream> {
     Ok(stream)
 }
 
-/// The process at the other end, if it is this user's.
-pub fn own_peer(stream: &impl AsFd) -> Option<u32> {
-    let peer = socket::getsockopt(stream, sockopt::PeerCredentials).ok()?;
-    (peer.uid() == user()).then_some(peer.pid() as u32)
+/// A name that the daemon holds while it has a limit or a number of CPUs that a launch must ask
+/// about. All other launches are spared the round trip.
+pub fn raise_flag() -> Option<UnixDatagram> {
+    UnixDatagram::bind_addr(&flag_address().ok()?).ok()
+}
+
+pub fn is_flag_raised() -> bool {
+    let probe = || Ok(UnixDatagram::unbound()?.connect_addr(&flag_address()?)?);
+    Result::<()>::is_ok(&probe())
 }
 
 fn start(listener: OwnedFd) -> Result<Starter> {
@@ -96,31 +101,14 @@ fn new_socket() -> Result<OwnedFd> {
         .context("cannot make a socket")
 }
 
-/// Containers can share sockets without sharing process ids, so those are part of the name.
 fn address() -> Result<UnixAddr> {
-    const LONGEST_INSTANCE: usize = 64;
-    let processes = process_namespace()?;
-    let mut instance = settings::INSTANCE.text();
-    if instance.len() > LONGEST_INSTANCE {
-        let mut hasher = DefaultHasher::new();
-        instance.hash(&mut hasher);
-        instance = format!("#{:x}", hasher.finish());
-    }
-    Ok(UnixAddr::new_abstract(format!("pmrt/{}/{processes}/{instance}", user()).as_bytes())?)
+    Ok(UnixAddr::new_abstract(daemon_name()?.as_bytes())?)
+}
+
+fn flag_address() -> Result<SocketAddr> {
+    Ok(SocketAddr::from_abstract_name(format!("?{}", daemon_name()?))?)
 }
 
 fn job_address(job: JobId) -> Result<SocketAddr> {
-    Ok(SocketAddr::from_abstract_name(format!(
-        "pmrt-job/{}/{}/{job}",
-        user(),
-        process_namespace()?
-    ))?)
-}
-
-fn process_namespace() -> Result<u64> {
-    Ok(std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc")?.ino())
-}
-
-fn user() -> libc::uid_t {
-    nix::unistd::geteuid().as_raw()
+    Ok(SocketAddr::from_abstract_name(format!("pmrt-job/{}/{job}", realm()?))?)
 }

@@ -28,8 +28,6 @@ use super::process::{self, Stat, State};
 const ATTEMPTS: u32 = 8;
 /// After a hold of this length, the client makes sure that the daemon still runs.
 const LONG_HOLD: Duration = Duration::from_secs(1);
-/// Characters of the command that `pmrt ps` gets to see.
-const COMMAND_SHOWN: usize = 2048;
 
 pub struct Client<'a> {
     block: &'a JobBlock,
@@ -59,9 +57,8 @@ impl<'a> Client<'a> {
         registry: &Registry,
         token: Token,
     ) -> Client<'a> {
-        let command = command.join(" ".as_ref());
         let registration = Registration {
-            command: command.to_string_lossy().chars().take(COMMAND_SHOWN).collect(),
+            command: pmrt_rm::shown_command(command),
             root: root.as_raw() as u32,
             block: block.fd().as_raw_fd(),
             cpus: process::affinity(0).unwrap_or_default(),

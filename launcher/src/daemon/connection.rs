@@ -9,10 +9,8 @@ use nix::sys::socket::{MsgFlags, send};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::frame::{BadFrame, Decoder, encode};
-
-pub const LONGEST_REQUEST: usize = 64 << 10;
-pub const LONGEST_REPLY: usize = 64 << 20;
+use pmrt_rm::frame::{BadFrame, Decoder, encode};
+pub use pmrt_rm::frame::{LONGEST_REPLY, LONGEST_REQUEST};
 
 pub struct Connection {
     stream: UnixStream,

@@ -35,6 +35,8 @@ const NOTABLE: u32 = 10;
 pub struct Scheduler {
     office: Office,
     jobs: BTreeMap<JobId, Job>,
+    /// Jobs that the office takes for local ones, since their CPUs are only declared.
+    exempt: BTreeSet<JobId>,
     census: Census,
     epoch: Instant,
     /// `None` while the jobs are not watched.
@@ -52,6 +54,7 @@ impl Scheduler {
         Scheduler {
             office: Office::default(),
             jobs: BTreeMap::new(),
+            exempt: BTreeSet::new(),
             census: Census::default(),
             epoch: Instant::now(),
             next_measurement: None,
@@ -61,10 +64,6 @@ impl Scheduler {
             switches: 0,
             signals: 0,
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -111,6 +110,7 @@ impl Scheduler {
         if self.jobs.contains_key(&id) {
             self.carry_out(Action { job: id, grant: Grant::Free }, Instant::now());
             self.jobs.remove(&id);
+            self.exempt.remove(&id);
             self.tell(Event::CheckOut(id));
         }
     }
@@ -185,8 +185,21 @@ impl Scheduler {
         job.registration.terms.list = list;
         job.gang.set_priority(list);
         job.choose_spin();
-        self.tell(Event::Moved(id, list));
+        if !self.exempt.contains(&id) {
+            self.tell(Event::Moved(id, list));
+        }
         Ok(())
+    }
+
+    pub fn set_exempt(&mut self, id: JobId, is_exempt: bool) {
+        let Some(list) = self.jobs.get(&id).map(Job::list) else { return };
+        if if is_exempt { self.exempt.insert(id) } else { self.exempt.remove(&id) } {
+            self.tell(Event::Moved(id, if is_exempt { List::Local } else { list }));
+        }
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id)
     }
 
     pub fn keep_for_sequential(&mut self, share: SequentialShare) {
@@ -220,6 +233,8 @@ impl Scheduler {
             sequential_share: self.office.sequential_share(),
             switches: self.switches,
             signals: self.signals,
+            cpus: None,
+            max_jobs: None,
         }
     }
 

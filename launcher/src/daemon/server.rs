@@ -1,9 +1,11 @@
 //! The daemon's process and its loop. It never waits for a client, so none can delay the others.
 
+mod resources;
+
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +20,8 @@ use pmrt_control::JobId;
 use pmrt_control::daemon::{CpuSet, Reply, Request, Steering};
 
 use super::connection::{Connection, Heard, LONGEST_REQUEST};
+use super::queue::Queue;
+use super::resources::Manager;
 use super::scheduler::Scheduler;
 use super::{address, priority, process};
 
@@ -28,7 +32,7 @@ const TIMER: Token = Token(1);
 const LINGER: Duration = Duration::from_secs(5);
 /// Requests of one client that are served before the others, and the clock, have their turn.
 const TURN: usize = 8;
-/// Beyond this many connections without a job, the oldest is dropped.
+/// Beyond this many connections of commands, the oldest is dropped.
 const MOST_VISITORS: usize = 512;
 
 /// `pmrt daemon serve`: detaches, and serves the listening socket that is its standard input.
@@ -71,6 +75,8 @@ struct Peer {
     pid: u32,
     /// It is a pmrun, and the job lasts as long as this connection.
     job: Option<JobId>,
+    /// It has joined, queued or enrolled.
+    is_resident: bool,
 }
 
 /// When the daemon leaves.
@@ -90,6 +96,9 @@ struct Server {
     peers: BTreeMap<Token, Peer>,
     next_token: Token,
     scheduler: Scheduler,
+    manager: Manager,
+    queue: Queue,
+    flag: Option<UnixDatagram>,
     tenure: Tenure,
 }
 
@@ -113,6 +122,9 @@ impl Server {
             peers: BTreeMap::new(),
             next_token: Token(TIMER.0 + 1),
             scheduler: Scheduler::new(),
+            manager: Manager::default(),
+            queue: Queue::default(),
+            flag: None,
             tenure: Tenure::WhileNeeded { last_needed: Instant::now() },
         })
     }
@@ -135,6 +147,8 @@ impl Server {
                     token => self.attend(token),
                 }
             }
+            self.admit_from_queue();
+            self.manager.advance(&mut self.scheduler);
             self.scheduler.advance();
             for (job, stance) in self.scheduler.new_stances() {
                 self.launcher_of(job)
@@ -142,6 +156,7 @@ impl Server {
                     .for_each(|token| self.send(token, &Reply::Stance(stance)));
             }
         }
+        self.flag = None;
         while let Some((&token, _)) = self.peers.first_key_value() {
             self.drop_peer(token, Some("the daemon was stopped"));
         }
@@ -150,11 +165,12 @@ impl Server {
 
     fn departure(&self) -> Option<Instant> {
         let Tenure::WhileNeeded { last_needed } = self.tenure else { return None };
-        self.scheduler.is_empty().then_some(last_needed + LINGER)
+        (self.manager.is_empty() && self.queue.is_empty()).then_some(last_needed + LINGER)
     }
 
     fn set_timer(&mut self) -> Result<()> {
-        let deadline = self.departure().or(self.scheduler.deadline());
+        let work = self.scheduler.deadline().into_iter().chain(self.manager.deadline());
+        let deadline = self.departure().or(work.min());
         if std::mem::replace(&mut self.timer_set_for, deadline) == deadline {
             return Ok(());
         }
@@ -173,10 +189,10 @@ impl Server {
             let watched = self.poll.registry().register(source, token, Interest::READABLE);
             if watched.and_then(|()| stream.set_nonblocking(true)).is_ok() {
                 let connection = Connection::new(stream, LONGEST_REQUEST);
-                self.peers.insert(token, Peer { connection, pid, job: None });
+                self.peers.insert(token, Peer { connection, pid, job: None, is_resident: false });
                 self.attend(token);
             }
-            let mut visitors = self.peers.iter().filter(|(_, peer)| peer.job.is_none());
+            let mut visitors = self.peers.iter().filter(|(_, peer)| !peer.is_resident);
             if let Some((&oldest, _)) = visitors.nth_back(MOST_VISITORS) {
                 self.drop_peer(oldest, None);
             }
@@ -224,9 +240,11 @@ impl Server {
         let peer = self.peers.get_mut(&token).context("the client has left")?;
         Ok(Some(match request {
             Request::Join(registration) => {
-                self.scheduler.admit(JobId(peer.pid), registration)?;
-                peer.job = Some(JobId(peer.pid));
-                Reply::Status(self.scheduler.status())
+                let job = JobId(peer.pid);
+                self.scheduler.admit(job, registration)?;
+                (peer.job, peer.is_resident) = (Some(job), true);
+                self.manager.arrive(job, &self.scheduler);
+                Reply::Status(self.status())
             }
             Request::Report(condition) => {
                 self.scheduler.report(peer.job.context("only a pmrun reports")?, condition)?;
@@ -236,8 +254,13 @@ impl Server {
                 self.scheduler.cue(peer.job.context("only a pmrun gives cues")?, cue)?;
                 return Ok(None);
             }
+            Request::Steer(job, steering) if self.scheduler.get(job).is_none() => {
+                self.steer_without_launcher(job, steering)?;
+                Reply::Done
+            }
             Request::Steer(job, steering) => {
                 self.steer(job, steering)?;
+                self.manager.hasten();
                 let launcher = self.launcher_of(job).filter(|&launcher| launcher != token);
                 if let Some(launcher) = launcher.filter(|_| steering != Steering::Kill) {
                     self.send(launcher, &Reply::Steered(steering));
@@ -245,29 +268,40 @@ impl Server {
                 self.scheduler.advance();
                 Reply::Done
             }
-            Request::Jobs => {
-                self.scheduler.advance();
-                Reply::Jobs(self.scheduler.statuses())
-            }
+            Request::Jobs => Reply::Jobs(self.statuses(false)),
+            Request::Details => Reply::Jobs(self.statuses(true)),
             Request::Timelines { steps, step_ms } => {
-                let step = Duration::from_millis(step_ms.into());
-                Reply::Timelines(self.scheduler.timelines(steps, step))
+                Reply::Timelines(self.timelines(steps, Duration::from_millis(step_ms.into())))
             }
-            Request::Locate(job) => {
-                let (status, block) = self.scheduler.locate(job)?;
-                Reply::Located(status, block)
+            Request::Locate(job) => self.locate(job)?,
+            Request::Host => Reply::Host(self.host()),
+            Request::Declare { cpus, max_jobs } => {
+                self.declare(cpus, max_jobs);
+                Reply::Status(self.status())
             }
-            Request::Status => Reply::Status(self.scheduler.status()),
+            Request::Queue(newcomer) => {
+                peer.is_resident = true;
+                return self.enqueue(token, newcomer).map(|()| None);
+            }
+            Request::Enrol(enrolment) => {
+                peer.is_resident = true;
+                self.manager.enrol(token, peer.pid, enrolment, &mut self.scheduler)?
+            }
+            Request::Nudge => {
+                self.manager.hasten();
+                return Ok(None);
+            }
+            Request::Status => Reply::Status(self.status()),
             Request::Stay(share) => {
                 if self.tenure != Tenure::Over {
                     self.tenure = Tenure::UntilStopped;
                 }
                 share.into_iter().for_each(|share| self.scheduler.keep_for_sequential(share));
-                Reply::Status(self.scheduler.status())
+                Reply::Status(self.status())
             }
             Request::Stop => {
                 self.tenure = Tenure::Over;
-                Reply::Status(self.scheduler.status())
+                Reply::Status(self.status())
             }
         }))
     }
@@ -308,7 +342,12 @@ impl Server {
     fn drop_peer(&mut self, token: Token, cause: Option<&str>) {
         let Some(mut peer) = self.peers.remove(&token) else { return };
         if let Some(job) = peer.job {
+            self.manager.depart(job).into_iter().for_each(|member| self.drop_peer(member, None));
             self.scheduler.dismiss(job);
+        }
+        if peer.is_resident {
+            self.queue.withdraw(token);
+            self.manager.withdraw(token, peer.pid);
             if let Tenure::WhileNeeded { last_needed } = &mut self.tenure {
                 *last_needed = Instant::now();
             }

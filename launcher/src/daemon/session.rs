@@ -43,8 +43,12 @@ pub fn ask_a_new_one_if_need_be(request: &Request) -> Result<Reply> {
 /// `None` if the daemon hung up.
 fn exchange(stream: UnixStream, request: &Request) -> Result<Option<Reply>> {
     let mut daemon = Connection::new(stream, LONGEST_REPLY);
-    let deadline = Instant::now() + PATIENCE;
     daemon.send(request);
+    await_reply(&mut daemon, Some(Instant::now() + PATIENCE))
+}
+
+/// `None` if the daemon hung up.
+pub fn await_reply(daemon: &mut Connection, deadline: Option<Instant>) -> Result<Option<Reply>> {
     loop {
         match daemon.receive() {
             Heard::Message(Reply::Refused(cause) | Reply::Dismissed(cause)) => bail!(cause),
@@ -53,7 +57,7 @@ fn exchange(stream: UnixStream, request: &Request) -> Result<Option<Reply>> {
             Heard::Closed => return Ok(None),
             Heard::Nothing => {}
         }
-        let left = deadline.saturating_duration_since(Instant::now());
+        let left = deadline.map_or(PATIENCE, |end| end.saturating_duration_since(Instant::now()));
         ensure!(!left.is_zero(), "the daemon has not answered in {} s", PATIENCE.as_secs());
         let readable = PollFd::new(daemon.as_fd(), PollFlags::POLLIN);
         // An interruption only sends us round the loop.

@@ -1,5 +1,7 @@
 //! The environment of a rank: pmrun's own, the user's assignments, and who the rank is.
 
+mod balance;
+
 use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
@@ -9,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use pmrt_control::JobBlock;
+use pmrt_control::daemon::Balance;
 use pmrt_control::pmi::SOCKET_VARIABLE;
 
 use super::options::{Options, Variable};
@@ -78,6 +81,11 @@ pub fn of_program(
     if options.profile {
         let present = |name: &str| variables.get(OsStr::new(name)).cloned();
         variables.extend(crate::profile::variables(None, present)?);
+    }
+
+    variables.remove(OsStr::new(Balance::VARIABLE));
+    if let Some(policy) = options.terms.balance {
+        balance::prepare(&mut variables, policy, plan)?;
     }
 
     let mut seats = plan.local.iter().map(|&rank| &plan.ranks[rank]);

@@ -20,6 +20,14 @@ impl CpuSet {
         self.0.get(cpu / 64).is_some_and(|word| word >> (cpu % 64) & 1 == 1)
     }
 
+    /// Makes this the affinity of a thread, unless that has ended. Thread 0 is the caller.
+    pub fn bind(&self, thread: u32) {
+        // SAFETY: the words are laid out as a `cpu_set_t`, and the call only reads them.
+        unsafe {
+            libc::sched_setaffinity(thread as i32, size_of::<CpuSet>(), self.0.as_ptr().cast())
+        };
+    }
+
     pub fn len(&self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }

@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CpuSet, Cue, DaemonStatus, JobStatus, List, SequentialShare, Stance, Terms, Timeline};
+use super::{
+    CpuCount, CpuSet, Cue, DaemonStatus, Enrolment, HostStatus, JobLimit, JobStatus, List,
+    Newcomer, SequentialShare, Stance, Terms, Timeline,
+};
 use crate::JobId;
 
 /// Changes with any message. Two versions refuse each other.
 pub const VERSION: u32 = 1;
 
-/// Every request but a report or a cue gets one reply.
+/// Every request but a report, a cue or a nudge gets one reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// From `pmrun`. The job's id is its process id, and the job lasts as long as the connection.
@@ -30,6 +33,20 @@ pub enum Request {
     /// Stay even when idle, with this share if one is given.
     Stay(Option<SequentialShare>),
     Stop,
+    /// Changes those that are given.
+    Declare {
+        cpus: Option<CpuCount>,
+        max_jobs: Option<JobLimit>,
+    },
+    /// Answered when the job may start. It keeps its place as long as the connection lasts.
+    Queue(Newcomer),
+    /// From a process that takes part in CPU allocation for as long as the connection lasts.
+    Enrol(Enrolment),
+    /// From one that has enrolled: there is news in its seat.
+    Nudge,
+    /// The jobs, with their processes and threads.
+    Details,
+    Host,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +88,11 @@ pub enum Reply {
     /// The job, and the descriptor under which its `pmrun` holds the block.
     Located(JobStatus, i32),
     Status(DaemonStatus),
+    Host(HostStatus),
+    /// The process's first allocation is in its seat.
+    Enrolled,
+    /// The `pmrun` that the enrolment names has not joined, but may be about to.
+    NoSuchLauncher,
     /// Unasked, to `pmrun`: end the job.
     Kill,
     /// Unasked, to `pmrun`: the list to name when it joins another daemon.

@@ -1,8 +1,10 @@
 //! What the daemon shows of itself and its jobs. The field names are those of `--json`.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{CpuSet, SequentialShare, Terms};
+use super::{CpuSet, Detail, SequentialShare, Terms};
 use crate::JobId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +18,9 @@ pub struct DaemonStatus {
     pub switches: u64,
     /// How often a process had to be stopped by a signal for that.
     pub signals: u64,
+    /// As `--cpus` declared them.
+    pub cpus: Option<u32>,
+    pub max_jobs: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +37,8 @@ pub struct JobStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strangers: Option<u64>,
     pub ranks: Vec<RankStatus>,
+    #[serde(flatten)]
+    pub detail: Option<Detail>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +51,8 @@ pub enum JobState {
     Checking,
     Suspended,
     Deadlocked,
+    /// Not started, since the multiprogramming level is reached.
+    Queued,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,7 +107,27 @@ pub enum Turn {
     Free,
 }
 
+impl RankStatus {
+    /// That of a rank that uses no network.
+    pub fn new(rank: usize, pid: Option<u32>, state: RankState, cpu: Option<usize>) -> RankStatus {
+        RankStatus { rank, host: None, pid, state, cpu, datagrams: None }
+    }
+}
+
 impl JobStatus {
+    /// That of a job with neither ranks nor CPUs.
+    pub fn new(
+        id: JobId,
+        command: String,
+        state: JobState,
+        terms: Terms,
+        age: Duration,
+    ) -> JobStatus {
+        let (cpus, strangers, ranks, detail) = Default::default();
+        let age_s = age.as_millis() as f64 / 1000.0;
+        JobStatus { id, command, state, terms, cpus, age_s, strangers, ranks, detail }
+    }
+
     pub fn spans_hosts(&self) -> bool {
         self.ranks.iter().any(|rank| rank.host.is_some())
     }
@@ -117,6 +146,9 @@ impl JobStatus {
         if precedence(&other) > precedence(self) {
             self.state = other.state;
         }
+        if let Some((ours, theirs)) = self.detail.as_mut().zip(other.detail) {
+            ours.absorb(theirs);
+        }
         let news = self.ranks.iter_mut().zip(other.ranks).filter(|(_, theirs)| is_known(theirs));
         news.for_each(|(ours, theirs)| *ours = theirs);
     }
@@ -131,6 +163,7 @@ impl JobState {
             JobState::Checking => "checking",
             JobState::Suspended => "suspended",
             JobState::Deadlocked => "deadlocked",
+            JobState::Queued => "queued",
         }
     }
 }

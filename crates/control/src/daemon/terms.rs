@@ -63,6 +63,16 @@ bounded! {
     SequentialShare, "a whole percentage", 0..=99, default 0
 }
 
+bounded! {
+    /// The CPUs that a daemon deals out.
+    CpuCount, "a number of CPUs", 1..=1024, default 1
+}
+
+bounded! {
+    /// The multiprogramming level: how many jobs may be under way at once, or 0 for any number.
+    JobLimit, "a number of jobs", 0..=1_000_000, default 0
+}
+
 impl Quantum {
     pub fn duration(self) -> Duration {
         Duration::from_millis(self.0.into())
@@ -100,6 +110,45 @@ impl FromStr for List {
     }
 }
 
+/// How a job's CPUs are divided among its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Balance {
+    /// Equipartition.
+    Equip,
+    /// Dynamic processor balancing: toward the processes that compute longest.
+    Dpb,
+    /// Equipartition, and a rank that sleeps in MPI lends its share.
+    Lend,
+}
+
+impl Balance {
+    /// Names the policy to the libraries that `pmrun --balance` preloads. Without it they are inert.
+    pub const VARIABLE: &str = "PMRT_JOB_BALANCE";
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Balance::Equip => "equip",
+            Balance::Dpb => "dpb",
+            Balance::Lend => "lend",
+        }
+    }
+
+    /// That of the job in which this process was started.
+    pub fn inherited() -> Option<Balance> {
+        std::env::var(Balance::VARIABLE).ok()?.parse().ok()
+    }
+}
+
+impl FromStr for Balance {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Balance, String> {
+        let all = [Balance::Equip, Balance::Dpb, Balance::Lend];
+        let balance = all.into_iter().find(|balance| balance.name() == text);
+        balance.ok_or_else(|| format!("'{text}' is not one of equip, dpb and lend"))
+    }
+}
+
 /// What the user chose for a job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
@@ -108,4 +157,6 @@ pub struct Terms {
     #[serde(rename = "quantum_ms")]
     pub quantum: Quantum,
     pub weight: Weight,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub balance: Option<Balance>,
 }

@@ -1,10 +1,13 @@
 //! The subcommands that look at jobs and steer them.
 
+mod detail;
+mod relay;
 mod table;
 mod top;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,7 +23,7 @@ use crate::{print, suggest};
 pub use top::top;
 
 const DAEMON: &str = "\
-Usage: pmrt daemon start [--sequential-share PERCENT] [--json]
+Usage: pmrt daemon start [--sequential-share PERCENT] [--cpus N] [--max-jobs N] [--json]
        pmrt daemon stop
        pmrt daemon status [--json]
 
@@ -28,8 +31,16 @@ The first pmrun starts the daemon, and it leaves 5 s after the last job.
 One that was started here stays until it is stopped.
 
   --sequential-share PERCENT   Hold all gangs for this share of the time
+  --cpus N                     Deal out N CPUs, however many the host has
+  --max-jobs N                 Queue the jobs beyond N (default: 0, which is no limit)
 ";
-const PS: &str = "Usage: pmrt ps [--json] [JOB]...\n\nLists jobs and their ranks.\n";
+const PS: &str = "\
+Usage: pmrt ps [--detail] [--json] [JOB]...
+
+Lists jobs and their ranks.
+
+  --detail   List processes and threads, with their CPUs, iteration time and share in MPI
+";
 const KILL: &str = "Usage: pmrt kill JOB...\n\nEnds jobs as SIGTERM to their pmrun would.\n";
 const SUSPEND: &str = "Usage: pmrt suspend JOB...\n\nStops jobs until they are resumed.\n";
 const RESUME: &str = "Usage: pmrt resume JOB...\n\nLets suspended jobs go on.\n";
@@ -82,21 +93,33 @@ impl Arguments {
         self.value(name).is_some()
     }
 
+    fn parsed<T: FromStr<Err = String>>(&self, name: &str) -> Result<Option<T>> {
+        let value = self.value(name).map(str::parse).transpose();
+        value.map_err(anyhow::Error::msg).with_context(|| format!("--{name}"))
+    }
+
     fn jobs(&self) -> Result<Vec<JobId>> {
         self.words.iter().map(|word| job_id(word)).collect()
     }
 }
 
 pub fn daemon(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &["json", "sequential-share="])? else {
-        return print(DAEMON);
-    };
-    let share = arguments.value("sequential-share").map(str::parse).transpose();
-    let share = share.map_err(anyhow::Error::msg).context("--sequential-share")?;
+    let flags = ["json", "sequential-share=", "cpus=", "max-jobs="];
+    let Some(arguments) = Arguments::parse(arguments, &flags)? else { return print(DAEMON) };
+    let share = arguments.parsed("sequential-share")?;
+    let (cpus, max_jobs) = (arguments.parsed("cpus")?, arguments.parsed("max-jobs")?);
     let [verb] = &arguments.words[..] else { bail!("daemon takes one of start, stop and status") };
-    ensure!(share.is_none() || verb == "start", "--sequential-share belongs to 'daemon start'");
+    for (flag, _) in &arguments.flags {
+        ensure!(*flag == "json" || verb == "start", "--{flag} belongs to 'daemon start'");
+    }
     let reply = match verb.as_str() {
-        "start" => Some(session::ask_a_new_one_if_need_be(&Request::Stay(share))?),
+        "start" => {
+            session::ask_a_new_one_if_need_be(&Request::Stay(share))?;
+            session::ask(&Request::Declare { cpus, max_jobs })?
+        }
+        // These two are for the library: it has a daemon started, or asks that of another host.
+        "summon" => Some(session::ask_a_new_one_if_need_be(&Request::Status)?),
+        "relay" => return relay::serve().map(|()| ExitCode::SUCCESS),
         "status" => session::ask(&Request::Status)?,
         "stop" => return stop_daemon(),
         "serve" => return server::serve().map(|()| ExitCode::SUCCESS),
@@ -115,13 +138,16 @@ pub fn daemon(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn describe(status: &DaemonStatus) -> String {
-    let DaemonStatus { pid, version, uptime_s, jobs, sequential_share, switches, signals } = status;
-    format!(
+    let DaemonStatus { pid, version, uptime_s, jobs, switches, signals, .. } = status;
+    let mut text = format!(
         "running: pid {pid}, pmrt {version}, up {}\njobs: {jobs}\nsequential share: {}%\n\
          switches: {switches} ({signals} processes stopped by signal)\n",
         table::age(*uptime_s),
-        sequential_share.get(),
-    )
+        status.sequential_share.get(),
+    );
+    text.extend(status.cpus.map(|cpus| format!("declared CPUs: {cpus}\n")));
+    text.extend(status.max_jobs.map(|most| format!("jobs at once: {most} at most\n")));
+    text
 }
 
 fn stop_daemon() -> Result<ExitCode> {
@@ -132,9 +158,12 @@ fn stop_daemon() -> Result<ExitCode> {
 }
 
 pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &["json"])? else { return print(PS) };
+    let Some(arguments) = Arguments::parse(arguments, &["json", "detail"])? else {
+        return print(PS);
+    };
     let chosen = arguments.jobs()?;
-    let mut jobs = match session::ask(&Request::Jobs)? {
+    let request = if arguments.has("detail") { Request::Details } else { Request::Jobs };
+    let mut jobs = match session::ask(&request)? {
         Some(Reply::Jobs(jobs)) => jobs,
         _ => Vec::new(),
     };
@@ -143,7 +172,11 @@ pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     jobs.retain(|job| chosen.is_empty() || chosen.contains(&job.id));
     jobs.iter_mut().for_each(complete);
-    if arguments.has("json") { print_json(&jobs) } else { print(&table::jobs_and_ranks(&jobs)) }
+    match arguments.has("detail") {
+        _ if arguments.has("json") => print_json(&jobs),
+        true => print(&detail::table(&jobs, true)),
+        false => print(&table::jobs_and_ranks(&jobs)),
+    }
 }
 
 /// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.

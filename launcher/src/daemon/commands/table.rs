@@ -45,7 +45,7 @@ fn rank_line(ranks: &[RankStatus]) -> String {
     format!("  {name}\t{}\t\t\t{cpus}\t\t{}\n", first.state.name(), place.trim_start())
 }
 
-fn or_dash(cpus: pmrt_control::daemon::CpuSet) -> String {
+pub fn or_dash(cpus: pmrt_control::daemon::CpuSet) -> String {
     if cpus.is_empty() { "-".into() } else { cpus.to_string() }
 }
 

@@ -13,14 +13,17 @@ use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use pmrt_control::daemon::{Reply, Request, Timeline, Turn};
 
 use super::table::{JOB_HEADINGS, aligned, job_cells, printable};
-use super::{Arguments, complete, print_json};
+use super::{Arguments, complete, detail, print_json};
 use crate::daemon::session;
 use crate::print;
 
 const USAGE: &str = "\
-Usage: pmrt top [--once] [--json]
+Usage: pmrt top [--detail] [--once] [--json]
 
-Shows the jobs and their slots, live; q quits. With a flag, or without a terminal, it prints one view.
+Shows the jobs and their slots, live; q quits. With --once or --json, or without a terminal, it
+prints one view. Jobs that are balanced or timed have their processes listed below.
+
+  --detail   List the processes of all jobs, and their threads
 ";
 const LEGEND: &str = "# runs as a gang   + runs on spare CPUs   . is held   - is idle or local";
 /// The time that one column of slots stands for.
@@ -33,16 +36,17 @@ const FEWEST_STEPS: u16 = 16;
 const PAGE: (u16, u16) = (144, u16::MAX);
 
 pub fn top(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &["once", "json"])? else {
+    let Some(arguments) = Arguments::parse(arguments, &["once", "json", "detail"])? else {
         return print(USAGE);
     };
     ensure!(arguments.words.is_empty(), "top takes no job; 'pmrt ps JOB' shows one");
+    let is_detailed = arguments.has("detail");
     if arguments.has("json") {
         print_json(&timelines(PAGE.0)?)
     } else if arguments.has("once") || !io::stdout().is_terminal() {
-        print(&view(screen_size().0)?)
+        print(&view(screen_size().0, is_detailed)?)
     } else {
-        live()
+        live(is_detailed)
     }
 }
 
@@ -56,7 +60,7 @@ fn timelines(width: u16) -> Result<Vec<Timeline>> {
     Ok(timelines)
 }
 
-fn view(width: u16) -> Result<String> {
+fn view(width: u16, is_detailed: bool) -> Result<String> {
     let glyph = |turn: &Option<Turn>| match turn {
         Some(Turn::Whole) => '#',
         Some(Turn::Squeezed) => '+',
@@ -65,21 +69,27 @@ fn view(width: u16) -> Result<String> {
         None => ' ',
     };
     let mut text = format!("{JOB_HEADINGS}\tSLOTS ({STEP_MS} ms)\tCOMMAND\n");
+    let mut listed = Vec::new();
     for Timeline { job, slots } in timelines(width)? {
         let slots: String = slots.iter().map(glyph).collect();
         text += &format!("{}\t{slots}\t{}\n", job_cells(&job), printable(&job.command));
+        listed.extend((is_detailed || detail::is_telling(&job)).then_some(job));
     }
-    Ok(format!("{}\n{LEGEND}\n", aligned(&text)))
+    let mut view = format!("{}\n{LEGEND}\n", aligned(&text));
+    if !listed.is_empty() {
+        view += &format!("\n{}", detail::table(&listed, is_detailed));
+    }
+    Ok(view)
 }
 
-fn live() -> Result<ExitCode> {
+fn live(is_detailed: bool) -> Result<ExitCode> {
     use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGWINCH};
     let caught = SigSet::from_iter([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH]);
     caught.thread_block()?;
     let signals = SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK)?;
     let (mut screen, stdin) = (Screen::take()?, io::stdin());
     loop {
-        screen.draw()?;
+        screen.draw(is_detailed)?;
         let mut sources =
             [signals.as_fd(), stdin.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let watched = if screen.keyboard.is_some() { 2 } else { 1 };
@@ -119,9 +129,9 @@ impl Screen {
         Ok(screen)
     }
 
-    fn draw(&self) -> Result<()> {
+    fn draw(&self, is_detailed: bool) -> Result<()> {
         let (width, height) = screen_size();
-        let view = view(width)?;
+        let view = view(width, is_detailed)?;
         let cut = |line: &str| line.chars().take(width.into()).collect::<String>();
         let lines: Vec<_> = view.lines().take(height.into()).map(cut).collect();
         show(&format!("\x1b[H\x1b[K{}\x1b[J", lines.join("\n\x1b[K")))

@@ -8,6 +8,9 @@ use pmrt_control::daemon::VERSION;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub const LONGEST_REQUEST: usize = 64 << 10;
+pub const LONGEST_REPLY: usize = 64 << 20;
+
 const MAGIC: &[u8; 4] = b"pmrt";
 const HEADER: usize = 12;
 

@@ -1,0 +1,111 @@
+//! Space sharing: how many CPUs each job and process gets, and which.
+//!
+//! A cycle goes through three steps. [`between_jobs`] serves the jobs in order of arrival, a
+//! [`Balancer`] divides a job's CPUs among its processes, and [`place`] names them. [`borrowed`] is
+//! decided by the ranks themselves, and [`Admission`] before a job starts.
+
+mod admission;
+mod balancer;
+mod layer;
+mod machine;
+
+use pmrt_control::daemon::CpuSet;
+
+pub use admission::Admission;
+pub use balancer::Balancer;
+use layer::Layer;
+pub use machine::{Machine, Site};
+
+/// What a job asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    /// Each needs a CPU.
+    pub processes: usize,
+    pub requested: usize,
+    /// Where it may run.
+    pub mask: CpuSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allotment {
+    /// Jobs of one layer fit side by side. Different layers take turns.
+    pub layer: usize,
+    /// Fewer than its processes only if its mask has no more.
+    pub cpus: usize,
+}
+
+/// FIFO. Each job goes to the first layer with a CPU for each of its processes; then, in the same
+/// order, each gets as much of its request as its layer has left.
+pub fn between_jobs(machine: &Machine, claims: &[Claim]) -> Vec<Allotment> {
+    let masks: Vec<CpuSet> = claims.iter().map(|claim| claim.mask).collect();
+    let mut layers: Vec<Layer> = Vec::new();
+    let mut allotments = Vec::new();
+    for (job, claim) in claims.iter().enumerate() {
+        let cpus = claim.processes.min((claim.mask & machine.cpus()).len());
+        let layer = layers.iter_mut().position(|layer| layer.take_all(job, cpus));
+        allotments.push(Allotment { layer: layer.unwrap_or(layers.len()), cpus });
+        if layer.is_none() {
+            let mut fresh = Layer::new(machine, &masks);
+            fresh.take_all(job, cpus);
+            layers.push(fresh);
+        }
+    }
+    for (job, (claim, allotment)) in claims.iter().zip(&mut allotments).enumerate() {
+        while allotment.cpus < claim.requested && layers[allotment.layer].take_any(job) {
+            allotment.cpus += 1;
+        }
+    }
+    allotments
+}
+
+/// One who is to hold CPUs of a layer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub count: usize,
+    pub mask: CpuSet,
+    /// Those that it had, the oldest first.
+    pub cpus: Vec<usize>,
+}
+
+/// Names the CPUs of one layer's holders. Each keeps its oldest ones, and gains those nearest to
+/// them; a CPU that is kept changes hands only where a mask leaves no other way.
+pub fn place(machine: &Machine, holders: &mut [Holder]) {
+    let masks: Vec<CpuSet> = holders.iter().map(|holder| holder.mask).collect();
+    let mut layer = Layer::new(machine, &masks);
+    for (index, holder) in holders.iter().enumerate() {
+        layer.keep(index, &holder.cpus, holder.count);
+    }
+    // Those with CPUs come first, since a newcomer can settle anywhere.
+    let mut order: Vec<usize> = (0..holders.len()).collect();
+    order.sort_by_key(|&index| layer.count(index) == 0);
+    for index in order {
+        while layer.count(index) < holders[index].count
+            && layer.take_near(index, holders[index].count)
+        {}
+    }
+    for (index, holder) in holders.iter_mut().enumerate() {
+        holder.cpus = layer.cpus_of(index);
+    }
+}
+
+/// A rank of a job that lends, as its neighbours see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbour {
+    pub cpus: usize,
+    pub is_asleep: bool,
+}
+
+/// The CPUs that the `own`th of `ranks` may use beyond its share. Those of the sleepers are divided
+/// evenly, so ranks that see the same sleepers need no agreement and no loan can be left behind.
+pub fn borrowed(ranks: impl Iterator<Item = Neighbour>, own: usize) -> usize {
+    let (mut idle, mut awake, mut ahead) = (0, 1, 0);
+    for (index, rank) in ranks.enumerate().filter(|(index, rank)| *index != own && rank.cpus > 0) {
+        if rank.is_asleep {
+            idle += rank.cpus;
+        } else {
+            awake += 1;
+            ahead += usize::from(index < own);
+        }
+    }
+    idle / awake + usize::from(ahead < idle % awake)
+}

@@ -1,0 +1,115 @@
+//! The queue of jobs beyond the multiprogramming level, from both sides.
+//!
+//! A job waits before it starts any process. Its place, in the queue and afterwards among those
+//! that were admitted, lasts as long as the connection on which it asked.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::time::Instant;
+
+use mio::Token;
+use pmrt_control::JobId;
+use pmrt_control::daemon::{
+    JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request, Terms,
+};
+use pmrt_sched::allocation::Admission;
+
+use super::connection::{Connection, LONGEST_REPLY};
+use super::{address, session};
+
+/// Returns when this pmrun's job may start, with the place to keep until it has ended. Whatever goes
+/// wrong with the daemon lets it start.
+pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use<>> {
+    // A job within a job would wait for the one that waits for it.
+    if pmrt_rm::launcher().is_some() || !address::is_flag_raised() {
+        return None;
+    }
+    let mut daemon = Connection::new(address::connect().ok()??, LONGEST_REPLY);
+    let (job, command) = (JobId(std::process::id()), pmrt_rm::shown_command(command));
+    daemon.send(&Request::Queue(Newcomer { job, command, ranks }));
+    session::await_reply(&mut daemon, None).ok()??;
+    Some(daemon)
+}
+
+/// The number that the daemon was given with `--cpus`.
+pub fn declared_cpus() -> Option<usize> {
+    match address::is_flag_raised().then(|| session::ask(&Request::Status))? {
+        Ok(Some(Reply::Status(status))) => status.cpus.map(|cpus| cpus as usize),
+        _ => None,
+    }
+}
+
+struct Ticket {
+    newcomer: Newcomer,
+    since: Instant,
+    is_answered: bool,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    admission: Admission,
+    tickets: BTreeMap<Token, Ticket>,
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.tickets.is_empty()
+    }
+
+    pub fn limit(&self) -> Option<u32> {
+        Some(self.admission.limit.get()).filter(|&limit| limit > 0)
+    }
+
+    pub fn set_limit(&mut self, limit: JobLimit) {
+        self.admission.limit = limit;
+    }
+
+    pub fn waiting(&self) -> &[JobId] {
+        self.admission.waiting()
+    }
+
+    pub fn add(&mut self, token: Token, newcomer: Newcomer) {
+        self.withdraw(token);
+        self.admission.arrive(newcomer.job);
+        self.tickets.insert(token, Ticket { newcomer, since: Instant::now(), is_answered: false });
+    }
+
+    pub fn withdraw(&mut self, token: Token) {
+        let job = self.tickets.remove(&token).map(|ticket| ticket.newcomer.job);
+        if let Some(job) = job.filter(|&job| self.holders(job).next().is_none()) {
+            self.admission.leave(job);
+        }
+    }
+
+    /// The connections that are to hear that their job may start.
+    pub fn admit(&mut self, under_way: impl Iterator<Item = JobId>) -> Vec<Token> {
+        if self.tickets.values().all(|ticket| ticket.is_answered) {
+            return Vec::new();
+        }
+        self.admission.admit(under_way);
+        let tickets = self.tickets.iter_mut();
+        let admitted = tickets.filter(|(_, t)| !self.admission.waiting().contains(&t.newcomer.job));
+        let news = admitted.filter_map(|(&token, ticket)| {
+            (!std::mem::replace(&mut ticket.is_answered, true)).then_some(token)
+        });
+        news.collect()
+    }
+
+    /// The connections that hold a place for `job`.
+    pub fn holders(&self, job: JobId) -> impl Iterator<Item = Token> {
+        self.tickets.iter().filter(move |(_, t)| t.newcomer.job == job).map(|(&token, _)| token)
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = JobStatus> {
+        let tickets = self.waiting().iter().filter_map(|&job| self.holders(job).next());
+        tickets.map(|token| {
+            let Ticket { newcomer, since, .. } = &self.tickets[&token];
+            let absent = |rank| RankStatus::new(rank, None, RankState::Absent, None);
+            let ranks = (0..newcomer.ranks.min(pmrt_control::block::MAX_RANKS)).map(absent);
+            let (job, command) = (newcomer.job, newcomer.command.clone());
+            let status =
+                JobStatus::new(job, command, JobState::Queued, Terms::default(), since.elapsed());
+            JobStatus { ranks: ranks.collect(), ..status }
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! What `--balance` adds to the environment of a rank.
+//!
+//! Its libraries are preloaded, since a loader module does not see the calls of a program that was
+//! built with `-fno-plt`. They define nothing that a sanitizer does, and are inert in any child that
+//! forms no team.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, ensure};
+use pmrt_control::daemon::Balance;
+
+use crate::daemon::queue::declared_cpus;
+use crate::run::plan::Plan;
+use crate::tree::Tree;
+
+type Variables = BTreeMap<OsString, OsString>;
+
+const TEAMS: &str = "libpmrt-openmp.so";
+const DETECTOR: &str = "libpmrt-profiler.so";
+/// By default idle workers spin for up to 200 ms, on CPUs that may be another process's by then.
+const SHORT_SPINS: [(&str, &str); 2] = [("GOMP_SPINCOUNT", "3000"), ("KMP_BLOCKTIME", "0")];
+
+pub fn prepare(variables: &mut Variables, policy: Balance, plan: &Plan) -> Result<()> {
+    variables.insert(Balance::VARIABLE.into(), policy.name().into());
+    // A team never exceeds this, so it is all that a rank could ever be given.
+    let most = || declared_cpus().unwrap_or(plan.cpus).to_string().into();
+    variables.entry("OMP_NUM_THREADS".into()).or_insert_with(most);
+    if !variables.contains_key(OsStr::new("OMP_WAIT_POLICY")) {
+        for (name, value) in SHORT_SPINS {
+            variables.entry(name.into()).or_insert(value.into());
+        }
+    }
+    preload(variables, TEAMS)?;
+    if policy == Balance::Dpb {
+        preload(variables, DETECTOR)?;
+    }
+    append(variables, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    Ok(())
+}
+
+fn preload(variables: &mut Variables, name: &str) -> Result<()> {
+    let directory = Tree::locate()?.lib();
+    let library = directory.join(name);
+    ensure!(library.exists(), "the installation is incomplete: {} is missing", library.display());
+    let has = |byte| directory.as_os_str().as_bytes().contains(&byte);
+    ensure!(!has(b':'), "cannot preload {}, whose path has a colon", library.display());
+    if has(b' ') {
+        // A space separates the entries of LD_PRELOAD, but not those of the search path.
+        append(variables, "LD_LIBRARY_PATH", directory.as_os_str());
+    }
+    append(variables, "LD_PRELOAD", if has(b' ') { name.as_ref() } else { library.as_os_str() });
+    Ok(())
+}
+
+/// Adds an entry to a list with colons, unless it is there.
+fn append(variables: &mut Variables, name: &str, entry: &OsStr) {
+    let list = variables.entry(name.into()).or_default();
+    if !list.as_bytes().split(|&byte| byte == b':').any(|present| present == entry.as_bytes()) {
+        list.push(if list.is_empty() { "" } else { ":" });
+        list.push(entry);
+    }
+}
