@@ -60,7 +60,7 @@ fn with_over_without(policy: &str, ranks: usize, split: usize) -> Sample {
 
 fn with_cpus(cpus: usize) -> Result<Sandbox, Miss> {
     let sandbox = Sandbox::new();
-    complete(
+    let _started = complete(
         Job::tool("pmrt").args(["daemon", "start", "--cpus", &cpus.to_string()]).within(&sandbox),
     )?;
     Ok(sandbox)

@@ -192,7 +192,7 @@ fn noise_does_not_keep_cpus_moving() {
     for random in seeds(100) {
         let mut job = Model::new(random, 64, 0.0, 0.05);
         job.iterate(100);
-        assert!(job.iterate(400) <= 12);
+        assert!(job.iterate(400) <= 8);
         assert!(job.excess() <= 0.12, "{}", job.excess());
     }
 }

@@ -9,16 +9,19 @@ use std::collections::BinaryHeap;
 
 /// A move must promise to take this much off the longest time...
 const PROMISE: f64 = 0.025;
-/// ...and must then take off this much.
-const PROOF: f64 = 0.005;
+/// ...and must then keep this much of its promise, in one of so many rounds.
+const PROOF: f64 = 0.15;
+const CHANCES: u32 = 3;
 /// After a failed move, the shares of the work must shift by this much before the next.
 const SHIFT: f64 = 0.1;
 /// Rounds that must agree before a settled job is disturbed. Each failure doubles them.
 const SETTLED_PATIENCE: u32 = 3;
 const MOST_PATIENCE: u32 = 96;
+/// A move that promises less may be chasing noise, so each one doubles the rounds before the next.
+const FINE: f64 = 0.12;
 /// A smaller change of a share says more about noise than about the serial part.
-const TELLING_RATIO: f64 = 1.2;
-const MOST_SERIAL: f64 = 0.5;
+const TELLING_RATIO: f64 = 1.1;
+const MOST_SERIAL: f64 = 0.2;
 
 /// The part of the work that more CPUs do not shorten.
 #[derive(Clone, Copy, Default)]
@@ -72,6 +75,7 @@ pub struct Balancer {
     /// The work of the latest rounds, all of which called for a move.
     evidence: Vec<Vec<f64>>,
     patience: u32,
+    fine_patience: u32,
 }
 
 /// How things stood before the last move.
@@ -79,6 +83,9 @@ struct Trial {
     work: Vec<f64>,
     shares: Vec<usize>,
     times: Vec<f64>,
+    /// The longest time that proves the move, and the rounds that have missed it.
+    goal: f64,
+    misses: u32,
 }
 
 impl Balancer {
@@ -107,38 +114,52 @@ impl Balancer {
 
     /// Takes the time for which each process computed in an iteration with its present share.
     pub fn round(&mut self, times: &[f64]) {
-        if let Some(trial) = self.trial.take() {
-            if longest(times) > longest(&trial.times) * (1.0 - PROOF) {
-                self.patience = (2 * self.patience).clamp(SETTLED_PATIENCE, MOST_PATIENCE);
-                self.shares = trial.shares;
-                self.refuted = Some(std::mem::replace(&mut self.work, trial.work));
-                return;
+        match self.trial.take() {
+            Some(trial) if longest(times) > trial.goal => return self.miss(trial),
+            Some(trial) => self.learn(&trial, times),
+            // What was learnt of one phase of the program must not hold back the next.
+            None if self.refuted.is_none() && !resembles(&self.work, &self.work_for(times)) => {
+                self.serial = Serial::default();
             }
-            self.refuted = None;
-            self.learn(&trial, times);
+            None => {}
         }
-        let work = times.iter().zip(&self.shares);
-        let work: Vec<f64> =
-            work.map(|(time, &share)| time / self.serial.time(1.0, share)).collect();
+        let work = self.work_for(times);
         let is_refuted = self.refuted.as_ref().is_some_and(|refuted| resembles(refuted, &work));
-        if is_refuted || !self.promises(&work) {
+        let promise = self.promise(&work);
+        if is_refuted || promise < PROMISE {
             self.evidence.clear();
             self.patience = self.patience.max(SETTLED_PATIENCE);
             return;
         }
         self.evidence.push(work);
-        if self.evidence.len() as u32 >= self.patience {
+        let fine_patience = if promise < FINE { self.fine_patience } else { 0 };
+        if self.evidence.len() as u32 >= self.patience.max(fine_patience) {
             let work = medians(&std::mem::take(&mut self.evidence));
-            if self.promises(&work) {
+            let promise = self.promise(&work);
+            if promise >= PROMISE {
+                if promise < FINE {
+                    self.fine_patience = (2 * self.fine_patience).clamp(1, MOST_PATIENCE);
+                }
                 let (times, shares) = (self.times(&work, &self.shares), self.deal(&work));
+                let goal = longest(&times) * (1.0 - PROOF * promise);
                 let shares = std::mem::replace(&mut self.shares, shares);
                 let work = std::mem::replace(&mut self.work, work);
-                self.trial = Some(Trial { work, shares, times });
+                self.trial = Some(Trial { work, shares, times, goal, misses: 0 });
             }
         }
     }
 
-    /// Takes the serial part from the process that has grown most.
+    fn miss(&mut self, trial: Trial) {
+        if trial.misses + 1 < CHANCES {
+            self.trial = Some(Trial { misses: trial.misses + 1, ..trial });
+        } else {
+            self.patience = (2 * self.patience).clamp(SETTLED_PATIENCE, MOST_PATIENCE);
+            self.shares = trial.shares;
+            self.refuted = Some(std::mem::replace(&mut self.work, trial.work));
+        }
+    }
+
+    /// After a move that has helped: takes the serial part from the process that has grown most.
     fn learn(&mut self, trial: &Trial, times: &[f64]) {
         let growth = |process: &usize| self.shares[*process] as f64 / trial.shares[*process] as f64;
         let grown = (0..times.len()).max_by(|a, b| growth(a).total_cmp(&growth(b)));
@@ -146,11 +167,18 @@ impl Balancer {
             Serial::explaining((trial.times[at], trial.shares[at]), (times[at], self.shares[at]))
         });
         self.serial = serial.unwrap_or(self.serial);
+        (self.work, self.refuted) = (self.work_for(times), None);
     }
 
-    fn promises(&self, work: &[f64]) -> bool {
+    fn work_for(&self, times: &[f64]) -> Vec<f64> {
+        let work = |(time, &share): (&f64, &usize)| time / self.serial.time(1.0, share);
+        times.iter().zip(&self.shares).map(work).collect()
+    }
+
+    /// The part of the longest time that dealing by `work` would save.
+    fn promise(&self, work: &[f64]) -> f64 {
         let best = longest(&self.times(work, &self.deal(work)));
-        best < longest(&self.times(work, &self.shares)) * (1.0 - PROMISE)
+        (1.0 - best / longest(&self.times(work, &self.shares))).max(0.0)
     }
 
     fn deal(&self, work: &[f64]) -> Vec<usize> {
