@@ -13,7 +13,7 @@ COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 BINDINGS := "$(COMPILED)/pmrt-bindings"
 FORTRAN := "$(COMPILED)/pmrt-fortran"
 WARNINGS := -Wall -Wextra -Werror
-PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings pmrt-fortran
+PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings pmrt-fortran pmrt-openmp
 
 # The tree, relative to its prefix.
 COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
@@ -28,7 +28,7 @@ FORTRAN_MODULES := $(if $(FC_VERSION),include/mpi.mod include/mpi_f08.mod lib/pm
 FORTRAN_FILES := lib/libpmrt-fortran.so lib/pmrt/modules.f90 $(FORTRAN_MODULES) \
 	lib/pkgconfig/pmrt-fortran.pc lib/pkgconfig/mpi-fort.pc
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
-	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
+	lib/libpmrt-openmp.so lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
 
 .PHONY: all compile headers check-headers install uninstall dist wheel list test example lint clean
 .DELETE_ON_ERROR:
@@ -41,8 +41,8 @@ compile:
 build/bin/pmrt build/lib/libpmrt.so: compile
 	@install -C -D "$(COMPILED)/$(@F)" $@
 
-build/lib/libpmrt-profiler.so: compile
-	@install -C -D "$(COMPILED)/libpmrt_profiler.so" $@
+build/lib/libpmrt-profiler.so build/lib/libpmrt-openmp.so: compile
+	@install -C -D "$(COMPILED)/$(subst -,_,$(@F))" $@
 
 build/include/%: include/%
 	@install -D -m 644 $< $@

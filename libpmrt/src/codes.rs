@@ -54,7 +54,7 @@ fn parse(face: Face, code: i32) -> Option<(ErrorClass, i32)> {
 }
 
 fn is_tool_code(face: Face, code: i32) -> bool {
-    TOOL_CODES.iter().any(|(constant, _)| constant.of(face) == code.into())
+    TOOL_CODES.iter().any(|(constant, _)| constant.of(face) == i64::from(code))
 }
 
 /// The code for a failure of this call.
@@ -80,7 +80,7 @@ pub fn translate(from: Face, code: i32, to: Face) -> i32 {
 
 pub fn class(face: Face, code: i32) -> Option<i32> {
     let own_class =
-        code == 0 || is_tool_code(face, code) || abi::ERR_LASTCODE.of(face) == code.into();
+        code == 0 || is_tool_code(face, code) || abi::ERR_LASTCODE.of(face) == i64::from(code);
     match parse(face, code) {
         _ if own_class => Some(code),
         Some((class, _)) => Some(value(class, face)),
@@ -91,14 +91,14 @@ pub fn class(face: Face, code: i32) -> Option<i32> {
 pub fn string(face: Face, code: i32) -> Option<Vec<u8>> {
     let codes = CODES.lock();
     if let Some((_, meaning)) =
-        TOOL_CODES.iter().find(|(constant, _)| constant.of(face) == code.into())
+        TOOL_CODES.iter().find(|(constant, _)| constant.of(face) == i64::from(code))
     {
         return Some((*meaning).into());
     }
     let Some((class, serial)) = parse(face, code) else {
         return match code {
             0 => Some("MPI_SUCCESS: no error".into()),
-            _ if abi::ERR_LASTCODE.of(face) == code.into() => Some("MPI_ERR_LASTCODE".into()),
+            _ if abi::ERR_LASTCODE.of(face) == i64::from(code) => Some("MPI_ERR_LASTCODE".into()),
             _ => codes.added.get(&code).map(|added| added.string.clone().unwrap_or_default()),
         };
     };

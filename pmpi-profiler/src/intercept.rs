@@ -44,12 +44,14 @@ pub extern "C-unwind" fn intercept(frame: &mut Frame, slot: u32) -> c_int {
             return forward(frame);
         }
         let _outermost = Outermost(inside);
+        let forward = |frame: &Frame| crate::feed::around(index, function, frame, forward);
         match (function.role, session::current()) {
             (Role::Init, _) => {
                 let code = forward(frame);
                 if code == mpi::SUCCESS {
                     shielded(mpi::unbind_absent_functions);
                     shielded(session::begin);
+                    shielded(crate::feed::begin);
                 }
                 return code;
             }

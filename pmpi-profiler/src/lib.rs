@@ -7,6 +7,7 @@
 
 mod biased;
 mod entry;
+mod feed;
 mod function;
 mod intercept;
 mod mpi;

@@ -148,6 +148,10 @@ impl Session {
         });
     }
 
+    pub fn detector(&self) -> pmrt_period::Detector {
+        self.recorder.visit(|recorder| recorder.detector().clone())
+    }
+
     /// The figures so far, encoded.
     pub fn part(&self) -> Vec<u8> {
         let ((figures, sites), unfinished) = self.recorder.visit(|recorder| {

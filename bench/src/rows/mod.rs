@@ -1,5 +1,6 @@
 //! What is measured. A row takes one sample of one contender; lower is always better.
 
+mod balancing;
 mod channels;
 mod data;
 mod jobs;
@@ -18,6 +19,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
+        Section { title: "Moving CPUs", rows: balancing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },

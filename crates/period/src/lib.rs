@@ -9,11 +9,13 @@
 mod body;
 mod carve;
 mod detector;
+mod metronome;
 mod repeats;
 mod sample;
 mod tally;
 
 pub use detector::{Detector, Findings};
+pub use metronome::Metronome;
 pub use sample::{Clocks, Nature, Sample};
 pub use tally::{Loop, Span};
 

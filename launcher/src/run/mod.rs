@@ -60,6 +60,8 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
         unsafe { std::env::set_var(setting.name, value) };
     }
     let layout = Layout::new(options).map_err(Failure::Usage)?;
+    let ranks = layout.programs.iter().map(Vec::len).sum();
+    let _place = crate::daemon::queue::await_turn(&options.command_line(), ranks);
     if layout.hosts.len() > 1 {
         let Wired { plan, block, station, ports: _ports } =
             span::launch(arguments, options, layout)?;

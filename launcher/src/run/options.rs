@@ -206,6 +206,9 @@ impl Options {
             Meaning::Schedule => self.terms.list = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
+            Meaning::Balance => {
+                self.terms.balance = Some(text.parse().map_err(anyhow::Error::msg)?)
+            }
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,

@@ -95,6 +95,10 @@ impl Recorder {
         }
     }
 
+    pub fn detector(&self) -> &Detector {
+        &self.figures.detector
+    }
+
     pub fn pause(&mut self, now: u64) {
         self.paused_at.get_or_insert(now);
     }

@@ -53,6 +53,7 @@ impl Job {
             cpus: if state == JobState::Running { self.cpus() } else { Default::default() },
             age_s: (now - self.began).as_millis() as f64 / 1000.0,
             strangers: None,
+            detail: None,
             ranks: self.ranks(census, &members),
         }
     }
