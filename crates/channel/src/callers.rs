@@ -90,5 +90,6 @@ impl LinkMap {
 
 /// `MPI_Recv` for `PMPI_Recv` or the standard ABI's entry point.
 fn public_name(symbol: &str) -> Option<&str> {
-    symbol.find("MPI").map(|start| &symbol[start..]).or(symbol.starts_with("pm_").then_some(symbol))
+    let is_plain = symbol.starts_with("pm_") || symbol.starts_with("sms_");
+    symbol.find("MPI").map(|start| &symbol[start..]).or(is_plain.then_some(symbol))
 }

@@ -17,6 +17,11 @@ pub(crate) fn permit(node: &Node) {
     }
 }
 
+/// For a rank with memory that is valid only after a fault, which the kernel's copies do not take.
+pub fn withdraw(node: &Node) {
+    node.cell().token_address.store(0, Ordering::Release);
+}
+
 /// A rank whose memory the kernel has let us read.
 #[derive(Clone, Copy, Debug)]
 pub struct Neighbour(libc::pid_t);

@@ -19,22 +19,26 @@ pub const BOARD_BYTES: usize = 256 << 10;
 pub enum Port {
     Mpi,
     User(u8),
+    Sms,
 }
 
 impl Port {
-    pub(crate) const COUNT: usize = 1 + USER_CHANNELS as usize;
+    pub(crate) const COUNT: usize = Port::SMS + 1;
+    const SMS: usize = 1 + USER_CHANNELS as usize;
 
     pub(crate) fn index(self) -> usize {
         match self {
             Port::Mpi => 0,
             Port::User(number) => 1 + usize::from(number),
+            Port::Sms => Port::SMS,
         }
     }
 
     pub(crate) fn from_index(index: usize) -> Option<Port> {
         match index {
             0 => Some(Port::Mpi),
-            1..Port::COUNT => Some(Port::User(index as u8 - 1)),
+            1..Port::SMS => Some(Port::User(index as u8 - 1)),
+            Port::SMS => Some(Port::Sms),
             _ => None,
         }
     }
@@ -56,7 +60,7 @@ impl Layout {
             _ => (32, 32 << 10),
         };
         match port {
-            Port::Mpi => Layout { ranks, slots, data },
+            Port::Mpi | Port::Sms => Layout { ranks, slots, data },
             Port::User(_) => Layout { ranks, slots: 256, data: data.max(4 * USER_MTU) },
         }
     }
@@ -94,7 +98,13 @@ impl Layout {
         match port {
             Port::Mpi => boards,
             Port::User(number) => boards + len(Port::Mpi) + u64::from(number) * len(port),
+            Port::Sms => Layout::offset(Port::User(USER_CHANNELS), ranks),
         }
+    }
+
+    /// Where the last port ends.
+    pub fn end(ranks: usize) -> u64 {
+        Layout::offset(Port::Sms, ranks) + Layout::of(Port::Sms, ranks).len() as u64
     }
 
     pub fn len(&self) -> usize {

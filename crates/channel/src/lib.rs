@@ -1,6 +1,6 @@
 //! PM: reliable, ordered messages between the ranks of a job, and the one way to wait.
 //!
-//! MPI and the public PM calls both ride on a [`Channel`], which is a [`ring`] for each ordered pair
+//! MPI, SMS and the public PM calls all ride on a [`Channel`], which is a [`ring`] for each ordered pair
 //! of ranks. Rings are also the seam for other transports: those to and from a remote peer are private
 //! memory, which the network empties and fills.
 
@@ -17,6 +17,7 @@ mod pace;
 mod park;
 mod remote;
 pub mod ring;
+pub mod service;
 mod sleep;
 mod spread;
 mod stdio;

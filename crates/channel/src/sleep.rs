@@ -6,7 +6,7 @@
 
 use crate::node::Node;
 use crate::wait::{Awaited, Progress};
-use crate::witness::Rest;
+use crate::witness::{self, Rest};
 use pmrt_control::Doorbell;
 use pmrt_control::doorbell::Ticket;
 use pmrt_control::gate::Spin;
@@ -72,7 +72,7 @@ pub(crate) fn until_progress(node: &Node, awaited: &mut dyn Awaited) -> Progress
                 }
             }
             if let Some(rest) = &mut rest {
-                if question.is_some() && awaited.before_rest() {
+                if question.is_some() && (awaited.before_rest() || witness::catch_up()) {
                     return Progress::Moved;
                 }
                 let witness = awaited.witness().expect("a wait keeps its witness");

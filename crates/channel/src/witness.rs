@@ -10,11 +10,13 @@ use pmrt_control::doorbell::Ticket;
 use pmrt_control::testimony::{Need, Testimony, Wait};
 use pmrt_control::vigil::SUMMONS;
 use std::fs;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// What the threads of this process have answered to the latest inquiry.
 static TESTIMONY: Mutex<Option<Testimony>> = Mutex::new(None);
 static ERRANDS: AtomicUsize = AtomicUsize::new(0);
+static BYSTANDER: OnceLock<&'static dyn Bystander> = OnceLock::new();
 static THREADS_MAY_CALL: AtomicBool = AtomicBool::new(false);
 
 /// The runtime's own threads are named so. They act only on what an application's thread has done.
@@ -33,6 +35,24 @@ pub trait Witness {
 
     /// Buffers the sends that lack only credit.
     fn relieve(&mut self) {}
+}
+
+/// A part of the runtime that has a say in every answer, whichever API the resting thread waits in.
+pub trait Bystander: Sync {
+    /// Handles the messages that have come for it, and returns whether there were any. Whichever
+    /// thread handles one stirs the rank's vigil before another can be here.
+    fn catch_up(&self) -> bool;
+
+    fn held_locks(&self) -> Vec<u32>;
+}
+
+pub fn call_as_witness(bystander: &'static dyn Bystander) {
+    BYSTANDER.get_or_init(|| bystander);
+}
+
+/// Whether there was work that could end a wait, here or elsewhere.
+pub(crate) fn catch_up() -> bool {
+    BYSTANDER.get().is_some_and(|bystander| bystander.catch_up())
 }
 
 /// Declares that the application may call the runtime from one thread while another waits in it.
@@ -101,7 +121,8 @@ impl<'a> Rest<'a> {
     pub fn answer(&mut self, question: Question, witness: &mut dyn Witness) {
         self.answered = Some(question);
         let Callers { call, stack } = self.callers.get_or_insert_with(Callers::capture).clone();
-        let mut wait = Wait { call, stack, ..Wait::default() };
+        let locks = BYSTANDER.get().map_or_else(Vec::new, |bystander| bystander.held_locks());
+        let mut wait = Wait { call, stack, locks, ..Wait::default() };
         let unseen = witness.describe(&mut wait);
 
         let mut shared = TESTIMONY.lock();

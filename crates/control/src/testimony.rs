@@ -39,6 +39,8 @@ pub struct Wait {
     pub stack: Vec<Frame>,
     /// A short send waits only for credit, and could be buffered instead.
     pub lacks_credit: bool,
+    /// The SMS locks that the rank holds.
+    pub locks: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +70,17 @@ pub enum Need {
     ChannelRoom {
         channel: u8,
         to: u32,
+    },
+    SmsLock {
+        lock: u32,
+    },
+    SmsCondition {
+        condition: u32,
+        lock: u32,
+    },
+    /// Any collective call of SMS. Only `sms_barrier` names its manager.
+    SmsBarrier {
+        manager: Option<u32>,
     },
 }
 
@@ -124,6 +137,6 @@ impl Testimony {
             wait.omitted += 1;
             return wait.needs.pop().is_some();
         }
-        wait.stack.pop().is_some() || wait.unmatched.pop().is_some()
+        wait.stack.pop().is_some() || wait.unmatched.pop().is_some() || wait.locks.pop().is_some()
     }
 }

@@ -57,7 +57,17 @@ pub fn awaited_for(wait: &Wait, need: &Need, standings: &[Standing]) -> Vec<usiz
         Need::Send(Message { party, .. }) => one(party.in_job),
         Need::ChannelRoom { to, .. } => one(Some(*to)),
         Need::WindowEpoch { peer } => one(Some(*peer)),
-        Need::ChannelMessage { .. } | Need::WindowLock { .. } => Vec::new(),
+        Need::ChannelMessage { .. } | Need::WindowLock { .. } | Need::SmsCondition { .. } => {
+            Vec::new()
+        }
+        Need::SmsLock { lock } => {
+            let holds =
+                |rank: &usize| standings[*rank].waits().iter().any(|its| its.locks.contains(lock));
+            (0..standings.len()).filter(holds).collect()
+        }
+        Need::SmsBarrier { .. } => {
+            (0..standings.len()).filter(|&rank| !is_in_sms_barrier(&standings[rank])).collect()
+        }
         Need::Collective { comm } => {
             let has_come =
                 |rank: usize| standings[rank].waits().iter().any(|other| is_in(other, wait, comm));
@@ -66,6 +76,11 @@ pub fn awaited_for(wait: &Wait, need: &Need, standings: &[Standing]) -> Vec<usiz
                 .collect()
         }
     }
+}
+
+pub fn is_in_sms_barrier(standing: &Standing) -> bool {
+    let mut needs = standing.waits().iter().flat_map(|wait| &wait.needs);
+    needs.any(|need| matches!(need, Need::SmsBarrier { .. }))
 }
 
 /// Whether `other` is in the same collective operation on `comm` as `wait`, as far as names tell.

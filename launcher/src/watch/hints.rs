@@ -3,7 +3,7 @@
 use pmrt_control::testimony::{Communicator, Message, Need, Wait};
 use pmrt_sched::verdict::Standing;
 
-use super::graph::{Graph, collectives};
+use super::graph::{Graph, collectives, is_in_sms_barrier};
 use super::wording::{self, Peers, Wording, fold, ranks, ranks_with};
 
 /// Of one kind of hint, no more than this many are given.
@@ -30,6 +30,7 @@ impl Hints<'_> {
         let kinds = [
             near,
             self.collectives(),
+            self.sms_barrier().into_iter().collect(),
             self.finished(),
             self.head_to_head(cycle).filter(|_| !has_near_miss).into_iter().collect(),
             far,
@@ -140,6 +141,20 @@ impl Hints<'_> {
                 ranks_with(&absent, "is", "are")
             )),
         }
+    }
+
+    fn sms_barrier(&self) -> Option<String> {
+        let is_there = |wait: &Wait| matches!(wait.needs[..], [Need::SmsBarrier { .. }]);
+        let call = wording::call(self.waits().find(|(_, wait)| is_there(wait))?.1);
+        let absent: Vec<_> = (0..self.standings.len())
+            .filter(|&rank| !is_in_sms_barrier(&self.standings[rank]))
+            .collect();
+        (!absent.is_empty()).then(|| {
+            format!(
+                "{} not in {call}, which all ranks have to call",
+                ranks_with(&absent, "is", "are")
+            )
+        })
     }
 
     fn finished(&self) -> Vec<String> {

@@ -29,7 +29,7 @@ pub struct Report {
 impl Report {
     /// Busy ranks get no entry.
     pub fn new(standings: &[Standing], unread: [u64; CHANNELS]) -> Report {
-        let (graph, wording) = (Graph::of(standings), Wording::default());
+        let (graph, wording) = (Graph::of(standings), Wording::of(standings));
         let entries = entries(standings, &wording);
         let cycle = graph.cycle().unwrap_or_default();
         let hints = Hints { standings, graph: &graph, wording: &wording }.all(&cycle, &unread);

@@ -1,14 +1,18 @@
 //! The phrases for ranks, communicators and waits that reports share.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use pmrt_control::ranks::RankSet;
 use pmrt_control::testimony::{Communicator, Message, Need, Party, Wait};
+use pmrt_sched::verdict::Standing;
 
 /// Numbers the communicators that have no name, alike throughout one report.
 #[derive(Default)]
 pub struct Wording {
     unnamed: RefCell<Vec<(u32, u64)>>,
+    /// The rank that holds each SMS lock.
+    holders: HashMap<u32, usize>,
 }
 
 /// How a peer is named.
@@ -23,6 +27,13 @@ pub enum Peers {
 }
 
 impl Wording {
+    pub fn of(standings: &[Standing]) -> Wording {
+        let holders = standings.iter().enumerate().flat_map(|(rank, standing)| {
+            standing.waits().iter().flat_map(|wait| &wait.locks).map(move |&lock| (lock, rank))
+        });
+        Wording { holders: holders.collect(), ..Wording::default() }
+    }
+
     /// `MPI_Recv from rank 1, tag 7, on MPI_COMM_WORLD`, or a line for each need if there are several.
     pub fn wait(&self, wait: &Wait, peers: Peers) -> Vec<String> {
         let call = call(wait);
@@ -36,7 +47,7 @@ impl Wording {
         };
         let spelt_out = |need: &Need| format!("{} {}", noun(need), self.need(need, peers));
         match &wait.needs[..] {
-            [] => vec![call],
+            [] | [Need::SmsBarrier { manager: None }] => vec![call],
             // The call is on a window or a file, and its name says more than their communicator would.
             [Need::Collective { comm }] if comm.identity.is_none() => vec![call],
             [need] if wait.omitted == 0 && is_own(need) => {
@@ -70,6 +81,16 @@ impl Wording {
             Need::ChannelRoom { channel, to } => {
                 format!("to {}, on channel {channel}", party(in_job(*to), peers))
             }
+            Need::SmsLock { lock } => match self.holders.get(lock) {
+                Some(&holder) => {
+                    format!("on lock {lock}, held by {}", party(in_job(holder as u32), peers))
+                }
+                None => format!("on lock {lock}"),
+            },
+            Need::SmsCondition { condition, lock } => {
+                format!("on condition {condition}, with lock {lock}")
+            }
+            Need::SmsBarrier { manager } => format!("with manager {}", manager.unwrap_or(0)),
         }
     }
 
@@ -122,6 +143,8 @@ fn noun(need: &Need) -> &'static str {
         Need::WindowLock { .. } => "the window lock",
         Need::WindowEpoch { .. } => "the matching epoch",
         Need::ChannelMessage { .. } => "a message",
+        Need::SmsLock { .. } | Need::SmsCondition { .. } => "a wait",
+        Need::SmsBarrier { .. } => "a barrier",
     }
 }
 
@@ -176,7 +199,7 @@ pub fn printable(text: &str) -> String {
 pub fn fold<T: Eq + std::hash::Hash + Clone>(
     sayings: impl IntoIterator<Item = (usize, T)>,
 ) -> Vec<(Vec<usize>, T)> {
-    let mut places = std::collections::HashMap::new();
+    let mut places = HashMap::new();
     let mut folded: Vec<(Vec<usize>, T)> = Vec::new();
     for (rank, saying) in sayings {
         let place = *places.entry(saying.clone()).or_insert(folded.len());
