@@ -64,6 +64,7 @@ fn quantity(value: f64, unit: Unit) -> String {
         Unit::Seconds if value < 1.0 => (1e3, " ms"),
         Unit::Seconds => (1.0, " s"),
         Unit::Bytes => (1.0 / f64::from(1 << 20), " MiB"),
+        Unit::Count => return format!("{value:.0}"),
         Unit::Share => (100.0, "%"),
         Unit::Factor => (1.0, "x"),
     };

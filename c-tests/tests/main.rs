@@ -21,5 +21,6 @@ mod p2p;
 mod pm;
 mod profiler;
 mod scheduling;
+mod sms;
 mod transports;
 mod weather;

@@ -13,4 +13,5 @@ mod exports;
 mod objects;
 mod pm;
 mod raise;
+mod sms;
 mod system;

@@ -7,6 +7,7 @@ mod messages;
 mod network;
 mod profiler;
 mod sharing;
+mod sms;
 mod verdicts;
 
 use crate::contender::{Contender, Sample};
@@ -21,6 +22,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Deadlock detection", rows: verdicts::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
+        Section { title: "Distributed shared memory", rows: sms::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }
@@ -34,6 +36,7 @@ pub struct Section {
 pub enum Unit {
     Seconds,
     Bytes,
+    Count,
     /// A fraction, shown as a percentage.
     Share,
     /// One time over another.

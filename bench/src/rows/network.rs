@@ -36,6 +36,13 @@ fn timed(name: &str, title: &str, work: Work) -> Row {
 }
 
 fn sample(mpi: Contender, (program, measurement, amount): Work, loss_percent: u32) -> Sample {
+    between_hosts(mpi, loss_percent, |job| {
+        printed_figure(job.arg(mpi.build(program)).args([measurement, &amount.to_string()]))
+    })
+}
+
+/// Gives `measure` a launcher for one rank on each host.
+pub fn between_hosts(mpi: Contender, loss_percent: u32, measure: impl Fn(Job) -> Sample) -> Sample {
     let net = Network::switched(&HOSTS).ok_or(Miss::Failed("there are no test hosts".into()))?;
     HOSTS.iter().for_each(|host| net.lose(host, loss_percent));
     let launcher = match mpi {
@@ -46,6 +53,5 @@ fn sample(mpi: Contender, (program, measurement, amount): Work, loss_percent: u3
             .args(["--mca", "btl", "self,tcp", "--mca", "pml", "ob1", "--mca", "plm_rsh_agent"])
             .arg(net.agent()),
     };
-    let job = launcher.args(["-H", "a:1,b:1", "-n", "2"]).arg(mpi.build(program));
-    printed_figure(job.args([measurement, &amount.to_string()]).limit(15))
+    measure(launcher.args(["-H", "a:1,b:1", "-n", "2"]).limit(15))
 }

@@ -46,6 +46,7 @@ settings! {
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
     PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";
     PROFILE_TRACE: Kind::Switch, "off", "Make the profiler also write PREFIX.trace.json, for Perfetto";
+    SMS_STATS: Kind::Switch, "off", "Make sms_shutdown print faults, diffs and messages, and the most contended pages and locks";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
 }

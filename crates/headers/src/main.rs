@@ -12,11 +12,18 @@ struct Header {
     module: &'static str,
 }
 
-const HEADERS: &[Header] = &[Header {
-    name: "pm",
-    about: "PM channels: reliable, ordered messages that are built and read in place.",
-    module: "pm/mod.rs",
-}];
+const HEADERS: &[Header] = &[
+    Header {
+        name: "pm",
+        about: "PM channels: reliable, ordered messages that are built and read in place.",
+        module: "pm/mod.rs",
+    },
+    Header {
+        name: "sms",
+        about: "SMS: distributed shared memory, with locks, condition variables and barriers.",
+        module: "sms/mod.rs",
+    },
+];
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

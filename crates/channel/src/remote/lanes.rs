@@ -102,6 +102,7 @@ impl Lanes {
             if let Some(whole) = self.filling.take_if(|frame| frame.filled == frame.body_len) {
                 let producer = self.inbound[whole.port.index()].as_mut().expect("it has reserved");
                 producer.publish(whole.head_len, whole.body_len);
+                crate::service::note_frame(whole.port);
             }
         }
         Ok(())

@@ -118,6 +118,11 @@ impl Network {
         self.cell.traffic.is_drained()
     }
 
+    /// It is readable when a look would find something.
+    pub fn as_raw_fd(&self) -> std::os::fd::RawFd {
+        self.state.lock().relay.as_raw_fd()
+    }
+
     pub fn say_goodbye(&self) {
         self.with_relay(Relay::say_goodbye);
     }
