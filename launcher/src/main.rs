@@ -2,6 +2,7 @@
 
 mod compiler;
 mod daemon;
+mod debug;
 mod fabric;
 mod info;
 mod process;
@@ -39,6 +40,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Say whether a job is hung or slow",
         main: watch::why::main,
     },
+    Subcommand { name: "debug", summary: "Debug a new or live job with gdb", main: debug::main },
     Subcommand { name: "profile", summary: "Profile a job under any MPI", main: profile::main },
     Subcommand { name: "kill", summary: "End a job", main: commands::kill },
     Subcommand { name: "suspend", summary: "Hold a job", main: commands::suspend },

@@ -36,6 +36,8 @@ pub enum Failure {
     KeeperDied,
     OutputLost,
     Deadlock,
+    /// The prompt that pmrun had opened has ended, and this status suits the occasion.
+    Debugged(u8),
     TimedOut(Duration),
     Interrupted(Signal),
 }
@@ -86,7 +88,7 @@ impl Failure {
             Failure::NotFound { .. } => 127,
             Failure::NotExecutable { .. } => 126,
             Failure::Launcher(_) | Failure::KeeperDied | Failure::OutputLost => 1,
-            Failure::Remote { status, .. } => status,
+            Failure::Remote { status, .. } | Failure::Debugged(status) => status,
             Failure::Deadlock => DEADLOCK_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
@@ -131,6 +133,7 @@ impl fmt::Display for Failure {
             Failure::Deadlock => f.write_str(
                 "the job was ended; '--on-deadlock report' would leave it for a debugger",
             ),
+            Failure::Debugged(_) => f.write_str("the job was ended with its debugger"),
             Failure::TimedOut(limit) => {
                 write!(f, "timeout: the job was ended after {} s", limit.as_secs_f64())
             }

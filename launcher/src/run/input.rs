@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -27,6 +29,7 @@ pub struct Stdin {
     flags: OFlag,
     relayed: bool,
     pipes: Vec<OwnedFd>,
+    is_lent: Arc<AtomicBool>,
 }
 
 impl Stdin {
@@ -35,7 +38,12 @@ impl Stdin {
         let relayed = readers == Readers::All
             || io::stdin().is_terminal()
             || flags.contains(OFlag::O_NONBLOCK);
-        Stdin { readers, flags, relayed, pipes: Vec::new() }
+        Stdin { readers, flags, relayed, pipes: Vec::new(), is_lent: Arc::default() }
+    }
+
+    /// While it is lent to the debugger's prompt, the relay leaves it alone.
+    pub fn lend(&self, is_lent: bool) {
+        self.is_lent.store(is_lent, Ordering::Relaxed);
     }
 
     pub fn of_rank(&self, rank: usize) -> Input {
@@ -52,7 +60,7 @@ impl Stdin {
         if self.readers != Readers::All || self.pipes.len() == ranks {
             let readers =
                 self.pipes.drain(..).map(|pipe| Reader { pipe: pipe.into(), taken: 0 }).collect();
-            let relay = Relay { readers, backlog: VecDeque::new() };
+            let relay = Relay { readers, backlog: VecDeque::new(), is_lent: self.is_lent.clone() };
             std::thread::Builder::new().name("input".into()).spawn(|| relay.run())?;
         }
         Ok(())
@@ -81,6 +89,7 @@ struct Reader {
 struct Relay {
     readers: Vec<Reader>,
     backlog: VecDeque<u8>,
+    is_lent: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -119,6 +128,10 @@ impl Relay {
 
     /// Reads once. False at the end of input.
     fn fill(&mut self) -> bool {
+        if self.is_lent.load(Ordering::Relaxed) {
+            std::thread::sleep(FOREGROUND_CHECK);
+            return true;
+        }
         let mut chunk = [0; 1 << 16];
         match read(io::stdin(), &mut chunk) {
             Ok(0) => return false,

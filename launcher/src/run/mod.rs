@@ -2,7 +2,7 @@
 
 mod environment;
 mod failure;
-mod flags;
+pub mod flags;
 mod host;
 mod hosts;
 mod input;
@@ -17,19 +17,22 @@ mod span;
 mod supervisor;
 pub mod topology;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use pmrt_control::debug::DUTY_VARIABLE;
 use pmrt_control::{JobBlock, JobSpec};
 use pmrt_net::Choice;
 
+use crate::debug::attendant::{self, Door};
+use crate::debug::liaison::Liaison;
 use crate::tree::Tree;
 use environment::LoaderModule;
 use failure::Failure;
-use host::{Assignment, Host, Input, Launch, Outlet, Program};
+use host::{Assignment, Host, Input, Launch, Outlet, Program, Start};
 use hosts::Layout;
 use input::Stdin;
 use options::{Options, Request};
@@ -89,10 +92,11 @@ fn supervise(
 ) -> Result<u8, Failure> {
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Stdin::new(options.stdin);
+    let liaison = Liaison::new(options.debugging.commands.clone())?;
     let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options.label));
     let (crew, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
     let span = station.map(|station| Head::new(station, block, options.terms)).transpose()?;
-    Ok(Supervisor::new(options, plan, block, crew, signals, stdin, span)?.run()?)
+    Ok(Supervisor::new(options, plan, block, crew, signals, (stdin, liaison), span)?.run()?)
 }
 
 /// The ranks of one host, once they have been started.
@@ -114,12 +118,32 @@ fn start_ranks<'a>(
     let pmi = options.keep_mpi.then(|| pmi::Service::new(plan, block)).transpose();
     let pmi = pmi.context("cannot make sockets for PMI")?;
     let socket_of = |nth| pmi.as_ref().and_then(|pmi| pmi.socket_of(nth));
+    let (door, debugging) = (Door::open(), &options.debugging);
+    let duty = door.duty(debugging.at_start, debugging.at_crash);
+    let starts: Vec<_> = (plan.programs.iter().zip(&options.programs))
+        .map(|(executable, program)| match debugging.at_start {
+            false => Start::Free,
+            true if attendant::must_be_held_at_exec(
+                &executable.path,
+                program.command.len() > 1,
+                options.keep_mpi,
+            ) =>
+            {
+                Start::Stopped
+            }
+            true => Start::ForDebugger,
+        })
+        .collect();
     let programs = plan.programs.iter().enumerate().map(|(index, executable)| {
+        let mut variables = environment::of_program(index, options, plan, &module)?;
+        variables.remove(OsStr::new(DUTY_VARIABLE));
+        variables.extend(duty.iter().map(|duty| (DUTY_VARIABLE.into(), duty.to_string().into())));
         Ok(Program {
             path: executable.path.clone(),
             command: options.programs[index].command.clone(),
             directory: executable.directory.clone(),
-            variables: environment::of_program(index, options, plan, &module)?,
+            variables,
+            start: starts[index],
         })
     });
     let launches = plan.local.iter().enumerate().map(|(nth, &rank)| Launch {
@@ -138,5 +162,12 @@ fn start_ranks<'a>(
         signal_mask: signals.original_mask,
         block: block.fd().as_raw_fd(),
     })?;
+    let is_stopped = |rank: &usize| starts[plan.ranks[*rank].program] == Start::Stopped;
+    let terms = attendant::Terms {
+        starts_held: debugging.at_start,
+        held_at_exec: plan.local.iter().copied().filter(is_stopped).collect(),
+        is_timed: plan.timeout.is_some(),
+    };
+    door.attend(block, host.root(), terms).context("cannot start a thread")?;
     Ok((Crew { host, pmi }, module))
 }

@@ -38,7 +38,13 @@ impl Signals {
     }
 
     pub fn next(&self) -> Option<Signal> {
-        Signal::try_from(self.queue.read_signal().ok()??.ssi_signo as i32).ok()
+        self.next_with_origin().map(|(signal, _)| signal)
+    }
+
+    /// With whether the terminal has sent it, and so to our whole process group.
+    pub fn next_with_origin(&self) -> Option<(Signal, bool)> {
+        let info = self.queue.read_signal().ok()??;
+        Some((Signal::try_from(info.ssi_signo as i32).ok()?, info.ssi_code == libc::SI_KERNEL))
     }
 }
 

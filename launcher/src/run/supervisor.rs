@@ -2,6 +2,9 @@
 //!
 //! The first failure decides the exit status. It is printed last, below whatever the ranks had to say.
 
+mod debugging;
+mod ending;
+
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -16,7 +19,7 @@ use pmrt_control::daemon::Steering;
 use super::failure::Failure;
 use super::host::{Event, Host, Streams};
 use super::input::Stdin;
-use super::options::{OnDeadlock, Options};
+use super::options::Options;
 use super::output::{Output, Report, Stream};
 use super::plan::Plan;
 use super::roster::Roster;
@@ -24,6 +27,7 @@ use super::signals::{self, Signals};
 use super::span::{Head, News};
 use super::{Crew, pmi};
 use crate::daemon::Client;
+use crate::debug::liaison::{Liaison, Occasion};
 use crate::watch::ranks::LocalRanks;
 use crate::watch::{Detector, Finding};
 
@@ -36,11 +40,6 @@ const PMI: Token = Token(5);
 
 /// How often pmrun looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
-/// How long the job's processes may go on by themselves once it is over. Rank 1 often aborts on the bad argument
-/// that rank 0 is about to explain.
-const GRACE: Duration = Duration::from_millis(250);
-/// How long they have after a signal.
-const NOTICE: Duration = Duration::from_millis(400);
 
 /// The stages of a job, in order. One with a time passes to the next when that time comes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +70,7 @@ pub struct Supervisor<'a> {
     roster: Roster,
     ranks: LocalRanks<'a>,
     detector: Detector,
+    liaison: Liaison,
     stage: Stage,
     failure: Option<Failure>,
     interrupted: bool,
@@ -85,7 +85,7 @@ impl<'a> Supervisor<'a> {
         block: &'a JobBlock,
         Crew { host, mut pmi }: Crew<'a>,
         signals: Signals,
-        mut stdin: Stdin,
+        (mut stdin, liaison): (Stdin, Liaison),
         mut span: Option<Head<'a>>,
     ) -> Result<Self> {
         let poll = Poll::new().context("cannot make an event queue")?;
@@ -133,6 +133,7 @@ impl<'a> Supervisor<'a> {
             roster: Roster::new(block.size()),
             ranks: LocalRanks::new(block),
             detector: Detector::default(),
+            liaison,
             stage: Stage::Running,
             failure: None,
             interrupted: false,
@@ -143,6 +144,9 @@ impl<'a> Supervisor<'a> {
 
     /// Returns the exit status.
     pub fn run(mut self) -> Result<u8> {
+        if self.options.debugging.at_start {
+            self.open_debugger(Occasion::Start);
+        }
         let mut events = Events::with_capacity(8);
         while self.stage != Stage::Over {
             let due =
@@ -191,8 +195,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn look(&mut self, now: Instant) {
-        self.next_look = now + LOOK_INTERVAL;
+        let last_look = std::mem::replace(&mut self.next_look, now + LOOK_INTERVAL) - LOOK_INTERVAL;
         self.daemon.look(now);
+        self.mind_debugger(now - last_look);
+        if self.stage != Stage::Running {
+            return;
+        }
         if let Some((rank, fault)) = self.roster.roll_call(self.block) {
             self.fail(Failure::Rank { rank, fault });
         } else if self.time_limit.is_some_and(|limit| limit <= now) {
@@ -206,6 +214,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn watch(&mut self, now: Instant) {
+        // A deadlock that the debugger has shown is one again after `continue` or `detach`.
+        if self.liaison.has_resumed() {
+            self.detector = Detector::default();
+        }
         let finding = match &mut self.span {
             Some(span) => self.detector.look(span.ranks(), now),
             None => {
@@ -214,15 +226,12 @@ impl<'a> Supervisor<'a> {
             }
         };
         match finding {
-            Some(finding @ Finding::Deadlock(_))
-                if self.options.on_deadlock == OnDeadlock::Abort =>
-            {
-                self.output.say(finding);
-                self.failure.get_or_insert(Failure::Deadlock);
-                return self.give_notice(Signal::SIGTERM);
-            }
+            Some(finding @ Finding::Deadlock(_)) => self.meet_deadlock(finding),
             Some(finding) => self.output.say(finding),
             None => {}
+        }
+        if self.stage != Stage::Running {
+            return;
         }
         match &mut self.span {
             Some(span) => span.report(self.detector.condition()),
@@ -282,7 +291,8 @@ impl<'a> Supervisor<'a> {
             }
         }
         let is_draining = matches!(self.stage, Stage::Draining(_) | Stage::Over);
-        if !is_draining && self.is_host_gone && self.span.as_ref().is_none_or(Head::is_finished) {
+        let is_finished = |span: &Head| span.is_finished() && !self.liaison.is_listening();
+        if !is_draining && self.is_host_gone && self.span.as_ref().is_none_or(is_finished) {
             self.drain();
         }
         Ok(())
@@ -343,8 +353,11 @@ impl<'a> Supervisor<'a> {
     }
 
     fn take_signals(&mut self) {
-        while let Some(signal) = self.signals.next() {
+        while let Some((signal, is_from_terminal)) = self.signals.next_with_origin() {
             match signal {
+                // Ctrl-C is the prompt's, which interrupts the job with it.
+                Signal::SIGINT if self.liaison.is_open() && is_from_terminal => {}
+                Signal::SIGINT if self.liaison.is_open() => self.liaison.signal(signal),
                 Signal::SIGTSTP => self.suspend(),
                 signals::SUMMONS if self.stage == Stage::Running => self.watch(Instant::now()),
                 signals::SUMMONS => {}
@@ -367,63 +380,5 @@ impl<'a> Supervisor<'a> {
             self.host.signal(Signal::SIGCONT);
         });
         self.on_span(Head::carry_on);
-    }
-
-    /// The signal is passed on. A second Ctrl-C kills at once.
-    fn interrupt(&mut self, signal: Signal) {
-        self.failure.get_or_insert(Failure::Interrupted(signal));
-        self.interrupted = true;
-        self.on_span(Head::hurry);
-        match self.stage {
-            Stage::Running | Stage::Lingering(_) => self.give_notice(signal),
-            Stage::Signalled(_) if signal == Signal::SIGINT => self.kill(),
-            Stage::Draining(_) => self.stage = Stage::Over,
-            Stage::Signalled(_) | Stage::Killed | Stage::Over => {}
-        }
-    }
-
-    fn fail(&mut self, failure: Failure) {
-        self.failure.get_or_insert(failure);
-        self.wind_down();
-    }
-
-    fn wind_down(&mut self) {
-        if self.stage == Stage::Running {
-            self.daemon.leave();
-            self.on_span(Head::wind_down);
-            // Ranks that are asleep in the runtime answer it by flushing their output.
-            self.block.bulletin().open_inquiry();
-            self.block.rouse_all();
-            self.stage = Stage::Lingering(Instant::now() + GRACE);
-        }
-    }
-
-    fn give_notice(&mut self, signal: Signal) {
-        self.daemon.leave();
-        self.on_span(Head::wind_down);
-        self.signal_ranks(signal);
-        // A stopped process would not see it.
-        self.signal_ranks(Signal::SIGCONT);
-        self.stage = Stage::Signalled(Instant::now() + NOTICE);
-    }
-
-    fn kill(&mut self) {
-        self.host.kill();
-        self.on_span(Head::kill);
-        self.stage = Stage::Killed;
-    }
-
-    fn drain(&mut self) {
-        self.daemon.leave();
-        self.host.collect();
-        if let Some(mut span) = self.span.take() {
-            self.failure = self.failure.take().map(|failure| span.locate(failure));
-            span.dismiss();
-        }
-        if let Some(failure) = &self.failure {
-            self.output.say(failure);
-        }
-        self.output.finish();
-        self.stage = Stage::Draining(self.interrupted.then(|| Instant::now() + NOTICE));
     }
 }

@@ -4,11 +4,11 @@ mod detector;
 pub mod glance;
 mod graph;
 mod hints;
-mod inquiry;
+pub mod inquiry;
 pub mod ranks;
-mod report;
+pub mod report;
 mod source;
 pub mod why;
-mod wording;
+pub mod wording;
 
 pub use detector::{Detector, Finding};

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use pmrt_control::JobBlock;
 use pmrt_control::daemon::{CpuSet, List};
+use pmrt_control::gate::Oversight;
 use pmrt_sched::{Demand, Load};
 
 use super::member::{Member, Thread};
@@ -108,7 +109,10 @@ impl Gang {
     }
 
     pub fn look(&mut self) {
-        self.members.retain_mut(Member::look);
+        // Nothing stirs in a job that our own debugger has stopped.
+        if self.block.gate().oversight() != Oversight::Checking {
+            self.members.retain_mut(Member::look);
+        }
     }
 
     /// Whether the flush is over: nothing is on the wire and no rank computes, or the time for that has
@@ -136,13 +140,24 @@ impl Gang {
     pub fn sweep(&mut self, now: Instant) -> usize {
         let window = now - std::mem::replace(&mut self.swept_at, now);
         let stopped = |member: &mut Member| usize::from(member.is_busy(window) && member.stop());
-        self.members.iter_mut().map(stopped).sum()
+        match self.is_said_to_be_checking() {
+            Some(true) => 0,
+            _ => self.members.iter_mut().map(stopped).sum(),
+        }
     }
 
     /// Stops sleeping processes too, as a suspension must. Returns how many were still going.
     pub fn freeze(&mut self) -> usize {
         self.look();
         self.members.iter_mut().map(|member| usize::from(member.stop())).sum()
+    }
+
+    /// What `pmrt debug` says, if it is attached. It stops some ranks while others have to go on.
+    pub fn is_said_to_be_checking(&self) -> Option<bool> {
+        match self.block.gate().oversight() {
+            Oversight::None => None,
+            oversight => Some(oversight == Oversight::Checking),
+        }
     }
 
     /// After a look: whether a debugger holds one of its threads.
@@ -153,6 +168,9 @@ impl Gang {
     /// After a look: whether that debugger is outside the job. One inside it, as under
     /// `pmrun xterm -e gdb`, would never let go if the job were held until it did.
     pub fn is_checked_from_outside(&self) -> bool {
+        if let Some(is_checking) = self.is_said_to_be_checking() {
+            return is_checking;
+        }
         let tracers = self.threads().filter(|t| t.checking).filter_map(|t| process::tracer(t.id));
         let mut inside = tracers.map(|tracer| self.threads().any(|thread| thread.id == tracer));
         inside.next() == Some(false) && !inside.any(|inside| inside)

@@ -33,10 +33,12 @@ impl Job {
         let members: HashMap<u32, Stat> =
             members.filter_map(|pid| Some((pid, telling_thread(pid)?))).collect();
         let any = |state| members.values().any(|stat| stat.state == state);
+        let seems_held = || if watched { self.gang.is_checking() } else { any(State::Traced) };
         let state = match (self.stage, self.condition, self.grant) {
             (Stage::Suspended, ..) => JobState::Suspended,
-            _ if watched && self.gang.is_checking() => JobState::Checking,
-            _ if !watched && any(State::Traced) => JobState::Checking,
+            _ if self.gang.is_said_to_be_checking().unwrap_or_else(seems_held) => {
+                JobState::Checking
+            }
             (_, Condition::Deadlocked, _) => JobState::Deadlocked,
             (.., Grant::Held) => JobState::Ready,
             (.., Grant::Whole(_) | Grant::Squeezed(_)) if watched => JobState::Running,

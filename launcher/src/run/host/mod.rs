@@ -23,6 +23,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 
 use super::options::Variable;
 use super::topology::Cpus;
+use crate::debug::attendant::{self, Word};
 use link::Link;
 
 /// Everything that a host needs to start its ranks.
@@ -40,6 +41,16 @@ pub struct Program {
     pub command: Vec<OsString>,
     pub directory: Option<PathBuf>,
     pub variables: BTreeMap<OsString, OsString>,
+    pub start: Start,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Free,
+    /// At the same addresses in every rank, so that pointers can be compared.
+    ForDebugger,
+    /// The same, and stopped before its first instruction.
+    Stopped,
 }
 
 pub struct Launch {
@@ -141,6 +152,7 @@ impl Host {
 
     /// Kills every rank and descendant. `Event::Gone` follows.
     pub fn kill(&self) {
+        attendant::tell(Word::Killing);
         self.link.hang_up();
     }
 

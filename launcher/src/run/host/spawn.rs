@@ -11,10 +11,12 @@ use nix::errno::Errno;
 use nix::sched::{CloneFlags, CpuSet, clone, sched_setaffinity};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getppid, setpgid};
 
 use super::streams::RankEnds;
-use super::{Assignment, Launch, Obstacle};
+use super::{Assignment, Launch, Obstacle, Start};
+use crate::process;
 
 /// What the child needs beyond the room in which `execvpe` may copy the arguments.
 const STACK: usize = 64 << 10;
@@ -25,6 +27,7 @@ pub struct Spawner {
     descriptor_limit: libc::rlimit,
     block: RawFd,
     keeper: Pid,
+    launcher: Pid,
     stack: Vec<u8>,
 }
 
@@ -35,6 +38,7 @@ struct Image {
     directory: Option<CString>,
     /// Without those that each rank sets for itself.
     variables: Vec<CString>,
+    start: Start,
 }
 
 impl Spawner {
@@ -48,6 +52,7 @@ impl Spawner {
                 .filter(|&(name, _)| per_rank.iter().all(|(own, _)| own != name))
                 .map(|(name, value)| assignment_string(name, value))
                 .collect(),
+            start: program.start,
         };
         let words =
             assignment.programs.iter().map(|program| program.command.len()).max().unwrap_or(0);
@@ -57,6 +62,7 @@ impl Spawner {
             descriptor_limit,
             block: assignment.block,
             keeper: Pid::this(),
+            launcher: getppid(),
             stack: vec![0; STACK + words * size_of::<*const c_char>()],
         }
     }
@@ -100,8 +106,13 @@ impl Spawner {
                 Some(libc::SIGCHLD),
             )
         };
+        let start = image.start;
         self.stack = stack;
-        obstacle.map_or(pid.map_err(Obstacle::Preparing), Err)
+        let pid = obstacle.map_or(pid.map_err(Obstacle::Preparing), Err)?;
+        if start == Start::Stopped {
+            leave_stopped(pid);
+        }
+        Ok(pid)
     }
 
     /// Runs in the child.
@@ -141,8 +152,27 @@ impl Spawner {
             // Ranks are background groups. One that opens /dev/tty should get an answer, not stop for ever.
             signal(Signal::SIGTTIN, SigHandler::SigIgn)?;
             signal(Signal::SIGTTOU, SigHandler::SigIgn)?;
+            // Under Yama that lets the debugger attach, whose gdbs are the launcher's children.
+            libc::prctl(libc::PR_SET_PTRACER, self.launcher.as_raw() as libc::c_ulong);
+            // Either may be forbidden, which the debugger then says.
+            if image.start != Start::Free {
+                const QUERY: libc::c_ulong = 0xffff_ffff;
+                libc::personality((libc::personality(QUERY) | libc::ADDR_NO_RANDOMIZE) as _);
+            }
+            if image.start == Start::Stopped {
+                libc::ptrace(libc::PTRACE_TRACEME, 0, 0usize, 0usize);
+            }
         }
         self.signal_mask.thread_set_mask()
+    }
+}
+
+/// Turns the trap at the exec of a child that we trace into an ordinary stop, and lets go of it.
+fn leave_stopped(pid: Pid) {
+    let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+    if process::has_tracer(pid.as_raw() as u32) && waitid(Id::Pid(pid), flags).is_ok() {
+        // SAFETY: the request takes no pointer.
+        unsafe { libc::ptrace(libc::PTRACE_DETACH, pid.as_raw(), 0usize, libc::SIGSTOP as usize) };
     }
 }
 

@@ -1,0 +1,201 @@
+//! Stacks as the user wants to see them: without the runtime's insides, and merged into one tree.
+
+use crate::fold::group;
+use crate::mi::Value;
+use crate::ranks::{Ranks, show};
+
+/// Deeper levels of a tree are indented no further.
+const WIDEST: usize = 24;
+/// Stands for a stretch of the runtime that no call of the program leads into.
+const NAMELESS: &str = "(the runtime)";
+
+/// Whose code a frame runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Program,
+    Runtime,
+    /// The C library, the loader and the kernel.
+    System,
+}
+
+impl Owner {
+    pub fn of_library(path: &str) -> Owner {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+        if is_one_of(&["libpmrt", "libmpi_abi."]) {
+            Owner::Runtime
+        } else if is_one_of(&["libc.so", "libc-", "libm.so", "libpthread", "libgcc_s", "ld-"]) {
+            Owner::System
+        } else {
+            Owner::Program
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub function: String,
+    pub owner: Owner,
+    pub source: Option<Source>,
+    pub library: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    /// As the compiler was given it, and as gdb has found it.
+    pub file: String,
+    pub path: String,
+    pub line: u64,
+}
+
+impl Frame {
+    /// `library` is the one that holds its address.
+    pub fn new(fields: &Value, library: Option<&str>) -> Frame {
+        let function = fields.text_of("func").unwrap_or("??");
+        let is_kernels = function.starts_with("<signal") || function.starts_with("__vdso");
+        let source = fields.text_of("file").zip(fields.number_of("line"));
+        let source = source.map(|(file, line)| {
+            let path = fields.text_of("fullname").unwrap_or(file).into();
+            Source { file: file.into(), path, line }
+        });
+        let library = library.or(fields.text_of("from"));
+        Frame {
+            function: function.into(),
+            owner: match library {
+                _ if is_kernels => Owner::System,
+                Some(library) => Owner::of_library(library),
+                None => Owner::Program,
+            },
+            source,
+            library: library.and_then(|path| path.rsplit('/').next()).map(String::from),
+        }
+    }
+
+    /// `at ring.c:14`, `in libblas.so.3`, or nothing.
+    pub fn place(&self) -> String {
+        match (&self.source, &self.library) {
+            _ if self.owner == Owner::Runtime => String::new(),
+            (Some(source), _) => {
+                format!("at {}:{}", source.file.rsplit('/').next().unwrap_or(""), source.line)
+            }
+            (None, Some(library)) => format!("in {library}"),
+            (None, None) => String::new(),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} {}", self.function, self.place()).trim_end().into()
+    }
+
+    /// The name under which a program calls this function of the runtime, if it can.
+    fn public_name(&self) -> Option<&str> {
+        let name = self.function.rsplit("::").next()?;
+        let is_public = ["pm_", "sms_", "mpi_"].iter().any(|start| name.starts_with(start));
+        name.find("MPI_").map(|start| &name[start..]).or(is_public.then_some(name))
+    }
+}
+
+/// A thread's frames, innermost first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stack {
+    pub frames: Vec<Frame>,
+    /// There are outer frames beyond these.
+    pub is_cut: bool,
+}
+
+impl Stack {
+    /// The level of the frame that the user means: the innermost of the program's own, with a line
+    /// if any has one.
+    pub fn home(&self) -> Option<usize> {
+        let is_own = |frame: &Frame| frame.owner == Owner::Program;
+        let with_line = self.frames.iter().position(|f| is_own(f) && f.source.is_some());
+        with_line.or_else(|| self.visible().into_iter().rev().find(|(_, f)| is_own(f)).map(|f| f.0))
+    }
+
+    /// The call of the runtime that the thread is in, with the level of the frame that returns from it.
+    pub fn call(&self) -> Option<(usize, String)> {
+        let (level, frame) = self.visible().pop()?;
+        (frame.owner == Owner::Runtime).then_some((level, frame.function))
+    }
+
+    /// The frames to show, outermost first, with their levels. A stay in the runtime becomes one frame
+    /// that is named after the call; what the runtime calls back in the program shows again.
+    pub fn visible(&self) -> Vec<(usize, Frame)> {
+        let mut shown: Vec<(usize, Frame)> = Vec::new();
+        for (level, frame) in self.frames.iter().enumerate().rev() {
+            let name = || frame.public_name().unwrap_or(NAMELESS).to_owned();
+            // A stripped library names the nearest symbol, and gdb knows no library for the vDSO.
+            let is_callback = frame.owner == Owner::Program && frame.function != "??";
+            match shown.last_mut() {
+                Some((_, call)) if call.owner == Owner::Runtime && !is_callback => {
+                    if call.function == NAMELESS && frame.owner == Owner::Runtime {
+                        call.function = name();
+                    }
+                }
+                _ if frame.owner == Owner::Runtime => {
+                    shown.push((level, Frame { function: name(), source: None, ..frame.clone() }));
+                }
+                _ => shown.push((level, frame.clone())),
+            }
+        }
+        shown
+    }
+}
+
+#[derive(Default)]
+struct Node {
+    function: String,
+    /// How many times in a row the function is on the stack.
+    repeats: usize,
+    places: Vec<(usize, String)>,
+    callees: Vec<Node>,
+}
+
+/// One tree for all ranks. Those that are in the same functions share a branch, whatever their lines.
+pub fn merge<'a>(stacks: impl IntoIterator<Item = (usize, &'a Stack)>) -> String {
+    let mut root = Node::default();
+    for (rank, stack) in stacks {
+        let frames: Vec<_> = stack.visible().into_iter().map(|(_, frame)| frame).collect();
+        let runs = frames.chunk_by(|one, next| one.function == next.function);
+        let runs = runs.filter_map(|run| {
+            let innermost = run.last()?;
+            Some((innermost.function.clone(), run.len(), innermost.place()))
+        });
+        let cut = stack.is_cut.then(|| ("(more frames)".into(), 1, String::new()));
+        let mut node = &mut root;
+        for (function, repeats, place) in cut.into_iter().chain(runs) {
+            let is_it = |callee: &Node| callee.function == function && callee.repeats == repeats;
+            let nth = node.callees.iter().position(is_it).unwrap_or_else(|| {
+                node.callees.push(Node { function, repeats, ..Node::default() });
+                node.callees.len() - 1
+            });
+            node = &mut node.callees[nth];
+            node.places.push((rank, place));
+        }
+    }
+    let mut text = String::new();
+    let mut pending: Vec<_> = root.callees.iter().rev().map(|node| (node, 0)).collect();
+    while let Some((node, depth)) = pending.pop() {
+        text += &format!("{}{}\n", "  ".repeat(WIDEST.min(depth)), node.line());
+        pending.extend(node.callees.iter().rev().map(|callee| (callee, depth + 1)));
+    }
+    text
+}
+
+impl Node {
+    fn line(&self) -> String {
+        let ranks: Ranks = self.places.iter().map(|&(rank, _)| rank).collect();
+        let places = match &group(self.places.iter().cloned())[..] {
+            [(_, only)] => only.clone(),
+            several => {
+                let whose = |(ranks, place): &(Ranks, String)| format!("{place} ({})", show(ranks));
+                several.iter().map(whose).collect::<Vec<_>>().join(", ")
+            }
+        };
+        let line = format!("[{}] {} {places}", show(&ranks), self.function);
+        match self.repeats {
+            1 => line.trim_end().into(),
+            repeats => format!("{}, {repeats} calls deep", line.trim_end()),
+        }
+    }
+}

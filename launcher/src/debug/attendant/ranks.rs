@@ -1,0 +1,85 @@
+//! The processes behind this host's ranks.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use object::{Object, ObjectSymbol, ReadCache};
+use pmrt_control::JobBlock;
+use pmrt_control::block::RANK_VARIABLE;
+
+use crate::process::{self, Stat, State};
+
+/// How the names of the runtime's functions start.
+const INTERFACES: [&str; 5] = ["MPI_", "PMPI_", "mpi_", "pm_", "sms_"];
+
+pub struct Processes {
+    keeper: u32,
+    /// The keeper's children, as far as they have been seen.
+    launched: BTreeMap<usize, u32>,
+    /// The ranks that a tracer held at the last look, and the CPU time that they had used.
+    traced: BTreeMap<usize, Option<Duration>>,
+}
+
+impl Processes {
+    pub fn new(keeper: u32) -> Processes {
+        Processes { keeper, launched: BTreeMap::new(), traced: BTreeMap::new() }
+    }
+
+    /// Looks for the ranks that have been started since the last time.
+    pub fn update(&mut self, block: &JobBlock) {
+        let is_known =
+            |&rank: &usize| self.launched.contains_key(&rank) || block.rank(rank).pid().is_some();
+        if block.local_ranks().iter().all(is_known) {
+            return;
+        }
+        let is_child = |&pid: &u32| Stat::of(pid).is_some_and(|stat| stat.parent == self.keeper);
+        for pid in process::all().into_iter().filter(is_child) {
+            let rank = process::variable(pid, RANK_VARIABLE).and_then(|rank| rank.parse().ok());
+            rank.into_iter().for_each(|rank| _ = self.launched.entry(rank).or_insert(pid));
+        }
+    }
+
+    /// The process that has joined as `rank`, or else the one that was started for it, if it lives.
+    pub fn of(&self, rank: usize, block: &JobBlock) -> Option<u32> {
+        let pid = block.rank(rank).pid().or(self.launched.get(&rank).copied());
+        pid.filter(|&pid| self.is_ours(pid))
+    }
+
+    /// A rank can write any number into its cell.
+    pub fn is_ours(&self, pid: u32) -> bool {
+        let mut line = std::iter::successors(Stat::of(pid), |stat| Stat::of(stat.parent));
+        line.clone().next().is_some_and(|own| own.state != State::Ended)
+            && line.any(|stat| stat.parent == self.keeper)
+    }
+
+    /// Whether a tracer has kept a rank stopped since this was last asked.
+    pub fn is_any_held(&mut self, block: &JobBlock) -> bool {
+        self.update(block);
+        let traced = |&rank: &usize| {
+            let pid = block.rank(rank).pid().or(self.launched.get(&rank).copied())?;
+            (Stat::of(pid)?.state == State::Traced).then(|| (rank, process::cpu_time(pid)))
+        };
+        let traced = block.local_ranks().iter().filter_map(traced).collect();
+        let before = std::mem::replace(&mut self.traced, traced);
+        self.traced.iter().any(|(rank, used)| before.get(rank) == Some(used))
+    }
+}
+
+/// Whether a program that is to start held needs the keeper for that.
+///
+/// The library halts a process that loads it, which finds the right one behind any wrapper. That leaves
+/// programs that do not use it. Of these, scripts and stripped programs with arguments (`env`, `sh`,
+/// `python3`) are taken for wrappers.
+pub fn must_be_held_at_exec(program: &Path, has_arguments: bool, keeps_its_mpi: bool) -> bool {
+    let judge = || {
+        let file = ReadCache::new(File::open(program).ok()?);
+        let image = object::File::parse(&file).ok()?;
+        let is_ours = |name: &str| INTERFACES.iter().any(|start| name.starts_with(start));
+        let uses_mpi = image.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(is_ours));
+        let has_main = || image.symbols().any(|symbol| symbol.name() == Ok("main"));
+        Some(if uses_mpi { keeps_its_mpi } else { !has_arguments || has_main() })
+    };
+    judge().unwrap_or(false)
+}

@@ -1,0 +1,61 @@
+//! The prompt: it reads commands, puts them to the gdbs of the ranks in focus, and merges the answers.
+//!
+//! One thread does that, and waits only for the next event. Between commands no rank runs.
+
+mod commands;
+mod input;
+mod messages;
+mod motion;
+mod opening;
+mod session;
+mod signals;
+mod standstill;
+mod stride;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use pmrt_control::JobId;
+
+use commands::{Commands, Exit};
+use input::Input;
+use session::Session;
+
+/// How long the gdbs get to say how their ranks have ended, and pmrun to notice.
+const LAST_WORDS: std::time::Duration = std::time::Duration::from_secs(1);
+
+pub fn main(job: JobId, script: Option<&Path>) -> Result<ExitCode> {
+    let (events, queue) = std::sync::mpsc::channel();
+    let terminal = signals::Terminal::save();
+    signals::catch(events.clone(), terminal.clone())?;
+    let input = Input::new(script, events.clone())?;
+    let mut session = Session::connect(job, events, queue)?;
+    let outcome = session.open().map(|()| Commands::new(&mut session, input).serve());
+    terminal.restore();
+    let is_owner = session.job.is_owner;
+    match outcome {
+        Ok(Exit::Ended) => {}
+        // pmrun ends a job whose prompt has gone.
+        Ok(Exit::Quit | Exit::Kill) | Err(_) if is_owner => {}
+        Ok(Exit::Kill) => return crate::daemon::commands::kill(vec![job.to_string().into()]),
+        Ok(Exit::Quit | Exit::Detach) => {
+            session.leave();
+            say(&format!("Detached from job {job}, which runs on.\n"));
+        }
+        Err(_) => session.leave(),
+    }
+    outcome.map(|_| ExitCode::SUCCESS)
+}
+
+/// A reader that has left is no reason to stop in the middle of a command.
+fn say(text: &str) {
+    use std::io::Write;
+    let mut out = std::io::stdout();
+    let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+}
+
+fn complain(text: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "pmrt debug: {text}");
+}

@@ -1,0 +1,206 @@
+//! From a connection to the first prompt: a gdb is attached to each rank, and the job is stopped.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use pmrt_debug::fold::group;
+use pmrt_debug::inferior::Inferior;
+use pmrt_debug::mi::console;
+use pmrt_debug::ranks::{self, Ranks};
+
+use super::session::Session;
+use super::{complain, say};
+use crate::debug::protocol::{Reply, Request};
+
+/// How long ranks that are to start held get to load the library, before the user hears of them...
+const LATE: Duration = Duration::from_secs(3);
+/// ...and before they are attached to where they are.
+const TOO_LATE: Duration = Duration::from_secs(15);
+/// How long gdb may take to stop a rank, or to meet a crashed one's signal again.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+const SETTINGS: [&str; 10] = [
+    "mi-async on",
+    "non-stop on",
+    "confirm off",
+    "width 0",
+    "height 0",
+    "breakpoint pending off",
+    "print thread-events off",
+    "print inferior-events off",
+    "startup-with-shell off",
+    "auto-solib-add off",
+];
+/// After the attach.
+const PREPARATIONS: [&str; 5] = [
+    // Without the separate debug files of glibc, which would take gdb twice as long as all the rest.
+    r"with debug-file-directory /dev/null -- sharedlibrary /libc\.so\|/libm\.so\|/ld-linux",
+    "sharedlibrary",
+    "set auto-solib-add on",
+    "handle SIGSTOP nostop noprint nopass",
+    "handle SIGCONT nostop noprint pass",
+];
+/// Has gdb pass SIGSEGV on by itself for as long as that means a page fault of SMS.
+const SHARED_PAGES: &str = include_str!("pages.py");
+
+const NO_PTRACE: &str = "\
+allow ptrace: set kernel.yama.ptrace_scope to 0 or 1 with sysctl, or in a container add \
+--cap-add=SYS_PTRACE. A program that is set-user-ID or has made itself undumpable needs root";
+
+impl Session {
+    pub fn open(&mut self) -> Result<()> {
+        let pids = self.start_gdbs()?;
+        self.attach(&pids);
+        if self.is_ending {
+            return self.explain_early_end();
+        }
+        let troubles = (0..self.job.size).filter(|rank| !self.mourned.contains(rank));
+        let troubles =
+            group(troubles.filter_map(|rank| Some((rank, self.inferiors[rank].end.clone()?))));
+        let troubles = troubles.into_iter().map(|(ranks, why)| {
+            self.mourned.extend(&ranks);
+            format!("cannot debug {}: {why}", ranks::name(&ranks))
+        });
+        let (troubles, live) = (Vec::from_iter(troubles), self.live());
+        if live.is_empty() && !troubles.is_empty() {
+            bail!(troubles.join("\n"));
+        }
+        troubles.iter().for_each(complain);
+
+        let crashed = self.release();
+        self.is_interrupted = false;
+        self.halt();
+        let size = crate::watch::wording::count(self.job.size as u64, "rank");
+        if self.job.is_at_start {
+            let stacks = self.stacks(&live).into_iter();
+            let has_begun = |name: &str| name.starts_with("__libc_start") || name == "start_thread";
+            let early =
+                stacks.filter(|(_, stack)| !stack.frames.iter().any(|f| has_begun(&f.function)));
+            self.unstarted = early.map(|(rank, _)| rank).collect();
+            say(&format!("Started job {} with {size}. 'help' lists the commands.\n", self.id));
+        } else {
+            say(&format!("Attached to job {} with {size}. 'help' lists the commands.\n", self.id));
+        }
+        self.check_debug_information(&live);
+        self.report(&live.union(&crashed).copied().collect());
+        Ok(())
+    }
+
+    /// Returns the processes of the ranks that have one.
+    fn start_gdbs(&mut self) -> Result<BTreeMap<usize, u32>> {
+        self.send(Request::Attach {
+            search_path: std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into()),
+            directory: std::env::current_dir().unwrap_or_default().into(),
+        });
+        let (mut pids, mut awaited) = (BTreeMap::new(), Ranks::from_iter(0..self.job.size));
+        let (began, mut has_warned, mut has_hurried) = (Instant::now(), false, false);
+        while !awaited.is_empty() && !self.is_ending {
+            self.listen(LATE / 30);
+            for reply in std::mem::take(&mut self.replies) {
+                match reply {
+                    Reply::Refused(why) => bail!("cannot debug job {}: {why}", self.id),
+                    Reply::Started { rank, pid } if awaited.remove(&rank) => {
+                        _ = pids.insert(rank, pid)
+                    }
+                    Reply::Unreachable { rank, why } if awaited.remove(&rank) => {
+                        self.inferiors[rank].lose(&why);
+                    }
+                    Reply::Absent(rank) if awaited.remove(&rank) => {
+                        self.inferiors[rank].lose("has ended");
+                        self.mourned.insert(rank);
+                    }
+                    _ => {}
+                }
+            }
+            let is_late = self.job.is_at_start && !awaited.is_empty() && began.elapsed() > LATE;
+            if is_late && !std::mem::replace(&mut has_warned, true) {
+                let who = ranks::name(&awaited);
+                complain(format!("waiting for {who} to load MPI; Ctrl-C attaches at once"));
+            }
+            if self.is_interrupted && has_hurried {
+                bail!("no answer has come for {}", ranks::name(&awaited));
+            }
+            if !has_hurried
+                && (std::mem::take(&mut self.is_interrupted) || began.elapsed() > TOO_LATE)
+            {
+                has_hurried = true;
+                self.send(Request::Hurry);
+            }
+        }
+        Ok(pids)
+    }
+
+    fn attach(&mut self, pids: &BTreeMap<usize, u32>) {
+        let ranks: Ranks = pids.keys().copied().collect();
+        let settings = SETTINGS.map(|setting| format!("-gdb-set {setting}"));
+        self.send(Request::Say(ranks.iter().copied().collect(), settings.join("\n") + "\n"));
+        let attach = pids.iter().map(|(&rank, pid)| (rank, format!("-target-attach {pid}")));
+        for (rank, answer) in self.ask_each(attach.collect()) {
+            match answer.error {
+                Some(error) if error.contains("ptrace") => {
+                    self.inferiors[rank]
+                        .lose(&format!("{}; {NO_PTRACE}", error.trim_end_matches('.')));
+                }
+                Some(error) => self.inferiors[rank].lose(&error),
+                None => {}
+            }
+        }
+        self.await_all(&ranks, |inferior| inferior.has_stopped && inferior.running.is_empty());
+        for command in PREPARATIONS {
+            self.ask(&ranks, &console(command));
+        }
+        self.ask(&ranks, &console(&format!("python exec({SHARED_PAGES:?})")));
+        self.inferiors.iter_mut().for_each(|inferior| inferior.remarks.clear());
+    }
+
+    /// Lets the ranks out of the library's wait. Returns those that have crashed, stopped at their signal.
+    fn release(&mut self) -> Ranks {
+        let replies = self.canvass(Request::Release, |reply| matches!(reply, Reply::Released(_)));
+        let crashed = replies.into_iter().flat_map(|reply| match reply {
+            Reply::Released(ranks) => ranks,
+            _ => Vec::new(),
+        });
+        let crashed: Ranks = crashed.filter(|&rank| rank < self.job.size).collect();
+        self.ask(&crashed, "-exec-continue --all");
+        self.await_all(&crashed, |inferior| !inferior.stops.is_empty());
+        crashed
+    }
+
+    fn await_all(&mut self, ranks: &Ranks, holds: impl Fn(&Inferior) -> bool) {
+        let deadline = Instant::now() + PATIENCE;
+        while !self.those(ranks.iter().copied(), |one| one.is_live() && !holds(one)).is_empty()
+            && Instant::now() < deadline
+        {
+            self.listen(PATIENCE / 100);
+        }
+    }
+
+    fn check_debug_information(&mut self, live: &Ranks) {
+        let entries =
+            ["main", "MAIN__"].map(|name| self.ask(live, &console(&format!("info line {name}"))));
+        let stacks = self.stacks(live).into_iter();
+        let lacking = stacks.filter(|(rank, stack)| {
+            let has_line = |answers: &BTreeMap<usize, pmrt_debug::inferior::Answer>| {
+                answers.get(rank).is_some_and(|answer| answer.text.starts_with("Line "))
+            };
+            !entries.iter().any(has_line)
+                && stack.home().is_none_or(|level| stack.frames[level].source.is_none())
+        });
+        let lacking: Ranks = lacking.map(|(rank, _)| rank).collect();
+        if !lacking.is_empty() {
+            complain(format!(
+                "the program of {} has no debug information; compile it with -g (and best -O0) \
+                 to see lines and variables",
+                ranks::name(&lacking)
+            ));
+        }
+    }
+
+    fn explain_early_end(&self) -> Result<()> {
+        match self.job.is_at_start {
+            true => bail!("the job has ended before its ranks could be held"),
+            false => bail!("job {} has ended", self.id),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Bringing the job to a stop, and saying where its ranks are.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use pmrt_control::gate::Oversight;
+use pmrt_debug::fold::fold;
+use pmrt_debug::inferior::Stop;
+use pmrt_debug::mi::console;
+use pmrt_debug::stack::{Source, Stack};
+use pmrt_debug::{Ranks, ranks};
+
+use super::session::Session;
+use super::{complain, say};
+use crate::debug::protocol::Request;
+use crate::watch::wording::printable;
+
+/// How long ranks that sleep in the runtime get to say what for.
+const TESTIFYING: Duration = Duration::from_millis(25);
+/// After this a thread is told again, since it may have been born since.
+const REMINDER: Duration = Duration::from_millis(200);
+/// A thread in an uninterruptible call of the kernel cannot be stopped.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+impl Session {
+    /// Stops every thread of every rank. The job is then at the checking stage.
+    pub fn halt(&mut self) {
+        self.stop_ranks(&self.live());
+        self.send(Request::Oversee(Oversight::Checking));
+    }
+
+    pub fn stop_ranks(&mut self, ranks: &Ranks) {
+        let running =
+            |session: &Session| session.those(ranks.clone(), |one| !one.running.is_empty());
+        let is_awake = |one: &pmrt_debug::inferior::Inferior| one.stops.is_empty();
+        if !self.those(running(self), is_awake).is_empty() {
+            self.send(Request::Inquire);
+            self.listen_until(Instant::now() + TESTIFYING, |_| false);
+        }
+        let deadline = Instant::now() + PATIENCE;
+        while !running(self).is_empty() && !self.is_ending {
+            if Instant::now() >= deadline {
+                return complain(format!("{} cannot be stopped now", ranks::name(&running(self))));
+            }
+            self.ask(&running(self), "-exec-interrupt --all");
+            self.listen_until(Instant::now() + REMINDER, |session| running(session).is_empty());
+        }
+    }
+
+    pub fn listen_until(&mut self, deadline: Instant, is_done: impl Fn(&Session) -> bool) {
+        while !is_done(self) && Instant::now() < deadline {
+            self.listen(deadline - Instant::now());
+        }
+    }
+
+    /// Says why and where `ranks` have stopped, and selects in each the frame that the user means.
+    pub fn report(&mut self, ranks: &Ranks) {
+        let live = self.those(ranks.clone(), |inferior| inferior.is_live());
+        self.select_threads(&live);
+        let stacks = self.stacks(&live);
+        let homes = stacks.iter().filter_map(|(&rank, stack)| Some((rank, stack.home()?)));
+        self.ask_each(
+            homes.map(|(rank, level)| (rank, console(&format!("frame {level}")))).collect(),
+        );
+        let mut displays = self.ask(&live, &console("display"));
+        self.pass_on_remarks();
+
+        let mut accounts = BTreeMap::new();
+        for (rank, stack) in stacks {
+            let stops = std::mem::take(&mut self.inferiors[rank].stops);
+            let account = match self.unstarted.contains(&rank) {
+                true => "Held before main\n".into(),
+                false => account(&stops, &stack),
+            };
+            accounts.insert(rank, account + &displays.remove(&rank).unwrap_or_default().text);
+        }
+        say(&fold(accounts));
+        self.mourn();
+    }
+
+    /// Says once how ranks have ended.
+    pub fn mourn(&mut self) {
+        let ends = self.inferiors.iter().enumerate().filter_map(|(rank, inferior)| {
+            Some((rank, inferior.end.clone()?)).filter(|_| self.mourned.insert(rank))
+        });
+        say(&fold(Vec::from_iter(ends)));
+    }
+
+    /// In each rank, the thread that has stopped by itself, or else the one that was selected before.
+    pub fn select_threads(&mut self, ranks: &Ranks) {
+        let choose = |&rank: &usize| {
+            let inferior = &mut self.inferiors[rank];
+            inferior.stops.sort_by_key(|stop| (stop.signal().is_none(), stop.is_arrival()));
+            let own = inferior.stops.first().map(|stop| stop.thread);
+            inferior.thread = own.or(inferior.thread).or(inferior.threads.first().copied());
+            Some((rank, format!("-thread-select {}", inferior.thread?)))
+        };
+        let choices = ranks.iter().filter_map(choose).collect();
+        self.ask_each(choices);
+    }
+}
+
+fn account(stops: &[Stop], stack: &Stack) -> String {
+    let home = stack.home().map(|level| &stack.frames[level]);
+    let innermost = stack.visible().pop().map(|(_, frame)| frame);
+    let place = match (innermost, home) {
+        (Some(inner), Some(home)) if inner != *home => {
+            // Of the frames below the program's own, the outermost says most.
+            let callee = stack
+                .call()
+                .map(|(_, name)| name)
+                .or_else(|| Some(stack.frames[stack.home()?.checked_sub(1)?].function.clone()));
+            format!("{}, called from {}", callee.unwrap_or(inner.function), home.describe())
+        }
+        (Some(inner), _) => inner.describe(),
+        (None, _) => "an unknown place".into(),
+    };
+    let text = match stops.first().and_then(Stop::describe) {
+        Some(why) if why.contains("reakpoint") => format!("{why}, {place}\n"),
+        Some(why) if stops[0].signal().is_some() => format!("{why}, in {place}\n"),
+        Some(why) => format!("{why}\n{place}\n"),
+        None if stops.is_empty() => format!("Stopped in {place}\n"),
+        None => format!("{place}\n"),
+    };
+    text + &home.and_then(|home| source_line(home.source.as_ref()?)).unwrap_or_default()
+}
+
+fn source_line(Source { path, line, .. }: &Source) -> Option<String> {
+    // The name came from a rank's binary, and opening a pipe would block.
+    let bytes =
+        std::fs::read(Some(path).filter(|path| std::path::Path::new(path).is_file())?).ok()?;
+    let text =
+        bytes.split(|&byte| byte == b'\n').nth(usize::try_from(*line).ok()?.checked_sub(1)?)?;
+    let text = String::from_utf8_lossy(text).replace('\t', "    ");
+    Some(format!("{line}\t{}\n", printable(text.trim_end())))
+}
