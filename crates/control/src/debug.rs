@@ -52,6 +52,13 @@ impl Halt {
     }
 }
 
+/// The debugger has a breakpoint here.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn pmrt_debug_aborting() {
+    std::hint::black_box("aborting");
+}
+
 /// A stopped rank's messages. The lists are cut short, and each has a count of what is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Queues {

@@ -48,7 +48,9 @@ fn without_address(line: &str) -> Option<String> {
     number.parse::<u32>().ok().filter(|_| kinds.contains(&kind))?;
     let (_, place) = rest.split_once(": ")?;
     Some(match place.strip_prefix("file ").and_then(|place| place.rsplit_once(", line ")) {
-        Some((file, line)) => format!("{what} at {file}:{}", line.trim_end_matches('.')),
+        Some((file, line)) => {
+            format!("{what} at {}:{}", file.rsplit('/').next()?, line.trim_end_matches('.'))
+        }
         None => format!("{what} at {place}"),
     })
 }

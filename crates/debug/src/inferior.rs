@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::mi::{Record, Value};
-use crate::stack::{Frame, Stack};
+use crate::stack::{Frame, Owner, Stack};
 
 /// gdb's remarks on threads and processes, of which a parallel job would have pages.
 const CHATTER: [&str; 9] = [
@@ -62,6 +62,8 @@ impl Stop {
         let fields = &self.fields;
         let text = |name| fields.text_of(name).unwrap_or("?");
         Some(match self.reason() {
+            // The one hidden breakpoint that stops.
+            "breakpoint-hit" if text("bkptno").starts_with('-') => "About to abort the job".into(),
             "breakpoint-hit" if text("disp") == "del" => {
                 format!("Temporary breakpoint {}", text("bkptno"))
             }
@@ -100,6 +102,8 @@ pub struct Inferior {
     pub end: Option<String>,
     /// The highest number that a breakpoint has had.
     pub last_breakpoint: u64,
+    /// Locations of new breakpoints that lie in the runtime, and are not what the user has meant.
+    pub strays: Vec<String>,
     /// What was printed outside of any command, by `dprintf` or a breakpoint's commands.
     pub remarks: String,
     /// The token of the command under way.
@@ -167,16 +171,37 @@ impl Inferior {
 
     /// From the answer to `-stack-list-frames`, which was asked for one frame more than `deepest`.
     pub fn stack(&self, fields: &Value, deepest: usize) -> Stack {
-        let frame = |frame: &Value| {
-            let address = frame.number_of("addr").unwrap_or(0);
-            let holds = |ranges: &[Range<u64>]| ranges.iter().any(|range| range.contains(&address));
-            let library = self.libraries.iter().find(|(_, ranges)| holds(ranges));
-            Frame::new(frame, library.map(|(path, _)| path.as_str()))
-        };
+        let frame = |fields| self.frame(fields);
         let mut frames = fields.get("stack").items();
         Stack {
             frames: frames.by_ref().take(deepest).map(frame).collect(),
             is_cut: frames.next().is_some(),
+        }
+    }
+
+    fn frame(&self, fields: &Value) -> Frame {
+        let address = fields.number_of("addr").unwrap_or(0);
+        let holds = |ranges: &[Range<u64>]| ranges.iter().any(|range| range.contains(&address));
+        let library = self.libraries.iter().find(|(_, ranges)| holds(ranges));
+        Frame::new(fields, library.map(|(path, _)| path.as_str()))
+    }
+
+    /// gdb takes `break send` for every function of that name, in whatever module of the runtime.
+    fn note_strays(&mut self, breakpoint: &Value) {
+        let (strays, meant): (Vec<_>, Vec<_>) = (breakpoint.get("locations").items())
+            .partition(|location| self.frame(location).owner == Owner::Runtime);
+        if strays.is_empty() || meant.is_empty() {
+            return;
+        }
+        self.strays
+            .extend(strays.iter().filter_map(|stray| stray.text_of("number")).map(String::from));
+        // gdb has just counted them all.
+        if let Some((announcement, _)) = self.printed.rsplit_once(" at 0x") {
+            let place = match meant[..] {
+                [only] => self.frame(only).place(),
+                _ => format!("at {} places", meant.len()),
+            };
+            self.printed = format!("{announcement} {place}\n");
         }
     }
 
@@ -205,7 +230,10 @@ impl Inferior {
                 self.libraries.insert(fields.text_of("id").unwrap_or("").into(), ranges);
             }
             "library-unloaded" => drop(self.libraries.remove(fields.text_of("id").unwrap_or(""))),
-            "breakpoint-created" => self.note_breakpoint(&fields),
+            "breakpoint-created" => {
+                self.note_breakpoint(&fields);
+                self.note_strays(fields.get("bkpt"));
+            }
             "breakpoint-modified" if !self.running.is_empty() => {
                 self.keep_printed();
                 self.is_in_dprintf = fields.get("bkpt").text_of("type") == Some("dprintf");

@@ -22,7 +22,7 @@ impl Owner {
     pub fn of_library(path: &str) -> Owner {
         let name = path.rsplit('/').next().unwrap_or(path);
         let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-        if is_one_of(&["libpmrt", "libmpi_abi."]) {
+        if is_one_of(&["libpmrt", "libmpi.", "libmpi_abi.", "libmpich", "libmpifort."]) {
             Owner::Runtime
         } else if is_one_of(&["libc.so", "libc-", "libm.so", "libpthread", "libgcc_s", "ld-"]) {
             Owner::System
@@ -87,6 +87,10 @@ impl Frame {
         format!("{} {}", self.function, self.place()).trim_end().into()
     }
 
+    fn is_in_a_system_library(&self) -> bool {
+        self.owner == Owner::System && !self.function.starts_with('<')
+    }
+
     /// The name under which a program calls this function of the runtime, if it can.
     fn public_name(&self) -> Option<&str> {
         let name = self.function.rsplit("::").next()?;
@@ -118,8 +122,8 @@ impl Stack {
         (frame.owner == Owner::Runtime).then_some((level, frame.function))
     }
 
-    /// The frames to show, outermost first, with their levels. A stay in the runtime becomes one frame
-    /// that is named after the call; what the runtime calls back in the program shows again.
+    /// The frames to show, outermost first, with their levels. A stay in the runtime or the system
+    /// becomes one frame that is named after the call; what they call back in the program shows again.
     pub fn visible(&self) -> Vec<(usize, Frame)> {
         let mut shown: Vec<(usize, Frame)> = Vec::new();
         for (level, frame) in self.frames.iter().enumerate().rev() {
@@ -132,13 +136,26 @@ impl Stack {
                         call.function = name();
                     }
                 }
+                Some((_, call))
+                    if call.owner == Owner::System && frame.is_in_a_system_library() => {}
                 _ if frame.owner == Owner::Runtime => {
                     shown.push((level, Frame { function: name(), source: None, ..frame.clone() }));
                 }
                 _ => shown.push((level, frame.clone())),
             }
         }
+        // What has started the thread.
+        if shown.len() > 1 && shown[0].1.owner == Owner::System {
+            shown.remove(0);
+        }
         shown
+    }
+
+    /// Whether the program has come to `main`, if this is its first thread.
+    pub fn has_begun(&self) -> bool {
+        let is_start =
+            |frame: &Frame| frame.function == "main" || frame.function.starts_with("__libc_start");
+        self.is_cut || self.frames.iter().any(is_start)
     }
 }
 

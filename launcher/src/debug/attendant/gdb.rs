@@ -32,7 +32,7 @@ impl Gdb {
     pub fn start(program: &Path, directory: &Path, rank: usize, inferior: u32) -> io::Result<Gdb> {
         let (output, writer) = io::pipe()?;
         let mut command = Command::new(program);
-        command.args(["--interpreter=mi2", "-nx", "-q"]).env_remove("DEBUGINFOD_URLS");
+        command.args(["--interpreter=mi3", "-nx", "-q"]).env_remove("DEBUGINFOD_URLS");
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         if directory.is_dir() {
             command.current_dir(directory);

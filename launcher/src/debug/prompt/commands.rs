@@ -276,6 +276,12 @@ impl Commands<'_> {
             })
             .collect();
         say(&fold(texts));
+        let strays = self.session.inferiors.iter_mut().map(|one| std::mem::take(&mut one.strays));
+        let strays = strays.enumerate().filter(|(_, strays)| !strays.is_empty());
+        let disabling =
+            strays.map(|(rank, strays)| (rank, format!("-break-disable {}", strays.join(" "))));
+        let disabling = disabling.collect();
+        self.session.ask_each(disabling);
         // gdb tells of the threads only after the command's end.
         self.session.ask(&ranks, "-list-features");
         let moved =

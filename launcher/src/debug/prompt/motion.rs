@@ -126,6 +126,7 @@ impl Session {
         let still = if self.job.hosts > 1 { STILL_ON_A_NETWORK } else { STILL };
         let (mut last_event, mut first_arrival) = (None::<Instant>, None::<Instant>);
         let (mut next_look, mut has_named_the_slow) = (Instant::now() + LOOK, false);
+        let mut next_remarks = Instant::now() + GRACE;
         self.sleeps.clear();
         loop {
             let arrived = self.see_to_stops(goal, &mut legs);
@@ -152,9 +153,13 @@ impl Session {
                 _ => {}
             }
 
+            // Not at once, or those of different ranks would never meet to be folded.
+            if now >= next_remarks {
+                next_remarks = now + GRACE;
+                self.pass_on_remarks();
+            }
             if now >= next_look {
                 next_look = now + LOOK;
-                self.pass_on_remarks();
                 if awaits_others {
                     self.send(Request::FeelPulses);
                 }

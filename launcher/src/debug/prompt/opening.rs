@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use pmrt_debug::fold::group;
-use pmrt_debug::inferior::Inferior;
+use pmrt_debug::inferior::{Answer, Inferior};
 use pmrt_debug::mi::console;
 use pmrt_debug::ranks::{self, Ranks};
 
@@ -33,16 +33,13 @@ const SETTINGS: [&str; 10] = [
     "auto-solib-add off",
 ];
 /// After the attach.
-const PREPARATIONS: [&str; 5] = [
-    // Without the separate debug files of glibc, which would take gdb twice as long as all the rest.
-    r"with debug-file-directory /dev/null -- sharedlibrary /libc\.so\|/libm\.so\|/ld-linux",
+const PREPARATIONS: [&str; 4] = [
     "sharedlibrary",
     "set auto-solib-add on",
     "handle SIGSTOP nostop noprint nopass",
     "handle SIGCONT nostop noprint pass",
 ];
-/// Has gdb pass SIGSEGV on by itself for as long as that means a page fault of SMS.
-const SHARED_PAGES: &str = include_str!("pages.py");
+const HIDDEN_BREAKPOINTS: &str = include_str!("hidden.py");
 
 const NO_PTRACE: &str = "\
 allow ptrace: set kernel.yama.ptrace_scope to 0 or 1 with sysctl, or in a container add \
@@ -68,22 +65,20 @@ impl Session {
         }
         troubles.iter().for_each(complain);
 
-        let crashed = self.release();
+        self.release();
         self.is_interrupted = false;
         self.halt();
         let size = crate::watch::wording::count(self.job.size as u64, "rank");
         if self.job.is_at_start {
             let stacks = self.stacks(&live).into_iter();
-            let has_begun = |name: &str| name.starts_with("__libc_start") || name == "start_thread";
-            let early =
-                stacks.filter(|(_, stack)| !stack.frames.iter().any(|f| has_begun(&f.function)));
+            let early = stacks.filter(|(_, stack)| !stack.has_begun());
             self.unstarted = early.map(|(rank, _)| rank).collect();
             say(&format!("Started job {} with {size}. 'help' lists the commands.\n", self.id));
         } else {
             say(&format!("Attached to job {} with {size}. 'help' lists the commands.\n", self.id));
         }
         self.check_debug_information(&live);
-        self.report(&live.union(&crashed).copied().collect());
+        self.report(&live);
         Ok(())
     }
 
@@ -135,6 +130,13 @@ impl Session {
         let ranks: Ranks = pids.keys().copied().collect();
         let settings = SETTINGS.map(|setting| format!("-gdb-set {setting}"));
         self.send(Request::Say(ranks.iter().copied().collect(), settings.join("\n") + "\n"));
+        let programs = pids
+            .iter()
+            .map(|(&rank, pid)| (rank, format!("-file-exec-and-symbols /proc/{pid}/exe")));
+        self.ask_each(programs.collect());
+        // gdb reads the C library at the attach. Its separate debug file takes twice as long as all the rest.
+        let places = self.ask(&ranks, "-gdb-show debug-file-directory");
+        self.ask(&ranks, "-gdb-set debug-file-directory");
         let attach = pids.iter().map(|(&rank, pid)| (rank, format!("-target-attach {pid}")));
         for (rank, answer) in self.ask_each(attach.collect()) {
             match answer.error {
@@ -147,15 +149,23 @@ impl Session {
             }
         }
         self.await_all(&ranks, |inferior| inferior.has_stopped && inferior.running.is_empty());
+        self.ask(&ranks, &console(r"sharedlibrary /libm\.so\|/ld-linux"));
+        let restore = |(rank, shown): (usize, Answer)| {
+            Some((
+                rank,
+                format!("-gdb-set debug-file-directory {}", shown.fields.text_of("value")?),
+            ))
+        };
+        self.ask_each(places.into_iter().filter_map(restore).collect());
         for command in PREPARATIONS {
             self.ask(&ranks, &console(command));
         }
-        self.ask(&ranks, &console(&format!("python exec({SHARED_PAGES:?})")));
+        self.ask(&ranks, &console(&format!("python exec({HIDDEN_BREAKPOINTS:?})")));
         self.inferiors.iter_mut().for_each(|inferior| inferior.remarks.clear());
     }
 
-    /// Lets the ranks out of the library's wait. Returns those that have crashed, stopped at their signal.
-    fn release(&mut self) -> Ranks {
+    /// Lets the ranks out of the library's wait. Those that have crashed go on to meet their signal again.
+    fn release(&mut self) {
         let replies = self.canvass(Request::Release, |reply| matches!(reply, Reply::Released(_)));
         let crashed = replies.into_iter().flat_map(|reply| match reply {
             Reply::Released(ranks) => ranks,
@@ -164,7 +174,6 @@ impl Session {
         let crashed: Ranks = crashed.filter(|&rank| rank < self.job.size).collect();
         self.ask(&crashed, "-exec-continue --all");
         self.await_all(&crashed, |inferior| !inferior.stops.is_empty());
-        crashed
     }
 
     fn await_all(&mut self, ranks: &Ranks, holds: impl Fn(&Inferior) -> bool) {
@@ -181,7 +190,7 @@ impl Session {
             ["main", "MAIN__"].map(|name| self.ask(live, &console(&format!("info line {name}"))));
         let stacks = self.stacks(live).into_iter();
         let lacking = stacks.filter(|(rank, stack)| {
-            let has_line = |answers: &BTreeMap<usize, pmrt_debug::inferior::Answer>| {
+            let has_line = |answers: &BTreeMap<usize, Answer>| {
                 answers.get(rank).is_some_and(|answer| answer.text.starts_with("Line "))
             };
             !entries.iter().any(has_line)

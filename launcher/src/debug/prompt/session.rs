@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use pmrt_control::JobId;
-use pmrt_debug::fold::fold;
+use pmrt_debug::fold::{comparable, fold};
 use pmrt_debug::inferior::{Answer, Inferior};
 use pmrt_debug::stack::Stack;
 use pmrt_debug::{Ranks, mi};
@@ -191,7 +191,7 @@ impl Session {
     /// Prints what the gdbs have said unasked.
     pub fn pass_on_remarks(&mut self) {
         let taken = self.inferiors.iter_mut().map(|inferior| std::mem::take(&mut inferior.remarks));
-        say(&fold(taken.enumerate().filter(|(_, remarks)| !remarks.is_empty())));
+        say(&fold(taken.map(|remarks| comparable(&remarks)).enumerate()));
     }
 
     /// `None` at the end of input or of the job.

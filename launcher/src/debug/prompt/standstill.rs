@@ -105,19 +105,16 @@ fn account(stops: &[Stop], stack: &Stack) -> String {
     let innermost = stack.visible().pop().map(|(_, frame)| frame);
     let place = match (innermost, home) {
         (Some(inner), Some(home)) if inner != *home => {
-            // Of the frames below the program's own, the outermost says most.
-            let callee = stack
-                .call()
-                .map(|(_, name)| name)
-                .or_else(|| Some(stack.frames[stack.home()?.checked_sub(1)?].function.clone()));
-            format!("{}, called from {}", callee.unwrap_or(inner.function), home.describe())
+            format!("{}, called from {}", inner.function, home.describe())
         }
         (Some(inner), _) => inner.describe(),
         (None, _) => "an unknown place".into(),
     };
     let text = match stops.first().and_then(Stop::describe) {
         Some(why) if why.contains("reakpoint") => format!("{why}, {place}\n"),
-        Some(why) if stops[0].signal().is_some() => format!("{why}, in {place}\n"),
+        Some(why) if stops[0].signal().is_some() || stops[0].reason() == "breakpoint-hit" => {
+            format!("{why}, in {place}\n")
+        }
         Some(why) => format!("{why}\n{place}\n"),
         None if stops.is_empty() => format!("Stopped in {place}\n"),
         None => format!("{place}\n"),

@@ -156,7 +156,7 @@ impl Session {
         answers
     }
 
-    /// For the faults that `pages.py` has not spared us: gdb may lack Python, or the program may have
+    /// For the faults that `hidden.py` has not spared us: gdb may lack Python, or the program may have
     /// survived a real fault.
     fn pass_page_faults(&mut self, ranks: &Ranks) {
         let is_fault = |stop: &Stop| stop.signal() == Some("SIGSEGV");
