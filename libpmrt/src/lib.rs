@@ -9,6 +9,7 @@ mod args;
 mod call;
 mod calls;
 mod codes;
+mod debug;
 mod exports;
 mod objects;
 mod pm;

@@ -7,6 +7,8 @@
 //! bell of a remote receiver is always armed, a remote sender always waits for room, and the guest
 //! book of a rank that has a network always looks newly signed.
 
+mod backlog;
+
 use crate::layout::{Layout, Port};
 use crate::node::Node;
 use crate::remote::Network;

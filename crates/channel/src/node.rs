@@ -85,6 +85,7 @@ impl Node {
     pub fn abort(code: i32) -> ! {
         // SAFETY: a null stream means all of them.
         unsafe { libc::fflush(std::ptr::null_mut()) };
+        pmrt_control::debug::pmrt_debug_aborting();
         if let Some(node) = Node::get() {
             node.cell().set_phase(Phase::Aborted(code));
         }

@@ -14,12 +14,22 @@ pub enum Spin {
     Always,
 }
 
+/// What `pmrt debug` says of the job, which counts for more than what its threads seem to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Oversight {
+    None,
+    /// Some ranks may be stopped, and the others must go on.
+    Computing,
+    Checking,
+}
+
 #[repr(C)]
 #[derive(Default)]
 pub struct Gate {
     state: Futex,
     spin: AtomicU32,
     confined: AtomicU32,
+    oversight: AtomicU32,
 }
 
 impl Gate {
@@ -52,6 +62,18 @@ impl Gate {
 
     pub fn is_confined(&self) -> bool {
         self.confined.load(Ordering::SeqCst) != 0
+    }
+
+    pub fn set_oversight(&self, oversight: Oversight) {
+        self.oversight.store(oversight as u32, Ordering::Relaxed);
+    }
+
+    pub fn oversight(&self) -> Oversight {
+        match self.oversight.load(Ordering::Relaxed) {
+            1 => Oversight::Computing,
+            2 => Oversight::Checking,
+            _ => Oversight::None,
+        }
     }
 
     pub fn set_spin(&self, spin: Spin) {

@@ -3,6 +3,7 @@
 pub mod block;
 #[cfg(feature = "daemon")]
 pub mod daemon;
+pub mod debug;
 pub mod doorbell;
 pub mod gate;
 pub mod memory;

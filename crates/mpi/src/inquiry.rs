@@ -1,5 +1,7 @@
 //! What a blocked MPI call says when it is asked: peers, tags and communicators, in the program's terms.
 
+pub mod snapshot;
+
 use crate::comm::Comm;
 use crate::engine::inspect::Operation;
 use crate::engine::requests::Request;

@@ -15,6 +15,7 @@ use super::flags::{self, FLAGS, Flag, Meaning};
 use super::hosts::list::{self, Entry};
 use super::output::Label;
 use super::placement::Placement;
+use crate::debug::Debugging;
 use crate::suggest;
 
 pub type Variable = (OsString, OsString);
@@ -39,6 +40,7 @@ pub struct Options {
     pub keep_mpi: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
+    pub debugging: Debugging,
     /// Flags that stand for `PMRT_*` variables, and override them.
     pub settings: Vec<(&'static Setting, String)>,
     pub host_files: Vec<PathBuf>,
@@ -63,6 +65,7 @@ pub enum OnDeadlock {
     #[default]
     Abort,
     Report,
+    Debug,
 }
 
 /// Who gets standard input.
@@ -207,6 +210,9 @@ impl Options {
             Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
+            Meaning::OnCrash => self.debugging.set_on_crash(text)?,
+            Meaning::Commands => self.debugging.commands = Some(value.clone().into()),
+            Meaning::Held => self.debugging.at_start = true,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
@@ -257,7 +263,8 @@ fn on_deadlock(text: &str) -> Result<OnDeadlock> {
     match text {
         "abort" => Ok(OnDeadlock::Abort),
         "report" => Ok(OnDeadlock::Report),
-        _ => bail!("'{text}' is not 'abort' or 'report'"),
+        "debug" => Ok(OnDeadlock::Debug),
+        _ => bail!("'{text}' is not 'abort', 'report' or 'debug'"),
     }
 }
 

@@ -5,6 +5,7 @@
 //! again, fills the rings and rings the rank's bell, and costs nothing while nothing is on its way.
 
 mod lanes;
+mod newcomers;
 mod record;
 mod relay;
 

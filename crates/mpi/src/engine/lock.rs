@@ -67,6 +67,16 @@ pub(crate) fn install(engine: Engine) {
     LOCK.mode.store(FREE, Ordering::Release);
 }
 
+/// The engine, whoever holds the lock.
+///
+/// # Safety
+/// That holder, and every other thread, never runs again.
+pub(crate) unsafe fn seize() -> Option<&'static mut Engine> {
+    let is_installed = LOCK.mode.load(Ordering::Acquire) != ABSENT;
+    // SAFETY: the caller's promise.
+    is_installed.then(|| unsafe { (*LOCK.engine.get()).assume_init_mut() })
+}
+
 impl Guard {
     /// From now on any thread may enter at any time.
     pub fn share(&mut self) {

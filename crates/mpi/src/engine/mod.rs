@@ -3,6 +3,7 @@
 //! Nothing here blocks or calls the user. Whoever waits calls [`Engine::progress`] again and again.
 //! Peers are ranks of the job; what a communicator calls them is only a part of the envelope.
 
+mod backlog;
 pub(crate) mod inspect;
 mod lock;
 mod matching;
@@ -14,7 +15,7 @@ pub(crate) mod send;
 pub(crate) mod sink;
 mod wire;
 
-pub(crate) use lock::{engine, install};
+pub(crate) use lock::{engine, install, seize};
 
 use crate::active::{Handler, Sender};
 use matching::{Posted, Unexpected};

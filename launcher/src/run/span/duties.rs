@@ -14,6 +14,7 @@ use super::desk::Desk;
 use super::message::{Message, Notice, Order};
 use super::station::Station;
 use crate::daemon::Client;
+use crate::debug::attendant;
 use crate::watch::ranks::{LocalRanks, Ranks};
 
 /// After this much silence of a neighbour, the job steps aside rather than hold other jobs up.
@@ -82,6 +83,7 @@ impl<'a> Duties<'a> {
             Message::Stance(stance) => self.stances.hear(from, stance),
             Message::Lull(lull) => self.lulls.hear(from, lull),
             Message::Answer { serial, text } => self.desk.pass_on(serial, text),
+            Message::Debug(parcel) => attendant::deliver(from, parcel),
             message => return Some(message),
         }
         None
@@ -119,6 +121,7 @@ impl<'a> Duties<'a> {
             station.notify(Notice::Collected { inquiry: self.inquiry, part });
         }
         self.desk.serve(station);
+        attendant::outgoing().into_iter().for_each(|(to, it)| station.send(to, Message::Debug(it)));
     }
 
     fn mind_silence(&mut self, station: &mut Station, parent: Option<HostId>) {

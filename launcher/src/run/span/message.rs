@@ -19,6 +19,7 @@ pub enum Message {
     Order(Order),
     Notice(Notice),
     Flow(Flow),
+    Debug(crate::debug::protocol::Parcel),
     /// These two go to the parent, and speak for the sender's subtree.
     Stance(Stance),
     Lull(Lull),
