@@ -30,6 +30,8 @@ FORTRAN_FILES := lib/libpmrt-fortran.so lib/pmrt/modules.f90 $(FORTRAN_MODULES) 
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
 	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
 
+include launcher/manual.mk
+
 .PHONY: all compile headers check-headers install uninstall dist wheel list test example lint clean
 .DELETE_ON_ERROR:
 

@@ -4,6 +4,7 @@ mod compiler;
 mod daemon;
 mod fabric;
 mod info;
+mod manual;
 mod process;
 mod profile;
 mod run;
@@ -96,6 +97,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         "-h" | "--help" => help(arguments),
         // Started by pmrun on other hosts, and so not in the list.
         "deputy" => run::deputy(arguments),
+        // For `make` and for shells.
+        "man" => manual::page::main(arguments),
+        "complete" => manual::complete::main(arguments),
         "-V" | "--version" => print(&format!("pmrt {VERSION}\n")),
         name => match SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name) {
             Some(subcommand) => (subcommand.main)(arguments),
@@ -112,7 +116,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
 fn help(_: Vec<OsString>) -> Result<ExitCode> {
     let mut text = String::from("Usage: pmrt COMMAND [ARGUMENTS]\n\nCommands:\n");
     for Subcommand { name, summary, .. } in SUBCOMMANDS {
-        text += &format!("  {name:<9}{summary}\n");
+        text += &format!("  {name:<8}  {summary}\n");
     }
     print(&text)
 }

@@ -3,6 +3,7 @@
 mod building;
 mod endings;
 mod flags;
+mod manual;
 mod streams;
 mod surroundings;
 mod terminal;

@@ -113,7 +113,7 @@ pub fn help() -> String {
     for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
         let names: Vec<_> = flag.names.iter().take(2).map(|name| dashed(name)).collect();
         text += &format!(
-            "  {:<31} {}\n",
+            "  {:<30}  {}\n",
             format!("{} {}", names.join(", "), flag.values.join(" ")),
             flag.help
         );

@@ -134,16 +134,21 @@ fn stop_daemon() -> Result<ExitCode> {
 pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
     let Some(arguments) = Arguments::parse(arguments, &["json"])? else { return print(PS) };
     let chosen = arguments.jobs()?;
-    let mut jobs = match session::ask(&Request::Jobs)? {
-        Some(Reply::Jobs(jobs)) => jobs,
-        _ => Vec::new(),
-    };
+    let mut jobs = jobs()?;
     for id in &chosen {
         ensure!(jobs.iter().any(|job| job.id == *id), "there is no job {id}");
     }
     jobs.retain(|job| chosen.is_empty() || chosen.contains(&job.id));
     jobs.iter_mut().for_each(complete);
     if arguments.has("json") { print_json(&jobs) } else { print(&table::jobs_and_ranks(&jobs)) }
+}
+
+/// The jobs on this host; none without a daemon.
+pub fn jobs() -> Result<Vec<JobStatus>> {
+    Ok(match session::ask(&Request::Jobs)? {
+        Some(Reply::Jobs(jobs)) => jobs,
+        _ => Vec::new(),
+    })
 }
 
 /// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.
