@@ -56,3 +56,8 @@ fn the_tool_interface_reads_the_settings() {
         outcome.succeeds().stdout_has(&format!("PMRT_INSTANCE={}", outcome.sandbox.instance()));
     }
 }
+
+#[test]
+fn habits_from_mpich() {
+    passes("environment/habits", &[2]);
+}

@@ -29,8 +29,8 @@ pub fn raise(call: &Call, error: Error) -> i32 {
         Some(Errhandler::User { kind, face, callback }) => {
             let object = if object == errhandler { Handle::null(*kind) } else { object };
             let code = if is_users { code } else { codes::translate(call.face, code, *face) };
-            callback.run(*kind, object.encode(*face), code);
-            if callback.settles() {
+            // As in MPICH, a handler that writes MPI_SUCCESS over the code has dealt with it.
+            if callback.run(*kind, object.encode(*face), code) == 0 || callback.settles() {
                 return 0;
             }
         }

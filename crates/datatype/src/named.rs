@@ -104,7 +104,7 @@ named_types! {
     Offset "MPI_OFFSET" Signed(8);
     Count "MPI_COUNT" Signed(8);
     CBool "MPI_C_BOOL" Logical(1);
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Complex(Binary32);
+    CFloatComplex "MPI_C_COMPLEX" Complex(Binary32);
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Complex(Binary64);
     CLongDoubleComplex "MPI_C_LONG_DOUBLE_COMPLEX" Complex(Float::LONG_DOUBLE);
     CFloat16 "MPIX_C_FLOAT16" Real(Binary16);

@@ -8,12 +8,17 @@ use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pmrt_datatype::Buffer;
 
 use crate::p2p::{self, Mode};
 use crate::{Comm, Partner, Result, Status, Tag, error, progress, request, task};
+
+/// How long a send waits for room in a full buffer before it fails.
+const PATIENCE: Duration = Duration::from_millis(500);
+const NAP: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attachment {
@@ -82,14 +87,22 @@ impl Pool {
 
     pub fn reserve(self: &Arc<Pool>, len: usize) -> Result<Room> {
         self.try_reserve(len).or_else(|mut refusal| {
-            // Messages that have left give their room back only when the engine runs.
-            while progress::step() {
+            // Messages that have left give their room back only when the engine runs, and another
+            // thread may be in the middle of that.
+            let began = Instant::now();
+            while self.0.lock().used > 0 {
+                if !progress::step() {
+                    if began.elapsed() > PATIENCE {
+                        return Err(refusal);
+                    }
+                    std::thread::sleep(NAP);
+                }
                 match self.try_reserve(len) {
                     Ok(room) => return Ok(room),
                     Err(again) => refusal = again,
                 }
             }
-            Err(refusal)
+            self.try_reserve(len)
         })
     }
 

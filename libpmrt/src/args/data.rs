@@ -1,7 +1,7 @@
 //! The triple of buffer, count and datatype.
 
 use pmrt_datatype::{Buffer, Datatype};
-use pmrt_mpi::{ErrorClass, Result};
+use pmrt_mpi::{Error, ErrorClass, Result};
 
 use super::{Address, Arg};
 use crate::objects::Object;
@@ -51,8 +51,18 @@ impl FromData<'_> for Buffer {
     #[inline(always)]
     fn from_data(data: Data<'_>) -> Result<Buffer> {
         let count = data.count.get()?;
-        data.address.buffer(count, data.datatype.committed()?)
+        match data.datatype.committed() {
+            Ok(datatype) => data.address.buffer(count, datatype),
+            Err(error) => nothing_or(error, count, data.datatype),
+        }
     }
+}
+
+/// Programs written on MPICH give no datatype for no items.
+#[cold]
+fn nothing_or(error: Error, count: usize, datatype: Arg) -> Result<Buffer> {
+    let is_null = datatype.get().is_ok_and(|given: Option<&Object<Type>>| given.is_none());
+    if count == 0 && is_null { Ok(Buffer::empty()) } else { Err(error) }
 }
 
 /// None for `MPI_IN_PLACE`, whose count and datatype are not looked at.

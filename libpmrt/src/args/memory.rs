@@ -153,6 +153,7 @@ impl Out<'_> {
     }
 
     /// Stores the number, or `MPI_UNDEFINED` if it does not fit.
+    #[inline(always)]
     pub fn set_or_undefined(self, number: usize) -> Result<()> {
         self.set(Word::try_from(number).ok().filter(|&word| self.0.fits(word)))
     }

@@ -101,10 +101,10 @@ fn keyval_for<'c>(kind: Kind, arg: Arg<'c>) -> Result<&'c Object<Keyval>> {
 fn free_keyval(kind: Kind, keyval: InOut) -> Result<()> {
     let arg: Arg = keyval.get()?;
     let object = keyval_for(kind, arg)?;
-    if object.value.freed.swap(true, Ordering::Relaxed) {
-        return Err(arg.reject(ErrorClass::Keyval, "has been freed"));
+    // Delete callbacks often free their keyval, once for each attribute that still holds it.
+    if !object.value.freed.swap(true, Ordering::Relaxed) {
+        objects::release(object.handle);
     }
-    objects::release(object.handle);
     keyval.set(abi::KEYVAL_INVALID)
 }
 

@@ -251,7 +251,12 @@ pub fn waitall(call: &Call, count: usize, requests: OutArray, array: StatusArray
             }
         },
     );
-    if finished == count { Ok(()) } else { list.take_from(finished, count, &|nth| nth, statuses) }
+    if finished < count {
+        list.take_from(finished, count, &|nth| nth, statuses)?;
+    }
+    // The standard leaves the field alone, but MPICH and Open MPI set it and programs read it.
+    statuses.inspect(|statuses| (0..count).for_each(|nth| statuses.at(nth).set_error(0)));
+    Ok(())
 }
 
 #[inline(always)]

@@ -35,8 +35,7 @@ impl Type {
 }
 
 fn named(constant: &str) -> Option<Named> {
-    let name = if constant == "MPI_LONG_LONG" { Named::LongLong.name() } else { constant };
-    Named::ALL.iter().copied().find(|named| named.name() == name)
+    Named::ALL.iter().copied().find(|named| named.name() == constant)
 }
 
 impl Object<Type> {

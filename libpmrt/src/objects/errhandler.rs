@@ -45,7 +45,8 @@ impl Callback {
         !matches!(self, Callback::Plain(_, proxy) if proxy.get().is_none())
     }
 
-    pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32) {
+    /// Returns the code as the handler left it.
+    pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32) -> i32 {
         let cxx_kind = [Kind::Comm, Kind::File, Kind::Win].iter().position(|&other| other == kind);
         // SAFETY: the user gave the function for this. On the little-endian machines that we run
         // on, the address of a word is also that of the same value as an `int`.
@@ -58,6 +59,7 @@ impl Callback {
                 Callback::WithState(function, state) => function(handle, code, state.address as _),
             }
         }
+        code
     }
 }
 

@@ -26,7 +26,7 @@ pub fn dims_create(nodes: i32, dims: &mut [i32]) -> Result<()> {
 }
 
 /// At most `count` descending factors above 1, with the least distance from first to last once
-/// they are padded with ones. Ties go to the smaller leading factors.
+/// they are padded with ones. As in MPICH, ties go to the larger last factor.
 fn closest_factors(product: u32, count: usize) -> Vec<u32> {
     let low = (1..=product.isqrt()).filter(|&divisor| product.is_multiple_of(divisor));
     let mut divisors: Vec<u32> = low.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -49,7 +49,8 @@ impl Search {
         let power = |base: u32| u64::from(base).saturating_pow(slots.min(64) as u32);
         if let (Some(&largest), Some(&last)) = (self.chosen.first(), self.chosen.last()) {
             // To beat the best, every factor must be at least this.
-            let least = (largest + 1).saturating_sub(self.best_spread);
+            let wins_ties = self.best.first().is_some_and(|&best| best < largest);
+            let least = (largest + u32::from(!wins_ties)).saturating_sub(self.best_spread);
             if last < least || power(least) > rest.into() {
                 return;
             }
@@ -80,6 +81,7 @@ mod tests {
     fn given_lengths_stay_and_must_divide() {
         assert_eq!(filled(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(filled(1, []), Some([]));
+        assert_eq!(filled(5040, [0; 3]), Some([21, 16, 15]));
         assert_eq!(filled(7, [0, 3, 0]), None);
         assert_eq!(filled(12, [2, 3]), None);
         assert_eq!(filled(4, [-2, 0]), None);

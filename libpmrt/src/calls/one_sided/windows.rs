@@ -113,7 +113,8 @@ pub fn win_shared_query(
     let part = win.shared_part(rank)?;
     size.set(part.size)?;
     disp_unit.set(part.unit)?;
-    baseptr.set(part.base)
+    // Only where parts follow each other has an empty one a place.
+    baseptr.set(if part.size == 0 && win.has_gaps() { 0 } else { part.base })
 }
 
 pub fn win_get_group(_: &Call, win: &Window, group: Out) -> Result<()> {
