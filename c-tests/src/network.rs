@@ -55,6 +55,16 @@ struct Port {
     number: u8,
 }
 
+impl Host {
+    /// Its first port on a segment that `other` is on too.
+    fn port_towards(&self, other: &Host) -> Option<Port> {
+        self.ports
+            .iter()
+            .copied()
+            .find(|own| other.ports.iter().any(|port| port.segment == own.segment))
+    }
+}
+
 impl Port {
     fn v4(self) -> Ipv4Addr {
         Ipv4Addr::new(10, 77, self.segment, self.number)
@@ -123,6 +133,17 @@ impl Network {
         self.sandbox.private().join("agent")
     }
 
+    /// From now on the agent, like ssh, enters only hosts that share a segment with the one that runs it.
+    pub fn keep_the_agent_to_neighbours(&self) {
+        let mut pairs = String::new();
+        for (name, host) in &self.hosts {
+            let neighbours =
+                self.hosts.iter().filter(|(_, other)| other.port_towards(host).is_some());
+            neighbours.for_each(|(other, _)| _ = writeln!(pairs, "{name} {other}"));
+        }
+        fs::write(self.agent().with_extension("pairs"), pairs).expect("the sandbox is writable");
+    }
+
     /// Makes `job` start on `host`.
     pub fn on(&self, host: &str, job: Job) -> Job {
         job.within(&self.sandbox).configure(|command| self.host(host).namespaces.enter(command))
@@ -131,6 +152,14 @@ impl Network {
     /// `pmrun --launch-agent AGENT` on `host`.
     pub fn pmrun(&self, host: &str) -> Job {
         self.on(host, Job::tool("pmrun")).arg("--launch-agent").arg(self.agent())
+    }
+
+    /// The same, with `cables` between two hosts each as its topology.
+    pub fn pmrun_along(&self, host: &str, cables: &[&[&str]]) -> Job {
+        let file = self.sandbox.private().join("cables");
+        let lines: String = cables.iter().map(|ends| ends.join(" ") + "\n").collect();
+        fs::write(&file, lines).expect("the sandbox is writable");
+        self.pmrun(host).arg("--topology").arg(file)
     }
 
     /// The addresses of the host's `eth0`. Names resolve to IPv4, on a shared segment if there is one.
@@ -220,9 +249,8 @@ impl Network {
     fn configure(&self, name: &str) {
         let (host, directory) = (self.host(name), self.sandbox.private());
         let mut names = String::from("127.0.0.1 localhost\n::1 localhost\n");
-        for (other, Host { ports, .. }) in &self.hosts {
-            let near = |port: &&Port| host.ports.iter().any(|own| own.segment == port.segment);
-            let address = ports.iter().find(near).unwrap_or(&ports[0]).v4();
+        for (other, there) in &self.hosts {
+            let address = there.port_towards(host).unwrap_or(there.ports[0]).v4();
             let _ = writeln!(names, "{address} {other} {other}.cluster.test");
         }
         let lookups =
@@ -244,7 +272,10 @@ impl Network {
     }
 
     fn write_agent(&self) {
-        let mut script = String::from("#!/bin/sh\ncase $1 in\n");
+        let mut script = String::from(
+            "#!/bin/sh\n[ ! -e \"$0.pairs\" ] || grep -qx \"$(uname -n) $1\" \"$0.pairs\" ||\n\
+             { echo \"agent: no route to host $1\" >&2; exit 255; }\ncase $1 in\n",
+        );
         for (name, host) in &self.hosts {
             let (v4, v6) = self.addresses(name);
             let pid = host.namespaces.pid();

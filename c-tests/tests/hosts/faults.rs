@@ -80,13 +80,13 @@ fn a_job_outlives_its_launch_channel_but_not_its_deputy() {
 #[test]
 fn noise_on_a_jobs_ports_is_dropped_and_counted() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
-    let job = start_rounds(network.pmrun("a").env("PMRT_PORTS", "50000-50001"), "a,b");
-    let noise = r#"for n in $(seq 50); do for at in {a,b}/{50000,50001}; do
+    let job = start_rounds(network.pmrun("a").env("PMRT_PORTS", "50000-50002"), "a,b");
+    let noise = r#"for n in $(seq 50); do for at in {a,b}/{50000..50002}; do
                        printf "pm\1\0%0${n}d" $RANDOM >/dev/udp/$at; done; done"#;
     network.on("a", Job::command("bash").args(["-ec", noise])).run().succeeds();
     wait_until("all are counted", || {
         let job = json(&network, "b", &["ps"])[0].take();
-        job["strangers"] == 100 && (0..2).all(|n| job["ranks"][n]["datagrams"]["strangers"] == 50)
+        job["strangers"] == 200 && (0..2).all(|n| job["ranks"][n]["datagrams"]["strangers"] == 50)
     });
     finish(job);
 }

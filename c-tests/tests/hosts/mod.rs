@@ -3,6 +3,7 @@
 mod faults;
 mod launching;
 mod pmi;
+mod rerouting;
 mod slurm;
 mod streams;
 mod whole_job;

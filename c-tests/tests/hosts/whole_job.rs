@@ -103,12 +103,13 @@ fn a_deadlock_is_found_and_explained_across_hosts() {
 #[test]
 fn a_message_that_awaits_retransmission_is_not_taken_for_silence() {
     let Some(network) = Network::switched(&["a", "b", "c"]) else { return };
-    // Both ranks sleep in a receive, and pmrun hears both their hosts.
-    network.cut("b", "c");
-    let mut job = network.pmrun("a").args(["-H", "b,c"]).arg(program("rounds")).spawn();
+    // Both ranks sleep in a receive, and pmrun hears both their hosts. Only the rank's port is blocked.
+    network.filter("c", "udp dport 50001 drop");
+    let pmrun = network.pmrun("a").args(["--ports", "50000-50002", "-H", "b,c"]);
+    let mut job = pmrun.arg(program("rounds")).spawn();
     std::thread::sleep(Duration::from_secs(2));
     assert!(job.child.try_wait().unwrap().is_none(), "{}", job.stderr());
-    network.heal("b", "c");
+    network.shell("c", "/usr/sbin/nft flush chain inet faults filter");
     job.wait().succeeds().never_says("deadlock");
 }
 

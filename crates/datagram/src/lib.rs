@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bare;
 mod congestion;
 mod connection;
 mod flight;
@@ -15,5 +16,6 @@ mod paths;
 mod seal;
 mod wire;
 
+pub use bare::Bare;
 pub use connection::{Batch, Carriage, Connection, Rejection};
 pub use wire::{Ends, Header, VERSION};

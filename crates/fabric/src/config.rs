@@ -53,6 +53,9 @@ pub struct Config {
     pub threshold: Nanos,
     /// While reconfiguring, send a packet through any channel with room rather than discard it.
     pub misroute: bool,
+    /// Among equally good ports, a destination's packets keep to one for as long as it has room, and so
+    /// mostly arrive in order. Otherwise each packet draws one.
+    pub steady: bool,
     /// How soon to ask again for a missing answer or credit. `None` if links lose nothing and both
     /// ends of one see it change at the same moment.
     pub resend: Option<Nanos>,
@@ -67,6 +70,7 @@ impl Default for Config {
             detector: Detector::InactiveChannels,
             threshold: 8192,
             misroute: false,
+            steady: false,
             resend: None,
         }
     }

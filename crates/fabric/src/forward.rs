@@ -279,7 +279,14 @@ impl<T> Forwarder<T> {
                 (onward & adaptive_room, onward & escape_room)
             }
         };
-        match (adaptive.or_else(escape) - busy).choose(&mut self.random) {
+        let open = adaptive.or_else(escape) - busy;
+        let port = match self.config.steady && matches!(head.way, Way::Routed { .. }) {
+            true => {
+                self.packets(head.input).front().and_then(|first| open.steady(first.destination))
+            }
+            false => open.choose(&mut self.random),
+        };
+        match port {
             None => Move::Wait,
             Some(port) if adaptive.is_empty() => Move::Take(Channel { port, lane: Lane::ESCAPE }),
             Some(port) => Move::Take(Channel { port, lane: self.links.roomiest_adaptive(port) }),

@@ -21,7 +21,7 @@ pub use reconfigure::{Control, Epoch, Phase};
 pub use routes::{Map, Member, Route, Routes};
 pub use switch::{Action, Discard, Event, Frame, Packet, Partition, Switch};
 pub use topology::{MAX_LINKS, MAX_SWITCHES, SwitchId, Topology};
-pub use watch::{Hello, LinkWatch, WatchAction, WatchConfig};
+pub use watch::{Hello, LinkState, LinkWatch, WatchAction, WatchConfig};
 
 /// A span in nanoseconds, or a moment counted from an origin of the driver's choice.
 pub type Nanos = u64;

@@ -2,6 +2,8 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
+use crate::SwitchId;
+
 /// Port 0 leads to the switch's own host, the others to its neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port(u8);
@@ -87,6 +89,11 @@ impl Ports {
             rest &= rest - 1;
             Some(port)
         })
+    }
+
+    /// The one that packets for `destination` keep to under [`crate::Config::steady`].
+    pub fn steady(self, destination: SwitchId) -> Option<Port> {
+        self.iter().nth(destination.index().checked_rem(self.0.count_ones() as usize)?)
     }
 
     #[inline]

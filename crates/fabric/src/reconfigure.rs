@@ -8,10 +8,12 @@
 use std::cmp::{Ordering, Reverse};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Map, Member, Port, Ports, SwitchId};
 
 /// One attempt to reconfigure. The higher number is the stronger, and then the lower root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch {
     pub number: u64,
     pub root: SwitchId,

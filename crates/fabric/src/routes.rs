@@ -4,12 +4,14 @@
 //! at equal depth. That orders all switches, so paths that never go up after going down cannot wait
 //! for each other in a cycle; and the tree gives every pair such a path.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, Port, Ports, SwitchId};
 
 /// What a switch tells the root about itself.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub id: SwitchId,
     /// In the spanning tree.
@@ -17,7 +19,7 @@ pub struct Member {
     pub neighbours: Vec<SwitchId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Map {
     pub epoch: Epoch,
     /// In ascending order of id.
@@ -28,6 +30,21 @@ impl Map {
     pub fn member(&self, id: SwitchId) -> Option<&Member> {
         let found = self.members.binary_search_by_key(&id, |member| member.id);
         found.ok().map(|position| &self.members[position])
+    }
+
+    /// How many links lie between `from` and each switch that it reaches.
+    pub fn distances(&self, from: SwitchId) -> BTreeMap<SwitchId, usize> {
+        let (mut found, mut frontier) = (BTreeMap::from([(from, 0)]), VecDeque::from([from]));
+        while let Some(here) = frontier.pop_front() {
+            let onward = found[&here] + 1;
+            for &next in self.member(here).iter().flat_map(|member| &member.neighbours) {
+                found.entry(next).or_insert_with(|| {
+                    frontier.push_back(next);
+                    onward
+                });
+            }
+        }
+        found
     }
 }
 

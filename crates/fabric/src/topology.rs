@@ -2,13 +2,15 @@
 //!
 //! A topology is connected and within the limits, and has no loop or double link.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Port;
 
 pub const MAX_SWITCHES: usize = 1024;
 /// Of one switch.
 pub const MAX_LINKS: usize = 63;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SwitchId(pub u16);
 
 impl SwitchId {

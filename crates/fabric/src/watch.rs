@@ -4,6 +4,8 @@
 //! one direction alone fails. Each failure doubles the time for which the link must then work before
 //! it is trusted, so a flapping link causes ever fewer reconfigurations.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Nanos;
 
 const MILLISECOND: Nanos = 1_000_000;
@@ -33,7 +35,7 @@ impl Default for WatchConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     /// Differs each time that the sender is started.
     pub incarnation: u64,
@@ -50,12 +52,26 @@ pub enum WatchAction {
     Down,
 }
 
+/// What one end makes of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LinkState {
+    Up,
+    /// Nothing comes from the other end.
+    Silent,
+    /// The other end is heard, and does not hear or trust this one.
+    Spurned,
+    /// The other end is heard, and the link is on probation.
+    Damped,
+    Drained,
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Contact {
     hello: Hello,
     /// Of an unbroken run of greetings.
     first: Nanos,
     last: Nanos,
+    is_pardoned: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -92,6 +108,16 @@ impl LinkWatch {
         self.up_since.is_some()
     }
 
+    pub fn state(&self) -> LinkState {
+        match self.contact {
+            _ if self.drained => LinkState::Drained,
+            None => LinkState::Silent,
+            Some(_) if self.announced.is_none() => LinkState::Damped,
+            Some(_) if self.is_up() => LinkState::Up,
+            Some(_) => LinkState::Spurned,
+        }
+    }
+
     /// When to call [`LinkWatch::poll`] next.
     pub fn deadline(&self) -> Nanos {
         let expiry = self.contact.map(|contact| contact.last + self.config.silence);
@@ -108,8 +134,14 @@ impl LinkWatch {
             Some(last) if last.serial >= hello.serial => return,
             _ => {}
         }
-        let first = self.contact.map_or(now, |contact| contact.first);
-        self.contact = Some(Contact { hello, first, last: now });
+        let new = Contact { hello, first: now, last: now, is_pardoned: false };
+        self.contact = Some(Contact { hello, last: now, ..self.contact.unwrap_or(new) });
+        self.poll(now, actions);
+    }
+
+    /// Ends a probation that is under way, for a link without which the network would be in pieces.
+    pub fn pardon(&mut self, now: Nanos, actions: &mut Vec<WatchAction>) {
+        self.contact.iter_mut().for_each(|contact| contact.is_pardoned = true);
         self.poll(now, actions);
     }
 
@@ -126,14 +158,18 @@ impl LinkWatch {
         if self.up_since.is_some_and(|since| now - since >= self.config.forgiveness) {
             (self.probation, self.up_since) = (self.probation / 2, Some(now));
         }
-        let proven = |contact: &Contact| contact.last - contact.first >= self.probation;
+        let proven = |contact: &Contact| {
+            contact.is_pardoned || contact.last - contact.first >= self.probation
+        };
         let trusted = self.contact.filter(proven).filter(|_| !self.drained);
         let trusts = trusted.map(|contact| contact.hello.incarnation);
         if now >= self.next_hello || trusts != self.announced {
             self.serial += 1;
             let hello = Hello { incarnation: self.incarnation, serial: self.serial, trusts };
             actions.push(WatchAction::Send(hello));
-            (self.announced, self.next_hello) = (trusts, now + self.config.interval);
+            // All watches of a switch keep one beat, so that it wakes once for them all.
+            let beat = (now + 1).next_multiple_of(self.config.interval);
+            (self.announced, self.next_hello) = (trusts, beat);
         }
         let up = trusted.is_some_and(|contact| contact.hello.trusts == Some(self.incarnation));
         if up != self.is_up() {

@@ -1,17 +1,17 @@
 //! A rank's connections to all other ranks, over one carrier. Each is made when it is first used.
 //!
 //! A datagram is judged by its seal alone, never by the address that it came from, and answers go
-//! only to addresses in the job's wiring.
+//! only to addresses in the job's wiring, or to this host's switch where its signpost says so.
 
 use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
-use crate::interfaces::common_prefix;
+use crate::census::Census;
+use crate::interfaces::{best_first, inward};
 use crate::tcp::Tcp;
 use crate::udp::Udp;
 use pmrt_control::traffic::Traffic;
-use pmrt_control::wiring::{Transport, Wiring};
+use pmrt_control::wiring::{Berth, Transport, Wiring};
 use pmrt_datagram::{Batch, Carriage, Connection, Ends, Header, Rejection, VERSION};
-use std::cmp::Reverse;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -28,8 +28,8 @@ const VANISHED: Duration = Duration::from_secs(30);
 /// How soon a full send buffer is tried again.
 const STALL: Duration = Duration::from_micros(100);
 
-/// A peer counts as a sender for one or two of these after its last long datagram.
-const CENSUS: Duration = Duration::from_millis(10);
+/// The silence after which a sparing exchange has the switch watch a peer's host.
+const SUSPICIOUS: Duration = Duration::from_millis(20);
 const LONG_DATAGRAM: usize = 512;
 
 /// Something that the user has to be told.
@@ -49,6 +49,9 @@ struct Contact {
     connection: Connection,
     /// One for each of the connection's paths.
     addresses: Vec<SocketAddr>,
+    host: usize,
+    /// This host's switch, while that stands in for all paths.
+    gateway: Option<SocketAddr>,
     /// Whether its port was found closed since it was last heard.
     refused: bool,
     warned: bool,
@@ -63,6 +66,9 @@ pub struct Exchange<'a> {
     outbox: Box<[u8]>,
     /// What lies in the outbox because the carrier had no room.
     stalled: Option<(usize, Batch)>,
+    /// Of the signpost, when it was last read.
+    edition: u32,
+    is_sparing: bool,
 }
 
 struct Contacts<'a> {
@@ -76,32 +82,6 @@ struct Contacts<'a> {
     troubles: Vec<Trouble>,
 }
 
-/// How many peers are sending much, and so have to share the receive buffer.
-struct Census {
-    number: u64,
-    ends: Instant,
-    last: usize,
-    current: usize,
-}
-
-impl Census {
-    fn count(&mut self, counted: &mut u64, now: Instant) {
-        if now >= self.ends {
-            *self = Census {
-                number: self.number + 1,
-                ends: now + CENSUS,
-                last: self.current,
-                current: 0,
-            };
-        }
-        self.current += usize::from(std::mem::replace(counted, self.number) != self.number);
-    }
-
-    fn result(&self) -> usize {
-        self.last.max(self.current)
-    }
-}
-
 impl<'a> Exchange<'a> {
     /// Takes the port that was reserved for `rank`.
     pub fn open(wiring: &'a Wiring, rank: usize, traffic: &'a Traffic) -> io::Result<Exchange<'a>> {
@@ -111,9 +91,15 @@ impl<'a> Exchange<'a> {
         })?;
         let all = wiring.berths.iter().map(|_| None).collect();
         let (busy, troubles) = Default::default();
-        let senders = Census { number: 0, ends: Instant::now(), last: 0, current: 0 };
+        let senders = Census::new();
         let contacts = Contacts { wiring, rank, traffic, all, busy, senders, troubles };
-        Ok(Exchange { carrier, contacts, outbox: vec![0; LARGEST].into(), stalled: None })
+        let outbox = vec![0; LARGEST].into();
+        Ok(Exchange { carrier, contacts, outbox, stalled: None, edition: 0, is_sparing: false })
+    }
+
+    /// For traffic that is in no hurry: the switch watches a peer's host only once that seems silent.
+    pub fn sparing(self) -> Self {
+        Exchange { is_sparing: true, ..self }
     }
 
     /// The connection to `peer`, for writing to it.
@@ -168,6 +154,10 @@ impl<'a> Exchange<'a> {
 
     /// Sends what `peer`'s connection has to send by now.
     pub fn flush(&mut self, peer: usize, now: Instant) {
+        let signpost = &self.contacts.traffic.signpost;
+        if signpost.edition() != self.edition {
+            self.follow_signpost();
+        }
         let window = self.carrier.window(self.contacts.senders.result());
         loop {
             let Some((to, batch)) = self.stalled.take().or_else(|| {
@@ -178,10 +168,13 @@ impl<'a> Exchange<'a> {
                 return;
             };
             let contact = self.contacts.all[to].as_ref().expect("it has made a batch");
-            let (address, datagrams) = (contact.addresses[batch.path], &self.outbox[..batch.len]);
-            if !self.carrier.send(to, address, datagrams, batch.stride) {
+            let address = contact.gateway.unwrap_or(contact.addresses[batch.path]);
+            if !self.carrier.send(to, address, &self.outbox[..batch.len], batch.stride) {
                 self.stalled = Some((to, batch));
                 return;
+            }
+            if !self.is_sparing || contact.connection.silence() > SUSPICIOUS {
+                signpost.note_talk(contact.host);
             }
         }
     }
@@ -226,16 +219,40 @@ impl<'a> Exchange<'a> {
         })
     }
 
+    #[cold]
+    fn follow_signpost(&mut self) {
+        let signpost = &self.contacts.traffic.signpost;
+        self.edition = signpost.edition();
+        for peer in 0..self.contacts.all.len() {
+            if let Some(contact) = &mut self.contacts.all[peer]
+                && (contact.gateway.is_some() || signpost.gateway_to(contact.host).is_some())
+            {
+                contact.connection.reroute();
+                self.measure_paths(peer);
+            }
+        }
+    }
+
+    /// Settles whether `peer` is reached through the switch, and how large its datagrams may be.
     fn measure_paths(&mut self, peer: usize) {
-        let contact = self.contacts.all[peer].as_mut().expect("it was introduced");
+        let Contacts { wiring, rank, traffic, all, .. } = &mut self.contacts;
+        let contact = all[peer].as_mut().expect("it was introduced");
+        let gateway = traffic.signpost.gateway_to(contact.host);
+        let here = inward(&wiring.hosts[wiring.berths[*rank].host].addresses);
+        contact.gateway = gateway.map(|gateway| SocketAddr::new(here, gateway.port));
         for (path, &address) in contact.addresses.iter().enumerate() {
-            contact.connection.set_datagram_size(path, self.carrier.datagram_size(address));
+            let size = match gateway {
+                Some(gateway) => gateway.datagram_size,
+                None => self.carrier.datagram_size(address),
+            };
+            contact.connection.set_datagram_size(path, size);
         }
     }
 
     fn heed(&mut self, notice: Notice) {
         let (Notice::Refused(address) | Notice::TooLarge(address)) = notice;
-        for contact in self.contacts.all.iter_mut().flatten() {
+        let is_direct = |contact: &&mut Box<Contact>| contact.gateway.is_none();
+        for contact in self.contacts.all.iter_mut().flatten().filter(is_direct) {
             let Some(path) = contact.addresses.iter().position(|&known| known == address) else {
                 continue;
             };
@@ -273,6 +290,8 @@ impl Contacts<'_> {
         let contact = Contact {
             connection,
             addresses,
+            host: berths[peer].host,
+            gateway: None,
             refused: false,
             warned: false,
             listed: false,
@@ -349,45 +368,10 @@ impl Contact {
 }
 
 fn open_carrier(wiring: &Wiring, rank: usize) -> io::Result<Box<dyn Carrier>> {
-    let berth = wiring.berths[rank];
-    let only = match wiring.hosts[berth.host].addresses[..] {
-        [address] => Some(address),
-        _ => None,
-    };
-    let (socket, address) = crate::ports::open(wiring.transport, only)?;
-    socket.set_reuse_port(true)?;
-    socket.bind(&SocketAddr::new(address, berth.port).into())?;
+    let Berth { host, port } = wiring.berths[rank];
+    let socket = crate::ports::take(wiring.transport, &wiring.hosts[host].addresses, port)?;
     Ok(match wiring.transport {
         Transport::Udp => Box::new(Udp::new(socket)?),
         Transport::Tcp => Box::new(Tcp::new(socket, rank, wiring.berths.len())?),
     })
-}
-
-/// Orders a peer's addresses: IPv4 for its shorter header, and those that look like neighbours of ours,
-/// come first. An address that another host has too, such as a container bridge's, leads back to us.
-fn best_first(ours: &[IpAddr], theirs: &[IpAddr]) -> Vec<IpAddr> {
-    let mut order = theirs.to_vec();
-    if order.iter().any(|address| !ours.contains(address)) {
-        order.retain(|address| !ours.contains(address));
-    }
-    order.sort_by_key(|&address| {
-        let nearness = ours.iter().filter_map(|&own| common_prefix(own, address)).max();
-        let subnet = if address.is_ipv4() { 24 } else { 64 };
-        (Reverse(nearness >= Some(subnet)), address.is_ipv6())
-    });
-    order
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn neighbouring_addresses_come_first_and_our_own_not_at_all() {
-        let list = |text: &str| Vec::from_iter(text.split(' ').map(|word| word.parse().unwrap()));
-        let ours = list("172.17.0.1 10.0.1.1 fd00::1");
-        let theirs = list("172.17.0.1 192.168.0.2 10.0.1.2 fd00::2");
-        assert_eq!(best_first(&ours, &theirs), list("10.0.1.2 fd00::2 192.168.0.2"));
-        assert_eq!(best_first(&ours, &ours), ours);
-    }
 }

@@ -1,6 +1,7 @@
 //! The addresses by which a host offers itself. Nothing here asks a resolver or sends a packet.
 
 use pmrt_control::wiring::MAX_ADDRESSES;
+use std::cmp::Reverse;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -48,8 +49,36 @@ fn covers(subnet: &str, address: IpAddr) -> bool {
     }
 }
 
+/// Orders a peer's addresses: IPv4 for its shorter header, and those that look like neighbours of ours,
+/// come first. An address that another host has too, such as a container bridge's, leads back to us.
+pub fn best_first(ours: &[IpAddr], theirs: &[IpAddr]) -> Vec<IpAddr> {
+    let mut order = theirs.to_vec();
+    if order.iter().any(|address| !ours.contains(address)) {
+        order.retain(|address| !ours.contains(address));
+    }
+    order.sort_by_key(|&address| {
+        let nearness = ours.iter().filter_map(|&own| common_prefix(own, address)).max();
+        let subnet = if address.is_ipv4() { 24 } else { 64 };
+        (Reverse(nearness >= Some(subnet)), address.is_ipv6())
+    });
+    order
+}
+
+/// Where the processes of a host with these `addresses` reach each other's ports.
+pub fn inward(addresses: &[IpAddr]) -> IpAddr {
+    sole(addresses).unwrap_or(LOOPBACK)
+}
+
+/// A host with one address listens only there, and any other on all that it has.
+pub(crate) fn sole(addresses: &[IpAddr]) -> Option<IpAddr> {
+    match addresses {
+        [address] => Some(*address),
+        _ => None,
+    }
+}
+
 /// How many leading bits two addresses share, if they are of one family.
-pub(crate) fn common_prefix(one: IpAddr, other: IpAddr) -> Option<u32> {
+fn common_prefix(one: IpAddr, other: IpAddr) -> Option<u32> {
     match (one, other) {
         (IpAddr::V4(one), IpAddr::V4(other)) => {
             Some((one.to_bits() ^ other.to_bits()).leading_zeros())
@@ -80,6 +109,15 @@ mod tests {
         assert_eq!(chosen(Some("10.1.0.0/16")).unwrap(), "10.1.2.3");
         assert_eq!(chosen(Some("::/0")).unwrap(), "fd00::5");
         assert_eq!(chosen(Some("fd00::5")).unwrap(), "fd00::5");
+    }
+
+    #[test]
+    fn neighbouring_addresses_come_first_and_our_own_not_at_all() {
+        let list = |text: &str| Vec::from_iter(text.split(' ').map(|word| word.parse().unwrap()));
+        let ours = list("172.17.0.1 10.0.1.1 fd00::1");
+        let theirs = list("172.17.0.1 192.168.0.2 10.0.1.2 fd00::2");
+        assert_eq!(best_first(&ours, &theirs), list("10.0.1.2 fd00::2 192.168.0.2"));
+        assert_eq!(best_first(&ours, &ours), ours);
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! Ports, interfaces and the sockets that carry a job's datagrams.
 //!
-//! A launcher makes a [`Choice`] and holds a [`Reservation`]; a rank opens an [`Exchange`].
+//! A launcher makes a [`Choice`] and holds a [`Reservation`]; a rank opens an [`Exchange`], and a
+//! switch a [`Trunk`].
 
 mod carrier;
+mod census;
 mod choice;
 mod exchange;
 pub mod interfaces;
 pub mod ports;
 mod system;
 mod tcp;
+mod trunk;
 mod udp;
 
 pub use choice::Choice;
 pub use exchange::{Exchange, Trouble};
 pub use ports::{PortRange, Reservation};
 pub use system::Alarm;
+pub use trunk::Trunk;

@@ -4,7 +4,7 @@
 //! then marked as shared, so no other reservation can take its port, yet its rank can bind there.
 //! The rank inherits nothing, and so works behind a wrapper that closes descriptors.
 
-use crate::interfaces::LOOPBACK;
+use crate::interfaces::{LOOPBACK, sole};
 use pmrt_control::wiring::Transport;
 use socket2::{Domain, Socket, Type};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -84,8 +84,16 @@ fn hold(transport: Transport, port: u16) -> io::Result<(u16, Socket)> {
     Ok((port, socket))
 }
 
+/// A socket on a port that is reserved on this host, which has these `addresses`.
+pub(crate) fn take(transport: Transport, addresses: &[IpAddr], port: u16) -> io::Result<Socket> {
+    let (socket, address) = open(transport, sole(addresses))?;
+    socket.set_reuse_port(true)?;
+    socket.bind(&SocketAddr::new(address, port).into())?;
+    Ok(socket)
+}
+
 /// A socket for `address`, or for all addresses of both families, and what to bind it to.
-pub(crate) fn open(transport: Transport, address: Option<IpAddr>) -> io::Result<(Socket, IpAddr)> {
+fn open(transport: Transport, address: Option<IpAddr>) -> io::Result<(Socket, IpAddr)> {
     let kind = match transport {
         Transport::Udp => Type::DGRAM,
         Transport::Tcp => Type::STREAM,

@@ -60,6 +60,24 @@ impl Udp {
         })
     }
 
+    pub fn nudge(&mut self, address: SocketAddr) {
+        // As in `send`, the first error may be an earlier datagram's.
+        for _ in 0..2 {
+            if self.socket.send_to(&[], &self.spelt(address)).is_ok() {
+                break;
+            }
+            self.collect_errors();
+        }
+    }
+
+    /// The address in the socket's own family.
+    fn spelt(&self, address: SocketAddr) -> SockAddr {
+        SockAddr::from(match address.ip() {
+            IpAddr::V4(ip) if self.is_ipv6 => (ip.to_ipv6_mapped(), address.port()).into(),
+            _ => address,
+        })
+    }
+
     fn try_send(&mut self, to: &SockAddr, datagrams: &[u8], stride: usize) -> io::Result<()> {
         if self.segments && datagrams.len() > stride {
             let outcome = system::send_segmented(&self.socket, to, datagrams, stride);
@@ -83,10 +101,7 @@ impl Udp {
 
 impl Carrier for Udp {
     fn send(&mut self, _: usize, address: SocketAddr, datagrams: &[u8], stride: usize) -> bool {
-        let to = SockAddr::from(match address.ip() {
-            IpAddr::V4(ip) if self.is_ipv6 => (ip.to_ipv6_mapped(), address.port()).into(),
-            _ => address,
-        });
+        let to = self.spelt(address);
         // The first error may be one that an earlier datagram has left on the socket.
         for _ in 0..2 {
             let Err(error) = self.try_send(&to, datagrams, stride) else { break };

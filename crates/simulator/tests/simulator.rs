@@ -25,6 +25,7 @@ fn every_packet_is_accounted_for_and_all_switches_learn_the_truth() {
             detector: random.choice(Detector::ALL).unwrap(),
             threshold: random.u64(100..20_000),
             misroute: random.bool(),
+            steady: seed % 4 == 0,
             resend: None,
         };
         let model = Model {

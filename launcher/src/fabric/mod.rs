@@ -1,29 +1,37 @@
-//! `pmrt fabric`: the simulator of a network that reconfigures under traffic, and its figures.
+//! `pmrt fabric`: the links of a running job, and the simulator of a network that reconfigures.
 
+mod live;
+mod picture;
 mod report;
 mod sim;
+mod survey;
 
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use pmrt_fabric::Topology;
 use pmrt_simulator::Model;
 use pmrt_simulator::figures::{self, Resolution};
 
 use crate::daemon::commands::Arguments;
-use crate::{print, suggest};
+use crate::{print, suggest, text};
+
+const LONGEST_FILE: u64 = 16 << 20;
 
 const USAGE: &str = "\
 Usage: pmrt fabric COMMAND [FLAGS]
 
 Commands:
+  show      Print the links, root, routes and counters of a running job
+  link      Drain a link for maintenance, or put it back
   sim       Simulate a network that reconfigures under traffic
   figures   Sweep the simulator up to saturation, and draw the results as SVG
 ";
@@ -43,14 +51,26 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         return print(USAGE);
     }
     match &*arguments.remove(0).to_string_lossy() {
+        "show" => live::show(arguments),
+        "link" => live::link(arguments),
         "sim" => sim::main(arguments),
         "figures" => draw_figures(arguments),
         "-h" | "--help" | "help" => print(USAGE),
-        name => match suggest::closest(name, ["sim", "figures"]) {
+        name => match suggest::closest(name, ["show", "link", "sim", "figures"]) {
             Some(meant) => bail!("unknown command 'fabric {name}'; did you mean '{meant}'?"),
-            None => bail!("unknown command 'fabric {name}'; there are 'sim' and 'figures'"),
+            None => bail!("unknown command 'fabric {name}'; 'pmrt fabric' lists them"),
         },
     }
+}
+
+pub fn read_topology(path: &Path) -> Result<Topology> {
+    let (name, mut bytes) = (path.display(), Vec::new());
+    fs::File::open(path)
+        .and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the topology file {name}"))?;
+    let mebibytes = LONGEST_FILE >> 20;
+    ensure!(bytes.len() as u64 <= LONGEST_FILE, "{name} is longer than {mebibytes} MiB");
+    pmrt_fabric::file::parse(&text::decode(&bytes)).with_context(|| name.to_string())
 }
 
 fn draw_figures(arguments: Vec<OsString>) -> Result<ExitCode> {

@@ -1,8 +1,6 @@
 //! `pmrt fabric sim`: from flags to trials.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,9 +9,9 @@ use pmrt_simulator::figures::LINKS;
 use pmrt_simulator::{Change, Model, Pattern, Trial, parallel};
 
 use super::report::Report;
-use super::{flags, number, progress, seed};
+use super::{flags, number, progress, read_topology, seed};
 use crate::daemon::commands::Arguments;
-use crate::{print, suggest, text};
+use crate::{print, suggest};
 
 const USAGE: &str = "\
 Usage: pmrt fabric sim [FLAGS]
@@ -72,7 +70,6 @@ const FLAGS: &[&str] = &[
 ];
 
 const DEFAULT_SWITCHES: usize = 32;
-const LONGEST_FILE: u64 = 16 << 20;
 /// Bounds the packets of a run, and so its time and memory.
 const LONGEST_DELAY: Nanos = 1_000_000;
 
@@ -103,7 +100,7 @@ fn model(arguments: &Arguments) -> Result<Model> {
             .unwrap_or(usual.switch.detector),
         threshold: number(arguments, "threshold", 1..=1_000_000_000, usual.switch.threshold)?,
         misroute: arguments.has("misroute"),
-        resend: None,
+        ..usual.switch
     };
     Ok(Model {
         switch,
@@ -141,13 +138,7 @@ fn topology(arguments: &Arguments, seed: u64) -> Result<Topology> {
     for flag in ["switches", "links"] {
         ensure!(!arguments.has(flag), "--{flag} is for a random network, not for --topology");
     }
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the topology file {path}"))?;
-    let mebibytes = LONGEST_FILE >> 20;
-    ensure!(bytes.len() as u64 <= LONGEST_FILE, "{path} is longer than {mebibytes} MiB");
-    pmrt_fabric::file::parse(&text::decode(&bytes)).with_context(|| path.to_owned())
+    read_topology(path.as_ref())
 }
 
 /// The changes of each run.

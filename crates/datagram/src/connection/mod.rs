@@ -94,6 +94,8 @@ pub struct Connection {
     quiet_since: Option<Instant>,
     probes: u32,
     silence: Duration,
+    /// The part of it since the way to the peer last changed.
+    backoff: Duration,
     /// The peer has been asked to answer at once for the stream up to here.
     urged: u64,
     hurried: u64,
@@ -125,6 +127,7 @@ impl Connection {
             quiet_since: None,
             probes: 0,
             silence: Duration::ZERO,
+            backoff: Duration::ZERO,
             urged: 0,
             hurried: 0,
             lost: 0,
@@ -191,6 +194,11 @@ impl Connection {
         self.paths.set_ceiling(path, size);
     }
 
+    /// Datagrams take another way from now on, so what is unacknowledged is asked after at once.
+    pub fn reroute(&mut self) {
+        self.backoff = Duration::ZERO;
+    }
+
     pub fn set_window(&mut self, window: usize) {
         self.window = window;
     }
@@ -245,7 +253,9 @@ impl Connection {
         let unexplored = self.quiet_since.is_none() && self.paths.current.is_none();
         let mut probe = self.probe_time().is_some_and(|time| time <= now);
         if probe {
-            self.silence += self.probe_interval();
+            let interval = self.probe_interval();
+            self.silence += interval;
+            self.backoff += interval;
             self.probes += 1;
         }
         if (unexplored && !self.is_drained())
@@ -370,7 +380,8 @@ impl Connection {
         if let Some(sent_at) = self.flight.time_of(ack.newest) {
             let delay = Duration::from_micros(ack.delay.into());
             self.round_trip.sample((now - sent_at).saturating_sub(delay));
-            (self.quiet_since, self.probes, self.silence) = (Some(now), 0, Duration::ZERO);
+            (self.quiet_since, self.probes) = (Some(now), 0);
+            (self.silence, self.backoff) = (Duration::ZERO, Duration::ZERO);
         }
         let (mut largest_arrived, mut largest_lost) = (0, 0);
         self.flight.settle(ack, self.round_trip.smoothed / 4, |sent, arrived| {
@@ -405,7 +416,7 @@ impl Connection {
             return LONGEST_PROBE_INTERVAL;
         }
         let overdue = self.round_trip.overdue() + ACK_DELAY;
-        (overdue + self.silence / 2).min(LONGEST_PROBE_INTERVAL.max(overdue))
+        (overdue + self.backoff / 2).min(LONGEST_PROBE_INTERVAL.max(overdue))
     }
 }
 

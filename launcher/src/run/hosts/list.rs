@@ -109,7 +109,7 @@ fn words_of(line: &str) -> Vec<String> {
 }
 
 /// Reads `[USER@]HOST[:SLOTS]`.
-fn parse_host(word: &str) -> Result<Entry> {
+pub(super) fn parse_host(word: &str) -> Result<Entry> {
     let (user, rest) = match word.rsplit_once('@') {
         Some((user, rest)) => (Some(user_name(user)?), rest),
         None => (None, word),

@@ -2,6 +2,7 @@
 //!
 //! Hosts are told apart by their names alone, since a job on one host must not wait for a resolver.
 
+mod cables;
 pub mod list;
 mod mapping;
 pub mod slurm;
@@ -9,11 +10,12 @@ pub mod slurm;
 use std::collections::HashMap;
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use pmrt_control::block::MAX_RANKS;
 
 use super::options::Options;
 use super::topology;
+pub use cables::Cables;
 use list::Entry;
 use mapping::{Order, Share};
 
@@ -24,8 +26,12 @@ pub const HOME: usize = 0;
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
-    /// The first is pmrun's own, which alone may be without a rank.
+    /// The first is pmrun's own, which may be without a rank. Those that only forward come last.
     pub hosts: Vec<Named>,
+    /// How many only forward.
+    pub forwarders: usize,
+    /// Present if the hosts reach each other only over given links.
+    pub cables: Option<Cables>,
     /// The host of each rank, for each program.
     pub programs: Vec<Vec<usize>>,
 }
@@ -45,6 +51,10 @@ impl Layout {
         }
         if pool.is_empty() {
             pool = slurm::allocation()?;
+        }
+        let cabled = options.topology.as_deref().map(cables::File::read).transpose()?;
+        if pool.is_empty() && options.programs[0].hosts.is_empty() {
+            pool.extend(cabled.iter().flat_map(|file| file.hosts.clone()));
         }
         let mut register = Register::new();
         let listed = register.shares(&pool, &[]);
@@ -74,21 +84,36 @@ impl Layout {
             );
             programs.push(mapping::deal(&round, &mut next, ranks, &mut register.room)?);
         }
-        Layout::of_used(register.hosts, programs)
+        let switches = cabled.iter().flat_map(|file| &file.hosts);
+        let switches: Vec<_> = switches.map(|entry| register.number(entry)).collect();
+        Layout::of_used(&register.hosts, programs, switches, cabled)
     }
 
-    /// Leaves out the hosts that got no rank, and numbers the rest in the order of their ranks.
-    fn of_used(known: Vec<Named>, mut programs: Vec<Vec<usize>>) -> Result<Layout> {
+    /// Numbers the hosts in the order of their ranks, and leaves out those that neither got one nor are
+    /// among the `switches` of the topology.
+    fn of_used(
+        known: &[Named],
+        mut programs: Vec<Vec<usize>>,
+        mut switches: Vec<usize>,
+        cabled: Option<cables::File>,
+    ) -> Result<Layout> {
         let (mut hosts, mut numbers) = (vec![known[HOME].clone()], HashMap::from([(HOME, HOME)]));
-        for host in programs.iter_mut().flatten() {
+        let mut renumber = |host: &mut usize| {
             *host = *numbers.entry(*host).or_insert_with(|| {
                 hosts.push(known[*host].clone());
                 hosts.len() - 1
             });
+            *host
+        };
+        let workers = 1 + programs.iter_mut().flatten().map(&mut renumber).max().unwrap_or(HOME);
+        // A job that stays at home has nothing to forward.
+        let cabled = cabled.filter(|_| workers > 1);
+        if cabled.is_some() {
+            switches.iter_mut().for_each(|host| _ = renumber(host));
         }
-        (hosts.len() <= MAX_HOSTS)
-            .then_some(Layout { hosts, programs })
-            .with_context(|| format!("a job has {MAX_HOSTS} hosts at most"))
+        ensure!(hosts.len() <= MAX_HOSTS, "a job has {MAX_HOSTS} hosts at most");
+        let cables = cabled.map(|file| file.lay(&switches, &hosts)).transpose()?;
+        Ok(Layout { forwarders: hosts.len() - workers, hosts, cables, programs })
     }
 }
 

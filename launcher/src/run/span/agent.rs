@@ -98,6 +98,7 @@ pub struct Agent {
     unsent: Vec<u8>,
     heard: Vec<u8>,
     complaint: Vec<u8>,
+    is_released: bool,
 }
 
 impl Agent {
@@ -111,7 +112,8 @@ impl Agent {
         unsafe { command.pre_exec(detach) };
         let program = Path::new(command.get_program()).display().to_string();
         let child = command.spawn().with_context(|| format!("cannot run '{program}'"))?;
-        let agent = Agent { child, unsent: Vec::new(), heard: Vec::new(), complaint: Vec::new() };
+        let (unsent, heard, complaint) = Default::default();
+        let agent = Agent { child, unsent, heard, complaint, is_released: false };
         for pipe in agent.outputs().chain(agent.child.stdin.as_ref().map(AsFd::as_fd)) {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
@@ -177,6 +179,11 @@ impl Agent {
         self.child.stdin = None;
     }
 
+    /// Closes the channel, and leaves the agent and its host to go on without us.
+    pub fn release(mut self) {
+        self.is_released = true;
+    }
+
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.child.try_wait(), Ok(None))
     }
@@ -197,7 +204,7 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.hang_up();
-        if !self.has_exited() {
+        if !self.is_released && !self.has_exited() {
             // With its group, for an agent that is a script around ssh. Unlike SIGKILL, this lets srun
             // end its step.
             let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);

@@ -23,7 +23,7 @@ use crate::run::host::Outlet;
 use crate::run::hosts::Layout;
 
 /// Changes with any message between hosts. The greeting keeps its form in every version.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const GREETING: &str = "pmrt-launch ";
 
 /// Variables that describe a host or a login, by the start of their names. Each host keeps its own.
@@ -130,10 +130,12 @@ pub struct Card {
     pub addresses: Vec<IpAddr>,
     /// For control traffic.
     pub port: u16,
+    /// For its switch, if it can have one.
+    pub switch_port: Option<u16>,
     pub rank_ports: Vec<u16>,
     pub crowded: bool,
-    /// Its lines of `--report-bindings`.
-    pub bindings: String,
+    /// For the user: warnings, and its lines of `--report-bindings`.
+    pub remarks: String,
 }
 
 /// A host's answer to the briefing, for itself and all below it.
@@ -145,6 +147,8 @@ pub struct Plot {
     wiring: Vec<u8>,
     /// Each host's port for control traffic.
     pub ports: Vec<u16>,
+    /// And that of its switch, if the job has a fabric.
+    pub switch_ports: Option<Vec<u16>>,
 }
 
 impl Plot {
@@ -168,12 +172,18 @@ impl Plot {
             hosts: cards.iter().map(host).collect(),
             berths: berths.context("a host has too few ports for its ranks")?,
         };
-        Ok(Plot { wiring: wiring.encode(), ports: cards.iter().map(|card| card.port).collect() })
+        Ok(Plot {
+            wiring: wiring.encode(),
+            ports: cards.iter().map(|card| card.port).collect(),
+            switch_ports: cards.iter().map(|card| card.switch_port).collect(),
+        })
     }
 
     pub fn wiring(&self) -> Result<Wiring> {
         let wiring = Wiring::decode(&self.wiring)?;
-        ensure!(wiring.hosts.len() == self.ports.len(), "the table of the job's hosts is damaged");
+        let mut lists = self.switch_ports.iter().chain([&self.ports]);
+        let is_whole = lists.all(|ports| ports.len() == wiring.hosts.len());
+        ensure!(is_whole, "the table of the job's hosts is damaged");
         Ok(wiring)
     }
 }

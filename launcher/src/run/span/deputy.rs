@@ -2,6 +2,7 @@
 //!
 //! It does there what pmrun does at home: makes the block, has a keeper start the ranks, and joins
 //! the host's daemon. It decides nothing. If it loses touch with pmrun, it ends its ranks and leaves.
+//! On a host that only forwards it has no ranks, and the job does not miss it.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, IsTerminal, Write};
@@ -47,6 +48,8 @@ pub fn main(_: Vec<OsString>) -> Result<ExitCode> {
     say(briefing::greeting().as_bytes())?;
     let greeted = briefing::is_greeting(&hear()?).context("pmrun and this host differ")?;
     ensure!(greeted, "'deputy' is for pmrun's own use");
+    // An agent that becomes this process hands that on, but a host may outlive the one that started it.
+    let _ = nix::sys::prctl::set_pdeathsig(None);
     let host: HostId = briefing::decode(&hear()?)?;
     let briefing: Briefing = briefing::decode(&hear()?)?;
     let name = &briefing.layout.hosts.get(host.0).context("the briefing is damaged")?.name;
@@ -131,6 +134,7 @@ impl<'a> Deputy<'a> {
         signals: Signals,
         station: Station,
     ) -> Result<Deputy<'a>> {
+        station.start_switch()?;
         let poll = Poll::new().context("cannot make an event queue")?;
         let (keeper, caught) = (host.as_fd().as_raw_fd(), signals.as_fd().as_raw_fd());
         for (source, token) in [(keeper, HOST), (caught, SIGNALS), (station.descriptor(), STATION)]
@@ -324,7 +328,9 @@ impl<'a> Deputy<'a> {
 
     fn take_signals(&mut self) {
         while let Some(signal) = self.signals.next() {
-            if signals::ENDING.contains(&signal) {
+            if signals::ENDING.contains(&signal) && self.plan.local.is_empty() {
+                self.obey(Order::Dismiss);
+            } else if signals::ENDING.contains(&signal) {
                 self.report(Failure::Interrupted(signal));
                 self.daemon.leave();
                 self.host.signal(signal);

@@ -72,7 +72,7 @@ impl<'a> Duties<'a> {
             Message::Order(Order::Announce(announcement)) => self.ranks.announce(announcement),
             Message::Order(Order::Condition(condition)) => daemon.report(condition),
             Message::Order(Order::Steer(steering)) => daemon.steer(steering),
-            Message::Order(Order::Ask(query)) => self.desk.answer(query, station.strangers()),
+            Message::Order(Order::Ask(query)) => self.desk.answer(query, station),
             Message::Order(Order::Departed(ranks)) => {
                 let is_far = |&rank: &usize| rank < self.block.size() && !self.block.is_local(rank);
                 for rank in ranks.into_iter().filter(is_far) {
@@ -100,7 +100,7 @@ impl<'a> Duties<'a> {
 
     /// Call it after the messages of each wake-up.
     pub fn report(&mut self, station: &mut Station, daemon: &mut Client) {
-        let (host, parent) = (station.host(), station.tree().parent(station.host()));
+        let (host, parent) = (station.host(), station.parent());
         self.mind_silence(station, parent);
         daemon.cue(self.cue);
         daemon.stance().into_iter().for_each(|stance| self.stances.hear(host, stance));

@@ -47,7 +47,7 @@ pub fn launch(
     let mut launch = Launch::begin(&briefing, HostId::HOME)?;
     let (prepared, mut cards) = launch.gather(options, None)?;
     cards.sort_by_key(|card| card.host);
-    cards.iter().for_each(|card| drop(io::stderr().write_all(card.bindings.as_bytes())));
+    cards.iter().for_each(|card| drop(io::stderr().write_all(card.remarks.as_bytes())));
     let plot = Plot::new(&briefing.layout, cards, &prepared.choice)?;
     Ok(launch.wire(prepared, &plot)?)
 }
@@ -84,6 +84,7 @@ pub struct Head<'a> {
 impl<'a> Head<'a> {
     /// It starts a thread, so call it after the keeper was forked.
     pub fn new(station: Station, block: &'a JobBlock, terms: Terms) -> Result<Head<'a>> {
+        station.start_switch()?;
         let wiring = block.wiring().context("the job has no wiring")?;
         Ok(Head {
             block,
@@ -125,6 +126,7 @@ impl<'a> Head<'a> {
         let (mut news, mut departed) = (Vec::new(), Vec::new());
         while let Some(Delivery::Message(from, message)) = self.station.next_delivery() {
             match self.duties.take(from, message, &mut self.station, daemon) {
+                Some(Message::Notice(Notice::Warning(text))) => output.say(text),
                 Some(Message::Notice(notice)) => {
                     if let Notice::Exited { rank, phase: Phase::Left, .. } = notice {
                         departed.push(rank);
@@ -282,6 +284,7 @@ impl<'a> Head<'a> {
                 }
                 None
             }
+            Notice::Warning(_) => None,
             Notice::Gone => {
                 self.awaited.remove(&from);
                 None

@@ -1,22 +1,27 @@
-//! One host's part in starting a job: it starts its children in the tree, all at once, prepares itself
+//! One host's part in starting a job: it starts its children, all at once, prepares itself
 //! meanwhile, and then passes their answers up and the plot down.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pmrt_control::JobBlock;
 use pmrt_control::settings::HOST_TIMEOUT;
+use pmrt_control::traffic::MAX_SWITCHED_HOSTS;
+use pmrt_control::wiring::Transport;
 use pmrt_net::{Choice, Reservation};
+use pmrt_router::Cabling;
 use pmrt_sched::tree::{HostId, Tree};
 
 use super::agent::Agent;
 use super::briefing::{self, Answer, Briefing, Card, Plot};
+use super::hierarchy::Hierarchy;
 use super::message::Trouble;
 use super::post::Post;
 use super::station::Station;
 use crate::run::failure::Failure;
+use crate::run::hosts::{Cables, Layout};
 use crate::run::options::Options;
 use crate::run::plan::Plan;
 
@@ -43,6 +48,7 @@ pub struct Prepared {
     pub choice: Choice,
     pub card: Card,
     control: Reservation,
+    switch: Option<Reservation>,
     ranks: Reservation,
 }
 
@@ -64,16 +70,40 @@ impl Prepared {
             std::io::Result::Ok((choice.addresses()?, control, ranks, choice))
         };
         let (addresses, control, ranks, choice) = reserve().context("cannot use the network")?;
+        let mut remarks = if options.report_bindings { plan.bindings() } else { String::new() };
+        let switch = reserve_switch(&choice, &briefing.layout, host, &mut remarks)?;
         let card = Card {
             host,
             addresses,
             port: control.ports().next().unwrap_or_default(),
+            switch_port: switch.as_ref().and_then(|switch| switch.ports().next()),
             rank_ports: ranks.ports().collect(),
             crowded: plan.local.len() > plan.cpus,
-            bindings: if options.report_bindings { plan.bindings() } else { String::new() },
+            remarks,
         };
-        Ok(Prepared { plan, choice, card, control, ranks })
+        Ok(Prepared { plan, choice, card, control, switch, ranks })
     }
+}
+
+/// The port of a host's switch. A job can do without one, unless it has a topology.
+fn reserve_switch(
+    choice: &Choice,
+    layout: &Layout,
+    host: HostId,
+    remarks: &mut String,
+) -> Result<Option<Reservation>> {
+    let is_needed = layout.cables.is_some();
+    if choice.transport != Transport::Udp || layout.hosts.len() > MAX_SWITCHED_HOSTS {
+        ensure!(!is_needed, "--topology needs UDP between hosts, and the transport is TCP");
+        return Ok(None);
+    }
+    let port = choice.reserve(1).context("no port is left for the switch");
+    if let (Err(cause), false) = (&port, is_needed) {
+        let name = &layout.hosts[host.0].name;
+        *remarks += &format!("pmrun: failed links will not be routed around: {cause} on {name}\n");
+        return Ok(None);
+    }
+    port.map(Some)
 }
 
 impl<'a> Launch<'a> {
@@ -81,7 +111,11 @@ impl<'a> Launch<'a> {
         let pmrt = std::env::current_exe().context("cannot find where pmrt is installed")?;
         let mut launch = Launch { briefing, host, children: Vec::new(), began: Instant::now() };
         let common = briefing::encode(briefing);
-        for child in launch.tree().children(host) {
+        let children: Vec<_> = match &briefing.layout.cables {
+            Some(cables) => cables.started_by(host.0).map(HostId).collect(),
+            None => Tree::new(briefing.layout.hosts.len()).children(host).collect(),
+        };
+        for child in children {
             let started = Agent::start(&briefing.method, &briefing.layout.hosts[child.0], &pmrt);
             let mut agent = started.map_err(|cause| launch.not_started(child, cause))?;
             agent.send(
@@ -132,18 +166,27 @@ impl<'a> Launch<'a> {
             self.wait(left, None)?;
             self.children.iter_mut().for_each(|child| child.agent.exchange());
         }
-        let Prepared { plan, control, ranks, .. } = prepared;
+        let Prepared { plan, control, switch, ranks, .. } = prepared;
         let wiring = plot.wiring()?;
         let block = JobBlock::create_wired(&wiring, self.host.0, plan.cpus)
             .context("cannot make the job's shared memory")?;
-        let post = Post::open(&wiring, &plot.ports, self.tree(), self.host, control)
+        let Layout { hosts, forwarders, cables, .. } = &self.briefing.layout;
+        let hierarchy = Hierarchy::new(hosts.len(), *forwarders);
+        let mut post = Post::open(&wiring, &plot.ports, hierarchy, self.host, control)
             .context("cannot open the port for control traffic")?;
+        if let Some((ports, own)) = plot.switch_ports.clone().zip(switch) {
+            let fixed = |cables: &Cables| Cabling::Fixed(cables.of(self.host.0).into());
+            let cabling = cables.as_ref().map_or(Cabling::Open, fixed);
+            post.add_switch(&block, cabling, ports, own)
+                .context("cannot open the switch's port")?;
+        }
         let agents = self.children.into_iter().map(|child| (child.host, child.agent)).collect();
-        Ok(Wired { plan, block, station: Station::new(post, agents)?, ports: ranks })
-    }
-
-    fn tree(&self) -> Tree {
-        Tree::new(self.briefing.layout.hosts.len())
+        Ok(Wired {
+            plan,
+            block,
+            station: Station::new(post, agents, cables.is_some())?,
+            ports: ranks,
+        })
     }
 
     /// Returns a child that has yet to answer.

@@ -16,6 +16,8 @@ use crate::watch::ranks::{Announcement, Collection};
 pub enum Message {
     /// A sign of life, to a neighbour in the tree.
     Beat,
+    /// To the parent of a host whose launch channel has closed at the sender, with the last words.
+    HungUp(HostId, Option<String>),
     Order(Order),
     Notice(Notice),
     Flow(Flow),
@@ -64,6 +66,8 @@ pub enum Notice {
         phase: Phase,
     },
     Trouble(Trouble),
+    /// For the user. The job goes on.
+    Warning(String),
     /// A command on the sender's host has steered the job.
     Steered(Steering),
     /// These two speak for the whole job.

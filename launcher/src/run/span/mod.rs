@@ -12,8 +12,10 @@ pub mod desk;
 mod duties;
 mod envelope;
 mod head;
+mod hierarchy;
 mod launch;
 mod message;
+mod neighbour;
 mod post;
 mod station;
 

@@ -1,8 +1,8 @@
 //! "Send to host H": all control traffic of a running job passes through here, output and exit
 //! statuses included. Messages between two hosts arrive once and in order, or the link falls silent.
 //!
-//! Only neighbours in the tree have a link, and they forward for the rest. Nothing above this module
-//! knows which way a message takes.
+//! Only neighbours in the hierarchy have a link, and they forward for the rest. Such a link goes through
+//! the fabric where it has to. Nothing above this module knows which way a message takes.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -12,13 +12,16 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use pmrt_control::JobId;
+use pmrt_control::memory::Segment;
 use pmrt_control::traffic::Traffic;
 use pmrt_control::wiring::{Berth, Wiring};
+use pmrt_control::{JobBlock, JobId};
 use pmrt_net::{Exchange, Reservation};
-use pmrt_sched::tree::{HostId, Tree};
+use pmrt_router::{Cabling, Router, Site};
+use pmrt_sched::tree::HostId;
 
 use super::envelope::{self, Envelope, Slitter};
+use super::hierarchy::Hierarchy;
 use super::message::Message;
 
 /// Set in the job id of control traffic and in no process id, so that its keys differ from the ranks'.
@@ -26,12 +29,13 @@ const CONTROL: u32 = 1 << 31;
 
 pub struct Post {
     host: HostId,
-    tree: Tree,
+    hierarchy: Hierarchy,
     /// One berth for each host.
     wiring: &'static Wiring,
     links: Exchange<'static>,
     traffic: &'static Traffic,
-    _port: Reservation,
+    switch: Option<Router>,
+    ports: Vec<Reservation>,
     incoming: BTreeMap<HostId, Slitter>,
 }
 
@@ -40,7 +44,7 @@ impl Post {
     pub fn open(
         wiring: &Wiring,
         ports: &[u16],
-        tree: Tree,
+        hierarchy: Hierarchy,
         host: HostId,
         own: Reservation,
     ) -> io::Result<Post> {
@@ -48,16 +52,37 @@ impl Post {
         let wiring = Wiring { job: JobId(wiring.job.0 | CONTROL), berths, ..wiring.clone() };
         // A process has one post, for all its life.
         let (wiring, traffic) = &*Box::leak(Box::new((wiring, Traffic::default())));
-        let links = Exchange::open(wiring, host.0, traffic)?;
-        Ok(Post { host, tree, wiring, links, traffic, _port: own, incoming: BTreeMap::new() })
+        let links = Exchange::open(wiring, host.0, traffic)?.sparing();
+        let (switch, incoming) = Default::default();
+        Ok(Post { host, hierarchy, wiring, links, traffic, switch, ports: vec![own], incoming })
+    }
+
+    /// Opens the switch that serves this post and the ranks of `block`. `ports` has that of each host's.
+    pub fn add_switch(
+        &mut self,
+        block: &JobBlock,
+        cabling: Cabling,
+        ports: Vec<u16>,
+        own: Reservation,
+    ) -> io::Result<()> {
+        let block = JobBlock::attach(Segment::adopt(block.fd().try_clone_to_owned()?)?)?;
+        let post = (self.wiring, self.traffic);
+        self.switch = Some(Router::open(Site { block, host: self.host.0, cabling, ports, post })?);
+        self.ports.push(own);
+        Ok(())
+    }
+
+    /// `None` if the job has no fabric.
+    pub fn switch(&self) -> Option<&Router> {
+        self.switch.as_ref()
     }
 
     pub fn host(&self) -> HostId {
         self.host
     }
 
-    pub fn tree(&self) -> Tree {
-        self.tree
+    pub fn hierarchy(&self) -> Hierarchy {
+        self.hierarchy
     }
 
     /// A number that all hosts of the job agree on, and that no other job is likely to have.
@@ -74,7 +99,7 @@ impl Post {
 
     /// It leaves with the next `transmit`.
     pub fn send(&mut self, to: HostId, message: &Message) {
-        if let Some(neighbour) = self.tree.next_hop(self.host, to) {
+        if let Some(neighbour) = self.hierarchy.next_hop(self.host, to) {
             self.links.connection(neighbour.0).write(&envelope::seal(self.host, to, message));
         }
     }
@@ -87,7 +112,7 @@ impl Post {
         let mut messages = Vec::new();
         for slitter in self.incoming.values_mut() {
             while let Some(envelope @ Envelope { from, to, .. }) = slitter.next() {
-                match self.tree.next_hop(self.host, to) {
+                match self.hierarchy.next_hop(self.host, to) {
                     Some(neighbour) => self.links.connection(neighbour.0).write(envelope.bytes),
                     None => messages.extend(envelope.open().map(|message| (from, message))),
                 }
@@ -117,7 +142,31 @@ impl Post {
 
     /// How many datagrams were dropped as malformed, forged or another job's.
     pub fn strangers(&self) -> u64 {
-        self.traffic.strangers.load(Ordering::Relaxed)
+        self.traffic.strangers.load(Ordering::Relaxed) + self.switch().map_or(0, Router::strangers)
+    }
+
+    /// Names the two sides, if the fabric does not reach `host`.
+    pub fn partition_from(&self, host: HostId) -> Option<String> {
+        const NAMED: usize = 16;
+        let reachable = self.switch()?.reachable();
+        let side = |is_near: bool| {
+            let hosts =
+                self.hierarchy.hosts().filter(|host| reachable.contains(&host.0) == is_near);
+            let names: Vec<_> = hosts.map(|host| self.name(host)).collect();
+            match names.split_at_checked(NAMED) {
+                Some((first, rest @ [_, ..])) => {
+                    format!("{} and {} more", first.join(", "), rest.len())
+                }
+                _ => names.join(", "),
+            }
+        };
+        (!reachable.contains(&host.0)).then(|| {
+            format!(
+                "the network is partitioned: {{{}}} cannot reach {{{}}}",
+                side(true),
+                side(false)
+            )
+        })
     }
 
     /// Says where a neighbour was looked for.

@@ -1,4 +1,4 @@
-//! What pmrun and its deputies have in common: a place in the job's tree.
+//! What pmrun and its deputies have in common: a place in the job's hierarchy.
 //!
 //! A station passes orders down, carries streams, and watches its neighbours. Only silence proves a
 //! neighbour dead. A launch channel that closes makes that proof short, but a job outlives its ssh.
@@ -8,15 +8,17 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
-use pmrt_control::settings::HOST_TIMEOUT;
+use pmrt_router::Router;
 use pmrt_sched::tree::{HostId, Tree};
 
 use super::agent::Agent;
 use super::conduit::{self, Conduits, StreamId};
+use super::hierarchy::Hierarchy;
 use super::message::{Message, Notice, Order};
+use super::neighbour::{Health, Neighbour};
 use super::post::Post;
 
 const POST: Token = Token(0);
@@ -26,8 +28,6 @@ const WAKER: Token = Token(3);
 
 /// Between signs of life.
 const BEAT: Duration = Duration::from_millis(200);
-/// The silence that is borne once the launch channel has closed.
-const AFTER_HANG_UP: Duration = Duration::from_millis(700);
 /// How long the hosts below get to leave.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -35,25 +35,8 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub enum Delivery {
     /// Orders come on every host, pmrun's included, and notices only on pmrun's.
     Message(HostId, Message),
-    /// The parent is lost.
+    /// The parent is lost, or has left.
     Orphaned,
-}
-
-struct Neighbour {
-    /// `None` for the parent.
-    agent: Option<Agent>,
-    last_heard: Instant,
-    /// When its launch channel closed.
-    hung_up: Option<Instant>,
-    /// What [`Post::heard_from`] said then.
-    heard: u64,
-}
-
-impl Neighbour {
-    /// One that is heard well after it has hung up has only lost its ssh.
-    fn seems_dead(&self) -> bool {
-        self.hung_up.is_some_and(|moment| self.last_heard < moment + AFTER_HANG_UP)
-    }
 }
 
 pub struct Station {
@@ -62,47 +45,74 @@ pub struct Station {
     conduits: Conduits,
     /// Those that are not lost.
     neighbours: BTreeMap<HostId, Neighbour>,
+    /// Of the hosts that this one has started. Under a topology they need not be its children.
+    agents: BTreeMap<HostId, Agent>,
     inbox: VecDeque<Delivery>,
-    patience: Duration,
     next_beat: Instant,
+    /// What the user was last told of one.
+    partition: String,
+    is_cabled: bool,
     is_paused: bool,
+    /// Whether the job has ended, and not just this host's part in it.
+    is_over: bool,
 }
 
 impl Station {
-    pub fn new(post: Post, agents: Vec<(HostId, Agent)>) -> Result<Station> {
+    /// `is_cabled` says whether the job has a topology.
+    pub fn new(post: Post, agents: BTreeMap<HostId, Agent>, is_cabled: bool) -> Result<Station> {
         let (poll, now) = (Poll::new()?, Instant::now());
         let watch = |fd: BorrowedFd, token| {
             poll.registry().register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)
         };
         poll.registry().register(&mut SourceFd(&post.as_raw_fd()), POST, Interest::READABLE)?;
-        let parent = post.tree().parent(post.host());
+        let (host, hierarchy) = (post.host(), post.hierarchy());
+        let parent = hierarchy.parent(host);
         if parent.is_some() {
             watch(io::stdin().as_fd(), UPLINK)?;
         }
-        for (_, agent) in &agents {
+        for agent in agents.values() {
             agent.outputs().try_for_each(|pipe| watch(pipe, AGENTS))?;
         }
-        let children = agents.into_iter().map(|(host, agent)| (host, Some(agent)));
-        let neighbour =
-            |(host, agent)| (host, Neighbour { agent, last_heard: now, hung_up: None, heard: 0 });
+        let neighbour = |host| (host, Neighbour::new(now, is_cabled));
         Ok(Station {
-            neighbours: children.chain(parent.map(|host| (host, None))).map(neighbour).collect(),
+            neighbours: hierarchy.children(host).chain(parent).map(neighbour).collect(),
+            agents,
             poll,
             post,
             conduits: Conduits::default(),
             inbox: VecDeque::new(),
-            patience: HOST_TIMEOUT.duration(),
             next_beat: now,
+            partition: String::new(),
+            is_cabled,
             is_paused: false,
+            is_over: false,
         })
+    }
+
+    /// It starts a thread, so call it after the keeper was forked.
+    pub fn start_switch(&self) -> Result<()> {
+        self.switch().map_or(Ok(()), Router::start).context("cannot start a thread")
+    }
+
+    pub fn switch(&self) -> Option<&Router> {
+        self.post.switch()
     }
 
     pub fn host(&self) -> HostId {
         self.post.host()
     }
 
+    pub fn hierarchy(&self) -> Hierarchy {
+        self.post.hierarchy()
+    }
+
+    /// Of the hosts that do more than forward.
     pub fn tree(&self) -> Tree {
-        self.post.tree()
+        self.hierarchy().tree()
+    }
+
+    pub fn parent(&self) -> Option<HostId> {
+        self.hierarchy().parent(self.host())
     }
 
     pub fn job(&self) -> u64 {
@@ -206,18 +216,24 @@ impl Station {
 
     /// Has the hosts below leave, and waits briefly until they have.
     pub fn dismiss(&mut self) {
-        self.neighbours.retain(|_, neighbour| neighbour.agent.is_some());
+        let (host, hierarchy) = (self.host(), self.hierarchy());
+        self.is_over |= host == HostId::HOME;
+        self.neighbours.retain(|&other, _| Some(other) != hierarchy.parent(host));
         self.order(Order::Dismiss);
-        self.neighbours.values_mut().flat_map(|child| &mut child.agent).for_each(Agent::hang_up);
-        let has_left = |station: &mut Station| {
-            station
-                .neighbours
-                .values_mut()
-                .flat_map(|child| &mut child.agent)
-                .all(Agent::has_exited)
-        };
-        self.advance_until(FAREWELL, has_left);
+        if self.is_over {
+            self.switch().into_iter().for_each(Router::end);
+        } else {
+            // Those that were only started from here may well have another way to the job.
+            let (own, others): (BTreeMap<_, _>, _) = std::mem::take(&mut self.agents)
+                .into_iter()
+                .partition(|&(other, _)| hierarchy.parent(other) == Some(host));
+            others.into_values().for_each(Agent::release);
+            self.agents = own;
+        }
+        self.agents.values_mut().for_each(Agent::hang_up);
+        self.advance_until(FAREWELL, |station| station.agents.values_mut().all(Agent::has_exited));
         self.neighbours.clear();
+        self.agents.clear();
     }
 
     fn advance_until(&mut self, limit: Duration, mut is_done: impl FnMut(&mut Station) -> bool) {
@@ -252,6 +268,10 @@ impl Station {
         // Events are edges, and the post takes only so much at a time. This makes a new one if more waits.
         let post = &mut SourceFd(&self.post.as_raw_fd());
         let _ = self.poll.registry().reregister(post, POST, Interest::READABLE);
+        if !self.is_over && self.switch().is_some_and(Router::is_over) {
+            self.is_over = true;
+            self.inbox.push_back(Delivery::Orphaned);
+        }
         if self.next_beat <= now {
             self.beat(now);
         }
@@ -259,19 +279,23 @@ impl Station {
     }
 
     fn accept(&mut self, from: HostId, message: Message) {
-        match &message {
-            Message::Beat => return,
-            Message::Flow(_) => {}
-            Message::Order(order) => {
-                if let Order::Pause(is_paused) = *order {
-                    self.is_paused = is_paused;
-                }
-                let children = self.neighbours.iter().filter(|(_, n)| n.agent.is_some());
-                children.for_each(|(&child, _)| self.post.send(child, &message));
+        if let Message::Order(order) = &message {
+            match *order {
+                Order::Pause(is_paused) => self.is_paused = is_paused,
+                Order::Dismiss => self.is_over |= from == HostId::HOME,
+                _ => {}
             }
-            _ => {}
+            let parent = self.parent();
+            let children = self.neighbours.keys().filter(|&&other| Some(other) != parent);
+            children.for_each(|&child| self.post.send(child, &message));
         }
         match message {
+            Message::Beat => {}
+            Message::HungUp(host, epitaph) => {
+                if let Some(child) = self.neighbours.get_mut(&host) {
+                    child.hang_up(epitaph);
+                }
+            }
             Message::Flow(flow) => self.conduits.receive(from, flow),
             message => self.inbox.push_back(Delivery::Message(from, message)),
         }
@@ -284,60 +308,76 @@ impl Station {
     }
 
     fn hear_agents(&mut self) {
-        for child in self.neighbours.values_mut() {
-            let Some(agent) = &mut child.agent else { continue };
+        let mut closed = Vec::new();
+        for (&host, agent) in &mut self.agents {
+            let was_open = !agent.has_hung_up();
             agent.exchange();
-            child.hung_up = child.hung_up.or(agent.has_hung_up().then(Instant::now));
             while agent.next_line().is_some() {}
             let _ = io::stderr().write_all(&agent.take_complaint());
+            closed.extend((was_open && agent.has_hung_up()).then(|| (host, agent.epitaph())));
+        }
+        for (host, epitaph) in closed {
+            let parent = self.hierarchy().parent(host).unwrap_or(HostId::HOME);
+            self.send(parent, Message::HungUp(host, epitaph));
         }
     }
 
     fn parent_hung_up(&mut self) {
-        let parent = self.neighbours.values_mut().filter(|neighbour| neighbour.agent.is_none());
-        parent.for_each(|parent| _ = parent.hung_up.get_or_insert(Instant::now()));
+        if let Some(parent) = self.parent().and_then(|parent| self.neighbours.get_mut(&parent)) {
+            parent.hang_up(None);
+        }
     }
 
     fn beat(&mut self, now: Instant) {
         // Time in which this process did not run is nobody else's silence.
         let overslept = (now - self.next_beat).saturating_sub(BEAT);
         self.next_beat = now + BEAT;
-        let mut lost = Vec::new();
+        let (mut lost, mut missed) = (Vec::new(), Vec::new());
         for (&host, neighbour) in &mut self.neighbours {
-            let is_excused = self.is_paused && host == HostId::HOME && neighbour.hung_up.is_none();
-            let before = std::mem::replace(&mut neighbour.heard, self.post.heard_from(host));
-            neighbour.last_heard = match is_excused || neighbour.heard > before {
-                true => now,
-                false => now.min(neighbour.last_heard + overslept),
-            };
-            let patience = if neighbour.seems_dead() { AFTER_HANG_UP } else { self.patience };
-            if now - neighbour.last_heard >= patience {
-                lost.push(host);
-            } else if self.post.is_settled(host) {
+            // Under a topology the way to any host may lead through pmrun's.
+            let is_excused = self.is_paused && (host == HostId::HOME || self.is_cabled);
+            match neighbour.review(now, self.post.heard_from(host), overslept, is_excused) {
+                Health::Lost => lost.push(host),
+                Health::Missed => missed.push(host),
                 // Only then, so that a link that fails in one direction falls silent in both.
-                self.post.send(host, &Message::Beat);
+                Health::Fine if self.post.is_settled(host) => self.post.send(host, &Message::Beat),
+                Health::Fine => {}
             }
         }
         lost.into_iter().for_each(|host| self.lose(host));
+        if !self.neighbours.values().any(Neighbour::is_missed) {
+            self.partition.clear();
+        }
+        self.warn_of_partition(missed);
+    }
+
+    fn warn_of_partition(&mut self, mut missed: Vec<HostId>) {
+        missed.retain(|&host| Some(host) != self.parent() && !self.hierarchy().only_forwards(host));
+        let text = missed.into_iter().find_map(|host| self.post.partition_from(host));
+        if let Some(text) = text.filter(|text| *text != self.partition) {
+            self.notify(Notice::Warning(format!("{text}; waiting for it to heal")));
+            self.partition = text;
+        }
     }
 
     fn lose(&mut self, host: HostId) {
-        let Some(neighbour) = self.neighbours.remove(&host) else { return };
-        let (silence, seems_dead) = (neighbour.last_heard.elapsed(), neighbour.seems_dead());
-        let seconds = silence.as_secs_f64().round();
-        let Some(mut agent) = neighbour.agent else {
+        let Some(mut neighbour) = self.neighbours.remove(&host) else { return };
+        let mut agent = self.agents.remove(&host);
+        let seconds = neighbour.last_heard.elapsed().as_secs_f64().round();
+        if Some(host) == self.parent() {
             // In case that the link has failed only towards us.
             let why = format!("it has not heard from {} for {seconds} s", self.name(host));
             self.notify(Notice::Lost { host: self.host(), why });
             return self.inbox.push_back(Delivery::Orphaned);
-        };
-        // One that hangs up after a long silence has only given up first.
-        let why = match seems_dead && silence < self.patience / 2 {
-            true => agent.epitaph().unwrap_or_else(|| "its launch channel has closed".into()),
-            false if neighbour.heard > 0 => format!("it has not answered for {seconds} s"),
-            false => {
-                format!("nothing has come from it in {seconds} s; {}", self.post.attempts(host))
-            }
+        }
+        let why = if neighbour.has_died() {
+            let epitaph = agent.as_mut().and_then(Agent::epitaph).or(neighbour.epitaph.take());
+            epitaph.unwrap_or_else(|| "its launch channel has closed".into())
+        } else if !neighbour.was_heard() {
+            format!("nothing has come from it in {seconds} s; {}", self.post.attempts(host))
+        } else {
+            let sides = self.post.partition_from(host).map(|text| format!("; {text}"));
+            format!("it has not answered for {seconds} s{}", sides.unwrap_or_default())
         };
         self.notify(Notice::Lost { host, why });
     }

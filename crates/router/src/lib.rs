@@ -1,0 +1,20 @@
+//! The switch of a live job's host.
+//!
+//! Ranks send their datagrams straight to each other, unless their signpost says that the way to a host
+//! leads through the switch. A `Node` decides that, with no socket, clock or thread, and a [`Router`]
+//! runs one on a UDP port. The fabric may lose or reorder what it carries: the ends make that good.
+
+#![forbid(unsafe_code)]
+
+mod cabling;
+mod node;
+mod note;
+mod peer;
+mod router;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use cabling::Cabling;
+pub use router::{Router, Site};
+pub use status::{Counters, LinkCounters, LinkStatus, Losses, RouteStatus, Status};

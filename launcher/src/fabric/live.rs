@@ -1,0 +1,166 @@
+//! `pmrt fabric show` and `pmrt fabric link`, for the jobs that have a part on this host.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use pmrt_control::JobId;
+use pmrt_control::daemon::{Reply, Request};
+
+use super::picture;
+use super::survey::{State, Survey};
+use crate::daemon::commands::Arguments;
+use crate::daemon::session;
+use crate::run::desk::Question;
+use crate::{print, suggest};
+
+const SHOW: &str = "\
+Usage: pmrt fabric show [--json | --svg | --dot] [JOB]
+
+Prints the links, root, routes and counters of a job that runs on several hosts.
+
+  --json   As JSON
+  --svg    As a picture
+  --dot    As a picture for Graphviz, which is also a topology file
+";
+const LINK: &str = "\
+Usage: pmrt fabric link A B down|up [JOB]...
+
+Takes the link between hosts A and B out of use, or back, for the jobs that have a
+part on this host. It returns when their traffic has moved.
+";
+
+/// How long the switches get to move traffic.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub fn show(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let Some(arguments) = Arguments::parse(arguments, &["json", "svg", "dot"])? else {
+        return print(SHOW);
+    };
+    ensure!(arguments.flags.len() <= 1, "--json, --svg and --dot exclude each other");
+    ensure!(arguments.words.len() <= 1, "'fabric show' takes one job at most");
+    let survey = match &jobs(&arguments.words)?[..] {
+        [] => Survey::default(),
+        [job, others @ ..] => {
+            if !others.is_empty() {
+                let others = Vec::from_iter(others.iter().map(JobId::to_string)).join(", ");
+                eprintln!("pmrt: this is job {job}; name another to see it: {others}");
+            }
+            survey(*job, Question::Fabric)?
+        }
+    };
+    print(&match arguments.flags.first().map(|(flag, _)| *flag) {
+        None => survey.table(),
+        Some("json") => serde_json::to_string(&survey)? + "\n",
+        Some("svg") => picture::svg(&survey),
+        Some(_) => picture::dot(&survey),
+    })
+}
+
+pub fn link(arguments: Vec<OsString>) -> Result<ExitCode> {
+    let Some(arguments) = Arguments::parse(arguments, &[])? else { return print(LINK) };
+    let [a, b, verb, chosen @ ..] = &arguments.words[..] else {
+        bail!("'fabric link' takes two hosts and one of down and up")
+    };
+    ensure!(verb == "down" || verb == "up", "'{verb}' is not 'down' or 'up'");
+    let jobs = jobs(chosen)?;
+    ensure!(!jobs.is_empty(), "no job on several hosts is running here");
+    let (mut concerned, mut strangers) = (Vec::new(), Vec::new());
+    for job in jobs {
+        let found = survey(job, Question::Fabric)
+            .and_then(|survey| Ok(([find(&survey, a)?, find(&survey, b)?], survey)));
+        match found {
+            Ok((ends, survey)) => concerned.push((job, ends, survey)),
+            Err(cause) => strangers.push(cause.context(format!("job {job}"))),
+        }
+    }
+    // Of all the jobs here, only those with both hosts are meant.
+    if let Some(cause) = strangers.pop().filter(|_| concerned.is_empty() || !chosen.is_empty()) {
+        return Err(cause);
+    }
+    let is_drained = verb == "down";
+    for (job, ends, survey) in &concerned {
+        check(survey, *ends, is_drained).with_context(|| format!("job {job}"))?;
+    }
+    for (job, ends, _) in concerned {
+        let state = drain(job, ends, is_drained).with_context(|| format!("job {job}"))?;
+        print(&format!("job {job}: the link between {a} and {b} is {}\n", state.name()))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Those that are `chosen`, or else all that span hosts.
+fn jobs(chosen: &[String]) -> Result<Vec<JobId>> {
+    let mut jobs = match session::ask(&Request::Jobs)? {
+        Some(Reply::Jobs(jobs)) => jobs,
+        _ => Vec::new(),
+    };
+    jobs.retain(|job| job.spans_hosts());
+    let all = jobs.iter().map(|job| job.id);
+    let named = |word: &String| {
+        let job = all.clone().find(|job| job.to_string() == *word);
+        job.with_context(|| format!("'{word}' is no job on several hosts; 'pmrt ps' lists them"))
+    };
+    if chosen.is_empty() { Ok(all.collect()) } else { chosen.iter().map(named).collect() }
+}
+
+fn survey(job: JobId, question: Question) -> Result<Survey> {
+    Survey::take(job, question)?.with_context(|| {
+        format!("job {job} has no fabric: that needs UDP, and a port on each host for its switch")
+    })
+}
+
+/// As on pmrun's command line, `B` and `b.example.org` are the host `b`.
+fn find(survey: &Survey, name: &str) -> Result<usize> {
+    let names = || survey.hosts.iter().map(|host| &*host.name);
+    let is_within = |short: &str, long: &str| {
+        long.split_once('.').is_some_and(|(label, _)| label.eq_ignore_ascii_case(short))
+    };
+    let exact = names().position(|known| known.eq_ignore_ascii_case(name));
+    let loose = || names().position(|known| is_within(name, known) || is_within(known, name));
+    exact.or_else(loose).with_context(|| match suggest::closest(name, names()) {
+        Some(meant) => format!("there is no host '{name}'; did you mean '{meant}'?"),
+        None => format!("there is no host '{name}'"),
+    })
+}
+
+/// Refuses to drain a link that does not exist, or that the job cannot do without.
+fn check(survey: &Survey, ends: [usize; 2], is_drained: bool) -> Result<()> {
+    let [a, b] = ends.map(|end| &*survey.hosts[end].name);
+    ensure!(a != b, "a link joins two different hosts");
+    let link = survey.link(a, b);
+    ensure!(link.is_some() || !survey.cabled, "the topology has no link between {a} and {b}");
+    let (mut side, mut frontier) = (BTreeSet::from([a]), vec![a]);
+    while let Some(here) = frontier.pop() {
+        let usable = |state| matches!(state, State::Up | State::Damped);
+        let links = survey.links.iter().filter(|link| link.forwards && usable(link.state));
+        let onward = links.filter_map(|link| link.other_end(here));
+        frontier.extend(onward.filter(|&next| (here, next) != (a, b) && side.insert(next)));
+    }
+    let is_last = !side.contains(b) && link.is_some_and(|link| link.state == State::Up);
+    let has_ranks = |is_near: bool| {
+        survey.hosts.iter().any(|host| {
+            !host.only_forwards && host.counters.is_some() && side.contains(&*host.name) == is_near
+        })
+    };
+    let divides = is_drained && is_last && has_ranks(true) && has_ranks(false);
+    ensure!(!divides, "there is no other way between {a} and {b}, so their link stays in use");
+    Ok(())
+}
+
+/// Returns the state that the link has come to.
+fn drain(job: JobId, ends: [usize; 2], is_drained: bool) -> Result<State> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let survey = survey(job, Question::Drain { ends, is_drained })?;
+        let [a, b] = ends.map(|end| &survey.hosts[end].name);
+        let state = survey.link(a, b).map(|link| link.state);
+        let wanted = if is_drained { State::Drained } else { State::Up };
+        if state == Some(wanted) && !survey.reconfiguring || Instant::now() >= deadline {
+            return state.with_context(|| format!("neither {a} nor {b} answers"));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
