@@ -146,6 +146,11 @@ test-transports: all
 	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
 		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
 
+# A ring of five hosts under 100 cuts and repairs.
+.PHONY: test-fabric
+test-fabric: all
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored hosts::rerouting::
+
 # The profiler over conda-forge's Open MPI, under Python and Fortran, and its page in Chromium.
 .PHONY: test-profiler
 test-profiler: all

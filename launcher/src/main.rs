@@ -47,7 +47,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "move", summary: "Move a job to another list", main: commands::move_job },
     Subcommand {
         name: "fabric",
-        summary: "Simulate a network that reconfigures",
+        summary: "Show or drain a job's links, or simulate a network",
         main: fabric::main,
     },
     Subcommand {

@@ -2,6 +2,7 @@
 
 mod channels;
 mod data;
+mod fabric;
 mod jobs;
 mod messages;
 mod network;
@@ -21,6 +22,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Deadlock detection", rows: verdicts::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
+        Section { title: "The fabric", rows: fabric::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }

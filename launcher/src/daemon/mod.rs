@@ -13,7 +13,7 @@ mod job;
 mod priority;
 mod scheduler;
 mod server;
-mod session;
+pub mod session;
 
 use crate::process;
 pub use client::Client;

@@ -42,6 +42,7 @@ pub struct Options {
     /// Flags that stand for `PMRT_*` variables, and override them.
     pub settings: Vec<(&'static Setting, String)>,
     pub host_files: Vec<PathBuf>,
+    pub topology: Option<PathBuf>,
     pub launch_agent: Option<OsString>,
     pub ranks_per_host: Option<usize>,
 }
@@ -217,6 +218,7 @@ impl Options {
             }
             Meaning::Hosts => program.hosts.extend(list::parse_flag(text)?),
             Meaning::HostFile => self.host_files.push(value.clone().into()),
+            Meaning::Topology => self.topology = Some(value.clone().into()),
             Meaning::LaunchAgent => self.launch_agent = Some(value.clone()),
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
             Meaning::Help | Meaning::Version | Meaning::Nothing => {}

@@ -1,6 +1,6 @@
 //! The subcommands that look at jobs and steer them.
 
-mod table;
+pub mod table;
 mod top;
 
 use std::ffi::OsString;
