@@ -30,6 +30,8 @@ FORTRAN_FILES := lib/libpmrt-fortran.so lib/pmrt/modules.f90 $(FORTRAN_MODULES) 
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
 	lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
 
+include launcher/manual.mk
+
 .PHONY: all compile headers check-headers install uninstall dist wheel list test example lint clean
 .DELETE_ON_ERROR:
 
@@ -143,6 +145,11 @@ AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: env
 test-transports: all
 	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
 		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
+
+# A ring of five hosts under 100 cuts and repairs.
+.PHONY: test-fabric
+test-fabric: all
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored hosts::rerouting::
 
 # The profiler over conda-forge's Open MPI, under Python and Fortran, and its page in Chromium.
 .PHONY: test-profiler

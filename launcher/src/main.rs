@@ -5,6 +5,7 @@ mod daemon;
 mod debug;
 mod fabric;
 mod info;
+mod manual;
 mod process;
 mod profile;
 mod run;
@@ -48,7 +49,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "move", summary: "Move a job to another list", main: commands::move_job },
     Subcommand {
         name: "fabric",
-        summary: "Simulate a network that reconfigures",
+        summary: "Show or drain a job's links, or simulate a network",
         main: fabric::main,
     },
     Subcommand {
@@ -98,6 +99,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         "-h" | "--help" => help(arguments),
         // Started by pmrun on other hosts, and so not in the list.
         "deputy" => run::deputy(arguments),
+        // For `make` and for shells.
+        "man" => manual::page::main(arguments),
+        "complete" => manual::complete::main(arguments),
         "-V" | "--version" => print(&format!("pmrt {VERSION}\n")),
         name => match SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name) {
             Some(subcommand) => (subcommand.main)(arguments),
@@ -114,7 +118,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
 fn help(_: Vec<OsString>) -> Result<ExitCode> {
     let mut text = String::from("Usage: pmrt COMMAND [ARGUMENTS]\n\nCommands:\n");
     for Subcommand { name, summary, .. } in SUBCOMMANDS {
-        text += &format!("  {name:<9}{summary}\n");
+        text += &format!("  {name:<8}  {summary}\n");
     }
     print(&text)
 }

@@ -32,6 +32,7 @@ pub enum Meaning {
     Ports,
     Hosts,
     HostFile,
+    Topology,
     LaunchAgent,
     RanksPerHost,
     Help,
@@ -66,6 +67,7 @@ pub const FLAGS: &[Flag] = {
         flag(Ranks, &["n", "np", "c"], &["N"], "Start N ranks of this program (default: one for each CPU)"),
         flag(Hosts, &["H", "hosts", "host"], &["A[:SLOTS],B"], "Run on these hosts"),
         flag(HostFile, &["f", "hostfile", "machinefile"], &["FILE"], "Run on the hosts that FILE lists"),
+        flag(Topology, &["topology"], &["FILE"], "Reach hosts only over the links that FILE lists"),
         flag(RanksPerHost, &["ppn", "N", "npernode"], &["N"], "Give each host N ranks at a time"),
         flag(LaunchAgent, &["launch-agent"], &["CMD"], "Enter hosts with CMD HOST COMMAND..., instead of ssh"),
         flag(Directory, &["wdir", "wd"], &["DIR"], "Start this program in DIR"),
@@ -120,7 +122,7 @@ pub fn help() -> String {
     for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
         let names: Vec<_> = flag.names.iter().take(2).map(|name| dashed(name)).collect();
         text += &format!(
-            "  {:<31} {}\n",
+            "  {:<30}  {}\n",
             format!("{} {}", names.join(", "), flag.values.join(" ")),
             flag.help
         );
