@@ -2,6 +2,7 @@
 
 mod channels;
 mod data;
+mod fabric;
 mod jobs;
 mod messages;
 mod network;
@@ -23,6 +24,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
         Section { title: "Distributed shared memory", rows: sms::rows() },
+        Section { title: "The fabric", rows: fabric::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }

@@ -15,6 +15,7 @@ use super::flags::{self, FLAGS, Flag, Meaning};
 use super::hosts::list::{self, Entry};
 use super::output::Label;
 use super::placement::Placement;
+use crate::debug::Debugging;
 use crate::suggest;
 
 pub type Variable = (OsString, OsString);
@@ -39,9 +40,11 @@ pub struct Options {
     pub keep_mpi: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
+    pub debugging: Debugging,
     /// Flags that stand for `PMRT_*` variables, and override them.
     pub settings: Vec<(&'static Setting, String)>,
     pub host_files: Vec<PathBuf>,
+    pub topology: Option<PathBuf>,
     pub launch_agent: Option<OsString>,
     pub ranks_per_host: Option<usize>,
 }
@@ -63,6 +66,7 @@ pub enum OnDeadlock {
     #[default]
     Abort,
     Report,
+    Debug,
 }
 
 /// Who gets standard input.
@@ -207,6 +211,9 @@ impl Options {
             Meaning::Quantum => self.terms.quantum = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::Weight => self.terms.weight = text.parse().map_err(anyhow::Error::msg)?,
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
+            Meaning::OnCrash => self.debugging.set_on_crash(text)?,
+            Meaning::Commands => self.debugging.commands = Some(value.clone().into()),
+            Meaning::Held => self.debugging.at_start = true,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
@@ -217,6 +224,7 @@ impl Options {
             }
             Meaning::Hosts => program.hosts.extend(list::parse_flag(text)?),
             Meaning::HostFile => self.host_files.push(value.clone().into()),
+            Meaning::Topology => self.topology = Some(value.clone().into()),
             Meaning::LaunchAgent => self.launch_agent = Some(value.clone()),
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
             Meaning::Help | Meaning::Version | Meaning::Nothing => {}
@@ -257,7 +265,8 @@ fn on_deadlock(text: &str) -> Result<OnDeadlock> {
     match text {
         "abort" => Ok(OnDeadlock::Abort),
         "report" => Ok(OnDeadlock::Report),
-        _ => bail!("'{text}' is not 'abort' or 'report'"),
+        "debug" => Ok(OnDeadlock::Debug),
+        _ => bail!("'{text}' is not 'abort', 'report' or 'debug'"),
     }
 }
 

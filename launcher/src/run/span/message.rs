@@ -16,9 +16,12 @@ use crate::watch::ranks::{Announcement, Collection};
 pub enum Message {
     /// A sign of life, to a neighbour in the tree.
     Beat,
+    /// To the parent of a host whose launch channel has closed at the sender, with the last words.
+    HungUp(HostId, Option<String>),
     Order(Order),
     Notice(Notice),
     Flow(Flow),
+    Debug(crate::debug::protocol::Parcel),
     /// These two go to the parent, and speak for the sender's subtree.
     Stance(Stance),
     Lull(Lull),
@@ -64,6 +67,8 @@ pub enum Notice {
         phase: Phase,
     },
     Trouble(Trouble),
+    /// For the user. The job goes on.
+    Warning(String),
     /// A command on the sender's host has steered the job.
     Steered(Steering),
     /// These two speak for the whole job.
