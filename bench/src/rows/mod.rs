@@ -3,11 +3,13 @@
 mod balancing;
 mod channels;
 mod data;
+mod fabric;
 mod jobs;
 mod messages;
 mod network;
 mod profiler;
 mod sharing;
+mod sms;
 mod verdicts;
 
 use crate::contender::{Contender, Sample};
@@ -23,6 +25,8 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Deadlock detection", rows: verdicts::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
+        Section { title: "Distributed shared memory", rows: sms::rows() },
+        Section { title: "The fabric", rows: fabric::rows() },
         Section { title: "Datatypes, windows, files and ScaLAPACK", rows: data::rows() },
     ]
 }
@@ -36,6 +40,7 @@ pub struct Section {
 pub enum Unit {
     Seconds,
     Bytes,
+    Count,
     /// A fraction, shown as a percentage.
     Share,
     /// One time over another.

@@ -23,6 +23,11 @@ const HEADERS: &[Header] = &[
         about: "The NANOS resource manager: CPUs that follow the work, and a view of a host's jobs.",
         module: "rm/mod.rs",
     },
+    Header {
+        name: "sms",
+        about: "SMS: distributed shared memory, with locks, condition variables and barriers.",
+        module: "sms/mod.rs",
+    },
 ];
 
 fn repository() -> PathBuf {

@@ -14,7 +14,7 @@ pub mod queue;
 mod resources;
 mod scheduler;
 mod server;
-mod session;
+pub mod session;
 
 use crate::process;
 pub use client::Client;

@@ -22,6 +22,10 @@ pub enum Meaning {
     Weight,
     Balance,
     OnDeadlock,
+    OnCrash,
+    Commands,
+    /// `pmrt debug` gives it.
+    Held,
     SyncSends,
     Profile,
     Transport,
@@ -29,6 +33,7 @@ pub enum Meaning {
     Ports,
     Hosts,
     HostFile,
+    Topology,
     LaunchAgent,
     RanksPerHost,
     Help,
@@ -63,6 +68,7 @@ pub const FLAGS: &[Flag] = {
         flag(Ranks, &["n", "np", "c"], &["N"], "Start N ranks of this program (default: one for each CPU)"),
         flag(Hosts, &["H", "hosts", "host"], &["A[:SLOTS],B"], "Run on these hosts"),
         flag(HostFile, &["f", "hostfile", "machinefile"], &["FILE"], "Run on the hosts that FILE lists"),
+        flag(Topology, &["topology"], &["FILE"], "Reach hosts only over the links that FILE lists"),
         flag(RanksPerHost, &["ppn", "N", "npernode"], &["N"], "Give each host N ranks at a time"),
         flag(LaunchAgent, &["launch-agent"], &["CMD"], "Enter hosts with CMD HOST COMMAND..., instead of ssh"),
         flag(Directory, &["wdir", "wd"], &["DIR"], "Start this program in DIR"),
@@ -82,7 +88,10 @@ pub const FLAGS: &[Flag] = {
         flag(Quantum, &["quantum"], &["MS"], "Set the length of the job's slots (default: 50)"),
         flag(Weight, &["weight"], &["N"], "Give the job N times the usual share of slots"),
         flag(Balance, &["balance"], &["equip|dpb|lend"], "Make OpenMP teams follow the CPUs that each rank is allocated"),
-        flag(OnDeadlock, &["on-deadlock"], &["abort|report"], "End a deadlocked job with status 35 (the default), or only report it"),
+        flag(OnDeadlock, &["on-deadlock"], &["abort|report|debug"], "End a deadlocked job with status 35 (the default), only report it, or debug it"),
+        flag(OnCrash, &["on-crash"], &["abort|debug"], "End the job at a rank's fatal signal (the default), or debug it"),
+        flag(Commands, &["commands"], &["FILE"], "Give the debugger its commands from FILE"),
+        flag(Held, &["held"], &[], ""),
         flag(SyncSends, &["sync-sends"], &[], "Make standard sends wait for their receives"),
         flag(Profile, &["profile"], &[], "Profile the job, into pmrt-profile.json and .html, or as PMRT_PROFILE says"),
         flag(Transport, &["transport"], &["udp|tcp|shm+tcp"], "Send all messages over UDP or TCP, or over TCP between hosts"),
@@ -115,7 +124,7 @@ pub fn help() -> String {
     for flag in FLAGS.iter().filter(|flag| !flag.help.is_empty()) {
         let names: Vec<_> = flag.names.iter().take(2).map(|name| dashed(name)).collect();
         text += &format!(
-            "  {:<31} {}\n",
+            "  {:<30}  {}\n",
             format!("{} {}", names.join(", "), flag.values.join(" ")),
             flag.help
         );

@@ -5,6 +5,7 @@
 //! again, fills the rings and rings the rank's bell, and costs nothing while nothing is on its way.
 
 mod lanes;
+mod newcomers;
 mod record;
 mod relay;
 
@@ -116,6 +117,11 @@ impl Network {
             relay.await_arrival();
         });
         self.cell.traffic.is_drained()
+    }
+
+    /// It is readable when a look would find something.
+    pub fn as_raw_fd(&self) -> std::os::fd::RawFd {
+        self.state.lock().relay.as_raw_fd()
     }
 
     pub fn say_goodbye(&self) {

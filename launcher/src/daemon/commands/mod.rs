@@ -2,7 +2,7 @@
 
 mod detail;
 mod relay;
-mod table;
+pub mod table;
 mod top;
 
 use std::ffi::OsString;
@@ -163,10 +163,7 @@ pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
     };
     let chosen = arguments.jobs()?;
     let request = if arguments.has("detail") { Request::Details } else { Request::Jobs };
-    let mut jobs = match session::ask(&request)? {
-        Some(Reply::Jobs(jobs)) => jobs,
-        _ => Vec::new(),
-    };
+    let mut jobs = jobs(&request)?;
     for id in &chosen {
         ensure!(jobs.iter().any(|job| job.id == *id), "there is no job {id}");
     }
@@ -177,6 +174,14 @@ pub fn ps(arguments: Vec<OsString>) -> Result<ExitCode> {
         true => print(&detail::table(&jobs, true)),
         false => print(&table::jobs_and_ranks(&jobs)),
     }
+}
+
+/// The jobs on this host; none without a daemon.
+pub fn jobs(request: &Request) -> Result<Vec<JobStatus>> {
+    Ok(match session::ask(request)? {
+        Some(Reply::Jobs(jobs)) => jobs,
+        _ => Vec::new(),
+    })
 }
 
 /// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.

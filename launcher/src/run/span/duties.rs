@@ -14,6 +14,7 @@ use super::desk::Desk;
 use super::message::{Message, Notice, Order};
 use super::station::Station;
 use crate::daemon::Client;
+use crate::debug::attendant;
 use crate::watch::ranks::{LocalRanks, Ranks};
 
 /// After this much silence of a neighbour, the job steps aside rather than hold other jobs up.
@@ -72,7 +73,7 @@ impl<'a> Duties<'a> {
             Message::Order(Order::Announce(announcement)) => self.ranks.announce(announcement),
             Message::Order(Order::Condition(condition)) => daemon.report(condition),
             Message::Order(Order::Steer(steering)) => daemon.steer(steering),
-            Message::Order(Order::Ask(query)) => self.desk.answer(query, station.strangers()),
+            Message::Order(Order::Ask(query)) => self.desk.answer(query, station),
             Message::Order(Order::Departed(ranks)) => {
                 let is_far = |&rank: &usize| rank < self.block.size() && !self.block.is_local(rank);
                 for rank in ranks.into_iter().filter(is_far) {
@@ -82,6 +83,7 @@ impl<'a> Duties<'a> {
             Message::Stance(stance) => self.stances.hear(from, stance),
             Message::Lull(lull) => self.lulls.hear(from, lull),
             Message::Answer { serial, text } => self.desk.pass_on(serial, text),
+            Message::Debug(parcel) => attendant::deliver(from, parcel),
             message => return Some(message),
         }
         None
@@ -100,7 +102,7 @@ impl<'a> Duties<'a> {
 
     /// Call it after the messages of each wake-up.
     pub fn report(&mut self, station: &mut Station, daemon: &mut Client) {
-        let (host, parent) = (station.host(), station.tree().parent(station.host()));
+        let (host, parent) = (station.host(), station.parent());
         self.mind_silence(station, parent);
         daemon.cue(self.cue);
         daemon.stance().into_iter().for_each(|stance| self.stances.hear(host, stance));
@@ -119,6 +121,7 @@ impl<'a> Duties<'a> {
             station.notify(Notice::Collected { inquiry: self.inquiry, part });
         }
         self.desk.serve(station);
+        attendant::outgoing().into_iter().for_each(|(to, it)| station.send(to, Message::Debug(it)));
     }
 
     fn mind_silence(&mut self, station: &mut Station, parent: Option<HostId>) {
