@@ -160,6 +160,18 @@ test-profiler: all
 test-scalapack test-hdf5 test-petsc test-rust test-installing: test-%: all
 	suites/$* $(ARGS)
 
+.PHONY: test-mpich soak record-abi
+test-mpich: all
+	suites/mpich $(ARGS)
+
+SOAK_SECONDS ?= 1800
+soak: all
+	SOAK_SECONDS=$(SOAK_SECONDS) $(CARGO) test -p pmrt-c-tests -- --nocapture soak::
+
+# Adds what is new to include/released.txt. It never takes a line out.
+record-abi: all
+	RECORD_ABI=1 $(CARGO) test -p pmrt-c-tests released::
+
 bench: all
 	-suites/install mpich5
 	$(CARGO) run --quiet -p pmrt-bench -- $(ARGS)

@@ -147,6 +147,12 @@ pub struct Overdue {
     account: String,
 }
 
+impl std::fmt::Display for Overdue {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "still running after {:?}: {}", self.limit, self.account)
+    }
+}
+
 /// A command that has started. Dropping it kills the command.
 pub struct Running {
     /// For its `stdin` and `try_wait`.
@@ -193,7 +199,7 @@ impl Running {
     pub fn wait(self) -> Outcome {
         match self.finish() {
             Ok(outcome) => outcome,
-            Err(Overdue { limit, account }) => panic!("still running after {limit:?}: {account}"),
+            Err(overdue) => panic!("{overdue}"),
         }
     }
 

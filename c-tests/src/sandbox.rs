@@ -70,6 +70,13 @@ impl Sandbox {
         self.0.processes()
     }
 
+    /// Kills one of [`Sandbox::processes`], unless it has ended.
+    pub fn kill(&self, pid: i32) {
+        if self.processes().contains(&pid) {
+            send_signal(pid, libc::SIGKILL);
+        }
+    }
+
     /// A directory for the harness's own files.
     pub(crate) fn private(&self) -> &Path {
         &self.0.directory
