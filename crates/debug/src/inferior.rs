@@ -157,6 +157,7 @@ impl Inferior {
                 let error = fields.text_of("msg").filter(|_| class == "error").map(String::from);
                 let (text, has_resumed) = (std::mem::take(&mut self.printed), class == "running");
                 self.note_breakpoint(&fields);
+                self.note_states(fields.get("threads"));
                 (self.awaited, self.answer) =
                     (None, Some(Answer { fields, text, error, has_resumed }));
             }
@@ -267,6 +268,13 @@ impl Inferior {
         }
         let was_told = fields.text_of("reason").is_none() || text("signal-name") == "0";
         self.stops.extend(thread.filter(|_| !was_told).map(|thread| Stop { thread, fields }));
+    }
+
+    fn note_states(&mut self, threads: &Value) {
+        let stopped = threads.items().filter(|thread| thread.text_of("state") == Some("stopped"));
+        stopped
+            .filter_map(|thread| thread.number_of("id"))
+            .for_each(|id| _ = self.running.remove(&id));
     }
 
     fn note_breakpoint(&mut self, fields: &Value) {

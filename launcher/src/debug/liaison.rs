@@ -33,7 +33,8 @@ pub struct Liaison {
     input_offset: Option<i64>,
     prompt: Option<(Child, Occasion)>,
     has_opened: bool,
-    resumptions: u64,
+    /// As last seen. `None` when the prompt has gone, which counts as one more.
+    resumptions: Option<u64>,
     ending_since: Option<Instant>,
 }
 
@@ -49,7 +50,7 @@ impl Liaison {
             input_offset: input_offset(),
             prompt: None,
             has_opened: false,
-            resumptions: 0,
+            resumptions: Some(0),
             ending_since: None,
         })
     }
@@ -97,6 +98,7 @@ impl Liaison {
         self.prompt = None;
         if attendant::status().has_detached {
             attendant::tell(Word::StandDown);
+            self.resumptions = None;
             return None;
         }
         Some((occasion, status.code().map_or(1, |code| code as u8)))
@@ -105,7 +107,7 @@ impl Liaison {
     /// Whether a debugger has let the job go on since this was last asked.
     pub fn has_resumed(&mut self) -> bool {
         let resumptions = attendant::status().resumptions;
-        std::mem::replace(&mut self.resumptions, resumptions) != resumptions
+        self.resumptions.replace(resumptions) != Some(resumptions)
     }
 
     /// Has every gdb let go, so that the ranks can end.

@@ -85,6 +85,8 @@ pub enum Reply {
 pub struct Welcome {
     pub size: usize,
     pub hosts: usize,
+    /// Messages between its ranks can be lost and sent again.
+    pub is_networked: bool,
     /// The job's pmrun has started this prompt, and the job ends with it.
     pub is_owner: bool,
     /// The ranks are yet to run.

@@ -230,7 +230,6 @@ impl Attendant {
         let is_over = |session: &mut Session| session.closing.is_some() && session.gdbs.is_empty();
         let Some(session) = self.session.take_if(is_over) else { return };
         self.block.gate().set_oversight(Oversight::None);
-        self.status.resumptions += 1;
         session.former_list.into_iter().for_each(|list| drop(move_job(list)));
         self.send(session.gateway, Parcel::Reply(Reply::Left));
     }

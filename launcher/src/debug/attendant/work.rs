@@ -159,7 +159,8 @@ impl Attendant {
         }
         self.visitor = Some(Visitor { number, replies, is_owner });
         let (size, hosts, is_at_start) = (self.block.size(), self.hosts, self.terms.starts_held);
-        self.show(Reply::Welcome(Welcome { size, hosts, is_owner, is_at_start }));
+        let is_networked = self.block.wiring().is_some();
+        self.show(Reply::Welcome(Welcome { size, hosts, is_networked, is_owner, is_at_start }));
     }
 
     fn pass_on(&mut self, request: Request) {
@@ -222,7 +223,9 @@ impl Attendant {
     fn publish(&mut self) {
         let is_checking = self.block.gate().oversight() == Oversight::Checking;
         let is_opening = self.session.as_ref().is_some_and(Session::is_opening);
-        self.status.is_in_session = self.session.is_some() || self.visitor.is_some();
+        let is_in_session = self.session.is_some() || self.visitor.is_some();
+        self.status.resumptions += u64::from(self.status.is_in_session && !is_in_session);
+        self.status.is_in_session = is_in_session;
         self.status.is_held = self.status.is_in_session && (is_checking || is_opening)
             || self.terms.starts_held
             || !self.held_on.is_empty();

@@ -132,15 +132,9 @@ impl Commands<'_> {
                 Err(error) => complain(format!("{error:#}")),
             }
         }
-        let is_lost = |end: &str| end.contains("gdb");
-        if !self.session.is_ending
-            && self.session.inferiors.iter().flat_map(|one| &one.end).any(|end| is_lost(end))
-        {
+        if !self.session.is_ending && self.session.has_lost_a_gdb {
             return Exit::Quit;
         }
-        self.session.listen_until(std::time::Instant::now() + super::LAST_WORDS, |session| {
-            session.is_ending
-        });
         say("The job has ended.\n");
         Exit::Ended
     }

@@ -22,9 +22,6 @@ use commands::{Commands, Exit};
 use input::Input;
 use session::Session;
 
-/// How long the gdbs get to say how their ranks have ended, and pmrun to notice.
-const LAST_WORDS: std::time::Duration = std::time::Duration::from_secs(1);
-
 pub fn main(job: JobId, script: Option<&Path>) -> Result<ExitCode> {
     let (events, queue) = std::sync::mpsc::channel();
     let terminal = signals::Terminal::save();
@@ -35,7 +32,8 @@ pub fn main(job: JobId, script: Option<&Path>) -> Result<ExitCode> {
     terminal.restore();
     let is_owner = session.job.is_owner;
     match outcome {
-        Ok(Exit::Ended) => {}
+        // Wrappers of the ranks may have more to do.
+        Ok(Exit::Ended) => session.leave(),
         // pmrun ends a job whose prompt has gone.
         Ok(Exit::Quit | Exit::Kill) | Err(_) if is_owner => {}
         Ok(Exit::Kill) => return crate::daemon::commands::kill(vec![job.to_string().into()]),

@@ -1,5 +1,6 @@
 //! Letting the job run, and deciding when it has stopped again.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use pmrt_control::gate::Oversight;
@@ -7,19 +8,21 @@ use pmrt_debug::inferior::{Inferior, Stop};
 use pmrt_debug::ranks::{self, Ranks};
 
 use super::session::Session;
-use super::stride::{Goal, Legs};
-use super::{LAST_WORDS, complain, say};
+use super::stride::{Goal, Leg, Legs};
+use super::{complain, say};
 use crate::debug::protocol::Request;
 
 /// After a rank has stopped at a breakpoint or a signal, how long the next may take to do so too.
 const GRACE: Duration = Duration::from_millis(500);
 /// Ranks that have all slept in the runtime for this long are taken to be blocked. Between hosts a
 /// lost datagram must have been sent again by then.
-const STILL: Duration = Duration::from_millis(40);
+const STILL: Duration = Duration::from_millis(60);
 const STILL_ON_A_NETWORK: Duration = Duration::from_millis(300);
 const LOOK: Duration = Duration::from_millis(20);
 /// After this a step that some ranks have finished names the others.
 const SLOW: Duration = Duration::from_secs(3);
+/// How long the gdbs get to say how their ranks have ended.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Who runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +60,7 @@ impl Session {
                     let (those, these) = (ranks::name(&others), ranks::name(&movers));
                     let why = if outcome == Outcome::Done { "ended" } else { "come to wait" };
                     say(&format!("Continuing {those} too, since {these} in focus had {why}.\n"));
-                    let going =
-                        movers.iter().map(|&rank| (rank, super::stride::Leg::Plain)).collect();
+                    let going = movers.iter().map(|&rank| (rank, Leg::Plain)).collect();
                     movers.extend(&others);
                     self.run_together(goal, &others, going)
                 } else {
@@ -97,8 +99,8 @@ impl Session {
 
     /// Each rank runs until it is done or blocked, and those that were blocked get further turns.
     fn run_in_turn(&mut self, goal: Goal, ranks: &Ranks) -> Outcome {
-        let mut line = std::collections::VecDeque::from_iter(ranks.iter().copied());
-        let (mut spells, mut vain_turns) = (std::collections::BTreeMap::new(), 0);
+        let mut line = VecDeque::from_iter(ranks.iter().copied());
+        let (mut spells, mut vain_turns) = (BTreeMap::new(), 0);
         while let Some(rank) = line.pop_front() {
             let alone = Ranks::from([rank]);
             self.start_own_threads(&(&self.live() - &alone));
@@ -123,7 +125,7 @@ impl Session {
     }
 
     fn follow(&mut self, goal: Goal, mut legs: Legs, grace: Duration) -> Outcome {
-        let still = if self.job.hosts > 1 { STILL_ON_A_NETWORK } else { STILL };
+        let still = if self.job.is_networked { STILL_ON_A_NETWORK } else { STILL };
         let (mut last_event, mut first_arrival) = (None::<Instant>, None::<Instant>);
         let (mut next_look, mut has_named_the_slow) = (Instant::now() + LOOK, false);
         let mut next_remarks = Instant::now() + GRACE;

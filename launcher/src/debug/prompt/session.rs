@@ -55,6 +55,8 @@ pub struct Session {
     pub deadlock: Option<String>,
     pub is_interrupted: bool,
     pub is_ending: bool,
+    /// It has ended before its rank.
+    pub has_lost_a_gdb: bool,
     /// The replies that somebody waits for.
     pub replies: Vec<Reply>,
     socket: UnixStream,
@@ -100,6 +102,7 @@ impl Session {
             deadlock: None,
             is_interrupted: false,
             is_ending: false,
+            has_lost_a_gdb: false,
             replies: Vec::new(),
             socket,
             events,
@@ -248,6 +251,7 @@ impl Session {
             // How it ends is for pmrun to say.
             self.mourned.insert(rank);
         }
+        self.has_lost_a_gdb |= inferior.is_live();
         inferior.lose("is out of reach, since its gdb has ended");
     }
 }

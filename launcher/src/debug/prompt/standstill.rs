@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use pmrt_control::gate::Oversight;
 use pmrt_debug::fold::fold;
-use pmrt_debug::inferior::Stop;
+use pmrt_debug::inferior::{Inferior, Stop};
 use pmrt_debug::mi::console;
 use pmrt_debug::stack::{Source, Stack};
 use pmrt_debug::{Ranks, ranks};
@@ -32,7 +32,7 @@ impl Session {
     pub fn stop_ranks(&mut self, ranks: &Ranks) {
         let running =
             |session: &Session| session.those(ranks.clone(), |one| !one.running.is_empty());
-        let is_awake = |one: &pmrt_debug::inferior::Inferior| one.stops.is_empty();
+        let is_awake = |one: &Inferior| one.stops.is_empty();
         if !self.those(running(self), is_awake).is_empty() {
             self.send(Request::Inquire);
             self.listen_until(Instant::now() + TESTIFYING, |_| false);
@@ -44,6 +44,8 @@ impl Session {
             }
             self.ask(&running(self), "-exec-interrupt --all");
             self.listen_until(Instant::now() + REMINDER, |session| running(session).is_empty());
+            // gdb tells of no stop when a step fails half way.
+            self.ask(&running(self), "-thread-info");
         }
     }
 

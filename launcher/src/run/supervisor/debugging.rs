@@ -40,6 +40,7 @@ impl Supervisor<'_> {
             return attendant::tell(Word::Deadlock(finding.to_string()));
         }
         match self.options.on_deadlock {
+            // It is about to attach or to exit, and the deadlock will be found again after either.
             _ if self.liaison.is_open() => {}
             OnDeadlock::Report => self.output.say(finding),
             OnDeadlock::Debug if self.liaison.may_open() => {
