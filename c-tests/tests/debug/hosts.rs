@@ -49,8 +49,9 @@ fn a_crash_and_a_deadlock_on_other_hosts_open_the_prompt() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
     let Some(patient) = program("patient") else { return };
     let open = |flag: &str, case: &str| {
-        Prompt::of(network.pmrun("a").args(["-H", "a,b", flag, "debug"]).arg(&patient).arg(case))
+        Prompt::of(network.pmrun("a").args(["-H", "b:2", flag, "debug"]).arg(&patient).arg(case))
     };
+    // The first commands have gone to rank 0 by the time that the prompt opens.
     let mut prompt = open("--on-crash", "segfault");
     prompt.expect("backtrace", &["[1] Received signal SIGSEGV", "[0] MPI_Barrier", "[1] poke"]);
     prompt.end_with("quit").exits_with(139).stderr_has("(on b)");

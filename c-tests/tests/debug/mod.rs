@@ -3,6 +3,7 @@
 mod attaching;
 mod commands;
 mod hosts;
+mod pages;
 mod terminal;
 mod triggers;
 

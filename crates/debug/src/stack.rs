@@ -144,6 +144,13 @@ impl Stack {
                 _ => shown.push((level, frame.clone())),
             }
         }
+        // A page fault of SMS is part of the line that has caused it.
+        if let [.., (_, signal), (_, handler)] = &shown[..]
+            && signal.function.starts_with("<signal")
+            && handler.owner == Owner::Runtime
+        {
+            shown.truncate(shown.len() - 2);
+        }
         // What has started the thread.
         if shown.len() > 1 && shown[0].1.owner == Owner::System {
             shown.remove(0);

@@ -168,6 +168,8 @@ fn stacks_merge_without_the_insides_of_the_runtime() {
     [3] usleep
 ";
     assert_eq!(merge(stacks.iter().enumerate()), tree);
+    let fetching = stack("main:5 s:<signal r:on_fault s:syscall");
+    assert_eq!(merge([(0, &fetching)]), "[0] main at a.c:5\n");
     assert_eq!(stacks.each_ref().map(Stack::home), [3, 0, 1, 2].map(Some));
     assert_eq!((stacks[0].call(), stacks[1].call()), (Some((2, "MPI_Recv".into())), None));
 }

@@ -2,16 +2,14 @@
 //!
 //! The prompt is a child that attaches as `pmrt debug JOB` would. It has pmrun's terminal or input.
 
-use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::{Whence, lseek};
 
 use super::attendant::{self, Word};
 use crate::process;
@@ -29,8 +27,6 @@ pub enum Occasion {
 
 pub struct Liaison {
     commands: Option<PathBuf>,
-    /// How far standard input had been read when the job started, if it is a file.
-    input_offset: Option<i64>,
     prompt: Option<(Child, Occasion)>,
     has_opened: bool,
     /// As last seen. `None` when the prompt has gone, which counts as one more.
@@ -39,7 +35,6 @@ pub struct Liaison {
 }
 
 impl Liaison {
-    /// Call it before any rank reads its input.
     pub fn new(commands: Option<PathBuf>) -> Result<Liaison> {
         // Not hours later, when the job has deadlocked.
         if let Some(file) = &commands {
@@ -47,7 +42,6 @@ impl Liaison {
         }
         Ok(Liaison {
             commands,
-            input_offset: input_offset(),
             prompt: None,
             has_opened: false,
             resumptions: Some(0),
@@ -75,11 +69,6 @@ impl Liaison {
         command.arg0("pmrt").args(["debug", &std::process::id().to_string()]);
         command
             .args(self.commands.iter().flat_map(|file| ["--commands".as_ref(), file.as_os_str()]));
-        // What is left of the program's own input is no list of commands.
-        if input_offset() != self.input_offset {
-            let terminal = File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal());
-            command.stdin(terminal.map_or(Stdio::null(), Stdio::from));
-        }
         // SAFETY: the child makes only a system call. It takes Ctrl-C once it is ready for it.
         unsafe { command.pre_exec(|| Ok(SigSet::from(Signal::SIGINT).thread_set_mask()?)) };
         self.prompt = Some((command.spawn().context("cannot start the debugger")?, occasion));
@@ -140,8 +129,4 @@ impl Liaison {
         }
         None
     }
-}
-
-fn input_offset() -> Option<i64> {
-    lseek(io::stdin(), 0, Whence::SeekCur).ok()
 }

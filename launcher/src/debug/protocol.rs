@@ -43,6 +43,8 @@ pub enum Request {
     Inquire,
     /// For `Reply::Waits`.
     CollectWaits,
+    /// For `Reply::Input`: what pmrun has relayed to the ranks, and they have not read.
+    ReclaimInput,
     /// Until the prompt leaves.
     Move(List),
     /// Let go of the job.
@@ -77,13 +79,16 @@ pub enum Reply {
     /// Each host gives one of these to the request of its name.
     Released(Vec<usize>),
     Waits(Vec<(usize, Vec<Wait>)>),
-    Moved(Result<(), String>),
+    Input(Vec<u8>),
     Left,
+    /// From the gateway alone.
+    Moved(Result<(), String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Welcome {
     pub size: usize,
+    /// How many answer a request.
     pub hosts: usize,
     /// Messages between its ranks can be lost and sent again.
     pub is_networked: bool,

@@ -1,7 +1,9 @@
 //! The processes behind this host's ranks.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -34,11 +36,30 @@ impl Processes {
         if block.local_ranks().iter().all(is_known) {
             return;
         }
-        let is_child = |&pid: &u32| Stat::of(pid).is_some_and(|stat| stat.parent == self.keeper);
-        for pid in process::all().into_iter().filter(is_child) {
+        for pid in self.children() {
             let rank = process::variable(pid, RANK_VARIABLE).and_then(|rank| rank.parse().ok());
             rank.into_iter().for_each(|rank| _ = self.launched.entry(rank).or_insert(pid));
         }
+    }
+
+    /// Empties the pipe that is a rank's standard input, if any has one.
+    pub fn take_unread_input(&self) -> Vec<u8> {
+        const MOST: u64 = 1 << 20;
+        let unread = |pid: u32| {
+            let path = format!("/proc/{pid}/fd/0");
+            fs::metadata(&path).ok().filter(|input| input.file_type().is_fifo())?;
+            let pipe = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+            let mut bytes = Vec::new();
+            // It ends with an error while the pipe has a writer.
+            let _ = pipe.take(MOST).read_to_end(&mut bytes);
+            Some(bytes).filter(|bytes| !bytes.is_empty())
+        };
+        self.children().into_iter().find_map(unread).unwrap_or_default()
+    }
+
+    fn children(&self) -> Vec<u32> {
+        let is_child = |&pid: &u32| Stat::of(pid).is_some_and(|stat| stat.parent == self.keeper);
+        process::all().into_iter().filter(is_child).collect()
     }
 
     /// The process that has joined as `rank`, or else the one that was started for it, if it lives.

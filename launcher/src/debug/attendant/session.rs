@@ -6,14 +6,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use pmrt_control::daemon::List;
 use pmrt_control::gate::Oversight;
 use pmrt_debug::Ranks;
 use pmrt_sched::tree::HostId;
 
 use super::gdb::{self, Gdb};
 use super::work::Attendant;
-use crate::daemon::commands;
 use crate::debug::OCCUPIED;
 use crate::debug::protocol::{Parcel, Reply, Request};
 use crate::process::{self, Stat, State};
@@ -32,8 +30,6 @@ pub struct Session {
     awaited: Ranks,
     is_released: bool,
     inquiry: Option<Inquiry>,
-    /// The list that the job was on before the prompt moved it.
-    former_list: Option<List>,
     /// Since when it is closing, and how many reminders have been given.
     closing: Option<(Instant, usize)>,
 }
@@ -64,7 +60,7 @@ impl Attendant {
         let (block, local) = (&self.block, self.block.local_ranks().iter().copied());
         let gdbs = |ranks: Vec<usize>| ranks.into_iter().filter_map(|rank| session.gdbs.get(&rank));
         match request {
-            Request::Attach { .. } => {}
+            Request::Attach { .. } | Request::Move(_) => {}
             Request::Hurry => self.start_gdbs(true),
             Request::Release => self.release(),
             Request::Say(ranks, text) => gdbs(ranks).for_each(|gdb| gdb.say(&text)),
@@ -89,13 +85,7 @@ impl Attendant {
                 let waits = local.filter_map(waits).collect();
                 self.reply(Reply::Waits(waits));
             }
-            // The daemon passes that on to the other hosts.
-            Request::Move(list) if self.visitor.is_some() => {
-                let moved =
-                    move_job(list).map(|former| _ = session.former_list.get_or_insert(former));
-                self.reply(Reply::Moved(moved.map_err(|error| format!("{error:#}"))));
-            }
-            Request::Move(_) => self.reply(Reply::Moved(Ok(()))),
+            Request::ReclaimInput => self.reply(Reply::Input(self.processes.take_unread_input())),
             Request::Leave => self.close_session(),
         }
     }
@@ -122,7 +112,6 @@ impl Attendant {
             awaited: self.block.local_ranks().iter().copied().collect(),
             is_released: false,
             inquiry: Some(Inquiry::open(&self.block)),
-            former_list: None,
             closing: None,
         });
         self.start_gdbs(!self.terms.starts_held);
@@ -230,15 +219,6 @@ impl Attendant {
         let is_over = |session: &mut Session| session.closing.is_some() && session.gdbs.is_empty();
         let Some(session) = self.session.take_if(is_over) else { return };
         self.block.gate().set_oversight(Oversight::None);
-        session.former_list.into_iter().for_each(|list| drop(move_job(list)));
         self.send(session.gateway, Parcel::Reply(Reply::Left));
     }
-}
-
-/// Returns the list that the job was on.
-fn move_job(list: List) -> anyhow::Result<List> {
-    let job = super::this_job().to_string();
-    let (status, _) = commands::inspect(&job)?;
-    commands::move_job(vec![job.into(), list.name().into()])?;
-    Ok(status.terms.list)
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use pmrt_control::JobBlock;
+use pmrt_control::daemon::List;
 use pmrt_control::debug::Halt;
 use pmrt_control::gate::Oversight;
 use pmrt_sched::tree::HostId;
@@ -14,6 +15,7 @@ use pmrt_sched::tree::HostId;
 use super::ranks::Processes;
 use super::session::Session;
 use super::{Event, NOTICES, Posting, Status, Terms, Word, lock};
+use crate::daemon::commands;
 use crate::debug::protocol::{Parcel, Reply, Request, Welcome};
 use crate::process;
 
@@ -32,7 +34,9 @@ pub struct Attendant {
     pub(super) status: Status,
     /// The prompt that is connected here, if this host is the gateway.
     pub(super) visitor: Option<Visitor>,
-    hosts: usize,
+    /// pmrun's, and those with ranks. Any others only forward, and may be lost without harm.
+    hosts: BTreeSet<HostId>,
+    spans_hosts: bool,
     /// The hosts on which somebody else's debugger holds a rank, and whether this is one.
     held_on: BTreeSet<HostId>,
     is_held_here: bool,
@@ -44,13 +48,17 @@ pub struct Visitor {
     number: u64,
     replies: Sender<Reply>,
     is_owner: bool,
+    /// The list that the job was on before this prompt moved it.
+    former_list: Option<List>,
 }
 
 impl Attendant {
     pub fn new(Posting { terms, block, keeper }: Posting) -> Option<Attendant> {
         let block = JobBlock::attach(block).ok()?;
+        let berths = block.wiring().into_iter().flat_map(|wiring| &wiring.berths);
         Some(Attendant {
-            hosts: block.wiring().map_or(1, |wiring| wiring.hosts.len()),
+            hosts: berths.map(|berth| HostId(berth.host)).chain([HostId::HOME]).collect(),
+            spans_hosts: block.wiring().is_some_and(|wiring| wiring.hosts.len() > 1),
             block,
             terms,
             processes: Processes::new(keeper),
@@ -85,7 +93,7 @@ impl Attendant {
     }
 
     pub(super) fn send(&self, to: HostId, parcel: Parcel) {
-        if self.hosts == 1 {
+        if !self.spans_hosts {
             return super::bring(Event::Parcel(to, parcel));
         }
         let mut notices = lock(&NOTICES);
@@ -96,7 +104,7 @@ impl Attendant {
     }
 
     fn broadcast(&self, parcel: &Parcel) {
-        (0..self.hosts).for_each(|host| self.send(HostId(host), parcel.clone()));
+        self.hosts.iter().for_each(|&host| self.send(host, parcel.clone()));
     }
 
     fn take(&mut self, event: Event) {
@@ -107,9 +115,10 @@ impl Attendant {
             Event::Asked(number, request) if is_current(number) => self.pass_on(request),
             // An owner's job ends with it, and must not run on meanwhile.
             Event::HungUp(number) if is_current(number) => {
-                if self.visitor.take().is_some_and(|visitor| !visitor.is_owner) {
-                    self.broadcast(&Parcel::Request(Request::Leave));
+                if self.visitor.as_ref().is_some_and(|visitor| !visitor.is_owner) {
+                    self.pass_on(Request::Leave);
                 }
+                self.visitor = None;
             }
             Event::Asked(..) | Event::HungUp(_) => {}
             Event::Line(rank, line) => self.reply(Reply::Line(rank, line)),
@@ -157,21 +166,31 @@ impl Attendant {
         if let Some(why) = refusal {
             return drop(replies.send(Reply::Refused(why.into())));
         }
-        self.visitor = Some(Visitor { number, replies, is_owner });
-        let (size, hosts, is_at_start) = (self.block.size(), self.hosts, self.terms.starts_held);
+        self.visitor = Some(Visitor { number, replies, is_owner, former_list: None });
+        let (size, hosts, is_at_start) =
+            (self.block.size(), self.hosts.len(), self.terms.starts_held);
         let is_networked = self.block.wiring().is_some();
         self.show(Reply::Welcome(Welcome { size, hosts, is_networked, is_owner, is_at_start }));
     }
 
     fn pass_on(&mut self, request: Request) {
-        let is_owner = self.visitor.as_ref().is_some_and(|visitor| visitor.is_owner);
-        if request == Request::Leave && is_owner {
-            self.status.has_detached = true;
-            self.publish();
+        let Some(visitor) = &mut self.visitor else { return };
+        match request {
+            Request::Move(list) => {
+                let moved =
+                    move_job(list).map(|former| _ = visitor.former_list.get_or_insert(former));
+                return self.show(Reply::Moved(moved.map_err(|error| format!("{error:#}"))));
+            }
+            Request::Leave => {
+                visitor.former_list.take().into_iter().for_each(|list| drop(move_job(list)));
+                self.status.has_detached |= visitor.is_owner;
+                self.publish();
+            }
+            _ => {}
         }
         let host_of = |&rank: &usize| Some(self.block.wiring()?.berths.get(rank)?.host);
         match &request {
-            Request::Say(ranks, _) if self.hosts > 1 => {
+            Request::Say(ranks, _) if self.spans_hosts => {
                 let hosts: BTreeSet<_> = ranks.iter().filter_map(host_of).collect();
                 hosts
                     .into_iter()
@@ -193,7 +212,7 @@ impl Attendant {
             }
             _ => !self.session.as_ref().is_some_and(|session| session.is_in_charge_of(pid)),
         };
-        if is_rank && is_wanted && !self.has_stood_down && !self.is_ending {
+        if is_rank && is_wanted && !self.has_stood_down {
             self.halted.push((halt, pid, connection));
             match halt.signal {
                 0 => self.start_gdbs(false),
@@ -206,7 +225,7 @@ impl Attendant {
         if !std::mem::replace(&mut self.is_ending, true) {
             self.show(Reply::Ending);
         }
-        self.halted.clear();
+        // Ranks that have halted stay so, until pmrun's signals end them.
         self.close_session();
     }
 
@@ -239,4 +258,12 @@ impl Attendant {
 /// Wakes the main loop.
 fn summon() {
     process::signal(std::process::id(), Signal::SIGURG);
+}
+
+/// Returns the list that the job was on. The daemon passes the move on to the other hosts.
+fn move_job(list: List) -> anyhow::Result<List> {
+    let job = super::this_job().to_string();
+    let (status, _) = commands::inspect(&job)?;
+    commands::move_job(vec![job.into(), list.name().into()])?;
+    Ok(status.terms.list)
 }

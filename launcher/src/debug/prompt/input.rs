@@ -11,12 +11,15 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::{Whence, dup2_stdin, lseek};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::MemHistory;
 use rustyline::{CompletionType, Config, Editor};
 
 use super::session::{Event, Session};
+use super::signals::save_terminal;
+use crate::debug::protocol::{Reply, Request};
 use crate::text;
 
 const REMEMBERED: usize = 1000;
@@ -27,26 +30,48 @@ pub struct Input {
     /// The lines of files, which come first.
     script: VecDeque<String>,
     files: usize,
+    wants_stdin: bool,
     /// Takes the prompt for each line that is wanted of standard input.
     reader: Option<Sender<String>>,
     is_terminal: bool,
 }
 
 impl Input {
-    pub fn new(script: Option<&Path>, events: Sender<Event>) -> Result<Input> {
-        let is_terminal = io::stdin().is_terminal();
-        let mut input = Input { script: VecDeque::new(), files: 0, reader: None, is_terminal };
+    pub fn new(script: Option<&Path>) -> Result<Input> {
+        let wants_stdin = script.is_none() || io::stdin().is_terminal();
+        let (files, reader, is_terminal) = Default::default();
+        let mut input = Input { script: VecDeque::new(), files, wants_stdin, reader, is_terminal };
         script.map_or(Ok(()), |path| input.source(path))?;
-        if script.is_none() || is_terminal {
-            let (reader, prompts) = mpsc::channel();
-            let read = move || match is_terminal {
-                true => edit_lines(&prompts, &events),
-                false => read_lines(&prompts, &events),
-            };
-            std::thread::Builder::new().name("input".into()).spawn(read)?;
-            input.reader = Some(reader);
-        }
         Ok(input)
+    }
+
+    /// Call it once the job is stopped, which may have had the same input until then.
+    pub fn listen(&mut self, session: &mut Session, events: Sender<Event>) -> Result<()> {
+        if !self.wants_stdin {
+            return Ok(());
+        }
+        let was_shared = session.job.is_owner && !session.job.is_at_start;
+        let mut unread = if was_shared { reclaim(session) } else { Vec::new() };
+        // What the program has left of a file is no list of commands.
+        let has_been_read = |offset| was_shared && offset as usize > unread.len();
+        if lseek(io::stdin(), 0, Whence::SeekCur).is_ok_and(has_been_read) {
+            let terminal = File::open("/dev/tty").ok().filter(|_| io::stderr().is_terminal());
+            let Some(terminal) = terminal else { return Ok(()) };
+            dup2_stdin(terminal)?;
+            unread.clear();
+        }
+        let (is_terminal, (reader, prompts)) = (io::stdin().is_terminal(), mpsc::channel());
+        if is_terminal {
+            save_terminal();
+            self.script.extend(text::lines(&text::decode(&unread)).map(String::from));
+        }
+        let read = move || match is_terminal {
+            true => edit_lines(&prompts, &events),
+            false => read_lines(&unread, &prompts, &events),
+        };
+        std::thread::Builder::new().name("input".into()).spawn(read)?;
+        (self.reader, self.is_terminal) = (Some(reader), is_terminal);
+        Ok(())
     }
 
     /// Makes the lines of a file the next.
@@ -76,8 +101,18 @@ impl Input {
     }
 }
 
-fn read_lines(prompts: &Receiver<String>, events: &Sender<Event>) {
-    let mut lines = io::stdin().lock().split(b'\n').map_while(Result::ok);
+/// The input that pmrun has relayed to a rank in vain.
+fn reclaim(session: &mut Session) -> Vec<u8> {
+    let replies = session.canvass(Request::ReclaimInput, |reply| matches!(reply, Reply::Input(_)));
+    let unread = replies.into_iter().find_map(|reply| match reply {
+        Reply::Input(bytes) if !bytes.is_empty() => Some(bytes),
+        _ => None,
+    });
+    unread.unwrap_or_default()
+}
+
+fn read_lines(first: &[u8], prompts: &Receiver<String>, events: &Sender<Event>) {
+    let mut lines = io::Read::chain(first, io::stdin().lock()).split(b'\n').map_while(Result::ok);
     for _ in prompts {
         let _ = events.send(Event::Line(lines.next().map(|line| text::decode(&line))));
     }
@@ -89,7 +124,7 @@ fn edit_lines(prompts: &Receiver<String>, events: &Sender<Event>) {
         let config = config.completion_type(CompletionType::List).build();
         Editor::with_history(config.clone(), MemHistory::with_config(&config))
     };
-    let Ok(mut editor) = editor() else { return read_lines(prompts, events) };
+    let Ok(mut editor) = editor() else { return read_lines(&[], prompts, events) };
     editor.set_helper(Some(Helper(events.clone())));
     let mut history = History::open(|line| _ = editor.add_history_entry(line));
     for prompt in prompts {

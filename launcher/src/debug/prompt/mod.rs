@@ -24,12 +24,12 @@ use session::Session;
 
 pub fn main(job: JobId, script: Option<&Path>) -> Result<ExitCode> {
     let (events, queue) = std::sync::mpsc::channel();
-    let terminal = signals::Terminal::save();
-    signals::catch(events.clone(), terminal.clone())?;
-    let input = Input::new(script, events.clone())?;
-    let mut session = Session::connect(job, events, queue)?;
-    let outcome = session.open().map(|()| Commands::new(&mut session, input).serve());
-    terminal.restore();
+    signals::catch(events.clone())?;
+    let mut input = Input::new(script)?;
+    let mut session = Session::connect(job, events.clone(), queue)?;
+    let opened = session.open().and_then(|()| input.listen(&mut session, events));
+    let outcome = opened.map(|()| Commands::new(&mut session, input).serve());
+    signals::restore_terminal();
     let is_owner = session.job.is_owner;
     match outcome {
         // Wrappers of the ranks may have more to do.

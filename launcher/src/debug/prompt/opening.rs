@@ -65,6 +65,7 @@ impl Session {
         }
         troubles.iter().for_each(complain);
 
+        self.excuse_page_faults(&live);
         self.release();
         self.is_interrupted = false;
         self.halt();

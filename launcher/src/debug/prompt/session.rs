@@ -134,10 +134,11 @@ impl Session {
 
     /// Makes a request, and returns the reply of each host that gives one in time.
     pub fn canvass(&mut self, request: Request, is_due: impl Fn(&Reply) -> bool) -> Vec<Reply> {
+        let due = if matches!(request, Request::Move(_)) { 1 } else { self.job.hosts };
         self.replies.retain(|reply| !is_due(reply));
         self.send(request);
         let deadline = Instant::now() + PATIENCE;
-        while self.replies.iter().filter(|reply| is_due(reply)).count() < self.job.hosts
+        while self.replies.iter().filter(|reply| is_due(reply)).count() < due
             && !self.is_ending
             && Instant::now() < deadline
         {

@@ -1,6 +1,7 @@
 //! Ctrl-C, which is for the job, and the signals that end the prompt.
 
 use std::io;
+use std::sync::Mutex;
 use std::sync::mpsc::Sender;
 
 use anyhow::Result;
@@ -10,24 +11,23 @@ use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
 use super::session::Event;
 
 /// The modes that the terminal had before the line editor changed them.
-#[derive(Clone)]
-pub struct Terminal(Option<Termios>);
+static MODES: Mutex<Option<Termios>> = Mutex::new(None);
 
-impl Terminal {
-    pub fn save() -> Terminal {
-        Terminal(tcgetattr(io::stdin()).ok())
-    }
+pub fn save_terminal() {
+    MODES.lock().into_iter().for_each(|mut modes| *modes = tcgetattr(io::stdin()).ok());
+}
 
-    pub fn restore(&self) {
-        // In the background it would stop us.
-        let _ = SigSet::from(Signal::SIGTTOU).thread_block();
-        let changed = self.0.as_ref().filter(|&saved| tcgetattr(io::stdin()).as_ref() != Ok(saved));
-        changed.into_iter().for_each(|saved| _ = tcsetattr(io::stdin(), SetArg::TCSANOW, saved));
+/// For an exit while the line editor waits for keys.
+pub fn restore_terminal() {
+    // In the background it would stop us.
+    let _ = SigSet::from(Signal::SIGTTOU).thread_block();
+    if let Some(modes) = MODES.lock().ok().and_then(|mut modes| modes.take()) {
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
     }
 }
 
 /// Call it before any thread starts, since threads inherit the mask.
-pub fn catch(events: Sender<Event>, terminal: Terminal) -> Result<()> {
+pub fn catch(events: Sender<Event>) -> Result<()> {
     let caught = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     caught.thread_block()?;
     // SAFETY: no handler is installed. A shell has it ignored in what it starts with `&`.
@@ -36,7 +36,7 @@ pub fn catch(events: Sender<Event>, terminal: Terminal) -> Result<()> {
         while caught.wait() == Ok(Signal::SIGINT) {
             let _ = events.send(Event::Interrupt);
         }
-        terminal.restore();
+        restore_terminal();
         std::process::exit(128 + Signal::SIGTERM as i32)
     })?;
     Ok(())

@@ -84,7 +84,8 @@ impl Session {
         }
         // By the end of this, a breakpoint's commands have run, and may have continued.
         self.ask(&ranks, "-list-features");
-        self.pass_page_faults(&ranks);
+        let faulted = self.excuse_page_faults(&ranks);
+        self.ask(&faulted, "-exec-continue");
         let mut arrived = stopped(self, ranks);
         if matches!(goal, Goal::Next | Goal::Step) {
             let stepped = self.those(arrived.clone(), |one| one.stops.iter().all(Stop::is_arrival));
@@ -156,18 +157,22 @@ impl Session {
         answers
     }
 
-    /// For the faults that `hidden.py` has not spared us: gdb may lack Python, or the program may have
-    /// survived a real fault.
-    fn pass_page_faults(&mut self, ranks: &Ranks) {
+    /// Forgets the stops for page faults that `hidden.py` has not spared us, and returns their ranks. One
+    /// may meet the attach, gdb may lack Python, or the program may have survived a real fault.
+    pub fn excuse_page_faults(&mut self, ranks: &Ranks) -> Ranks {
         let is_fault = |stop: &Stop| stop.signal() == Some("SIGSEGV");
         let faulted = self.those(ranks.clone(), |one| one.stops.iter().any(is_fault));
         self.select_threads(&faulted);
         let test = format!("-data-evaluate-expression --language c {}", quote(IS_SHARED_PAGE));
         let mut answers = self.ask(&faulted, &test);
         answers.retain(|_, answer| answer.fields.text_of("value") == Some("1"));
-        let shared = answers.into_keys().collect();
+        let shared: Ranks = answers.into_keys().collect();
         self.ask(&shared, &console("python handle(SILENT)"));
-        self.ask(&shared, "-exec-continue");
+        shared.iter().for_each(|&rank| {
+            let inferior = &mut self.inferiors[rank];
+            inferior.stops.retain(|stop| Some(stop.thread) != inferior.thread);
+        });
+        shared
     }
 
     /// Those that stand, apart from any that has stopped by itself.
