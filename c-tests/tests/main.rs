@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod datatype;
 mod deadlock;
+mod debug;
 mod drop_in;
 mod environment;
 mod errors;

@@ -3,6 +3,7 @@
 mod balancing;
 mod channels;
 mod data;
+mod debugger;
 mod fabric;
 mod jobs;
 mod messages;
@@ -23,6 +24,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Moving CPUs", rows: balancing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },
+        Section { title: "The debugger", rows: debugger::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },
         Section { title: "Distributed shared memory", rows: sms::rows() },

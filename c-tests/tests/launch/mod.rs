@@ -6,7 +6,7 @@ mod flags;
 mod manual;
 mod streams;
 mod surroundings;
-mod terminal;
+pub mod terminal;
 
 use std::fs;
 use std::path::{Path, PathBuf};

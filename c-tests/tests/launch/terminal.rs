@@ -16,15 +16,15 @@ const CTRL_D: &str = "\x04";
 const CTRL_Z: &str = "\x1a";
 const PROMPT: &str = "ready>";
 
-struct Terminal {
+pub struct Terminal {
     keyboard: File,
     screen: Arc<Mutex<String>>,
     shell: Child,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
 }
 
 impl Terminal {
-    fn open() -> Terminal {
+    pub fn open() -> Terminal {
         let flags = libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC;
         // SAFETY: the calls take no pointers, and both descriptors are new and checked.
         let (keyboard, line) = unsafe {
@@ -63,14 +63,14 @@ impl Terminal {
         terminal
     }
 
-    fn press(&mut self, keys: &str) -> &mut Terminal {
+    pub fn press(&mut self, keys: &str) -> &mut Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
     }
 
     /// Waits for `text`, and forgets the screen up to its end.
     #[track_caller]
-    fn see(&mut self, text: &str) -> &mut Terminal {
+    pub fn see(&mut self, text: &str) -> &mut Terminal {
         wait_until(&format!("the terminal shows {text:?}"), || {
             let mut screen = self.screen.lock().unwrap();
             screen.find(text).map(|at| screen.drain(..at + text.len())).is_some()
