@@ -176,6 +176,9 @@ bench: all
 	-suites/install mpich5
 	$(CARGO) run --quiet -p pmrt-bench -- $(ARGS)
 
+docs/performance.svg: docs/performance.md
+	$(CARGO) run --quiet -p pmrt-bench -- --chart < $< > $@
+
 EXAMPLE ?= hello
 example: all
 	@mkdir -p build/examples

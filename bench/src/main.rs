@@ -3,6 +3,7 @@
 //! Small-message times drift with where the hypervisor puts the cores. So the contenders of a row
 //! alternate over many short rounds, and a ratio is the median of ratios within a round.
 
+mod chart;
 mod compare;
 mod contender;
 mod machine;
@@ -16,6 +17,7 @@ use report::Table;
 
 const USAGE: &str = "\
 usage: pmrt-bench [--rounds N] [--against PEER,...] [--list] [ROW...]
+       pmrt-bench --chart <REPORT.md >CHART.svg
 
   ROW        runs the rows whose names start with this; all by default
   --rounds   runs of each contender in a row (default 5)
@@ -63,6 +65,11 @@ impl Plan {
 }
 
 fn main() -> ExitCode {
+    if std::env::args().skip(1).eq(["--chart"]) {
+        let report = std::io::read_to_string(std::io::stdin()).expect("the report is text");
+        print!("{}", chart::draw(&report));
+        return ExitCode::SUCCESS;
+    }
     match Plan::parse(std::env::args().skip(1)).and_then(|plan| run(&plan)) {
         Ok(status) => status,
         Err(cause) => {

@@ -1,4 +1,4 @@
-//! Point-to-point and collective calls between two ranks.
+//! Point-to-point and collective calls between two ranks, and collectives among more.
 
 use super::{Row, Unit};
 use crate::contender::{Contender, Sample, printed_figure};
@@ -22,6 +22,25 @@ pub fn rows() -> Vec<Row> {
         reverse_matching("unexpected"),
         matching_growth("unexpected"),
     ]
+}
+
+/// MPICH spins, and takes milliseconds a call when ranks outnumber cores.
+pub fn crowded_rows() -> Vec<Row> {
+    let works = [
+        ("barrier", "barrier", 0),
+        ("allreduce, 8 B", "allreduce", 8),
+        ("allreduce, 1 MiB", "allreduce", MIB),
+        ("alltoall, 4 KiB", "alltoall", 4 * KIB),
+    ];
+    let row = |ranks: usize, (title, measurement, amount): (&str, &'static str, usize)| {
+        let job = move |mpi: Contender| mpi.job(ranks, "messages", measurement, amount).limit(10);
+        let name = format!("crowd-{ranks}-{measurement}-{amount}");
+        let row = Row::new(&name, &format!("{title}, {ranks} ranks"), move |mpi| {
+            printed_figure(job(mpi))
+        });
+        row.peers(&[Contender::OpenMpi])
+    };
+    [4, 16].into_iter().flat_map(|ranks| works.map(|work| row(ranks, work))).collect()
 }
 
 fn sample(mpi: Contender, measurement: &str, amount: usize) -> Sample {

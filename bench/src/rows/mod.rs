@@ -8,6 +8,7 @@ mod jobs;
 mod messages;
 mod network;
 mod profiler;
+mod scale;
 mod sharing;
 mod sms;
 mod verdicts;
@@ -18,8 +19,10 @@ use crate::contender::{Contender, Sample};
 pub fn sections() -> Vec<Section> {
     vec![
         Section { title: "Messages", rows: messages::rows() },
+        Section { title: "Collectives on more ranks than cores", rows: messages::crowded_rows() },
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
+        Section { title: "Growth", rows: scale::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Moving CPUs", rows: balancing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },

@@ -57,7 +57,7 @@ fn stencil(mpi: Contender) -> Job {
 }
 
 /// Runs jobs at the same time. Returns the seconds until the last has ended, and what each printed.
-fn at_once(jobs: Vec<Job>) -> Result<(f64, Vec<String>), Miss> {
+pub fn at_once(jobs: Vec<Job>) -> Result<(f64, Vec<String>), Miss> {
     let began = Instant::now();
     let outcomes: Result<Vec<_>, Miss> = std::thread::scope(|scope| {
         let runs: Vec<_> = jobs.into_iter().map(|job| scope.spawn(|| complete(job))).collect();
