@@ -135,7 +135,7 @@ fn idle_share() -> Sample {
         .args(["-H", &HOSTS.join(","), "sh", "-c", "echo ready; exec sleep 9"])
         .spawn();
     job.await_output("ready");
-    sleep(OUTAGE);
+    sleep(2 * OUTAGE);
     let processes = net.processes("c");
     let used = || processes.iter().map(|&pid| cpu_seconds(pid)).sum::<f64>();
     let (began, before) = (Instant::now(), used());

@@ -225,6 +225,38 @@ fn a_hundred_cuts_and_repairs_lose_nothing() {
 }
 
 #[test]
+fn a_launch_goes_round_a_link_or_a_forwarder_that_is_down() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.directory().join("ring"), "p q\nq r\nr s\ns p").unwrap();
+    let run = |hosts, refused: &str| {
+        let agent = format!(
+            r#"sh -c 'case $HOST-$0 in {refused}) echo no way >&2; exit 255;; esac; HOST=$0 exec sh -c "$*"'"#
+        );
+        let pmrun =
+            pmrun_on_loopback(&sandbox).env("HOST", "home").args(["--launch-agent", &agent]);
+        pmrun.args(["--topology", "ring", "-H", hosts]).arg(program("rounds")).run()
+    };
+    run("p,q", "p-q")
+        .succeeds()
+        .stderr_has("on host q from p: no way (status 255); going round it");
+    run("p,r", "*-q").succeeds().stdout_has("rank 1 of 2");
+    run("p,r", "*-q|*-s").exits_with(1).stderr_has("cannot start the job on host s from p");
+}
+
+#[test]
+fn ctrl_z_may_stop_the_host_in_the_middle_for_longer_than_the_timeout() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.directory().join("chain"), "p localhost\nlocalhost q\nq r").unwrap();
+    let pmrun = pmrun_on_loopback(&sandbox).env("PMRT_HOST_TIMEOUT", "3");
+    let job = start_gossip(pmrun.args(["--topology", "chain", "-H", "p,r"]));
+    job.signal(libc::SIGTSTP);
+    std::thread::sleep(std::time::Duration::from_millis(3500));
+    job.signal(libc::SIGCONT);
+    await_progress(&job);
+    finish(job);
+}
+
+#[test]
 fn a_topology_runs_without_root_and_from_outside() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.directory().join("lab.dot"), "graph { p -- q -- r }").unwrap();

@@ -28,6 +28,7 @@ pub struct Signpost {
     edition: AtomicU32,
     port: AtomicU32,
     datagram_size: AtomicU32,
+    is_drowsy: AtomicU32,
     detours: [AtomicU64; WORDS],
     talks: [AtomicU64; WORDS],
 }
@@ -82,13 +83,21 @@ impl Signpost {
         })
     }
 
+    /// Returns the port of the switch, if that would not notice soon enough without being woken.
     #[inline]
-    pub fn note_talk(&self, host: usize) {
-        if let Some(word) = self.talks.get(host / 64)
-            && word.load(Ordering::Relaxed) & bit(host) == 0
-        {
-            word.fetch_or(bit(host), Ordering::Relaxed);
+    pub fn note_talk(&self, host: usize) -> Option<u16> {
+        let word = self.talks.get(host / 64)?;
+        if word.load(Ordering::Relaxed) & bit(host) != 0 {
+            return None;
         }
+        word.fetch_or(bit(host), Ordering::Relaxed);
+        let is_drowsy = self.is_drowsy.load(Ordering::Relaxed) != 0;
+        is_drowsy.then(|| self.port.load(Ordering::Relaxed) as u16)
+    }
+
+    /// For the switch, which says so well before it begins to look rarely.
+    pub fn set_drowsy(&self, is_drowsy: bool) {
+        self.is_drowsy.store(is_drowsy.into(), Ordering::Relaxed);
     }
 
     /// For the switch: adds the hosts that were talked to since it last asked.

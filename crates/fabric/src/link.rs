@@ -101,11 +101,11 @@ impl Links {
         self.of_port(channel.port)[channel.lane.index()].active
     }
 
-    /// The channels that are owed credit, each with the number of its last packet.
+    /// The channels that are owed half their credit or more, each with the number of its last packet.
     pub fn owed(&self) -> impl Iterator<Item = (Channel, u32)> {
         self.channels(self.live, self.live).filter_map(|channel| {
             let credit = self.of_port(channel.port)[channel.lane.index()];
-            (credit.room < self.buffer).then_some((channel, credit.sequence))
+            (credit.room <= self.buffer / 2).then_some((channel, credit.sequence))
         })
     }
 

@@ -139,6 +139,16 @@ impl LinkWatch {
         self.poll(now, actions);
     }
 
+    /// Changes how often it greets, and how long it waits for a greeting. If that is shorter, it greets
+    /// at once, and the other end gets the whole of the new `silence` to follow suit.
+    pub fn set_pace(&mut self, now: Nanos, interval: Nanos, silence: Nanos) {
+        if silence < self.config.silence {
+            self.contact.iter_mut().for_each(|contact| contact.last = now);
+            self.next_hello = now;
+        }
+        self.config = WatchConfig { interval, silence, ..self.config };
+    }
+
     /// Ends a probation that is under way, for a link without which the network would be in pieces.
     pub fn pardon(&mut self, now: Nanos, actions: &mut Vec<WatchAction>) {
         self.contact.iter_mut().for_each(|contact| contact.is_pardoned = true);

@@ -28,6 +28,9 @@ pub(crate) trait Carrier: AsRawFd + Send {
     /// Sends datagrams of `stride` bytes to rank `peer`. Returns `false` if it has no room just now.
     fn send(&mut self, peer: usize, address: SocketAddr, datagrams: &[u8], stride: usize) -> bool;
 
+    /// Sends an empty datagram, which wakes whoever listens and tells them nothing. Only UDP does.
+    fn nudge(&mut self, _: SocketAddr) {}
+
     /// Hands some of what has arrived to `judge`.
     fn receive(&mut self, judge: &mut dyn FnMut(&mut [u8]) -> Verdict);
 

@@ -5,17 +5,18 @@
 
 use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
 use crate::census::Census;
-use crate::interfaces::{best_first, inward};
+use crate::contacts::{Contact, Contacts, Trouble};
 use crate::tcp::Tcp;
 use crate::udp::Udp;
 use pmrt_control::traffic::Traffic;
 use pmrt_control::wiring::{Berth, Transport, Wiring};
-use pmrt_datagram::{Batch, Carriage, Connection, Ends, Header, Rejection, VERSION};
+use pmrt_datagram::{Batch, Connection};
+use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 /// The silence after which the user hears of it.
 const WORRYING: Duration = Duration::from_secs(15);
@@ -28,37 +29,8 @@ const VANISHED: Duration = Duration::from_secs(30);
 /// How soon a full send buffer is tried again.
 const STALL: Duration = Duration::from_micros(100);
 
-/// The silence after which a sparing exchange has the switch watch a peer's host.
-const SUSPICIOUS: Duration = Duration::from_millis(20);
-const LONG_DATAGRAM: usize = 512;
-
-/// Something that the user has to be told.
-#[derive(Debug)]
-pub struct Trouble {
-    pub fatal: bool,
-    text: String,
-}
-
-impl fmt::Display for Trouble {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.text)
-    }
-}
-
-struct Contact {
-    connection: Connection,
-    /// One for each of the connection's paths.
-    addresses: Vec<SocketAddr>,
-    host: usize,
-    /// This host's switch, while that stands in for all paths.
-    gateway: Option<SocketAddr>,
-    /// Whether its port was found closed since it was last heard.
-    refused: bool,
-    warned: bool,
-    listed: bool,
-    /// The last census that has counted it.
-    counted: u64,
-}
+/// The silence in which a sparing exchange has the switch watch a peer's host.
+const SUSPICIOUS: Range<Duration> = Duration::from_millis(20)..Duration::from_secs(5);
 
 pub struct Exchange<'a> {
     carrier: Box<dyn Carrier>,
@@ -69,17 +41,6 @@ pub struct Exchange<'a> {
     /// Of the signpost, when it was last read.
     edition: u32,
     is_sparing: bool,
-}
-
-struct Contacts<'a> {
-    wiring: &'a Wiring,
-    rank: usize,
-    traffic: &'a Traffic,
-    all: Vec<Option<Box<Contact>>>,
-    /// Ranks whose connections have something to send or to wait for.
-    busy: Vec<usize>,
-    senders: Census,
-    troubles: Vec<Trouble>,
 }
 
 impl<'a> Exchange<'a> {
@@ -173,8 +134,11 @@ impl<'a> Exchange<'a> {
                 self.stalled = Some((to, batch));
                 return;
             }
-            if !self.is_sparing || contact.connection.silence() > SUSPICIOUS {
-                signpost.note_talk(contact.host);
+            if contact.host != self.contacts.host()
+                && (!self.is_sparing || SUSPICIOUS.contains(&contact.connection.silence()))
+                && let Some(port) = signpost.note_talk(contact.host)
+            {
+                self.carrier.nudge(SocketAddr::new(self.contacts.inward(), port));
             }
         }
     }
@@ -235,10 +199,10 @@ impl<'a> Exchange<'a> {
 
     /// Settles whether `peer` is reached through the switch, and how large its datagrams may be.
     fn measure_paths(&mut self, peer: usize) {
-        let Contacts { wiring, rank, traffic, all, .. } = &mut self.contacts;
+        let here = self.contacts.inward();
+        let Contacts { traffic, all, .. } = &mut self.contacts;
         let contact = all[peer].as_mut().expect("it was introduced");
         let gateway = traffic.signpost.gateway_to(contact.host);
-        let here = inward(&wiring.hosts[wiring.berths[*rank].host].addresses);
         contact.gateway = gateway.map(|gateway| SocketAddr::new(here, gateway.port));
         for (path, &address) in contact.addresses.iter().enumerate() {
             let size = match gateway {
@@ -273,97 +237,6 @@ impl<'a> Exchange<'a> {
 impl AsRawFd for Exchange<'_> {
     fn as_raw_fd(&self) -> RawFd {
         self.carrier.as_raw_fd()
-    }
-}
-
-impl Contacts<'_> {
-    fn introduce(&mut self, peer: usize) {
-        let Wiring { job, key, transport, hosts, berths, .. } = self.wiring;
-        let [ours, theirs] = [self.rank, peer].map(|rank| &hosts[berths[rank].host].addresses[..]);
-        let addresses = best_first(ours, theirs).into_iter();
-        let addresses: Vec<_> =
-            addresses.map(|ip| SocketAddr::new(ip, berths[peer].port)).collect();
-        let ends = Ends { job: job.0, source: self.rank as u32, destination: peer as u32 };
-        // The carrier gives sizes and window before anything is sent.
-        let (paths, lossless) = (vec![0; addresses.len()], *transport == Transport::Tcp);
-        let connection = Connection::new(&key.0, ends, Carriage { paths, window: 0, lossless });
-        let contact = Contact {
-            connection,
-            addresses,
-            host: berths[peer].host,
-            gateway: None,
-            refused: false,
-            warned: false,
-            listed: false,
-            counted: 0,
-        };
-        self.all[peer] = Some(Box::new(contact));
-    }
-
-    fn list(&mut self, peer: usize) -> &mut Contact {
-        let contact = self.all[peer].as_mut().expect("it was introduced");
-        if !std::mem::replace(&mut contact.listed, true) {
-            self.busy.push(peer);
-        }
-        contact
-    }
-
-    fn judge(
-        &mut self,
-        now: Instant,
-        datagram: &mut [u8],
-        newcomers: &mut Vec<usize>,
-        deliver: &mut impl FnMut(usize, &[u8]),
-    ) -> Verdict {
-        let Some(Header { ends, .. }) = Header::read(datagram) else { return Verdict::Stranger };
-        let peer = ends.source as usize;
-        let is_ours = (ends.job, ends.destination) == (self.wiring.job.0, self.rank as u32);
-        if !is_ours || peer >= self.all.len() || peer == self.rank {
-            return Verdict::Stranger;
-        }
-        if self.all[peer].is_none() {
-            self.introduce(peer);
-            newcomers.push(peer);
-        }
-        self.list(peer);
-        let Contact { connection, refused, counted, .. } =
-            self.all[peer].as_deref_mut().expect("it was introduced");
-        let was_lost = connection.lost();
-        match connection.receive(now, datagram, |bytes| deliver(peer, bytes)) {
-            Ok(()) => {
-                *refused = false;
-                if let lost @ 1.. = connection.lost() - was_lost {
-                    self.traffic.lost.fetch_add(lost, Relaxed);
-                }
-                if datagram.len() >= LONG_DATAGRAM {
-                    self.senders.count(counted, now);
-                }
-                Verdict::From(peer)
-            }
-            Err(Rejection::Repeat) => Verdict::Repeat,
-            Err(Rejection::Stranger) => Verdict::Stranger,
-            Err(Rejection::Version(theirs)) => {
-                let host = &self.wiring.hosts[self.wiring.berths[peer].host].name;
-                let text = format!(
-                    "rank {peer} on {host} uses another version of pmrt (protocols {theirs} and {VERSION})"
-                );
-                self.troubles.push(Trouble { fatal: true, text });
-                Verdict::Stranger
-            }
-        }
-    }
-}
-
-impl Contact {
-    fn complain(&self, wiring: &Wiring, peer: usize, fatal: bool) -> Trouble {
-        let (host, transport) = (&wiring.hosts[wiring.berths[peer].host].name, wiring.transport);
-        let tried = Vec::from_iter(self.addresses.iter().map(SocketAddr::to_string)).join(", ");
-        let seconds = self.connection.silence().as_secs();
-        let outlook = if fatal { "see --iface, --ports and --transport" } else { "still trying" };
-        let text = format!(
-            "no answer from rank {peer} on {host} for {seconds} s over {transport} at {tried}; {outlook}"
-        );
-        Trouble { fatal, text }
     }
 }
 

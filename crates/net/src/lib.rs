@@ -6,6 +6,7 @@
 mod carrier;
 mod census;
 mod choice;
+mod contacts;
 mod exchange;
 pub mod interfaces;
 pub mod ports;
@@ -15,7 +16,8 @@ mod trunk;
 mod udp;
 
 pub use choice::Choice;
-pub use exchange::{Exchange, Trouble};
+pub use contacts::Trouble;
+pub use exchange::Exchange;
 pub use ports::{PortRange, Reservation};
 pub use system::Alarm;
 pub use trunk::Trunk;

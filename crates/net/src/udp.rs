@@ -60,16 +60,6 @@ impl Udp {
         })
     }
 
-    pub fn nudge(&mut self, address: SocketAddr) {
-        // As in `send`, the first error may be an earlier datagram's.
-        for _ in 0..2 {
-            if self.socket.send_to(&[], &self.spelt(address)).is_ok() {
-                break;
-            }
-            self.collect_errors();
-        }
-    }
-
     /// The address in the socket's own family.
     fn spelt(&self, address: SocketAddr) -> SockAddr {
         SockAddr::from(match address.ip() {
@@ -113,6 +103,16 @@ impl Carrier for Udp {
             self.collect_errors();
         }
         true
+    }
+
+    fn nudge(&mut self, address: SocketAddr) {
+        // As in `send`, the first error may be an earlier datagram's.
+        for _ in 0..2 {
+            if self.socket.send_to(&[], &self.spelt(address)).is_ok() {
+                break;
+            }
+            self.collect_errors();
+        }
     }
 
     fn receive(&mut self, judge: &mut dyn FnMut(&mut [u8]) -> Verdict) {

@@ -9,6 +9,7 @@
 mod cabling;
 mod node;
 mod note;
+mod pace;
 mod peer;
 mod router;
 mod status;

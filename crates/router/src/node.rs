@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, VecDeque};
 use pmrt_control::traffic::HostSet;
 use pmrt_fabric::{
     Action, Config, Discard, Event, Frame, Lane, LinkState, LinkWatch, Nanos, Packet, Phase, Port,
-    Switch, SwitchId, WatchAction,
+    Switch, SwitchId, WatchAction, WatchConfig,
 };
 
 use crate::cabling::Cabling;
 use crate::note::{Greeting, Note};
+use crate::pace::Pace;
 use crate::peer::Peer;
 use crate::status::{Counters, LinkStatus, RouteStatus, Status};
 
@@ -59,6 +60,7 @@ pub struct Node {
     /// The hosts to which there is no direct path. `None` in an open network.
     beyond: Option<HostSet>,
     detours: HostSet,
+    pace: Pace,
     /// Whether a new map has come since the detours were last handed out.
     has_new_map: bool,
     /// When to look for hosts that are missing, and the last that was looked for.
@@ -76,14 +78,16 @@ impl Node {
             beyond.set(other, !neighbours.contains(&SwitchId(other as u16)));
         }
         let beyond = matches!(cabling, Cabling::Fixed(_)).then_some(beyond);
+        let pace = Pace::new();
         let mut node = Node {
             me,
             hosts,
             switch: Switch::new(me, CONFIG),
             links: Vec::new(),
-            peers: neighbours.iter().map(|&id| (id, Peer::new(0))).collect(),
+            peers: neighbours.iter().map(|&id| (id, Peer::new(0, &pace))).collect(),
             beyond,
             detours: beyond.unwrap_or_default(),
+            pace,
             has_new_map: false,
             search: (None, host),
             counters: Counters::default(),
@@ -117,9 +121,16 @@ impl Node {
         self.peers.values().map(|peer| peer.watch.deadline()).chain(self.switch.deadline()).min()
     }
 
-    /// Has the direct path to a host watched for a while.
-    pub fn want(&mut self, now: Nanos, host: usize) {
-        self.peer(now, host).into_iter().for_each(|peer| peer.want(now));
+    /// Whether [`Node::note_talk`] is soon going to be urgent, since ticks will be rare.
+    pub fn is_drowsy(&self, now: Nanos) -> bool {
+        self.pace.is_drowsy(now)
+    }
+
+    /// A rank has sent something to `host`.
+    pub fn note_talk(&mut self, now: Nanos, host: usize) {
+        self.pace.stir(now);
+        self.keep_pace(now);
+        self.want(now, host);
     }
 
     /// Takes a datagram of this host's for `host`.
@@ -173,6 +184,7 @@ impl Node {
 
     pub fn tick(&mut self, now: Nanos) {
         self.peers.retain(|_, peer| !peer.has_lapsed(now));
+        self.keep_pace(now);
         self.search(now);
         let due = self.peers.iter().filter(|(_, peer)| peer.watch.deadline() <= now);
         for id in Vec::from_iter(due.map(|(&id, _)| id)) {
@@ -185,6 +197,7 @@ impl Node {
 
     /// Call it after each batch of events. Returns whether ranks have to be told of the detours again.
     pub fn review(&mut self, now: Nanos) -> bool {
+        self.keep_pace(now);
         // Damping must not keep the network in pieces.
         while let Some(id) = self.peers.iter().find_map(|(&id, peer)| {
             (peer.watch.state() == LinkState::Damped && !self.is_on_map(id)).then_some(id)
@@ -261,8 +274,20 @@ impl Node {
     /// The watch on the path to `host`, which is begun if need be. `None` if there is no such path.
     fn peer(&mut self, now: Nanos, host: usize) -> Option<&mut Peer> {
         let is_beyond = self.beyond.is_some_and(|beyond| beyond.contains(host));
-        (host < self.hosts && host != self.me.index() && !is_beyond)
-            .then(|| self.peers.entry(SwitchId(host as u16)).or_insert_with(|| Peer::new(now)))
+        (host < self.hosts && host != self.me.index() && !is_beyond).then(|| {
+            self.peers.entry(SwitchId(host as u16)).or_insert_with(|| Peer::new(now, &self.pace))
+        })
+    }
+
+    /// Has the direct path to a host watched for a while.
+    fn want(&mut self, now: Nanos, host: usize) {
+        self.peer(now, host).into_iter().for_each(|peer| peer.want(now));
+    }
+
+    fn keep_pace(&mut self, now: Nanos) {
+        if let Some(WatchConfig { interval, silence, .. }) = self.pace.change(now) {
+            self.peers.values_mut().for_each(|peer| peer.watch.set_pace(now, interval, silence));
+        }
     }
 
     /// Makes a watched path a link, if a port is left.
@@ -298,10 +323,13 @@ impl Node {
     }
 
     fn greeted(&mut self, now: Nanos, from: SwitchId, path: u8, greeting: Greeting) {
+        self.pace.follow(now, greeting.brisk_for);
+        self.keep_pace(now);
+        let pace = self.pace;
         if (greeting.is_wanted || self.peers.contains_key(&from))
             && let Some(peer) = self.peer(now, from.index())
         {
-            peer.hear(now, path, &greeting);
+            peer.hear(now, path, &greeting, &pace);
             if greeting.is_link {
                 self.link(from);
             }
@@ -321,7 +349,7 @@ impl Node {
         for action in actions {
             match action {
                 WatchAction::Send(hello) => {
-                    let note = Note::Greeting(peer.greeting(now, hello));
+                    let note = Note::Greeting(peer.greeting(now, hello, &self.pace));
                     self.outputs.push(Output::Send {
                         to,
                         path: peer.sure_path(now),
@@ -331,6 +359,8 @@ impl Node {
                 }
                 WatchAction::Up => peer.end_trial(),
                 WatchAction::Down => {
+                    // The other end may have yet to notice, and the new map waits for that.
+                    self.pace.stir(now);
                     peer.counters.failures += u64::from(peer.watch.state() != LinkState::Drained);
                     peer.is_joined = false;
                     changes.extend(peer.port.map(Event::LinkDown));

@@ -48,6 +48,8 @@ pub struct Greeting {
     pub is_wanted: bool,
     /// Whether the sender has given the receiver a port of its switch.
     pub is_link: bool,
+    /// For how many more milliseconds the sender keeps a brisk pace.
+    pub brisk_for: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,7 +135,13 @@ mod tests {
     #[test]
     fn the_longest_notes_fit() {
         let hello = Hello { incarnation: u64::MAX, serial: u64::MAX, trusts: Some(u64::MAX) };
-        let greeting = Greeting { hello, heard_on: Some(7), is_wanted: true, is_link: true };
+        let greeting = Greeting {
+            hello,
+            heard_on: Some(7),
+            is_wanted: true,
+            is_link: true,
+            brisk_for: u16::MAX,
+        };
         Note::Greeting(greeting).write(&mut [0; LONGEST]);
         let (destination, hops) = (SwitchId(MAX_SWITCHES as u16), 3 * MAX_SWITCHES as u16);
         let data = Note::Data { lane: 3, sequence: u32::MAX, destination, hops };

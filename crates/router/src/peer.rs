@@ -1,10 +1,11 @@
 //! The direct path to one other host, which is watched, and may also be a link of the switch.
 
 use pmrt_control::wiring::MAX_ADDRESSES;
-use pmrt_fabric::{Hello, LinkState, LinkWatch, Nanos, Port, WatchConfig};
+use pmrt_fabric::{Hello, LinkState, LinkWatch, Nanos, Port};
 
 use crate::node::{BUFFER, LANES, MILLISECOND};
 use crate::note::{Cutter, Greeting, Joiner};
+use crate::pace::Pace;
 use crate::status::LinkCounters;
 
 /// How long a path that was not watched before is presumed to work.
@@ -40,9 +41,9 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(now: Nanos) -> Peer {
+    pub fn new(now: Nanos, pace: &Pace) -> Peer {
         Peer {
-            watch: LinkWatch::new(WatchConfig::default(), now),
+            watch: LinkWatch::new(pace.config(), now),
             port: None,
             is_link_there: false,
             is_joined: false,
@@ -81,21 +82,22 @@ impl Peer {
         (self.is_heard && self.heard_until.iter().any(|&until| now < until)).then_some(self.path)
     }
 
-    pub fn greeting(&self, now: Nanos, hello: Hello) -> Greeting {
+    pub fn greeting(&self, now: Nanos, hello: Hello, pace: &Pace) -> Greeting {
         let heard_on = self.heard_until.iter().position(|&until| now < until);
         Greeting {
             hello,
             heard_on: heard_on.map(|path| path as u8),
             is_wanted: self.is_wanted(now),
             is_link: self.port.is_some(),
+            brisk_for: pace.brisk_for(now),
         }
     }
 
     /// Takes all but the hello, which is for the watch.
-    pub fn hear(&mut self, now: Nanos, path: u8, greeting: &Greeting) {
+    pub fn hear(&mut self, now: Nanos, path: u8, greeting: &Greeting, pace: &Pace) {
         if let Some(until) = self.heard_until.get_mut(usize::from(path)) {
             // Shorter than the silence that fails a link, so that a second network can step in before.
-            *until = now + WatchConfig::default().interval * 3 / 2;
+            *until = now + pace.config().interval * 3 / 2;
         }
         self.path = greeting.heard_on.unwrap_or(self.path);
         self.is_heard = greeting.heard_on.is_some();

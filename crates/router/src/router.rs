@@ -60,6 +60,8 @@ struct State {
     origin: Instant,
     now: Nanos,
     strangers: u64,
+    /// As the signposts have it.
+    is_drowsy: bool,
     is_stopped: bool,
 }
 
@@ -88,6 +90,7 @@ impl Router {
             origin: Instant::now(),
             now: 0,
             strangers: 0,
+            is_drowsy: false,
             is_stopped: false,
         };
         Ok(Router(Arc::new(Shared { state: Mutex::new(state), alarm: Alarm::new()? })))
@@ -175,21 +178,28 @@ impl State {
 
     fn turn(&mut self) {
         let (now, was_over) = (self.read_clock(), self.node.is_over());
-        if self.node.deadline().is_some_and(|due| due <= now) {
+        let is_due = |node: &Node| node.deadline().is_some_and(|due| due <= now);
+        if self.is_drowsy || is_due(&self.node) {
+            let mut talks = HostSet::default();
+            self.site.signposts().for_each(|(signpost, _)| signpost.take_talks(&mut talks));
+            talks.iter().for_each(|host| self.node.note_talk(now, host));
+        }
+        if is_due(&self.node) {
             for _ in 0..ROUNDS {
                 if !self.listen() {
                     break;
                 }
                 self.carry_out();
             }
-            let mut talks = HostSet::default();
-            self.site.signposts().for_each(|(signpost, _)| signpost.take_talks(&mut talks));
-            talks.iter().for_each(|host| self.node.want(now, host));
             self.node.tick(now);
         } else {
             self.listen();
         }
         self.carry_out();
+        let is_drowsy = self.node.is_drowsy(now);
+        if std::mem::replace(&mut self.is_drowsy, is_drowsy) != is_drowsy {
+            self.site.signposts().for_each(|(signpost, _)| signpost.set_drowsy(is_drowsy));
+        }
         if self.node.is_over() && !was_over {
             self.trunk.nudge(self.site.local(self.site.post.0.berths[self.site.host].port));
         }

@@ -13,6 +13,9 @@ struct Cluster {
     now: Nanos,
     random: fastrand::Rng,
     loss: f64,
+    /// Whether a rank of the first host keeps sending to the second.
+    is_busy: bool,
+    notes: usize,
     /// Directions that carry nothing.
     cuts: BTreeSet<(usize, usize)>,
     /// What arrives in the next millisecond.
@@ -25,7 +28,17 @@ impl Cluster {
         let nodes = (0..hosts).map(|host| Node::new(host, hosts, &cabling(host))).collect();
         let (cuts, in_flight, delivered) = Default::default();
         let random = fastrand::Rng::with_seed(1);
-        let mut cluster = Cluster { nodes, now: 0, random, loss: 0.0, cuts, in_flight, delivered };
+        let mut cluster = Cluster {
+            nodes,
+            now: 0,
+            random,
+            loss: 0.0,
+            is_busy: true,
+            notes: 0,
+            cuts,
+            in_flight,
+            delivered,
+        };
         cluster.run(120);
         cluster
     }
@@ -38,6 +51,10 @@ impl Cluster {
     fn run(&mut self, milliseconds: usize) {
         for _ in 0..milliseconds {
             self.now += MILLISECOND;
+            self.notes += self.in_flight.len();
+            if self.is_busy {
+                self.nodes[0].note_talk(self.now, 1);
+            }
             for (from, to, body) in std::mem::take(&mut self.in_flight) {
                 if let Some((note, cargo)) = Note::read(&body) {
                     self.nodes[to].receive(self.now, SwitchId(from as u16), 0, note, cargo);
@@ -159,7 +176,7 @@ fn an_open_network_watches_few_hosts_and_those_that_are_talked_to() {
     let mut cluster = Cluster::new(20, |_| Cabling::Open);
     assert_eq!(cluster.state(0, 5), None);
     cluster.cut(0, 5);
-    cluster.nodes[0].want(cluster.now, 5);
+    cluster.nodes[0].note_talk(cluster.now, 5);
     cluster.run(150);
     assert!(cluster.reaches(0, 5));
     cluster.cuts.clear();
@@ -177,6 +194,33 @@ fn a_host_that_has_lost_all_its_links_finds_another_path() {
     cluster.run(2000);
     assert_eq!(cluster.nodes[0].reachable().len(), 12);
     assert!(cluster.reaches(0, 1));
+}
+
+#[test]
+fn an_idle_fabric_dozes_and_is_no_slower_to_find_a_cut_once_a_rank_talks() {
+    let mut cluster = Cluster::new(5, |_| Cabling::Open);
+    for nth in 0..30 {
+        cluster.is_busy = false;
+        cluster.run(900 + 10 * nth);
+        cluster.is_busy = true;
+        cluster.run(1);
+    }
+    assert!(
+        cluster
+            .nodes
+            .iter()
+            .flat_map(|node| node.status().links)
+            .all(|link| link.counters.failures == 0)
+    );
+    cluster.is_busy = false;
+    cluster.run(2000);
+    cluster.notes = 0;
+    cluster.run(1000);
+    assert_eq!(cluster.notes, 5 * 4 * 4);
+    cluster.cut(0, 1);
+    cluster.is_busy = true;
+    cluster.run(170);
+    assert!(cluster.nodes[1].detours().contains(0) && cluster.reaches(0, 1));
 }
 
 #[test]

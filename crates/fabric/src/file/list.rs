@@ -7,12 +7,24 @@ const ARROWS: [&str; 3] = ["<->", "->", "--"];
 const HEADINGS: [[&str; 2]; 4] =
     [["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"]];
 
+/// A table's heading, which says where its links are.
+struct Heading {
+    line: usize,
+    /// Between cells.
+    mark: char,
+    columns: [usize; 2],
+}
+
 pub(super) fn parse(text: &str, cabling: &mut Cabling) -> Result<(), Error> {
-    for (number, line) in (1..).zip(text.lines()) {
-        let words = words(line).ok_or_else(|| Error::at(number, "a quote is not closed"))?;
+    let heading = Heading::find(text);
+    let body = (1..).zip(text.lines()).skip(heading.as_ref().map_or(0, |heading| heading.line));
+    // Fences come along when a list is copied from a page.
+    for (number, line) in body.filter(|(_, line)| !line.trim_start().starts_with("```")) {
+        let words = heading.as_ref().map_or_else(|| words(line), |heading| heading.ends(line));
+        let words = words.ok_or_else(|| Error::at(number, "a quote is not closed"))?;
         match words[..] {
             [] => {}
-            [a, b] if cabling.neighbours.is_empty() && is_heading(a, b) => {}
+            [_, _] if cabling.neighbours.is_empty() && columns(&words).is_some() => {}
             [a, b] => cabling.link(number, a, b)?,
             _ => {
                 let (line, count) = (quote(line.trim()), words.len());
@@ -24,8 +36,44 @@ pub(super) fn parse(text: &str, cabling: &mut Cabling) -> Result<(), Error> {
     Ok(())
 }
 
-fn is_heading(a: &str, b: &str) -> bool {
-    HEADINGS.iter().any(|[x, y]| a.eq_ignore_ascii_case(x) && b.eq_ignore_ascii_case(y))
+impl Heading {
+    /// Above it there may be titles, which fill one cell at most.
+    fn find(text: &str) -> Option<Heading> {
+        [',', ';', '\t', '|'].into_iter().find_map(|mark| {
+            let rows = (1..).zip(text.lines()).filter(|(_, line)| !is_remark(line.trim_start()));
+            let mut rows = rows.map(|(line, text)| (line, cells(text, mark)));
+            let (line, names) =
+                rows.find(|(_, cells)| cells.iter().filter(|cell| !cell.is_empty()).count() > 1)?;
+            let names: Vec<_> = names.iter().map(|name| name.trim_matches('"')).collect();
+            Some(Heading { line, mark, columns: columns(&names)? })
+        })
+    }
+
+    /// The words in its two columns, or all of a line that was not written as a row.
+    fn ends<'a>(&self, line: &'a str) -> Option<Vec<&'a str>> {
+        let cells = cells(line, self.mark);
+        match self.columns.map(|column| cells.get(column)) {
+            [Some(a), Some(b)] if !is_remark(line.trim_start()) && cells.len() > 2 => {
+                Some([words(a)?, words(b)?].concat())
+            }
+            _ => words(line),
+        }
+    }
+}
+
+/// Which two of a row's `names` head the ends of links.
+fn columns(names: &[&str]) -> Option<[usize; 2]> {
+    let find = |wanted: &str| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
+    HEADINGS.iter().find_map(|[from, to]| Some([find(from)?, find(to)?]))
+}
+
+fn cells(line: &str, mark: char) -> Vec<&str> {
+    let mut is_quoted = false;
+    let parts = line.split(|c| {
+        is_quoted ^= c == '"';
+        c == mark && !is_quoted
+    });
+    parts.map(str::trim).collect()
 }
 
 fn separates(c: char) -> bool {

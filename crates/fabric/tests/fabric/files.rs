@@ -7,6 +7,8 @@ const RINGS: &[&str] = &[
     "a b\nb n-1.x\nn-1.x d\nd a\n",
     "# ring\r\n\r\n  d\ta # last\r\nb a\r\na b\r\nb\u{a0}n-1.x\rn-1.x   d",
     "Source,Target\n\"a\",\"b\",\n,,\nb;n-1.x\n'n-1.x' | d\nd, a\n",
+    "sep=;\nOur lab;;\n;;\nCable;To;From;Note\n1;a;b;\"red; 2 m\"\n2;b;n-1.x;\n;;;\n3;n-1.x;d;x y\nd a\n",
+    "```text\ntarget source\na b\nb n-1.x\nn-1.x d\nd a\n```\n",
     "a--b\nb -> n-1.x;\nn-1.x - d // far\nd<->a {'weight': 1}\n",
     "graph { a -- b -- \"n-1.x\" -- d -- a }",
     "/* ring */ strict DiGraph \"a ring\" {\n rankdir=LR; node [shape=box, label=\"]\\\"\"]\n \

@@ -107,6 +107,10 @@ impl Canvas {
         let x = Axis::covering(samples().map(|(place, _)| *place), (LEFT, RIGHT));
         let y = Axis::covering(samples().flat_map(|(_, values)| values).copied(), (BOTTOM, TOP));
         self.frame(panel, &x, &y);
+        if samples().flat_map(|(_, values)| values).all(|&value| value == 0.0) {
+            let centre = (f64::midpoint(LEFT, RIGHT), f64::midpoint(TOP, BOTTOM));
+            self.label(centre, "middle", "none in any run");
+        }
         for (nth, (series, colour)) in panel.series.iter().zip(COLOURS.iter().cycle()).enumerate() {
             let mut previous = None;
             for (place, values) in &series.samples {

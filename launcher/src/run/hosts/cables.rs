@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pmrt_fabric::{MAX_LINKS, MAX_SWITCHES, Topology};
 
 use super::list::{self, Entry};
-use super::{HOME, Named};
+use super::{HOME, Layout, Named};
 use crate::suggest;
 
 /// A topology whose names are those of hosts.
@@ -18,9 +18,13 @@ pub(super) struct File {
     pub hosts: Vec<Entry>,
 }
 
-/// Each host's neighbours. They join all hosts.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub struct Cables(Vec<Vec<usize>>);
+pub struct Cables {
+    /// Of each host. They join all hosts.
+    neighbours: Vec<Vec<usize>>,
+    /// Hosts, each with a neighbour that it has failed to start.
+    shunned: Vec<[usize; 2]>,
+}
 
 impl File {
     pub fn read(path: &Path) -> Result<File> {
@@ -58,27 +62,64 @@ impl File {
         );
         match neighbours.iter().position(|links| links.len() > MAX_LINKS) {
             Some(host) => bail!("{path}: '{}' has over {MAX_LINKS} links", hosts[host].name),
-            None => Ok(Cables(neighbours)),
+            None => Ok(Cables { neighbours, shunned: Vec::new() }),
         }
     }
 }
 
 impl Cables {
     pub fn of(&self, host: usize) -> &[usize] {
-        &self.0[host]
+        &self.neighbours[host]
     }
 
-    /// The neighbours that `host` starts: each is started along a shortest way from pmrun.
+    /// The neighbours that `host` starts.
     pub fn started_by(&self, host: usize) -> impl Iterator<Item = usize> {
-        let (mut starters, mut frontier) = (vec![None; self.0.len()], VecDeque::from([HOME]));
+        let starters = self.starters();
+        self.of(host).iter().copied().filter(move |&next| starters[next] == Some(host))
+    }
+
+    /// Who starts each host, along a shortest way from pmrun.
+    fn starters(&self) -> Vec<Option<usize>> {
+        let (mut starters, mut frontier) =
+            (vec![None; self.neighbours.len()], VecDeque::from([HOME]));
         while let Some(here) = frontier.pop_front() {
             for &next in self.of(here) {
-                if next != HOME && starters[next].is_none() {
+                if next != HOME && starters[next].is_none() && !self.shunned.contains(&[here, next])
+                {
                     starters[next] = Some(here);
                     frontier.push_back(next);
                 }
             }
         }
-        self.of(host).iter().copied().filter(move |&next| starters[next] == Some(host))
+        starters
+    }
+}
+
+impl Layout {
+    /// The same job for another attempt, after one host could not start the other. Hosts that only
+    /// forward are left out if nobody else can start them. `None` if one with ranks is out of reach.
+    pub fn avoiding(self, link: [usize; 2]) -> Option<Layout> {
+        let mut cables = self.cables?;
+        cables.shunned.push(link);
+        let (workers, starters) = (self.hosts.len() - self.forwarders, cables.starters());
+        let Cables { neighbours, shunned } = cables;
+        let kept: Vec<_> =
+            (0..starters.len()).filter(|&host| host == HOME || starters[host].is_some()).collect();
+        let number = |host: &usize| kept.binary_search(host).ok();
+        (number(&(workers - 1)) == Some(workers - 1)).then(|| Layout {
+            hosts: kept.iter().map(|&host| self.hosts[host].clone()).collect(),
+            forwarders: kept.len() - workers,
+            cables: Some(Cables {
+                neighbours: kept
+                    .iter()
+                    .map(|&host| neighbours[host].iter().filter_map(number).collect())
+                    .collect(),
+                shunned: shunned
+                    .iter()
+                    .filter_map(|[from, to]| Some([number(from)?, number(to)?]))
+                    .collect(),
+            }),
+            programs: self.programs,
+        })
     }
 }

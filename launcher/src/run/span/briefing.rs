@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::Method;
 use super::message::Trouble;
+use crate::run::failure::Failure;
 use crate::run::host::Outlet;
 use crate::run::hosts::Layout;
 
@@ -110,9 +111,11 @@ impl Briefing {
             }
         }
         umask(Mode::from_bits_truncate(self.umask));
-        std::env::set_current_dir(&self.directory).with_context(|| {
-            format!("cannot enter the working directory {}", self.directory.display())
-        })
+        let only_forwards = host.0 + self.layout.forwarders >= self.layout.hosts.len();
+        let entered = std::env::set_current_dir(&self.directory);
+        entered.or_else(|cause| if only_forwards { Ok(()) } else { Err(cause) }).with_context(
+            || format!("cannot enter the working directory {}", self.directory.display()),
+        )
     }
 }
 
@@ -139,7 +142,21 @@ pub struct Card {
 }
 
 /// A host's answer to the briefing, for itself and all below it.
-pub type Answer = Result<Vec<Card>, Trouble>;
+pub type Answer = Result<Vec<Card>, Setback<Trouble>>;
+
+/// Why the job cannot start.
+#[derive(Serialize, Deserialize)]
+pub struct Setback<Cause = Failure> {
+    pub cause: Cause,
+    /// Two hosts, if it is that the first could not start the second.
+    pub link: Option<[usize; 2]>,
+}
+
+impl<Cause: Into<Failure>> From<Cause> for Setback {
+    fn from(cause: Cause) -> Setback {
+        Setback { cause: cause.into(), link: None }
+    }
+}
 
 /// Where everybody is. It holds the job's key.
 #[derive(Serialize, Deserialize)]

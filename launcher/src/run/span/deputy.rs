@@ -19,7 +19,7 @@ use pmrt_control::daemon::Steering;
 use pmrt_control::{JobBlock, Phase};
 use pmrt_sched::tree::HostId;
 
-use super::briefing::{self, Answer, Briefing, Plot};
+use super::briefing::{self, Answer, Briefing, Plot, Setback};
 use super::conduit::StreamId;
 use super::duties::Duties;
 use super::launch::{Launch, Wired};
@@ -61,12 +61,15 @@ pub fn main(_: Vec<OsString>) -> Result<ExitCode> {
         };
         let mut launch = Launch::begin(&briefing, host)?;
         let (prepared, cards) = launch.gather(&options, Some(io::stdin().as_fd()))?;
-        Ok::<_, Failure>((options, launch, prepared, cards))
+        Ok::<_, Setback>((options, launch, prepared, cards))
     };
     let (options, launch, prepared, cards) = match prepare() {
         Ok(all) => all,
-        Err(failure) => {
-            say(&briefing::encode(&Answer::Err(Trouble::on(name, failure))))?;
+        Err(Setback { cause, link }) => {
+            say(&briefing::encode(&Answer::Err(Setback {
+                cause: Trouble::on(name, cause),
+                link,
+            })))?;
             return Ok(ExitCode::SUCCESS);
         }
     };

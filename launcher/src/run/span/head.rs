@@ -3,8 +3,7 @@
 //! The phases of their ranks are copied into pmrun's own block, so that it judges all ranks alike.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -19,38 +18,17 @@ use pmrt_control::{JobBlock, Phase};
 use pmrt_sched::Conductor;
 use pmrt_sched::tree::HostId;
 
-use super::agent::Method;
-use super::briefing::{Briefing, Plot};
 use super::canvass::Canvass;
 use super::conduit::StreamId;
 use super::duties::Duties;
-use super::launch::{Launch, Wired};
 use super::message::{Message, Notice, Order, Trouble};
 use super::station::{Delivery, Station};
 use crate::daemon::Client;
 use crate::run::failure::Failure;
-use crate::run::hosts::Layout;
-use crate::run::options::Options;
-use crate::run::output::{self, Output, Stream};
+use crate::run::output::{Output, Stream};
 
 /// How long a user who has interrupted the job waits for hosts that do not answer.
 const HASTE: Duration = Duration::from_secs(2);
-
-/// Brings all hosts to the point where they start their ranks.
-pub fn launch(
-    arguments: Vec<OsString>,
-    options: &Options,
-    layout: Layout,
-) -> Result<Wired, Failure> {
-    let method = Method::choose(options.launch_agent.as_deref()).map_err(Failure::Usage)?;
-    let briefing = Briefing::new(arguments, layout, method, output::outlet(options.label))?;
-    let mut launch = Launch::begin(&briefing, HostId::HOME)?;
-    let (prepared, mut cards) = launch.gather(options, None)?;
-    cards.sort_by_key(|card| card.host);
-    cards.iter().for_each(|card| drop(io::stderr().write_all(card.remarks.as_bytes())));
-    let plot = Plot::new(&briefing.layout, cards, &prepared.choice)?;
-    Ok(launch.wire(prepared, &plot)?)
-}
 
 /// What has happened elsewhere.
 pub enum News {

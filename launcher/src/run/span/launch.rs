@@ -1,6 +1,8 @@
 //! One host's part in starting a job: it starts its children, all at once, prepares itself
 //! meanwhile, and then passes their answers up and the plot down.
 
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -14,8 +16,8 @@ use pmrt_net::{Choice, Reservation};
 use pmrt_router::Cabling;
 use pmrt_sched::tree::{HostId, Tree};
 
-use super::agent::Agent;
-use super::briefing::{self, Answer, Briefing, Card, Plot};
+use super::agent::{Agent, Method};
+use super::briefing::{self, Answer, Briefing, Card, Plot, Setback};
 use super::hierarchy::Hierarchy;
 use super::message::Trouble;
 use super::post::Post;
@@ -23,6 +25,7 @@ use super::station::Station;
 use crate::run::failure::Failure;
 use crate::run::hosts::{Cables, Layout};
 use crate::run::options::Options;
+use crate::run::output;
 use crate::run::plan::Plan;
 
 /// How long an agent that has hung up gets to exit and explain itself.
@@ -61,13 +64,44 @@ pub struct Wired {
     pub ports: Reservation,
 }
 
+/// Brings all hosts to the point where they start their ranks. Under a topology, a host that cannot be
+/// started from one neighbour is tried from the next.
+pub fn launch(
+    arguments: Vec<OsString>,
+    options: &Options,
+    layout: Layout,
+) -> Result<Wired, Failure> {
+    let method = Method::choose(options.launch_agent.as_deref()).map_err(Failure::Usage)?;
+    let mut briefing = Briefing::new(arguments, layout, method, output::outlet(options.label))?;
+    loop {
+        let Setback { cause, link } = match attempt(&briefing, options) {
+            Ok(wired) => return Ok(wired),
+            Err(setback) => setback,
+        };
+        let Some(layout) = link.and_then(|link| briefing.layout.avoiding(link)) else {
+            return Err(cause);
+        };
+        briefing.layout = layout;
+        let _ = writeln!(io::stderr(), "pmrun: {cause}; going round it");
+    }
+}
+
+fn attempt(briefing: &Briefing, options: &Options) -> Result<Wired, Setback> {
+    let mut launch = Launch::begin(briefing, HostId::HOME)?;
+    let (prepared, mut cards) = launch.gather(options, None)?;
+    cards.sort_by_key(|card| card.host);
+    cards.iter().for_each(|card| drop(io::stderr().write_all(card.remarks.as_bytes())));
+    let plot = Plot::new(&briefing.layout, cards, &prepared.choice)?;
+    Ok(launch.wire(prepared, &plot)?)
+}
+
 impl Prepared {
     fn new(options: &Options, briefing: &Briefing, host: HostId) -> Result<Prepared, Failure> {
         let plan = Plan::new(options, &briefing.layout, host.0)?;
         let reserve = || {
             let choice = Choice::from_settings()?;
             let (control, ranks) = (choice.reserve(1)?, choice.reserve(plan.local.len())?);
-            std::io::Result::Ok((choice.addresses()?, control, ranks, choice))
+            io::Result::Ok((choice.addresses()?, control, ranks, choice))
         };
         let (addresses, control, ranks, choice) = reserve().context("cannot use the network")?;
         let mut remarks = if options.report_bindings { plan.bindings() } else { String::new() };
@@ -107,7 +141,7 @@ fn reserve_switch(
 }
 
 impl<'a> Launch<'a> {
-    pub fn begin(briefing: &'a Briefing, host: HostId) -> Result<Launch<'a>, Failure> {
+    pub fn begin(briefing: &'a Briefing, host: HostId) -> Result<Launch<'a>, Setback> {
         let pmrt = std::env::current_exe().context("cannot find where pmrt is installed")?;
         let mut launch = Launch { briefing, host, children: Vec::new(), began: Instant::now() };
         let common = briefing::encode(briefing);
@@ -132,7 +166,7 @@ impl<'a> Launch<'a> {
         &mut self,
         options: &Options,
         uplink: Option<BorrowedFd>,
-    ) -> Result<(Prepared, Vec<Card>), Failure> {
+    ) -> Result<(Prepared, Vec<Card>), Setback> {
         let prepared = Prepared::new(options, self.briefing, self.host)?;
         let limit = HOST_TIMEOUT.duration();
         while let Some(waiting) = self.hear_children()? {
@@ -190,11 +224,13 @@ impl<'a> Launch<'a> {
     }
 
     /// Returns a child that has yet to answer.
-    fn hear_children(&mut self) -> Result<Option<HostId>, Failure> {
+    fn hear_children(&mut self) -> Result<Option<HostId>, Setback> {
         for index in 0..self.children.len() {
             match self.children[index].listen() {
                 Ok(None) => {}
-                Ok(Some(trouble)) => return Err(trouble.into()),
+                Ok(Some(Setback { cause, link })) => {
+                    return Err(Setback { cause: cause.into(), link });
+                }
                 Err(cause) => return Err(self.not_started(self.children[index].host, cause)),
             }
         }
@@ -215,18 +251,18 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    fn not_started(&self, child: HostId, cause: anyhow::Error) -> Failure {
+    fn not_started(&self, child: HostId, cause: anyhow::Error) -> Setback {
         let name = |host: HostId| &self.briefing.layout.hosts[host.0].name;
         let from = Some(self.host).filter(|&host| host != HostId::HOME);
         let from = from.map(|host| format!(" from {}", name(host))).unwrap_or_default();
         let text = format!("cannot start the job on host {}{from}: {cause:#}", name(child));
-        Trouble { status: 1, text }.into()
+        Setback { cause: Trouble { status: 1, text }.into(), link: Some([self.host.0, child.0]) }
     }
 }
 
 impl Child {
     /// Returns what keeps its subtree from starting, if it has said so.
-    fn listen(&mut self) -> Result<Option<Trouble>> {
+    fn listen(&mut self) -> Result<Option<Setback<Trouble>>> {
         self.agent.exchange();
         while self.cards.is_none()
             && let Some(line) = self.agent.next_line()
@@ -237,7 +273,7 @@ impl Child {
             }
             match briefing::decode::<Answer>(&line)? {
                 Ok(cards) => self.cards = Some(cards),
-                Err(trouble) => return Ok(Some(trouble)),
+                Err(setback) => return Ok(Some(setback)),
             }
         }
         if !self.agent.has_hung_up() {

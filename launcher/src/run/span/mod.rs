@@ -19,6 +19,6 @@ mod neighbour;
 mod post;
 mod station;
 
-pub use head::{Head, News, launch};
-pub use launch::Wired;
+pub use head::{Head, News};
+pub use launch::{Wired, launch};
 pub use station::Station;

@@ -364,20 +364,21 @@ impl Station {
         let Some(mut neighbour) = self.neighbours.remove(&host) else { return };
         let mut agent = self.agents.remove(&host);
         let seconds = neighbour.last_heard.elapsed().as_secs_f64().round();
+        let sides =
+            self.post.partition_from(host).map(|text| format!("; {text}")).unwrap_or_default();
         if Some(host) == self.parent() {
             // In case that the link has failed only towards us.
-            let why = format!("it has not heard from {} for {seconds} s", self.name(host));
+            let why = format!("it has not heard from {} for {seconds} s{sides}", self.name(host));
             self.notify(Notice::Lost { host: self.host(), why });
             return self.inbox.push_back(Delivery::Orphaned);
         }
         let why = if neighbour.has_died() {
             let epitaph = agent.as_mut().and_then(Agent::epitaph).or(neighbour.epitaph.take());
             epitaph.unwrap_or_else(|| "its launch channel has closed".into())
-        } else if !neighbour.was_heard() {
-            format!("nothing has come from it in {seconds} s; {}", self.post.attempts(host))
+        } else if neighbour.was_heard() {
+            format!("it has not answered for {seconds} s{sides}")
         } else {
-            let sides = self.post.partition_from(host).map(|text| format!("; {text}"));
-            format!("it has not answered for {seconds} s{}", sides.unwrap_or_default())
+            format!("nothing has come from it in {seconds} s{sides}; {}", self.post.attempts(host))
         };
         self.notify(Notice::Lost { host, why });
     }
