@@ -219,7 +219,7 @@ fn a_ring_survives_a_cut_of_each_link() {
 }
 
 #[test]
-#[ignore = "takes a minute: make test-fabric"]
+#[ignore = "takes minutes: make test-fabric"]
 fn a_hundred_cuts_and_repairs_lose_nothing() {
     survive_cuts(100);
 }
@@ -230,10 +230,9 @@ fn a_launch_goes_round_a_link_or_a_forwarder_that_is_down() {
     fs::write(sandbox.directory().join("ring"), "p q\nq r\nr s\ns p").unwrap();
     let run = |hosts, refused: &str| {
         let agent = format!(
-            r#"sh -c 'case $HOST-$0 in {refused}) echo no way >&2; exit 255;; esac; HOST=$0 exec sh -c "$*"'"#
+            r#"sh -c 'case $HOSTNAME-$0 in {refused}) echo no way >&2; exit 255;; esac; HOSTNAME=$0 exec sh -c "$*"'"#
         );
-        let pmrun =
-            pmrun_on_loopback(&sandbox).env("HOST", "home").args(["--launch-agent", &agent]);
+        let pmrun = pmrun_on_loopback(&sandbox).args(["--launch-agent", &agent]);
         pmrun.args(["--topology", "ring", "-H", hosts]).arg(program("rounds")).run()
     };
     run("p,q", "p-q")
