@@ -109,7 +109,10 @@ build/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
 	@mkdir -p $(@D)
 	@sed 's/@VERSION@/$(VERSION)/' $< > $@
 
-install: all
+# Under sudo, cargo is often out of reach. What `make` has staged is then installed as it is.
+ONLY_STAGED := $(if $(shell command -v $(firstword $(CARGO))),,$(wildcard build/bin/pmrt))
+install: $(if $(ONLY_STAGED),,all)
+	$(if $(ONLY_STAGED),@echo "There is no $(CARGO) here: installing build/ without rebuilding it")
 	@package/place install "$(DESTDIR)" "$(PREFIX)" $(TREE)
 	@echo "Installed pmrt $(VERSION) in $(DESTDIR)$(PREFIX)"
 

@@ -2,9 +2,10 @@
 
 use pmrt_c_tests::{Job, Outcome, repository};
 
-/// In `script`, `make` installs what is staged, and leaves it alone for the other tests.
+/// In `script`, `make` finds no cargo. So it installs what is staged, and leaves that alone for
+/// the other tests.
 fn with_make(script: &str) -> Outcome {
-    let make = r#"make() { command make -s -o all -C "$ROOT" PREFIX="$PWD/p" "$@"; }"#;
+    let make = r#"make() { command make -s CARGO=absent -C "$ROOT" PREFIX="$PWD/p" "$@"; }"#;
     let job = Job::command("sh").arg("-ec").arg(format!("{make}\n{script}"));
     job.env("ROOT", repository("")).env("MAKEFLAGS", "").limit(120).run()
 }

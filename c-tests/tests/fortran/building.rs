@@ -40,7 +40,7 @@ fn every_name_of_the_wrapper_builds_without_a_warning_or_a_cache() {
 fn a_module_catches_wrong_arguments() {
     if has_gfortran() {
         with_tree(
-            r#"echo "use mpi; call MPI_Barrier(MPI_COMM_WORLD); end" > a.f90; mpifort a.f90"#,
+            r#"echo "use mpi; call MPI_Barrier(MPI_COMM_WORLD, x); end" > a.f90; mpifort a.f90"#,
         )
         .fails()
         .stderr_has("ierror");

@@ -1,6 +1,7 @@
 //! Fortran programs, built with our `mpifort` and with MPICH's.
 
 mod building;
+mod completeness;
 
 use std::path::PathBuf;
 
