@@ -160,7 +160,7 @@ test-profiler: all
 	suites/install mpich5 openmpi5 mpi4py
 	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
 
-test-scalapack test-hdf5 test-petsc test-rust test-installing: test-%: all
+test-scalapack test-hdf5 test-petsc test-rust: test-%: all
 	suites/$* $(ARGS)
 
 .PHONY: test-mpich soak record-abi
@@ -174,6 +174,9 @@ soak: all
 # Adds what is new to include/released.txt. It never takes a line out.
 record-abi: all
 	RECORD_ABI=1 $(CARGO) test -p pmrt-c-tests released::
+
+test-installing:
+	suites/installing
 
 bench: all
 	-suites/install mpich5

@@ -1,6 +1,11 @@
 //! `make install` and `make uninstall` of the staged tree. `suites/installing` tries whole builds.
+//! Also what an upgrade leaves behind.
 
-use pmrt_c_tests::{Job, Outcome, repository};
+use std::ffi::OsStr;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+
+use pmrt_c_tests::{Job, Outcome, Sandbox, Source, Toolchain, repository};
 
 /// In `script`, `make` finds no cargo. So it installs what is staged, and leaves that alone for
 /// the other tests.
@@ -65,4 +70,42 @@ fn a_prefix_that_the_loader_searches_does_not_hide_the_systems_mpi() {
     .succeeds()
     .stdout_has("Left out libmpi.so")
     .stdout_has("rank 1 of 2");
+}
+
+#[test]
+fn a_program_gets_the_library_of_its_pmrun_when_its_own_is_gone() {
+    with_make(
+        r#"make install; p/bin/mpicc "$ROOT/examples-c/hello.c" -o hello; mv p q
+           q/bin/pmrun -n 2 ./hello"#,
+    )
+    .succeeds()
+    .stdout_has("rank 1 of 2");
+}
+
+/// The second word of a job's block is its layout. `PMRT_JOB` is `pid:descriptor:token`.
+#[test]
+fn a_library_refuses_the_job_of_a_launcher_with_another_layout() {
+    let script = r#"fd=${PMRT_JOB#*:}
+        printf '\377' | dd of="/proc/$$/fd/${fd%:*}" bs=1 seek=4 conv=notrunc status=none; exec "$0""#;
+    let hello = Source::example("hello").build(Toolchain::Pmrt);
+    let outcome = Job::pmrun(1, "sh").args(["-c", script]).arg(hello).run();
+    outcome.fails().stderr_has("use the pmrun that was installed with the library");
+}
+
+#[test]
+fn an_old_daemon_is_named_and_can_be_stopped() {
+    let sandbox = Sandbox::new();
+    let name = OsStr::from_bytes(sandbox.daemon_address().as_abstract_name().unwrap()).to_owned();
+    let program = Source::new("installing/old_daemon").build(Toolchain::Plain);
+    let old = Job::command(program).arg(name).within(&sandbox).spawn();
+    old.await_output("listening");
+
+    let hello = Source::example("hello").build(Toolchain::Pmrt);
+    let run = || Job::pmrun(2, &hello).within(&sandbox).run();
+    let pmrt = |words: &[&str]| Job::tool("pmrt").args(words).within(&sandbox).run();
+    run().succeeds().stdout_has("rank 1 of 2").stderr_has("run 'pmrt daemon stop'");
+    pmrt(&["ps"]).fails().stderr_has("run 'pmrt daemon stop'");
+    pmrt(&["daemon", "stop"]).succeeds();
+    old.wait().succeeds();
+    run().succeeds().never_says("warning");
 }
