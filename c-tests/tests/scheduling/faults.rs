@@ -8,7 +8,7 @@ use pmrt_c_tests::wait_until;
 
 use super::{Machine, affinity, is_root};
 
-const JOBS_REQUEST: &[u8] = b"pmrt\x01\0\0\0\x06\0\0\0\"Jobs\"";
+const JOBS_REQUEST: &[u8] = b"pmrt\x02\0\0\0\x06\0\0\0\"Jobs\"";
 
 /// Returns the process id of the daemon that got the signal.
 fn signal_daemon(machine: &Machine, signal: i32) -> i32 {
@@ -132,7 +132,7 @@ fn garbage_on_the_socket_drops_only_its_sender() {
     let jobs = [(); 2].map(|()| machine.mpi("-n 2", "traffic"));
     let daemon = machine.count("pid");
     let framed = |body: &str| {
-        [b"pmrt\x01\0\0\0", &(body.len() as u32).to_le_bytes()[..], body.as_bytes()].concat()
+        [b"pmrt\x02\0\0\0", &(body.len() as u32).to_le_bytes()[..], body.as_bytes()].concat()
     };
     let terms = r#"{"schedule":"gang","quantum_ms":1,"weight":1}"#;
     let root = jobs[0].pid();
@@ -142,7 +142,7 @@ fn garbage_on_the_socket_drops_only_its_sender() {
     for (garbage, cause) in [
         (vec![0xff; 1 << 20], "does not speak"),
         (b"pmrt\x07\0\0\0\0\0\0\0".to_vec(), "different version"),
-        (b"pmrt\x01\0\0\0\xff\xff\xff\xff".to_vec(), "too long"),
+        (b"pmrt\x02\0\0\0\xff\xff\xff\xff".to_vec(), "too long"),
         (framed(&"[".repeat(10_000)), "malformed"),
         (framed(&join), "not its own"),
     ] {

@@ -25,7 +25,7 @@ pub const MAX_RANKS: usize = 4096;
 const WIRING_ROOM: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobSpec {

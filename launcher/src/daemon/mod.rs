@@ -9,6 +9,7 @@ mod client;
 pub mod commands;
 mod connection;
 mod job;
+mod outdated;
 mod priority;
 pub mod queue;
 mod resources;

@@ -9,7 +9,7 @@ use super::{
 use crate::JobId;
 
 /// Changes with any message. Two versions refuse each other.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Every request but a report, a cue or a nudge gets one reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,7 @@ pub enum Request {
     Status,
     /// Stay even when idle, with this share if one is given.
     Stay(Option<SequentialShare>),
+    /// It keeps its form in every version, so that a later one can send it.
     Stop,
     /// Changes those that are given.
     Declare {

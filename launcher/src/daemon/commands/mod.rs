@@ -17,7 +17,7 @@ use pmrt_control::{JobBlock, JobId};
 use serde::Serialize;
 
 use super::process::{Stat, State};
-use super::{server, session};
+use super::{outdated, server, session};
 use crate::run::desk::{self, Question};
 use crate::{print, suggest};
 pub use top::top;
@@ -151,7 +151,8 @@ fn describe(status: &DaemonStatus) -> String {
 }
 
 fn stop_daemon() -> Result<ExitCode> {
-    if let Some(Reply::Status(status)) = session::ask(&Request::Stop)? {
+    let reply = session::ask(&Request::Stop).or_else(|error| outdated::stop(error).map(|()| None));
+    if let Some(Reply::Status(status)) = reply? {
         await_end(status.pid).context("the daemon has not ended")?;
     }
     Ok(ExitCode::SUCCESS)
