@@ -35,7 +35,7 @@ impl fmt::Display for BadFrame {
             BadFrame::Version(theirs) => write!(
                 out,
                 "the other side is a different version of pmrt (protocol {theirs}, not {VERSION}); \
-                 set PMRT_INSTANCE to get a separate daemon"
+                 run 'pmrt daemon stop' after an upgrade, or set PMRT_INSTANCE to get a separate daemon"
             ),
             BadFrame::TooLong(length) => write!(out, "a message of {length} bytes is too long"),
             BadFrame::Malformed(cause) => write!(out, "a message is malformed: {cause}"),
@@ -119,8 +119,8 @@ mod tests {
     #[test]
     fn each_kind_of_garbage_is_named() {
         assert_eq!(decode(b"G", 1), Err(BadFrame::Foreign));
-        assert_eq!(decode(b"pmrt\x02\0\0\0\0\0\0\0", 1), Err(BadFrame::Version(2)));
-        assert_eq!(decode(b"pmrt\x01\0\0\0\0\0\0\x01", 1), Err(BadFrame::TooLong(1 << 24)));
+        assert_eq!(decode(b"pmrt\x07\0\0\0\0\0\0\0", 1), Err(BadFrame::Version(7)));
+        assert_eq!(decode(b"pmrt\x02\0\0\0\0\0\0\x01", 1), Err(BadFrame::TooLong(1 << 24)));
         let out_of_range = encode(&serde_json::json!({ "Stay": 100 }));
         assert!(decode(&out_of_range, 5).unwrap_err().to_string().contains("from 0 to 99"));
     }
