@@ -66,7 +66,7 @@ fn system_calls_and_mpi_work_on_shared_memory() {
         run(flags, "calls", "").succeeds();
     }
     for flags in [["-no-pie", "-fno-pic"], ["-D_FORTIFY_SOURCE=2", "-Wl,-z,now"]] {
-        let program = Source::new("sms/calls").flags(flags).build(Toolchain::PmrtAbi);
+        let program = Source::new("sms/calls").flags(flags).build(Toolchain::Pmrt);
         pmrun(TCP).arg(program).arg("files").run().succeeds();
     }
 }

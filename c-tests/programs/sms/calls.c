@@ -85,7 +85,17 @@ static void messages(void) {
     for (int other = 0; other < sms_nproc; other++) CHECK_EQ(sums[sms_nproc + other], sms_nproc * LAST / 2);
 }
 
-/* The target sits in a barrier of SMS, so MPI's progress thread takes its faults. */
+/* The send cannot end before the receiver, which waits in SMS, has accepted it. */
+static void mpi_goes_on_meanwhile(void) {
+    char *data = allocate(BYTES);
+    MPI_Request request;
+    if (ME == 0) MPI_Irecv(data, BYTES, MPI_BYTE, LAST, 0, WORLD, &request);
+    if (ME == LAST) fill_pattern(data, BYTES, 7), MPI_Ssend(data, BYTES, MPI_BYTE, 0, 0, WORLD);
+    sms_barrier(0);
+    if (ME == 0) MPI_Wait(&request, MPI_STATUS_IGNORE), CHECK_PATTERN(data, BYTES, 7);
+}
+
+/* The target sleeps for a while, so that MPI's progress thread takes its faults. */
 static void windows(void) {
     MPI_Comm host;
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
@@ -102,6 +112,8 @@ static void windows(void) {
             MPI_Get(copy, BYTES, MPI_BYTE, target, 0, BYTES, MPI_BYTE, window);
             MPI_Win_unlock(target, window);
             CHECK_PATTERN(copy, BYTES, 5);
+        } else {
+            sleep_ms(30);
         }
         sms_barrier(0);
         MPI_Win_free(&window);
@@ -125,7 +137,8 @@ static void mpi_files(void) {
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     sms_startup(argc, argv);
-    RUN_CASES(SMS_CASE(files), SMS_CASE(messages), SMS_CASE(windows), SMS_CASE(mpi_files));
+    RUN_CASES(SMS_CASE(files), SMS_CASE(messages), SMS_CASE(mpi_goes_on_meanwhile), SMS_CASE(windows),
+              SMS_CASE(mpi_files));
     sms_shutdown();
     MPI_Finalize();
     return 0;

@@ -49,11 +49,16 @@ fn guarded<T>(call: &str, body: impl FnOnce() -> Result<T>) -> T {
     fail(&Failure(format!("{call}: {cause}")))
 }
 
+/// A process that waits in SMS may be holding up another's MPI call.
+fn advance_mpi() -> bool {
+    crate::calls::world::is_open_to_this_thread() && pmrt_mpi::progress::step()
+}
+
 /// Collective. Joins the job, once, before or after `MPI_Init`. The arguments are not used.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_startup(argc: c_int, argv: *mut *mut c_char) {
     let _ = (argc, argv);
-    let process = guarded("sms_startup", Process::start);
+    let process = guarded("sms_startup", || Process::start(advance_mpi));
     // SAFETY: only one call gets here, and the program reads them after it.
     unsafe { (sms_nproc, sms_proc_id) = (process.size() as c_int, process.rank() as c_int) };
 }

@@ -1,5 +1,6 @@
 //! Locks, conditions and barriers for a job that is one site: a few words of real shared memory.
 
+use super::Chore;
 use crate::statistics::LockUse;
 use crate::{Call, IDS, Result};
 use pmrt_channel::witness::Witness;
@@ -68,6 +69,7 @@ unsafe impl Sync for Sheet {}
 
 pub struct Host {
     node: &'static Node,
+    chore: Chore,
     words: &'static Words,
     sheets: &'static [Sheet],
     /// This process's threads that may be asleep, and the call that its sheet shows.
@@ -76,11 +78,18 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(node: &'static Node) -> io::Result<Host> {
+    pub fn open(node: &'static Node, chore: Chore) -> io::Result<Host> {
         let len = size_of::<Words>() + node.size() * size_of::<Sheet>();
         let mapping: &Mapping = Box::leak(Box::new(service::map_commons(node, len)?));
         let (words, sheets) = (mapping.get(0), mapping.slice(size_of::<Words>(), node.size()));
-        Ok(Host { node, words, sheets, sleepers: Default::default(), shown: Default::default() })
+        Ok(Host {
+            node,
+            chore,
+            words,
+            sheets,
+            sleepers: Default::default(),
+            shown: Default::default(),
+        })
     }
 
     pub fn memory_of(&self, process: usize) -> &AtomicU32 {
@@ -227,7 +236,11 @@ struct Wait<'a, F> {
 impl<F: FnMut() -> bool> Awaited for Wait<'_, F> {
     #[inline]
     fn poll(&mut self) -> Progress {
-        if (self.is_over)() { Progress::Done } else { Progress::Stuck }
+        match (self.is_over)() {
+            true => Progress::Done,
+            false if (self.host.chore)() => Progress::Moved,
+            false => Progress::Stuck,
+        }
     }
 
     fn before_rest(&mut self) -> bool {

@@ -5,7 +5,7 @@
 
 use super::link::Link;
 use super::space::{Memory, View};
-use super::{fail, or_fail};
+use super::{Chore, fail, or_fail};
 use crate::protocol::{Access, Caller, Message, Reply, Request, Site};
 use crate::statistics::Report;
 use crate::{Counts, Result, failure};
@@ -20,6 +20,7 @@ use std::io;
 pub struct Member {
     node: &'static Node,
     service: &'static Service,
+    chore: Chore,
     engine: Mutex<Engine>,
 }
 
@@ -42,7 +43,11 @@ struct Engine {
 
 impl Member {
     /// The first process of a site brings its `memory`.
-    pub fn start(node: &'static Node, memory: Option<Memory>) -> io::Result<&'static Member> {
+    pub fn start(
+        node: &'static Node,
+        memory: Option<Memory>,
+        chore: Chore,
+    ) -> io::Result<&'static Member> {
         let service = &*Box::leak(Box::new(Service::open(node)?));
         let leader_of: Vec<_> = (0..node.size()).map(|rank| node.island_of(rank) as u32).collect();
         let (me, leader) = (node.rank() as u32, leader_of[node.rank()]);
@@ -59,7 +64,8 @@ impl Member {
             reports: BTreeMap::new(),
             has_stopped: false,
         };
-        let member = &*Box::leak(Box::new(Member { node, service, engine: Mutex::new(engine) }));
+        let member =
+            &*Box::leak(Box::new(Member { node, service, chore, engine: Mutex::new(engine) }));
         service.start(member)?;
         Ok(member)
     }
@@ -264,6 +270,9 @@ impl<F: FnMut(&mut Engine) -> bool> Awaited for Until<'_, F> {
         let mut engine = self.member.engine.lock();
         let moved = self.member.pump(&mut engine);
         if !(self.is_over)(&mut engine) {
+            // The chore may fault, and so has no place in the wait for a page.
+            drop(engine);
+            let moved = moved | (self.need.is_some() && (self.member.chore)());
             return if moved { Progress::Moved } else { Progress::Stuck };
         }
         if engine.link.is_behind() {

@@ -35,6 +35,9 @@ static PROCESS: OnceLock<Process> = OnceLock::new();
 /// For each lock that this process holds, the thread that took it.
 static HOLDERS: [AtomicUsize; IDS] = [const { AtomicUsize::new(0) }; IDS];
 
+/// Other work for a thread that waits for another process. It returns whether there was any.
+pub type Chore = fn() -> bool;
+
 pub struct Process {
     node: &'static Node,
     geometry: Geometry,
@@ -59,13 +62,13 @@ fn or_fail<T>(outcome: Result<T>) -> T {
 }
 
 impl Process {
-    pub fn start() -> Result<&'static Process> {
+    pub fn start(chore: Chore) -> Result<&'static Process> {
         static STARTED: AtomicBool = AtomicBool::new(false);
         if STARTED.swap(true, Relaxed) {
             return Err(failure!("it has been called before"));
         }
         let system = |cause: io::Error| Failure(cause.to_string());
-        let (process, own) = Process::open().map_err(system)?;
+        let (process, own) = Process::open(chore).map_err(system)?;
         let process = PROCESS.get_or_init(|| process);
         witness::expect_threads();
         witness::call_as_witness(process);
@@ -76,16 +79,16 @@ impl Process {
     }
 
     /// The first process of a site makes its memory.
-    fn open() -> io::Result<(Process, Option<Memory>)> {
+    fn open(chore: Chore) -> io::Result<(Process, Option<Memory>)> {
         let (node, geometry) = (Node::join()?, Geometry::find()?);
-        let (host, mut own) = (Host::open(node)?, None);
+        let (host, mut own) = (Host::open(node, chore)?, None);
         if node.island_of(node.rank()) == node.rank() {
             let segment = &*Box::leak(Box::new(Segment::create(c"pmrt-sms")?));
             host.memory_of(node.rank()).store(segment.as_fd().as_raw_fd() as u32, Release);
             own = Some(Memory { geometry, segment });
         }
         let is_one_site = (0..node.size()).all(|rank| node.is_near(rank));
-        let member = if is_one_site { None } else { Some(Member::start(node, own)?) };
+        let member = if is_one_site { None } else { Some(Member::start(node, own, chore)?) };
         let (collective, heap, has_shut_down) = Default::default();
         Ok((Process { node, geometry, host, member, collective, heap, has_shut_down }, own))
     }

@@ -137,6 +137,7 @@ pub struct View {
     pub memory: Memory,
     is_mapped_twice: bool,
     mapped: usize,
+    /// For each mapped page, and for the one after them.
     access: Vec<Access>,
     /// Neighbouring pages that differ, and how many such there may be.
     edges: usize,
@@ -166,7 +167,7 @@ impl View {
             unsafe { libc::madvise(start as _, new - old, libc::MADV_DONTDUMP) };
         }
         self.mapped = new;
-        self.access.resize(new / geometry.page_size, Access::None);
+        self.access.resize(new / geometry.page_size + 1, Access::None);
         Ok(())
     }
 
@@ -197,7 +198,7 @@ impl View {
     }
 
     pub fn close(&mut self) -> io::Result<()> {
-        self.set(0..self.access.len() as u32, Access::None)
+        self.set(0..self.access.len().saturating_sub(1) as u32, Access::None)
     }
 
     pub fn set(&mut self, pages: Range<u32>, access: Access) -> io::Result<()> {
