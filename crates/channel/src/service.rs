@@ -79,7 +79,7 @@ pub trait Client: Sync {
 
 pub struct Service {
     node: &'static Node,
-    desks: &'static [Desk],
+    desks: &'static Mapping,
     /// An epoll instance, and the network's descriptor in it.
     watch: Option<(OwnedFd, RawFd)>,
     /// Threads of the application that read the sockets themselves.
@@ -90,8 +90,8 @@ pub struct Service {
 impl Service {
     pub fn open(node: &'static Node) -> io::Result<Service> {
         let mapping = node.block().region(Layout::end(node.size()), desks_len(node))?;
-        let desks: &[Desk] = Box::leak(Box::new(mapping)).slice(0, node.size());
-        OWN_DESK.get_or_init(|| &desks[node.rank()]);
+        let desks = &*Box::leak(Box::new(mapping));
+        OWN_DESK.get_or_init(|| desks.get(node.rank() * size_of::<Desk>()));
         let watch = node.network().map(|network| watch(network.as_raw_fd())).transpose()?;
         Ok(Service {
             node,
@@ -118,7 +118,7 @@ impl Service {
 
     /// Follows a frame to a rank that shares memory with this one, and a message that found no room.
     pub fn call(&self, rank: usize) {
-        self.desks[rank].call();
+        self.desks.get::<Desk>(rank * size_of::<Desk>()).call();
     }
 
     /// The port's rings, for a caller that will read them all to their ends.
@@ -152,7 +152,7 @@ impl Service {
     }
 
     fn desk(&self) -> &Desk {
-        &self.desks[self.node.rank()]
+        self.desks.get(self.node.rank() * size_of::<Desk>())
     }
 
     fn count_reader(&self, comes: bool) {

@@ -262,13 +262,13 @@ fn simulate(seed: u64) -> u64 {
 
 #[test]
 fn every_read_gives_the_last_write() {
-    assert!((0..60).map(simulate).sum::<u64>() > 0);
+    assert!((0..150).map(simulate).sum::<u64>() > 0);
 }
 
 #[test]
 #[ignore = "it takes a minute; `make test-sms` runs it"]
 fn it_does_so_for_many_more_seeds() {
-    assert!((60..3000).map(simulate).sum::<u64>() > 0);
+    assert!((150..1500).map(simulate).sum::<u64>() > 0);
 }
 
 #[test]

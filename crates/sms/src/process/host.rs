@@ -70,6 +70,8 @@ unsafe impl Sync for Sheet {}
 pub struct Host {
     node: &'static Node,
     chore: Chore,
+    /// Kept within reach, for leak checkers.
+    _mapping: &'static Mapping,
     words: &'static Words,
     sheets: &'static [Sheet],
     /// This process's threads that may be asleep, and the call that its sheet shows.
@@ -84,6 +86,7 @@ impl Host {
         let (words, sheets) = (mapping.get(0), mapping.slice(size_of::<Words>(), node.size()));
         Ok(Host {
             node,
+            _mapping: mapping,
             chore,
             words,
             sheets,

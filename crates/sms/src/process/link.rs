@@ -81,7 +81,10 @@ impl Link {
             && let Some(room) = self.channel.reserve(to, len)
         {
             // SAFETY: that much room was reserved.
-            unsafe { room.body.copy_from_nonoverlapping(bytes[sent..].as_ptr(), len) };
+            unsafe {
+                room.head.write(0);
+                room.body.copy_from_nonoverlapping(bytes[sent..].as_ptr(), len);
+            }
             sent += len;
             self.channel.publish(to, usize::from(sent == bytes.len()), len);
             if self.node.is_near(to) { self.service.call(to) } else { self.needs_look = true }

@@ -4,10 +4,9 @@
 //! A site withholds long diffs that nobody is known to want. If it was the page's only writer it
 //! becomes the home, and no data moves. Otherwise a second round brings them after all.
 
-use super::diff::{Change, Diff, Time};
+use super::diff::{Change, Time};
 use super::line::LINE;
 use super::message::{Arrival, Caller, Note, Notices, Runs};
-use super::pages::Twin;
 use super::{Site, Store};
 use crate::{Call, Result};
 
@@ -63,31 +62,9 @@ impl<S: Store> Site<S> {
         Notices { pushed: Runs::of(pushed), withheld: Runs::of(withheld), ..Notices::default() }
     }
 
-    fn own_diff(&self, pages: &Runs) -> Diff {
-        let mut diff = Diff::default();
-        for page in pages.pages() {
-            let recorded = match &self.pages[page].twin {
-                Some(Twin::Copy(twin)) => twin.as_ptr(),
-                _ => self.store.page(page),
-            };
-            for stamp in self.pages[page].stamps.of(self.me) {
-                // SAFETY: a stamp's line lies inside its page.
-                let bytes = unsafe { *recorded.add(usize::from(stamp.line) * LINE).cast() };
-                diff.push(&Change {
-                    page,
-                    time: stamp.time,
-                    line: stamp.line,
-                    mask: stamp.mask,
-                    bytes,
-                });
-            }
-        }
-        diff
-    }
-
     fn arrive(&mut self, call: Call, mut notices: Notices) -> Result {
         notices.fetched = Runs::of(std::mem::take(&mut self.fetches.fetched));
-        let (site, diff) = (self.me, self.own_diff(&notices.pushed));
+        let (site, diff) = (self.me, self.stamped(notices.pushed.pages(), Some(self.me)));
         let mut own = Arrival { site, call, notices, diff };
         let manager = if self.leaders.len() == 2 { 1 - site } else { self.manager_of(&call) };
         if manager != site {

@@ -2,6 +2,7 @@
 //!
 //! Faults that walk through memory are answered with ever longer runs of pages.
 
+use super::diff::Diff;
 use super::line::LINE;
 use super::message::{Access, Caller, Note, Reply};
 use super::pages::{Page, Twin};
@@ -150,6 +151,12 @@ impl<S: Store> Site<S> {
         let (size, loans) = (self.store.page_size(), std::mem::take(&mut self.fetches.loans));
         let step = (PIECE / size).max(1);
         for Loan { to, pages } in loans {
+            // The fetcher may have such stamps too, for writes that that barrier has overtaken.
+            let diff =
+                self.stamped(pages.clone().filter(|&page| self.pages[page].has_old_stamps), None);
+            if diff.size() > 0 {
+                self.tell(to, Note::Stamped(diff));
+            }
             let has_no_twin = pages.clone().all(|page| self.pages[page].twin.is_none());
             if has_no_twin && self.store.is_untouched(pages.clone()) {
                 self.tell(to, Note::Pages { pages, bytes: Vec::new(), last: true });
@@ -171,6 +178,11 @@ impl<S: Store> Site<S> {
                 self.tell(to, Note::Pages { last: piece.end == pages.end, pages: piece, bytes });
             }
         }
+    }
+
+    pub(super) fn take_stamped(&mut self, diff: &Diff) {
+        self.record();
+        diff.changes().for_each(|change| self.apply(&change));
     }
 
     pub(super) fn install(&mut self, pages: Range<u32>, bytes: &[u8], last: bool) {

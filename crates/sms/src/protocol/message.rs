@@ -96,6 +96,8 @@ pub enum Note {
         pages: Range<u32>,
         access: Access,
     },
+    /// Writes that the pages to follow contain, and whose times matter.
+    Stamped(Diff),
     /// `bytes` is empty if the pages are all zero. `last` ends the answer to a fetch.
     Pages {
         pages: Range<u32>,

@@ -139,8 +139,9 @@ impl<S: Store> Site<S> {
         }
         match note {
             // Homes may have moved since, and the round's end has made the fetcher ask again.
-            Note::Fetch { .. } | Note::Pages { .. } if round < self.round => {}
+            Note::Fetch { .. } | Note::Stamped(_) | Note::Pages { .. } if round < self.round => {}
             Note::Fetch { pages, access } => self.lend(from, pages, access),
+            Note::Stamped(diff) => self.take_stamped(&diff),
             Note::Pages { pages, bytes, last } => self.install(pages, &bytes, last),
             Note::Ask { lock, asker } => self.asked(lock, asker),
             Note::Pass { lock, asker } => self.promise(lock, asker),

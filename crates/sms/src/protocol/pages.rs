@@ -3,11 +3,11 @@
 //! A page that was written stays writable and keeps its twin, since comparing it again costs far less
 //! than a fault. It is closed when it has not changed for a while.
 
-use super::diff::{Change, Time};
+use super::diff::{Change, Diff, Time};
 use super::directory::Holders;
 use super::line::{self, LINE, Line};
 use super::message::{Access, Reply, Runs};
-use super::stamps::Stamps;
+use super::stamps::{Stamp, Stamps};
 use super::{Site, Store};
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
@@ -42,6 +42,8 @@ pub(super) struct Page {
     /// The page as last recorded. It stays until no process can write.
     pub twin: Option<Twin>,
     pub stamps: Stamps,
+    /// Some stamps have outlived the last barrier: threads used locks while it was under way.
+    pub has_old_stamps: bool,
     /// The lowering after which the twin goes, or 0.
     pub closing: u64,
     /// Comparisons in a row that found no change.
@@ -127,6 +129,7 @@ impl Pages {
             let page = &mut self.table[number as usize];
             page.stamps.forget_before(epoch);
             page.is_stamped = !page.stamps.is_empty();
+            page.has_old_stamps = page.is_stamped;
             page.is_stamped
         });
     }
@@ -243,6 +246,25 @@ impl<S: Store> Site<S> {
                 }
             }
         }
+    }
+
+    /// The recorded writes to these pages, by one site or by any.
+    pub(super) fn stamped(&self, pages: impl Iterator<Item = u32>, by: Option<u16>) -> Diff {
+        let mut diff = Diff::default();
+        for page in pages {
+            let recorded = match &self.pages[page].twin {
+                Some(Twin::Copy(twin)) => twin.as_ptr(),
+                _ => self.store.page(page),
+            };
+            for &Stamp { time, mask, line } in self.pages[page].stamps.all() {
+                if by.is_none_or(|site| site == time.site()) {
+                    // SAFETY: a stamp's line lies inside its page.
+                    let bytes = unsafe { *recorded.add(usize::from(line) * LINE).cast() };
+                    diff.push(&Change { page, time, line, mask, bytes });
+                }
+            }
+        }
+        diff
     }
 
     /// Merges a write of another site's. Ours that came before it have been recorded.
