@@ -12,6 +12,7 @@ use pmrt_control::gate::Spin;
 use pmrt_control::{Phase, RankCell};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
@@ -55,11 +56,12 @@ pub(crate) struct Habits {
 /// One stretch of waiting in which nothing has moved.
 pub(crate) struct Patience {
     since: u64,
+    extra: u64,
 }
 
 impl Patience {
-    pub fn new() -> Patience {
-        Patience { since: now() }
+    pub fn new(extra: Duration) -> Patience {
+        Patience { since: now(), extra: extra.as_nanos() as u64 }
     }
 
     pub fn next_step(&mut self, node: &Node) -> Step {
@@ -80,7 +82,7 @@ impl Patience {
         } else {
             let patience =
                 if node.block().gate().spin() == Spin::Always { BATCH_PATIENCE } else { PATIENCE };
-            if waited > patience {
+            if waited > patience + self.extra {
                 Step::Sleep
             } else if node.block().local_ranks().len() < node.size()
                 && !yields_are_shunned(node, now)

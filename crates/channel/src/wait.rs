@@ -9,6 +9,7 @@ use crate::pace::{Patience, Step};
 use crate::sleep;
 use crate::witness::Witness;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 /// What a poll achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,11 @@ pub trait Awaited {
     /// Returns whether it did any.
     fn before_rest(&mut self) -> bool {
         false
+    }
+
+    /// How much longer than usual it pays to stay awake, while no other rank needs the CPU.
+    fn extra_patience(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// A thread counts as idle only in a wait that has a witness. A poll of such a wait that is
@@ -141,7 +147,7 @@ impl Node {
 
     #[inline(never)]
     fn wait_on(&self, awaited: &mut impl Awaited) {
-        let mut patience = Patience::new();
+        let mut patience = Patience::new(awaited.extra_patience());
         loop {
             self.pass_gate();
             let step = patience.next_step(self);
@@ -159,7 +165,7 @@ impl Node {
             };
             match progress {
                 Progress::Done => return,
-                Progress::Moved => patience = Patience::new(),
+                Progress::Moved => patience = Patience::new(awaited.extra_patience()),
                 Progress::Stuck => {}
             }
         }

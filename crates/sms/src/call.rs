@@ -32,9 +32,11 @@ pub enum Call {
         manager: u32,
         fetched: Option<(u32, u32)>,
     },
+    /// It meets twice too, since the token may move until all have come the first time.
     LockManager {
         lock: u32,
         manager: u32,
+        is_at_rest: bool,
     },
     Shutdown,
 }
@@ -86,7 +88,7 @@ impl fmt::Display for Call {
             Call::PageManager { address, size, manager, .. } => {
                 write!(out, "sms_change_page_manager({address:#x}, {size}, {manager})")
             }
-            Call::LockManager { lock, manager } => {
+            Call::LockManager { lock, manager, .. } => {
                 write!(out, "sms_change_lock_manager({lock}, {manager})")
             }
             Call::Shutdown => out.write_str("sms_shutdown"),

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 const PAGE: usize = 128;
-const PAGES: usize = 40;
+const PAGES: usize = 64;
 const BYTES: usize = PAGE * PAGES;
 const LOCKS: u32 = 3;
 const PHASES: usize = 30;
@@ -29,8 +29,11 @@ unsafe impl Store for Memory {
         self.0.wrapping_add(page as usize * PAGE)
     }
 
-    fn is_untouched(&self, _: Range<u32>) -> bool {
-        false
+    fn untouched_until(&self, first: u32) -> u32 {
+        // SAFETY: it is one page.
+        let is_zero =
+            |page: &u32| unsafe { self.page(*page).cast::<[u8; PAGE]>().read() } == [0; PAGE];
+        first + (first..PAGES as u32).take_while(is_zero).count() as u32
     }
 
     fn fill(&self, first: u32, bytes: &[u8]) {
@@ -106,9 +109,13 @@ fn program(random: &mut Rng, size: u32) -> Vec<Thread> {
             }
         }
         let manager = random.u32(..size);
-        let calls =
-            [Call::LockManager { lock: random.u32(..LOCKS), manager }, Call::Barrier { manager }];
-        let call = calls[random.usize(..5).min(1)];
+        let (lock, moves_lock) = (random.u32(..LOCKS), random.u8(..5) == 0);
+        let calls = match moves_lock {
+            true => [false, true]
+                .map(|is_at_rest| Call::LockManager { lock, manager, is_at_rest })
+                .into(),
+            false => vec![Call::Barrier { manager }],
+        };
         for (process, steps) in (0..).zip(&mut mains) {
             for _ in 0..random.usize(..12) {
                 let (span, usage) = &spans[random.usize(..spans.len())];
@@ -121,7 +128,7 @@ fn program(random: &mut Rng, size: u32) -> Vec<Thread> {
                 }
                 steps.extend(locks.iter().map(|&lock| Step::Unlock(lock)));
             }
-            steps.push_back(Step::Meet(call));
+            steps.extend(calls.iter().copied().map(Step::Meet));
         }
     }
     let mut threads = Vec::new();

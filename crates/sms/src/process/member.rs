@@ -16,12 +16,19 @@ use pmrt_channel::{Awaited, Node, Progress};
 use pmrt_control::testimony::Need;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::time::{Duration, Instant};
+
+/// Waking from sleep takes two threads and can delay the whole job. So a wait stays awake for this
+/// share of the time since the last one, up to a limit.
+const AWAKE_SHARE: u32 = 2;
+const LONGEST_AWAKE: Duration = Duration::from_millis(3);
 
 pub struct Member {
     node: &'static Node,
     service: &'static Service,
     chore: Chore,
     engine: Mutex<Engine>,
+    last_wait: Mutex<Instant>,
 }
 
 struct Engine {
@@ -64,8 +71,13 @@ impl Member {
             reports: BTreeMap::new(),
             has_stopped: false,
         };
-        let member =
-            &*Box::leak(Box::new(Member { node, service, chore, engine: Mutex::new(engine) }));
+        let member = &*Box::leak(Box::new(Member {
+            node,
+            service,
+            chore,
+            engine: Mutex::new(engine),
+            last_wait: Mutex::new(Instant::now()),
+        }));
         service.start(member)?;
         Ok(member)
     }
@@ -129,7 +141,10 @@ impl Member {
     }
 
     fn wait(&self, need: Option<Need>, is_over: impl FnMut(&mut Engine) -> bool) {
-        self.service.attend(self, || self.node.wait(&mut Until { member: self, need, is_over }));
+        let awake = LONGEST_AWAKE.min(self.last_wait.lock().elapsed() / AWAKE_SHARE);
+        self.service
+            .attend(self, || self.node.wait(&mut Until { member: self, need, awake, is_over }));
+        *self.last_wait.lock() = Instant::now();
     }
 
     /// Handles what has come. Returns whether anything came or left.
@@ -262,6 +277,7 @@ impl Engine {
 struct Until<'a, F> {
     member: &'a Member,
     need: Option<Need>,
+    awake: Duration,
     is_over: F,
 }
 
@@ -279,6 +295,10 @@ impl<F: FnMut(&mut Engine) -> bool> Awaited for Until<'_, F> {
             self.member.service.call(self.member.node.rank());
         }
         Progress::Done
+    }
+
+    fn extra_patience(&self) -> Duration {
+        self.awake
     }
 
     fn witness(&mut self) -> Option<&mut dyn Witness> {

@@ -245,9 +245,10 @@ impl Process {
     }
 
     pub fn change_lock_manager(&self, lock: i32, manager: i32) -> Result {
-        let call = Call::LockManager { lock: id("lock", lock)?, manager: self.manager(manager)? };
+        let (lock, manager) = (id("lock", lock)?, self.manager(manager)?);
         let _turn = self.collective.lock();
-        self.meet(call)
+        self.meet(Call::LockManager { lock, manager, is_at_rest: false })?;
+        self.meet(Call::LockManager { lock, manager, is_at_rest: true })
     }
 
     fn manager(&self, manager: i32) -> Result<u32> {

@@ -97,13 +97,14 @@ unsafe impl Store for Memory {
         (self.geometry.address_of(page) + self.geometry.span) as *mut u8
     }
 
-    fn is_untouched(&self, pages: Range<u32>) -> bool {
-        let [start, end] =
-            [pages.start, pages.end].map(|page| self.geometry.offset_of(page) as i64);
+    fn untouched_until(&self, first: u32) -> u32 {
         // SAFETY: the call takes no pointer, and nobody uses the descriptor's position.
-        match unsafe { libc::lseek(self.fd(), start, libc::SEEK_DATA) } {
-            -1 => io::Error::last_os_error().raw_os_error() == Some(libc::ENXIO),
-            data => data >= end,
+        match unsafe {
+            libc::lseek(self.fd(), self.geometry.offset_of(first) as _, libc::SEEK_DATA)
+        } {
+            -1 if io::Error::last_os_error().raw_os_error() == Some(libc::ENXIO) => u32::MAX,
+            -1 => first,
+            data => (data as usize / self.page_size()) as u32,
         }
     }
 

@@ -6,7 +6,7 @@
 
 use super::diff::{Change, Time};
 use super::line::LINE;
-use super::message::{Arrival, Caller, Note, Notices, Runs};
+use super::message::{Access, Arrival, Caller, Note, Notices, Runs};
 use super::{Site, Store};
 use crate::{Call, Result};
 
@@ -22,6 +22,9 @@ pub(super) struct Meeting {
     others: Vec<Arrival>,
     /// Sites that take themselves for the manager, with their calls.
     rivals: Vec<(u16, Call)>,
+    /// Pages whose diffs are made only if they are needed, and the time that they then get.
+    deferred: Vec<u32>,
+    recorded: Time,
     /// Pages that have gone unused for long.
     pub offers: Vec<u32>,
 }
@@ -36,10 +39,12 @@ impl<S: Store> Site<S> {
         }
         let mut notices = Notices::default();
         if call != Call::Shutdown {
-            self.record();
+            self.defer_long_diffs();
+            self.record_but(|page| page.is_deferred);
+            self.meeting.recorded = self.clock;
             notices = self.sort_writes();
         }
-        if let Call::LockManager { lock, .. } = call {
+        if let Call::LockManager { lock, is_at_rest: true, .. } = call {
             notices.has_token = self.has_token_at_rest(lock)? && self.has_used(lock);
         }
         let mut offers = std::mem::take(&mut self.meeting.offers);
@@ -50,15 +55,46 @@ impl<S: Store> Site<S> {
         self.arrive(call, notices)
     }
 
+    fn defer_long_diffs(&mut self) {
+        if self.pages.open.len() <= 2 * FEW_PAGES || self.locks.any_held() {
+            return;
+        }
+        let is_unwanted = |&number: &u32| {
+            let page = &self.pages[number];
+            page.access == Access::Write
+                && !page.wanted
+                && !page.contested
+                && self.has_changed(number)
+        };
+        let unwanted: Vec<_> = self.pages.open.iter().copied().filter(is_unwanted).collect();
+        if unwanted.len() > 2 * FEW_PAGES {
+            unwanted.iter().for_each(|&page| self.pages[page].is_deferred = true);
+            self.meeting.deferred = unwanted;
+        }
+    }
+
+    /// Makes the diffs that were deferred, of those of `pages` that still have a twin.
+    fn record_deferred(&mut self, pages: impl Iterator<Item = u32>) {
+        let now = std::mem::replace(&mut self.clock, self.meeting.recorded);
+        for page in pages {
+            if self.pages[page].is_deferred {
+                self.record_page(page);
+            }
+        }
+        self.clock = now;
+    }
+
     fn sort_writes(&self) -> Notices {
         let own = |&page: &u32| self.pages[page].stamps.of(self.me);
         let few = FEW_PAGES * self.store.page_size() / LINE;
-        let is_little = self.pages.stamped.iter().flat_map(own).nth(few).is_none();
+        let is_little = self.meeting.deferred.is_empty()
+            && self.pages.stamped.iter().flat_map(own).nth(few).is_none();
         let written = self.pages.stamped.iter().filter(|page| own(page).next().is_some());
-        let (pushed, withheld) = written.partition(|&&number| {
+        let (pushed, mut withheld): (_, Vec<_>) = written.partition(|&&number| {
             let page = &self.pages[number];
             is_little || page.wanted || page.contested || !page.present
         });
+        withheld.extend(&self.meeting.deferred);
         Notices { pushed: Runs::of(pushed), withheld: Runs::of(withheld), ..Notices::default() }
     }
 
@@ -132,6 +168,12 @@ impl<S: Store> Site<S> {
     pub(super) fn depart(&mut self, mut arrivals: Vec<Arrival>) -> Result {
         let own = self.meeting.own.take().expect("nobody is released before it has arrived");
         let call = own.call;
+        if !self.meeting.deferred.is_empty() {
+            let notices = arrivals.iter().map(|arrival| &arrival.notices);
+            self.record_deferred(
+                notices.flat_map(|one| one.pushed.pages().chain(one.withheld.pages())),
+            );
+        }
         for change in arrivals.iter().flat_map(|arrival| arrival.diff.changes()) {
             if self.pages[change.page].present {
                 self.apply(&change);
@@ -147,6 +189,9 @@ impl<S: Store> Site<S> {
             self.locks.forget_before(self.epoch);
             self.carry_out(&call, &arrivals)?;
             self.regain_exclusive_pages();
+            let deferred = std::mem::take(&mut self.meeting.deferred);
+            self.record_deferred(deferred.into_iter());
+            self.pages.forget_stamps_before(self.epoch);
             self.meeting.call = None;
             std::mem::take(&mut self.meeting.callers).into_iter().for_each(|one| self.done(one));
         }

@@ -197,7 +197,7 @@ impl<S: Store> Site<S> {
                 }
                 self.invalidate(lost);
             }
-            Call::LockManager { lock, manager } => {
+            Call::LockManager { lock, manager, is_at_rest: true } => {
                 let holder = arrivals.iter().find(|arrival| arrival.notices.has_token);
                 self.move_lock(lock, self.site_of[manager as usize], holder.map(|one| one.site));
             }

@@ -58,7 +58,7 @@ impl Fetches {
     fn stride(&mut self, page: u32, access: Access, most: u32) -> u32 {
         let goes_on = |walk: &Walk| walk.access == access && page.wrapping_sub(walk.end) < 2;
         let place = self.walks.iter().position(goes_on);
-        let stride = place.map_or(1, |place| (2 * self.walks[place].stride).min(most));
+        let stride = place.map_or(1, |place| (4 * self.walks[place].stride).min(most));
         self.walks[..=place.unwrap_or(WALKS - 1)].rotate_right(1);
         self.walks[0] = Walk { access, end: page + stride, stride };
         stride
@@ -76,9 +76,13 @@ impl<S: Store> Site<S> {
     pub(super) fn fault(&mut self, caller: Caller, page: u32, access: Access) {
         // If it has just been freed, the process finds that out when it faults again.
         let Some((_, allocation)) = self.pages.allocation(page) else { return self.done(caller) };
-        let (end, most) = (allocation.end, (LONGEST_RUN / self.store.page_size()).min(256) as u32);
+        let (end, most) = (allocation.end, self.longest_run());
         let pages = page..end.min(page + self.fetches.stride(page, access, most));
         self.pursue(Fault { caller, pages, access });
+    }
+
+    fn longest_run(&self) -> u32 {
+        (LONGEST_RUN / self.store.page_size()).min(256) as u32
     }
 
     /// The first pages of `pages` that all pass `test`.
@@ -96,9 +100,19 @@ impl<S: Store> Site<S> {
             let (home, access) = (first.home, fault.access);
             let is_due = |page: &Page| !page.present && !page.fetching && page.home == home;
             let pages = self.run(fault.pages.clone(), is_due);
-            pages.clone().for_each(|page| self.pages[page].fetching = true);
-            self.fetches.under_way.push(pages.clone());
-            self.tell(home, Note::Fetch { pages, access });
+            let reach = match self.pages.allocation(pages.start) {
+                Some((_, allocation)) if access == Access::Write => {
+                    self.run(
+                        pages.start..allocation.end.min(pages.start + self.longest_run()),
+                        is_due,
+                    )
+                    .end
+                }
+                _ => pages.end,
+            };
+            (pages.start..reach).for_each(|page| self.pages[page].fetching = true);
+            self.fetches.under_way.push(pages.start..reach);
+            self.tell(home, Note::Fetch { pages, access, reach });
         }
         self.fetches.faults.push(fault);
     }
@@ -128,7 +142,10 @@ impl<S: Store> Site<S> {
         self.fetches.shared.push(number);
     }
 
-    pub(super) fn lend(&mut self, to: u16, pages: Range<u32>, access: Access) {
+    pub(super) fn lend(&mut self, to: u16, mut pages: Range<u32>, access: Access, reach: u32) {
+        if reach > pages.end {
+            pages.end = self.store.untouched_until(pages.start).clamp(pages.end, reach);
+        }
         let exclusive: Vec<_> = pages.clone().filter(|&page| self.pages[page].exclusive).collect();
         exclusive.iter().for_each(|&page| self.share(page));
         if exclusive.len() > MOST_TWINS {
@@ -158,7 +175,8 @@ impl<S: Store> Site<S> {
                 self.tell(to, Note::Stamped(diff));
             }
             let has_no_twin = pages.clone().all(|page| self.pages[page].twin.is_none());
-            if has_no_twin && self.store.is_untouched(pages.clone()) {
+            if has_no_twin && self.store.untouched_until(pages.start) >= pages.end {
+                pages.clone().for_each(|page| self.pages[page].blank = true);
                 self.tell(to, Note::Pages { pages, bytes: Vec::new(), last: true });
                 continue;
             }
@@ -205,7 +223,10 @@ impl<S: Store> Site<S> {
         self.counts.pages_fetched += pages.len() as u64;
         self.fetches.fetched.extend(pages.clone());
         if last {
-            self.fetches.under_way.retain(|fetch| fetch.end != pages.end);
+            let is_over = |fetch: &mut Range<u32>| fetch.contains(&pages.start);
+            for fetch in self.fetches.under_way.extract_if(.., is_over) {
+                (pages.end..fetch.end).for_each(|page| self.pages[page].fetching = false);
+            }
             self.pursue_all();
         }
     }

@@ -95,6 +95,8 @@ pub enum Note {
     Fetch {
         pages: Range<u32>,
         access: Access,
+        /// The home may add untouched pages up to here, which cost nothing to send.
+        reach: u32,
     },
     /// Writes that the pages to follow contain, and whose times matter.
     Stamped(Diff),

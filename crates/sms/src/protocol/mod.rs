@@ -38,8 +38,8 @@ pub unsafe trait Store {
 
     fn page(&self, page: u32) -> *mut u8;
 
-    /// Whether the pages are known to be zero without a look at them.
-    fn is_untouched(&self, pages: Range<u32>) -> bool;
+    /// The end of the pages from `first` on that are known to be zero without a look at them.
+    fn untouched_until(&self, first: u32) -> u32;
 
     /// Overwrites whole pages, from `first` on.
     fn fill(&self, first: u32, bytes: &[u8]);
@@ -140,7 +140,7 @@ impl<S: Store> Site<S> {
         match note {
             // Homes may have moved since, and the round's end has made the fetcher ask again.
             Note::Fetch { .. } | Note::Stamped(_) | Note::Pages { .. } if round < self.round => {}
-            Note::Fetch { pages, access } => self.lend(from, pages, access),
+            Note::Fetch { pages, access, reach } => self.lend(from, pages, access, reach),
             Note::Stamped(diff) => self.take_stamped(&diff),
             Note::Pages { pages, bytes, last } => self.install(pages, &bytes, last),
             Note::Ask { lock, asker } => self.asked(lock, asker),

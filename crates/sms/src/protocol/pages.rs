@@ -53,6 +53,8 @@ pub(super) struct Page {
     /// How often it was probed or dropped, and then used after all.
     pub reprieves: u8,
     pub probed: bool,
+    /// Its changes are announced at the barrier under way, and have not been recorded.
+    pub is_deferred: bool,
     pub traffic: u32,
     is_open: bool,
     is_stamped: bool,
@@ -76,7 +78,7 @@ pub(super) struct Pages {
     pub table: Vec<Page>,
     pub allocations: BTreeMap<u32, Allocation>,
     /// All pages with a twin, and perhaps more.
-    open: Vec<u32>,
+    pub open: Vec<u32>,
     /// The same for stamps.
     pub stamped: Vec<u32>,
     lowerings: Vec<Lowering>,
@@ -174,6 +176,10 @@ impl<S: Store> Site<S> {
 
     /// Records all writes so far, binding them to the locks that are held.
     pub(super) fn record(&mut self) {
+        self.record_but(|_| false);
+    }
+
+    pub(super) fn record_but(&mut self, is_skipped: impl Fn(&Page) -> bool) {
         self.clock = self.clock.next_at(self.me);
         if self.pages.open.is_empty() {
             return;
@@ -181,7 +187,7 @@ impl<S: Store> Site<S> {
         let (mut open, mut stale) = (std::mem::take(&mut self.pages.open), Vec::new());
         let patience = (VAIN_COMPARISONS / open.len()).clamp(2, 128) as u8;
         open.retain(|&number| {
-            let changed = self.record_page(number);
+            let changed = is_skipped(&self.pages[number]) || self.record_page(number);
             let page = &mut self.pages[number];
             page.is_open = page.twin.is_some();
             page.idle = if changed { 0 } else { page.idle.saturating_add(1) };
@@ -194,18 +200,28 @@ impl<S: Store> Site<S> {
         self.lower(stale, Access::Read);
     }
 
+    /// Whether the page has a twin, and differs from it. A write that this misses is found next time.
+    pub(super) fn has_changed(&self, number: u32) -> bool {
+        let (size, memory) = (self.store.page_size(), self.store.page(number));
+        // SAFETY: every comparison stays inside the page and its twin.
+        unsafe {
+            match &self.pages[number].twin {
+                None => false,
+                Some(Twin::Copy(twin)) => {
+                    libc::memcmp(memory.cast(), twin.as_ptr().cast(), size) != 0
+                }
+                Some(Twin::Zero) => (0..size).step_by(LINE).any(|at| {
+                    line::differences(&memory.add(at).cast::<Line>().read(), &[0; LINE]) != 0
+                }),
+            }
+        }
+    }
+
     /// Records at the clock's time what differs from the twin. Returns whether anything did.
     pub(super) fn record_page(&mut self, number: u32) -> bool {
-        let (size, memory) = (self.store.page_size(), self.store.page(number));
-        match &self.pages[number].twin {
-            None => return false,
-            // SAFETY: both are a page long. A write that this misses is found the next time.
-            Some(Twin::Copy(twin))
-                if unsafe { libc::memcmp(memory.cast(), twin.as_ptr().cast(), size) } == 0 =>
-            {
-                return false;
-            }
-            Some(_) => {}
+        self.pages[number].is_deferred = false;
+        if !self.has_changed(number) {
+            return false;
         }
         let mut snapshot = std::mem::take(&mut self.pages.snapshot);
         snapshot.clear();
