@@ -1,7 +1,7 @@
 //! The calls on shared memory itself, and its faults.
 
 use super::{PROCESS, Process, fail};
-use crate::protocol::{Access, Store};
+use crate::protocol::{Access, BYTES_A_PAGE, Store};
 use crate::{Call, Result, failure};
 use pmrt_channel::Node;
 use std::ops::Range;
@@ -21,6 +21,11 @@ impl Process {
                 geometry.span >> 30
             )
         })?;
+        // SAFETY: the call takes no pointer.
+        let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize * geometry.page_size;
+        if self.member.is_some() && pages.end as usize * BYTES_A_PAGE > memory / 2 {
+            return Err(failure!("this host has too little memory to keep track of {bytes} bytes"));
+        }
         let mapped = match (&mut *view, self.member) {
             (Some(view), _) => {
                 view.reach(pages.end).and_then(|()| view.set(pages.clone(), Access::Write))

@@ -28,6 +28,9 @@ use message::Note;
 use std::collections::VecDeque;
 use std::ops::Range;
 
+/// What a site keeps for every allocated page, used or not.
+pub const BYTES_A_PAGE: usize = size_of::<pages::Page>();
+
 /// A site's memory, as the protocol reaches it: whatever the processes' protections are.
 ///
 /// # Safety
