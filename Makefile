@@ -160,6 +160,11 @@ test-profiler: all
 	suites/install mpich5 openmpi5 mpi4py
 	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
 
+.PHONY: test-sms
+test-sms: all
+	$(CARGO) test -p pmrt-sms -- --include-ignored
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored sms::
+
 test-scalapack test-hdf5 test-petsc test-rust: test-%: all
 	suites/$* $(ARGS)
 

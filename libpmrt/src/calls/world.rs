@@ -28,6 +28,16 @@ fn this_thread() -> libc::pthread_t {
     unsafe { libc::pthread_self() }
 }
 
+/// Whether MPI runs, and this thread may enter it whatever the others are doing.
+pub fn is_open_to_this_thread() -> bool {
+    WORLD.get().is_some_and(|world| match world.level {
+        _ if FINALIZED.load(Ordering::Acquire) => false,
+        ThreadLevel::Multiple => true,
+        ThreadLevel::Serialized => false,
+        _ => world.main_thread == this_thread(),
+    })
+}
+
 pub(super) fn begin_use(level: ThreadLevel) -> Result<()> {
     let mut users = USERS.lock();
     runtime::initialize(level == ThreadLevel::Multiple)?;
