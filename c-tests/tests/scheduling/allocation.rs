@@ -14,6 +14,14 @@ impl Machine {
             .inspect(|machine| _ = machine.pmrt(&format!("daemon start {flags}")).succeeds())
     }
 
+    pub(super) fn that_binds() -> Option<Machine> {
+        if std::thread::available_parallelism().unwrap().get() < affinity(0).len() {
+            eprintln!("skipped: under a cgroup's quota nothing is bound");
+            return None;
+        }
+        Machine::new()
+    }
+
     /// A mode of `client.c`, started by hand.
     pub(super) fn client(&self, arguments: &str) -> Job {
         Job::command(client_program()).within(&self.sandbox).args(arguments.split_whitespace())
@@ -85,8 +93,8 @@ fn the_oldest_job_is_served_first_and_a_dead_one_gives_its_cpus_back() {
 
 #[test]
 fn threads_are_bound_until_the_daemon_dies_and_then_all_go_on() {
-    let Some(machine) = Machine::with("--cpus 2") else { return };
-    let job = machine.client("runtime 4").spawn();
+    let Some(machine) = Machine::that_binds() else { return };
+    let job = machine.client("runtime 4").on_cpus(&machine.cpus).spawn();
     await_last_line(&job, "2 cpus, 2 awake");
     let mut threads = Vec::new();
     wait_until("two threads are released", || {
@@ -94,18 +102,13 @@ fn threads_are_bound_until_the_daemon_dies_and_then_all_go_on() {
         threads.iter().filter(|thread| thread["state"] == "released").count() == 2
     });
     let bound = |thread: &Value| json!(affinity(thread["tid"].as_i64().unwrap() as i32));
-    // Under a cgroup's quota nothing is bound.
-    if std::thread::available_parallelism().unwrap().get() == affinity(0).len() {
-        assert_ne!(threads[0]["cpu"], threads[1]["cpu"]);
-        wait_until("each is on its CPU", || {
-            threads[..2].iter().all(|t| bound(t) == json!([t["cpu"]]))
-        });
-    }
+    assert_ne!(threads[0]["cpu"], threads[1]["cpu"]);
+    wait_until("each is on its CPU", || threads[..2].iter().all(|t| bound(t) == json!([t["cpu"]])));
 
     // SAFETY: the call takes no pointer.
     unsafe { libc::kill(machine.count("pid") as i32, libc::SIGKILL) };
     await_last_line(&job, "4 cpus, 4 awake");
-    assert!(threads.iter().all(|thread| bound(thread) == json!(affinity(0))));
+    assert!(threads.iter().all(|thread| bound(thread) == json!(machine.cpus)));
     machine.finish([job]);
 }
 

@@ -24,8 +24,10 @@ impl Machine {
 
     /// Passes the command `constructs` with 12 threads for the 5 CPUs.
     fn runs_all_constructs(&self, command: &[&PathBuf]) {
-        let job = self.balanced("equip -n 1").env("OMP_NUM_THREADS", "12").args(command);
-        job.args(["constructs", "5"]).run().succeeds();
+        for flags in ["equip -n 1", "lend -n 1"] {
+            let job = self.balanced(flags).env("OMP_NUM_THREADS", "12").args(command);
+            job.args(["constructs", "5"]).run().succeeds();
+        }
     }
 
     fn with_clang(&self, name: &str, flags: &[&str]) -> Option<PathBuf> {
@@ -76,9 +78,8 @@ fn the_first_team_has_its_share_and_without_the_flag_nothing_is_changed() {
 
 #[test]
 fn a_job_makes_room_for_another_and_outlives_the_daemon() {
-    let Some(machine) = Machine::new() else { return };
+    let Some(machine) = Machine::that_binds() else { return };
     let start = || machine.balanced("equip -n 1").arg(with_gcc(&[])).arg("follow").spawn();
-    machine.pmrt("daemon start --cpus 2").succeeds();
     let first = start();
     await_last_line(&first, "team of 2");
     wait_until("it shows two levels", || machine.detail(&first)["model"] == "openmp");
@@ -98,6 +99,15 @@ fn a_job_makes_room_for_another_and_outlives_the_daemon() {
     machine.pmrt("daemon stop").succeeds();
     await_last_line(&first, "team of 2");
     wait_until("it is unbound", || affinity(ours["pid"].as_i64().unwrap() as i32) == machine.cpus);
+}
+
+#[test]
+fn jobs_that_do_not_fit_take_turns() {
+    let Some(machine) = Machine::with("--cpus 2") else { return };
+    let jobs = [(); 2].map(|()| machine.mpi("--balance equip -n 2", "TRAFFIC"));
+    machine.await_switches(6);
+    jobs.iter().for_each(|job| drop(machine.await_shares(job, &[1, 1])));
+    machine.finish(jobs);
 }
 
 #[test]
@@ -122,8 +132,10 @@ fn a_move_that_does_not_help_is_undone() {
 
 #[test]
 fn a_rank_lends_its_cpus_while_it_waits_in_mpi() {
-    let Some(machine) = Machine::with("--cpus 6") else { return };
-    machine.balanced("lend -n 2").arg(hybrid(Toolchain::Pmrt)).arg("borrow").run().succeeds();
+    for cpus in ["--cpus 2", "--cpus 6"] {
+        let Some(machine) = Machine::with(cpus) else { return };
+        machine.balanced("lend -n 2").arg(hybrid(Toolchain::Pmrt)).arg("borrow").run().succeeds();
+    }
 }
 
 #[test]

@@ -91,6 +91,24 @@ unsafe extern "C" fn enter() {
     )
 }
 
+/// The slot of [`body`].
+pub const BODY: usize = COUNT;
+
+macro_rules! jump_from {
+    ($slot:expr) => {
+        #[cfg(target_arch = "x86_64")]
+        naked_asm!("mov r11d, {}", "jmp {}", const $slot, sym enter);
+        #[cfg(target_arch = "aarch64")]
+        naked_asm!("mov w9, #{}", "b {}", const $slot, sym enter);
+    };
+}
+
+/// Stands for the outlined body of a region, whatever arguments that has.
+#[unsafe(naked)]
+pub unsafe extern "C" fn body() {
+    jump_from!(BODY);
+}
+
 macro_rules! entries {
     ($($kind:ident: $($name:ident),*;)*) => {
         #[allow(non_camel_case_types)]
@@ -103,10 +121,7 @@ macro_rules! entries {
             #[unsafe(no_mangle)]
             #[unsafe(naked)]
             unsafe extern "C" fn $name() {
-                #[cfg(target_arch = "x86_64")]
-                naked_asm!("mov r11d, {}", "jmp {}", const Slot::$name as u32, sym enter);
-                #[cfg(target_arch = "aarch64")]
-                naked_asm!("mov w9, #{}", "b {}", const Slot::$name as u32, sym enter);
+                jump_from!(Slot::$name as u32);
             }
         )*)*
     };

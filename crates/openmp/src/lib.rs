@@ -6,6 +6,7 @@
 //! the runtime is changed, so `omp_get_max_threads` reports what it would anyway.
 
 mod entry;
+mod loan;
 mod runtime;
 mod team;
 
@@ -22,17 +23,30 @@ thread_local! {
 
 /// Returns the function that the call goes on to.
 extern "C" fn intercept(frame: &mut Frame, slot: usize) -> usize {
+    if slot == entry::BODY {
+        return loan::settle();
+    }
     // The outlined body, or the description of the source line: either lies in the caller's object.
-    let [site, _, threads, ..] = frame.registers;
+    let site = frame.registers[0];
     let runtime = Runtime::of(slot, site, frame.return_address);
-    let choose = || catch_unwind(|| team::choose(runtime.queries.as_ref()?)).ok().flatten();
-    match ENTRIES[slot].1 {
-        Kind::Region if threads as u32 == 0 => frame.registers[2] = choose().unwrap_or(0),
-        Kind::Region => {}
-        Kind::Clause => HAS_CLAUSE.set(true),
-        Kind::Serial => HAS_CLAUSE.set(false),
-        Kind::Fork if HAS_CLAUSE.replace(false) => {}
-        Kind::Fork => choose().into_iter().for_each(|threads| runtime.push_threads(site, threads)),
+    let choose = |body: &mut usize, has_clause| {
+        let team =
+            catch_unwind(|| team::choose(runtime.queries.as_ref()?, *body, has_clause)).ok()??;
+        if team.must_settle {
+            *body = (entry::body as *const ()).expose_provenance();
+        }
+        team.threads
+    };
+    match (ENTRIES[slot].1, &mut frame.registers) {
+        (Kind::Region, [body, _, threads, ..]) => {
+            *threads = choose(body, *threads as u32 != 0).unwrap_or(*threads)
+        }
+        (Kind::Fork, [_, _, body, ..]) => {
+            let threads = choose(body, HAS_CLAUSE.replace(false));
+            threads.into_iter().for_each(|threads| runtime.push_threads(site, threads));
+        }
+        (Kind::Clause, _) => HAS_CLAUSE.set(true),
+        (Kind::Serial, _) => HAS_CLAUSE.set(false),
     }
     runtime.target
 }

@@ -10,7 +10,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 
 use crate::entry::{COUNT, ENTRIES};
 
-type Query = extern "C" fn() -> c_int;
+pub type Query = extern "C" fn() -> c_int;
 type ThreadNumber = extern "C" fn(site: usize) -> c_int;
 type Push = extern "C" fn(site: usize, thread: c_int, threads: c_int);
 
@@ -24,6 +24,7 @@ pub struct Runtime {
 #[derive(Clone, Copy)]
 pub struct Queries {
     pub max_threads: Query,
+    pub thread_number: Query,
     pub level: Query,
     pub active_level: Query,
     pub max_active_levels: Query,
@@ -86,6 +87,7 @@ impl Runtime {
             let queries = || {
                 Some(Queries {
                     max_threads: query(c"omp_get_max_threads")?,
+                    thread_number: query(c"omp_get_thread_num")?,
                     level: query(c"omp_get_level")?,
                     active_level: query(c"omp_get_active_level")?,
                     max_active_levels: query(c"omp_get_max_active_levels")?,

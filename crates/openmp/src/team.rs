@@ -7,14 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use pmrt_control::JobBlock;
-use pmrt_control::block::RANK_VARIABLE;
-use pmrt_control::daemon::seat::Seat;
 use pmrt_control::daemon::{Balance, Role};
-use pmrt_control::memory::Segment;
 use pmrt_rm::Member;
-use pmrt_sched::allocation::{Neighbour, borrowed};
 
+use crate::loan::Lenders;
 use crate::runtime::Queries;
 
 /// A program that lowers its number of threads for less than this keeps its CPUs.
@@ -23,12 +19,17 @@ const LASTING: Duration = Duration::from_millis(100);
 struct Job {
     /// What is left when there is no daemon.
     fair_share: usize,
-    /// If the job lends: its block, and this rank's place among those of the host.
-    lenders: Option<(JobBlock, usize)>,
+    lenders: Option<&'static Lenders>,
 }
 
-/// `None` leaves the choice to the runtime.
-pub fn choose(runtime: &Queries) -> Option<usize> {
+pub struct Team {
+    /// `None` leaves the choice to the runtime.
+    pub threads: Option<usize>,
+    /// Its threads must enter the body through `loan::settle`.
+    pub must_settle: bool,
+}
+
+pub fn choose(runtime: &Queries, body: usize, has_clause: bool) -> Option<Team> {
     static JOB: OnceLock<Option<Job>> = OnceLock::new();
     let job = JOB.get_or_init(Job::find).as_ref()?;
     let level = (runtime.level)();
@@ -40,14 +41,23 @@ pub fn choose(runtime: &Queries) -> Option<usize> {
         (1..=level).map(|level| (runtime.team_size)(level).max(1) as usize).product::<usize>();
     let most = (runtime.max_threads)().max(1) as usize;
     let member = Member::get().or_else(|| Member::get_or_make().ok())?;
-    note_ceiling(member, most.saturating_mul(siblings));
+    if !has_clause {
+        note_ceiling(member, most.saturating_mul(siblings));
+    } else if !member.is_tied() {
+        return None;
+    }
     member.keep_enrolled(Role::Runtime, None, None);
-    let cpus = match member.seat().use_cpus() {
-        0 => job.fair_share,
-        own if own >= most * siblings => own,
-        own => own + job.loan(member.seat()),
+    let (own, lenders) = match member.seat().use_cpus() {
+        0 => (job.fair_share, job.lenders.map(|lenders| (lenders, 0))),
+        own => (own, job.lenders.map(|lenders| (lenders, most.saturating_sub(own)))),
     };
-    Some((cpus / siblings).max(1)).filter(|&threads| threads < most)
+    let loan = lenders.filter(|_| level == 0).and_then(|(lenders, wanted)| {
+        let wanted = if has_clause { 0 } else { wanted };
+        lenders.plan(member.seat(), runtime.thread_number, body, own, wanted)
+    });
+    let threads = ((own + loan.unwrap_or(0)) / siblings).max(1);
+    let threads = Some(threads).filter(|&threads| threads < most && !has_clause);
+    Some(Team { threads, must_settle: loan.is_some() })
 }
 
 fn note_ceiling(member: &Member, threads: usize) {
@@ -64,34 +74,17 @@ fn note_ceiling(member: &Member, threads: usize) {
     if !is_lower {
         *since = None;
         if ceiling.swap(threads, Relaxed) != threads {
-            member.nudge();
+            // The region may be the only one. A late answer serves the next.
+            let _ = member.await_cycle(LASTING / 4);
         }
     }
 }
 
 impl Job {
     fn find() -> Option<Job> {
-        let balance = Balance::inherited()?;
-        let number = |name| std::env::var(name).ok()?.parse::<usize>().ok();
+        let lenders = (Balance::inherited()? == Balance::Lend).then(Lenders::find).flatten();
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        let lenders = || {
-            let (launcher, block) = pmrt_rm::launcher().filter(|_| balance == Balance::Lend)?;
-            let block = Segment::open_in(launcher.0, block).and_then(JobBlock::attach).ok()?;
-            let own = block.local_ranks().binary_search(&number(RANK_VARIABLE)?).ok()?;
-            Some((block, own))
-        };
-        let fair_share = cpus / number("MPI_LOCALNRANKS").unwrap_or(1).max(1);
-        Some(Job { fair_share: fair_share.max(1), lenders: lenders() })
-    }
-
-    fn loan(&self, seat: &Seat) -> usize {
-        let Some((block, own)) = &self.lenders else { return 0 };
-        let neighbour = |&rank: &usize| {
-            let cell = block.rank(rank);
-            // A rank that has been woken is no lender, though it has not yet run.
-            let is_asleep = cell.door.bell.is_armed() && cell.vigil.pulse().resting > 0;
-            Neighbour { cpus: seat.share_of(rank), is_asleep }
-        };
-        borrowed(block.local_ranks().iter().map(neighbour), *own)
+        let ranks = std::env::var("MPI_LOCALNRANKS").ok().and_then(|ranks| ranks.parse().ok());
+        Some(Job { fair_share: cpus.checked_div(ranks.unwrap_or(1)).unwrap_or(1).max(1), lenders })
     }
 }

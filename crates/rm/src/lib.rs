@@ -10,6 +10,7 @@ mod member;
 mod monitor;
 pub mod socket;
 
+pub use line::PATIENCE;
 pub use member::{Member, launcher};
 pub use monitor::{GREETING, Monitor};
 pub use pmrt_channel::thread::spawn_quiet;

@@ -131,7 +131,7 @@ impl Member {
         })
     }
 
-    /// For a library, which goes on without a daemon: enrols if it is untied, now and then.
+    /// For a caller that can go on without a daemon: enrols if it is untied, now and then.
     #[inline]
     pub fn keep_enrolled(&'static self, role: Role, kin: Option<Kin>, rank: Option<usize>) {
         const PAUSE: Duration = Duration::from_millis(50);
@@ -162,7 +162,7 @@ impl Member {
     }
 
     /// Returns after a cycle that has seen all that the seat holds, or when the daemon is lost.
-    pub fn await_cycle(&self) -> io::Result<()> {
+    pub fn await_cycle(&self, limit: Duration) -> io::Result<()> {
         let (seat, began) = (self.seat(), Instant::now());
         let asked = seat.asked.fetch_add(1, SeqCst).wrapping_add(1);
         self.nudge();
@@ -172,8 +172,8 @@ impl Member {
                 return Ok(());
             }
             // Time in which this process was stopped is no fault of the daemon's.
-            let was_late = began.elapsed() > PATIENCE;
-            if seat.grant.answered.wait(answered, Some(PATIENCE / 100)) && was_late {
+            let was_late = began.elapsed() > limit;
+            if seat.grant.answered.wait(answered, Some(limit / 10)) && was_late {
                 return Err(io::Error::new(ErrorKind::TimedOut, "the daemon does not answer"));
             }
         }

@@ -12,7 +12,7 @@ fn seeds(count: u64) -> impl Iterator<Item = Rng> {
 }
 
 fn claim(processes: usize, requested: usize) -> Claim {
-    Claim { processes, requested, mask: (0..CpuSet::CAPACITY).collect() }
+    Claim { processes, requested, mask: (0..CpuSet::CAPACITY).collect(), takes_turns: true }
 }
 
 fn holders(counts: &[usize]) -> Vec<Holder> {
@@ -35,6 +35,8 @@ fn the_oldest_job_is_served_first_and_each_process_has_a_cpu() {
     assert_eq!(served(16, &[claim(1, 4), claim(2, 16), claim(1, 8)]), [(0, 4), (0, 11), (0, 1)]);
     assert_eq!(served(4, &[claim(3, 8), claim(2, 8), claim(1, 1)]), [(0, 3), (1, 4), (0, 1)]);
     assert_eq!(served(4, &[claim(9, 9)]), [(0, 4)]);
+    let local = Claim { takes_turns: false, ..claim(1, 2) };
+    assert_eq!(served(2, &[local; 3]), [(0, 1), (0, 1), (1, 1)]);
     let narrow = Claim { mask: [0].into_iter().collect(), ..claim(1, 1) };
     assert_eq!(served(2, &[claim(1, 2), narrow]), [(0, 1), (0, 1)]);
 }
@@ -49,7 +51,7 @@ fn whatever_is_allotted_can_be_placed_and_no_wanted_cpu_is_idle() {
                 (random.usize(1..6), random.usize(..size), random.usize(1..4));
             let mask =
                 if random.bool() { machine.cpus() } else { (first..size).step_by(every).collect() };
-            Claim { processes, requested: processes + random.usize(..12), mask }
+            Claim { processes, requested: processes + random.usize(..12), mask, takes_turns: true }
         };
         let claims: Vec<Claim> = (0..1 + size % 7).map(&mut random_claim).collect();
         let allotments = between_jobs(&machine, &claims);
@@ -227,13 +229,13 @@ fn what_was_learnt_outlasts_a_change_of_supply() {
 #[test]
 fn every_lent_cpu_has_one_borrower() {
     for mut random in seeds(500) {
-        let rank = |_| Neighbour { cpus: random.usize(..6), is_asleep: random.bool() };
+        let rank = |_| Neighbour { cpus: random.usize(1..6), is_asleep: random.bool() };
         let ranks: Vec<Neighbour> = (0..7).map(rank).collect();
-        let awake = (0..7).filter(|&own| !ranks[own].is_asleep && ranks[own].cpus > 0);
-        let loans: Vec<usize> = awake.map(|own| borrowed(ranks.iter().copied(), own)).collect();
+        let awake = (0..7).filter(|&own| !ranks[own].is_asleep);
+        let loans: Vec<_> = awake.map(|own| borrowed(&ranks, own)).collect();
         let idle: usize = ranks.iter().filter(|rank| rank.is_asleep).map(|rank| rank.cpus).sum();
-        assert!(loans.is_empty() || loans.iter().sum::<usize>() == idle);
-        assert!(loans.iter().all(|loan| loan.abs_diff(loans[0]) <= 1));
+        assert!(loans.is_empty() || loans.iter().cloned().flatten().eq(0..idle));
+        assert!(loans.iter().all(|loan| loan.len().abs_diff(loans[0].len()) <= 1));
     }
 }
 

@@ -5,9 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::time::Instant;
 
 use mio::Token;
+use nix::poll::{PollFd, PollFlags, poll};
 use pmrt_control::JobId;
 use pmrt_control::daemon::{
     JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request, Terms,
@@ -16,6 +19,9 @@ use pmrt_sched::allocation::Admission;
 
 use super::connection::{Connection, LONGEST_REPLY};
 use super::{address, session};
+
+/// A person who has waited this long is told why.
+const SILENCE_MS: u16 = 500;
 
 /// Returns when this pmrun's job may start, with the place to keep until it has ended. Whatever goes
 /// wrong with the daemon lets it start.
@@ -27,6 +33,11 @@ pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use
     let mut daemon = Connection::new(address::connect().ok()??, LONGEST_REPLY);
     let (job, command) = (JobId(std::process::id()), pmrt_rm::shown_command(command));
     daemon.send(&Request::Queue(Newcomer { job, command, ranks }));
+    let answer = PollFd::new(daemon.as_fd(), PollFlags::POLLIN);
+    if io::stderr().is_terminal() && poll(&mut [answer], SILENCE_MS) == Ok(0) {
+        let _ =
+            writeln!(io::stderr(), "pmrun: job {job} is queued; 'pmrt ps' lists those before it");
+    }
     session::await_reply(&mut daemon, None).ok()??;
     Some(daemon)
 }

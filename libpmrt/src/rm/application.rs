@@ -32,8 +32,8 @@ fn connected() -> io::Result<&'static Member> {
     })
 }
 
-fn enrol(member: &'static Member) -> io::Result<()> {
-    member.enrol(Role::Program, Some(Kin::Master(JobId(MASTER.load(Relaxed)))), None)
+fn kin() -> Option<Kin> {
+    Some(Kin::Master(JobId(MASTER.load(Relaxed))))
 }
 
 pub fn connect(master: c_int) -> Outcome {
@@ -48,7 +48,7 @@ pub fn connect(master: c_int) -> Outcome {
         _ => {
             let member = Member::get_or_make()?;
             MASTER.store(master as u32, Relaxed);
-            enrol(member)?;
+            member.enrol(Role::Program, kin(), None)?;
             CONNECTED.store(std::ptr::from_ref(member).cast_mut(), Release);
             Ok(0)
         }
@@ -87,9 +87,8 @@ pub fn request(cpus: c_int) -> Outcome {
     let cpus = MOST_THREADS.min(cpus as usize) as u32;
     member.seat().request.store(cpus, Relaxed);
     member.seat().thread_count.fetch_max(cpus, Release);
-    if enrol(member).is_ok() {
-        member.await_cycle()?;
-    }
+    member.keep_enrolled(Role::Program, kin(), None);
+    member.await_cycle(pmrt_rm::PATIENCE)?;
     current()
 }
 

@@ -6,7 +6,6 @@
 use std::io;
 
 use super::{CpuSet, Pace};
-use crate::block::MAX_RANKS;
 use crate::memory::{Mapping, Segment, Shared};
 use crate::sync::{AtomicU32, AtomicU64, Futex, Ordering};
 
@@ -40,9 +39,11 @@ pub struct Seat {
     /// One more than the highest logical thread id in use.
     pub thread_count: AtomicU32,
     pub threads: [ThreadSlot; MOST_THREADS],
-    /// From the daemon, in a job that lends: the CPUs of each rank.
-    share_count: AtomicU32,
-    shares: [AtomicU32; MAX_RANKS],
+    /// From the daemon, in a job that lends: its CPUs on this host, by rank.
+    pool_size: AtomicU32,
+    pool: [AtomicU32; CpuSet::CAPACITY],
+    /// For each CPU, the thread that has bound itself there for a loan, or 0.
+    pub guests: [AtomicU32; CpuSet::CAPACITY],
 }
 
 /// What the daemon writes, on cache lines of its own.
@@ -84,6 +85,13 @@ pub struct ThreadSlot {
 
 // SAFETY: it holds only atomics.
 unsafe impl Shared for Seat {}
+
+/// A CPU, and the rank to which it is allocated.
+#[derive(Clone, Copy, Debug)]
+pub struct Tenure {
+    pub rank: usize,
+    pub cpu: usize,
+}
 
 /// The latest complete measurement.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -171,23 +179,22 @@ impl Seat {
         Report { serial: (word >> 32) as u32, cpus: word as u32 as usize }
     }
 
-    pub fn set_shares(&self, shares: &[u32]) {
-        let count = shares.len() as u32;
-        for (word, &value) in self.shares.iter().zip(shares).chain([(&self.share_count, &count)]) {
+    pub fn set_pool(&self, pool: &[Tenure]) {
+        let words = pool.iter().map(|held| (held.rank << 16 | held.cpu) as u32);
+        for (word, value) in
+            self.pool.iter().zip(words).chain([(&self.pool_size, pool.len() as u32)])
+        {
             if word.load(Ordering::Relaxed) != value {
                 word.store(value, Ordering::Relaxed);
             }
         }
     }
 
-    /// The CPUs of a rank of this host, in a job that lends.
-    #[inline]
-    pub fn share_of(&self, rank: usize) -> usize {
-        let share = self
-            .shares
-            .get(rank)
-            .filter(|_| rank < self.share_count.load(Ordering::Relaxed) as usize);
-        share.map_or(0, |share| share.load(Ordering::Relaxed) as usize)
+    /// While the daemon changes it, a CPU may be missing or be listed twice.
+    pub fn pool(&self) -> impl Iterator<Item = Tenure> {
+        let words = self.pool.iter().take(self.pool_size.load(Ordering::Relaxed) as usize);
+        let words = words.map(|word| word.load(Ordering::Relaxed) as usize);
+        words.map(|word| Tenure { rank: word >> 16, cpu: word & 0xffff })
     }
 
     /// The slots up to the highest in use.

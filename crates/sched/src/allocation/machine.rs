@@ -27,12 +27,6 @@ impl Machine {
         Machine::new((0..count).map(|cpu| Site { groups: [0, 0, 0, cpu], cpu }).collect())
     }
 
-    /// The same with no more than `count` CPUs, which are near each other.
-    pub fn cut_to(mut self, count: usize) -> Machine {
-        self.sites.truncate(count);
-        Machine::new(self.sites)
-    }
-
     pub fn cpus(&self) -> CpuSet {
         self.cpus
     }

@@ -9,6 +9,8 @@ mod balancer;
 mod layer;
 mod machine;
 
+use std::ops::Range;
+
 use pmrt_control::daemon::CpuSet;
 
 pub use admission::Admission;
@@ -24,6 +26,8 @@ pub struct Claim {
     pub requested: usize,
     /// Where it may run.
     pub mask: CpuSet,
+    /// It can be gang-scheduled.
+    pub takes_turns: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +39,8 @@ pub struct Allotment {
 }
 
 /// FIFO. Each job goes to the first layer with a CPU for each of its processes; then, in the same
-/// order, each gets as much of its request as its layer has left.
+/// order, each gets as much of its request as its layer has left. Where layers take turns, a job that
+/// cannot is always in somebody's way, and gets no more.
 pub fn between_jobs(machine: &Machine, claims: &[Claim]) -> Vec<Allotment> {
     let masks: Vec<CpuSet> = claims.iter().map(|claim| claim.mask).collect();
     let mut layers: Vec<Layer> = Vec::new();
@@ -51,7 +56,9 @@ pub fn between_jobs(machine: &Machine, claims: &[Claim]) -> Vec<Allotment> {
         }
     }
     for (job, (claim, allotment)) in claims.iter().zip(&mut allotments).enumerate() {
-        while allotment.cpus < claim.requested && layers[allotment.layer].take_any(job) {
+        let may_grow = claim.takes_turns || layers.len() == 1;
+        while may_grow && allotment.cpus < claim.requested && layers[allotment.layer].take_any(job)
+        {
             allotment.cpus += 1;
         }
     }
@@ -95,17 +102,11 @@ pub struct Neighbour {
     pub is_asleep: bool,
 }
 
-/// The CPUs that the `own`th of `ranks` may use beyond its share. Those of the sleepers are divided
+/// Which of the sleepers' CPUs, counted in the order of `ranks`, the `own`th may use. They are divided
 /// evenly, so ranks that see the same sleepers need no agreement and no loan can be left behind.
-pub fn borrowed(ranks: impl Iterator<Item = Neighbour>, own: usize) -> usize {
-    let (mut idle, mut awake, mut ahead) = (0, 1, 0);
-    for (index, rank) in ranks.enumerate().filter(|(index, rank)| *index != own && rank.cpus > 0) {
-        if rank.is_asleep {
-            idle += rank.cpus;
-        } else {
-            awake += 1;
-            ahead += usize::from(index < own);
-        }
-    }
-    idle / awake + usize::from(ahead < idle % awake)
+pub fn borrowed(ranks: &[Neighbour], own: usize) -> Range<usize> {
+    let awake = |ranks: &[Neighbour]| ranks.iter().filter(|rank| !rank.is_asleep).count();
+    let idle: usize = ranks.iter().filter(|rank| rank.is_asleep).map(|rank| rank.cpus).sum();
+    let (ahead, all) = (awake(&ranks[..own]), awake(ranks).max(1));
+    idle * ahead / all..idle * (ahead + 1) / all
 }

@@ -9,8 +9,8 @@ pub struct Hardware {
     pub machine: Machine,
     /// The machine's numbers are the kernel's, so threads can be bound to them.
     pub is_real: bool,
-    /// More CPUs were declared than there are.
-    pub is_inflated: bool,
+    /// Another number of CPUs was declared than there is.
+    pub is_imagined: bool,
 }
 
 impl Hardware {
@@ -27,9 +27,9 @@ impl Hardware {
         let usable = topology::usable_cpus();
         let count = declared.map_or(usable, |declared| declared.get() as usize);
         // A cgroup's quota is time on any CPUs, and its neighbours would choose the same ones.
-        let is_real = count <= usable && usable == real.cpus().len();
-        let machine = if is_real { real.cut_to(count) } else { Machine::flat(count) };
-        Hardware { machine, is_real, is_inflated: count > usable }
+        let is_real = count == usable && usable == real.cpus().len();
+        let machine = if is_real { real } else { Machine::flat(count) };
+        Hardware { machine, is_real, is_imagined: count != usable }
     }
 
     /// Where on the machine a job with this affinity may be.

@@ -12,6 +12,8 @@ use pmrt_control::memory::{Mapping, Segment};
 
 use crate::daemon::process;
 
+const SERIAL_REPORTS: u32 = 16;
+
 pub struct Member {
     pub pid: u32,
     pub rank: Option<usize>,
@@ -30,6 +32,7 @@ pub struct Member {
 #[derive(PartialEq)]
 struct Binding {
     all: CpuSet,
+    pool: CpuSet,
     /// Threads with a CPU of their own.
     single: Vec<(u32, usize)>,
 }
@@ -77,8 +80,8 @@ impl Member {
     /// The most CPUs that it can use. `presumed` stands for a number that it has not stated.
     pub fn collect_request(&mut self, presumed: usize) -> usize {
         self.asked = self.seat().asked.load(Acquire);
-        // One that iterates and has formed no team never will.
-        let is_serial = !self.is(Role::Program) && self.seat().report().serial > 0;
+        // One that has iterated for long and formed no team is unlikely to.
+        let is_serial = !self.is(Role::Program) && self.seat().report().serial > SERIAL_REPORTS;
         let request = self.stated_request().unwrap_or(if is_serial { 1 } else { presumed });
         if self.takes_part() { request.min(MOST_THREADS) } else { presumed }
     }
@@ -121,19 +124,22 @@ impl Member {
         }
     }
 
-    /// Keeps its threads within `all`, and the thread with logical id N on the Nth of `own`. With
-    /// `has_births`, threads may have inherited some other affinity.
-    pub fn bind(&mut self, all: CpuSet, own: &[usize], has_births: bool) {
+    /// Keeps its threads within `all`, and the thread with logical id N on the Nth of `own`. One that
+    /// has borrowed a CPU of the job's `pool` stays there. With `has_births`, threads may have
+    /// inherited some other affinity.
+    pub fn bind(&mut self, all: CpuSet, own: &[usize], pool: CpuSet, has_births: bool) {
         // Until its runtime has counted the CPUs, it must see them all.
         if !self.is(Role::Program) && self.stated_request().is_none() {
             return self.unbind();
         }
         let slots = self.seat().known_threads().iter().map(|slot| slot.tid.load(Relaxed));
-        let binding = Binding { all, single: slots.zip(own.iter().copied()).collect() };
+        let binding = Binding { all, pool, single: slots.zip(own.iter().copied()).collect() };
         let is_undone = self.seat().grant.is_bound.load(SeqCst) == 0;
         if has_births || is_undone || self.binding.as_ref() != Some(&binding) {
             self.seat().grant.is_bound.store(1, SeqCst);
-            for thread in process::threads(self.pid) {
+            let lent = pool.iter().filter(|&cpu| !all.contains(cpu));
+            let guests: Vec<u32> = lent.map(|cpu| self.seat().guests[cpu].load(Relaxed)).collect();
+            for thread in process::threads(self.pid).into_iter().filter(|id| !guests.contains(id)) {
                 let single = binding.single.iter().find(|&&(tid, _)| tid == thread);
                 single.map_or(all, |&(_, cpu)| CpuSet::from_iter([cpu])).bind(thread);
             }

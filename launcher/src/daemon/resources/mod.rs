@@ -162,7 +162,7 @@ impl Manager {
         for party in parties {
             party.publish(may_bind, has_births);
             scheduler
-                .set_exempt(party.id, layers == 1 && hardware.is_inflated && party.takes_part());
+                .set_exempt(party.id, layers == 1 && hardware.is_imagined && party.takes_part());
         }
         let is_wanted = self.parties.iter().any(Party::takes_part);
         self.next_cycle = is_wanted.then(|| Instant::now() + CYCLE);

@@ -11,7 +11,8 @@ use mio::Token;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use pmrt_control::JobId;
-use pmrt_control::daemon::{Balance, CpuSet, Enrolment, Kin, Role};
+use pmrt_control::daemon::seat::Tenure;
+use pmrt_control::daemon::{Balance, CpuSet, Enrolment, Kin, List, Role};
 use pmrt_sched::Stage;
 use pmrt_sched::allocation::{Balancer, Claim, Holder};
 
@@ -161,7 +162,7 @@ impl Party {
         self.mask = hardware.mask_for(self.affinity);
         self.muster(job);
         let most = match job {
-            Some(job) if !hardware.is_inflated => job.gang.block.cpus().min(self.mask.len()),
+            Some(job) if !hardware.is_imagined => job.gang.block.cpus().min(self.mask.len()),
             _ => self.mask.len(),
         };
         let presumed = if self.balance.is_some() { most } else { 1 };
@@ -174,7 +175,13 @@ impl Party {
             return None;
         }
         let requested = self.places.iter().map(|place| place.requested).sum::<usize>().min(most);
-        Some(Claim { processes: self.places.len().min(most), requested, mask: self.mask })
+        let takes_turns = job.is_some_and(|job| job.list() != List::Local);
+        Some(Claim {
+            processes: self.places.len().min(most),
+            requested,
+            mask: self.mask,
+            takes_turns,
+        })
     }
 
     /// Brings the places up to date. A rank's first member takes over the rank's place.
@@ -266,12 +273,13 @@ impl Party {
         let pool = self.cpus();
         let may_bind =
             may_bind && self.places.len() <= self.allotted && pool & self.affinity == pool;
-        let mut shares = Vec::new();
-        for place in self.places.iter().filter(|_| lends) {
-            if let Some(rank) = place.rank.filter(|&rank| rank < pmrt_control::block::MAX_RANKS) {
-                shares.resize(shares.len().max(rank + 1), 0);
-                shares[rank] += place.allocated as u32;
-            }
+        let mut tenures = Vec::new();
+        // Where ranks outnumber CPUs, a sleeper's CPU is not idle.
+        for place in self.places.iter().filter(|_| lends && self.places.len() <= self.allotted) {
+            let rank = place.rank.into_iter();
+            tenures.extend(
+                rank.flat_map(|rank| place.cpus.iter().map(move |&cpu| Tenure { rank, cpu })),
+            );
         }
         for place in &self.places {
             let Some(member) = place.member.and_then(|pid| self.members.get_mut(&pid)) else {
@@ -280,15 +288,11 @@ impl Party {
             // A process that somebody else has bound keeps that affinity.
             if !may_bind || !member.takes_part() || member.home != self.affinity {
                 member.unbind();
-            } else if lends {
-                member.bind(pool, &[], has_births);
             } else {
                 let own = if member.is(Role::Program) { &place.cpus[..] } else { &[] };
-                member.bind(place.cpus.iter().copied().collect(), own, has_births);
+                member.bind(place.cpus.iter().copied().collect(), own, pool, has_births);
             }
-            if lends {
-                member.seat().set_shares(&shares);
-            }
+            member.seat().set_pool(&tenures);
             member.grant(place.allocated, is_heeded);
             member.answer();
         }

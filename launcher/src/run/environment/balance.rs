@@ -19,8 +19,10 @@ type Variables = BTreeMap<OsString, OsString>;
 
 const TEAMS: &str = "libpmrt-openmp.so";
 const DETECTOR: &str = "libpmrt-profiler.so";
-/// By default idle workers spin for up to 200 ms, on CPUs that may be another process's by then.
-const SHORT_SPINS: [(&str, &str); 2] = [("GOMP_SPINCOUNT", "3000"), ("KMP_BLOCKTIME", "0")];
+/// By default libomp's idle workers spin for 200 ms, also when their process has lost their CPUs.
+const SPINS: &[(&str, &str)] = &[("KMP_BLOCKTIME", "10")];
+/// A loan lasts milliseconds, and the idle workers of both sides are in its way.
+const LENDING_SPINS: &[(&str, &str)] = &[("GOMP_SPINCOUNT", "10000"), ("KMP_BLOCKTIME", "1")];
 
 pub fn prepare(variables: &mut Variables, policy: Balance, plan: &Plan) -> Result<()> {
     variables.insert(Balance::VARIABLE.into(), policy.name().into());
@@ -28,7 +30,7 @@ pub fn prepare(variables: &mut Variables, policy: Balance, plan: &Plan) -> Resul
     let most = || declared_cpus().unwrap_or(plan.cpus).to_string().into();
     variables.entry("OMP_NUM_THREADS".into()).or_insert_with(most);
     if !variables.contains_key(OsStr::new("OMP_WAIT_POLICY")) {
-        for (name, value) in SHORT_SPINS {
+        for &(name, value) in if policy == Balance::Lend { LENDING_SPINS } else { SPINS } {
             variables.entry(name.into()).or_insert(value.into());
         }
     }
