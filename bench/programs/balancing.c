@@ -4,7 +4,7 @@
 
 #include "timing.h"
 
-enum { ITERATIONS = 20, PIECES = 64 };
+enum { ITERATIONS = 40, PIECES = 64 };
 
 /* A parallel region of about half a millisecond for one thread. */
 static double region(void) {
@@ -23,7 +23,7 @@ static double regions(void) {
     MPI_Barrier(WORLD);
     double start = MPI_Wtime(), sum = 0;
     for (int iteration = 0; iteration < ITERATIONS; iteration++) {
-        for (size_t nth = 0; nth < 12 * (rank ? 1 : amount); nth++) sum = region();
+        for (size_t nth = 0; nth < 20 * (rank ? 1 : amount); nth++) sum = region();
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
     }
     CHECK(sum > 0);

@@ -27,7 +27,10 @@ pub fn rows() -> Vec<Row> {
         let once = move || excess(cpus, ranks, seeds.replace(seeds.get() + 1));
         let worst = move |_| (0..3).try_fold(0.0, |worst, _| Ok(once()?.max(worst)));
         rows.push(
-            Row::new(&format!("balance-dpb-{cpus}"), &title, worst).unit(Unit::Share).at_most(0.05),
+            Row::new(&format!("balance-dpb-{cpus}"), &title, worst)
+                .unit(Unit::Share)
+                .at_most(0.05)
+                .most_rounds(3),
         );
     }
     let title = "from the launch of a second OpenMP job until the first has made room";

@@ -168,3 +168,11 @@ fn bad_flags_are_named() {
     machine.pmrt("daemon status --cpus 4").fails().stderr_has("belongs to 'daemon start'");
     machine.pmrun("--balance even true").run().fails().stderr_has("equip, dpb and lend");
 }
+
+#[test]
+fn the_example_counts_with_the_cpus_that_it_has() {
+    let Some(machine) = Machine::with("--cpus 3") else { return };
+    let example = Job::command(Source::example("malleable").build(Toolchain::Pmrt));
+    let outcome = example.within(&machine.sandbox).run();
+    outcome.succeeds().stdout_has("78498 primes below 1000000\n").never_says("pmrt:");
+}

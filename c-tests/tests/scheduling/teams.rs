@@ -104,7 +104,7 @@ fn a_job_makes_room_for_another_and_outlives_the_daemon() {
 #[test]
 fn jobs_that_do_not_fit_take_turns() {
     let Some(machine) = Machine::with("--cpus 2") else { return };
-    let jobs = [(); 2].map(|()| machine.mpi("--balance equip -n 2", "TRAFFIC"));
+    let jobs = [(); 2].map(|()| machine.mpi("--balance equip -n 2", "traffic"));
     machine.await_switches(6);
     jobs.iter().for_each(|job| drop(machine.await_shares(job, &[1, 1])));
     machine.finish(jobs);

@@ -225,6 +225,8 @@ fn introduce(enrolment: Enrolment) -> io::Result<Line> {
         let mut line = Line::new(socket::connect(is_program)?);
         if let Kin::Master(job) = enrolment.kin {
             let command = crate::shown_command(&Vec::from_iter(std::env::args_os()));
+            // The wait in the queue has no limit, so the daemon must first show that it answers.
+            line.ask(&Request::Status, Some(PATIENCE))?;
             line.ask(&Request::Queue(Newcomer { job, command, ranks: 1 }), None)?;
         }
         let limit = if is_program { PATIENCE } else { LAUNCHER_PATIENCE };

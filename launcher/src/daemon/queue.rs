@@ -13,7 +13,8 @@ use mio::Token;
 use nix::poll::{PollFd, PollFlags, poll};
 use pmrt_control::JobId;
 use pmrt_control::daemon::{
-    JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request, Terms,
+    DaemonStatus, JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request,
+    Terms,
 };
 use pmrt_sched::allocation::Admission;
 
@@ -27,7 +28,7 @@ const SILENCE_MS: u16 = 500;
 /// wrong with the daemon lets it start.
 pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use<>> {
     // A job within a job would wait for the one that waits for it.
-    if pmrt_rm::launcher().is_some() || !address::is_flag_raised() {
+    if pmrt_rm::launcher().is_some() || declarations()?.max_jobs.is_none() {
         return None;
     }
     let mut daemon = Connection::new(address::connect().ok()??, LONGEST_REPLY);
@@ -44,8 +45,13 @@ pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use
 
 /// The number that the daemon was given with `--cpus`.
 pub fn declared_cpus() -> Option<usize> {
+    declarations()?.cpus.map(|cpus| cpus as usize)
+}
+
+/// The status of a daemon that has declared something, and that answers.
+fn declarations() -> Option<DaemonStatus> {
     match address::is_flag_raised().then(|| session::ask(&Request::Status))? {
-        Ok(Some(Reply::Status(status))) => status.cpus.map(|cpus| cpus as usize),
+        Ok(Some(Reply::Status(status))) => Some(status),
         _ => None,
     }
 }

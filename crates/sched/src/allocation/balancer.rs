@@ -14,7 +14,9 @@ const PROOF: f64 = 0.15;
 const CHANCES: u32 = 3;
 /// After a failed move, the shares of the work must shift by this much before the next.
 const SHIFT: f64 = 0.1;
-/// Rounds that must agree before a settled job is disturbed. Each failure doubles them.
+/// Rounds that must agree before a move follows one that has helped, and before a settled job is
+/// disturbed. Each failure doubles them.
+const REFINING_PATIENCE: u32 = 2;
 const SETTLED_PATIENCE: u32 = 3;
 const MOST_PATIENCE: u32 = 96;
 /// A move that promises less may be chasing noise, so each one doubles the rounds before the next.
@@ -168,6 +170,7 @@ impl Balancer {
         });
         self.serial = serial.unwrap_or(self.serial);
         (self.work, self.refuted) = (self.work_for(times), None);
+        self.patience = self.patience.max(REFINING_PATIENCE);
     }
 
     fn work_for(&self, times: &[f64]) -> Vec<f64> {

@@ -1,8 +1,8 @@
 //! What `--balance` adds to the environment of a rank.
 //!
 //! Its libraries are preloaded, since a loader module does not see the calls of a program that was
-//! built with `-fno-plt`. They define nothing that a sanitizer does, and are inert in any child that
-//! forms no team.
+//! built with `-fno-plt`. A sanitizer can do without being first, since they leave memory and
+//! threads alone, and a child that neither forms a team nor calls MPI does not notice them.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
