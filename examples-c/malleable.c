@@ -13,8 +13,7 @@
 enum { THREADS = 16, BATCH = 10000 };
 
 static long limit;
-static atomic_long next, primes;
-static pthread_barrier_t all_known;
+static atomic_long next, counted, primes;
 
 static int is_prime(long number) {
     for (long factor = 2; factor * factor <= number; factor++)
@@ -27,13 +26,13 @@ static int count_a_batch(void) {
     long first = atomic_fetch_add(&next, BATCH), found = 0;
     for (long number = first; number < first + BATCH && number < limit; number++) found += is_prime(number);
     primes += found;
+    if (first < limit) counted += BATCH;
     return first < limit;
 }
 
 static void *work(void *argument) {
     int id = (int)(intptr_t)argument;
     NewThread(gettid(), id);
-    pthread_barrier_wait(&all_known);
     do {
         if (MustRelease(id) == 1) ReleaseCPU(id);
     } while (count_a_batch());
@@ -41,22 +40,19 @@ static void *work(void *argument) {
 }
 
 int main(int argc, char **argv) {
-    pthread_t workers[THREADS];
+    pthread_t worker;
     limit = argc > 1 ? atol(argv[1]) : 1000000;
     if (ConnectRM(getpid()) || CPUSRequest(THREADS) < 0) return 1;
     NewThread(gettid(), 0);
-    pthread_barrier_init(&all_known, NULL, THREADS);
     for (intptr_t id = 1; id < THREADS; id++)
-        if (pthread_create(&workers[id], NULL, work, (void *)id)) return 1;
-    pthread_barrier_wait(&all_known);
+        if (pthread_create(&worker, NULL, work, (void *)id)) return 1;
 
     /* Thread 0 always has a CPU, so it is the one that wakes the others. */
     for (int cpus = 0; count_a_batch(); WakeUpThreads())
         if (cpus != CPUSCurrent()) printf("process %d has %d CPUs\n", getpid(), cpus = CPUSCurrent());
 
-    /* This wakes those that are still parked. */
-    DisconnectRM();
-    for (int id = 1; id < THREADS; id++) pthread_join(workers[id], NULL);
+    /* A thread parks only between batches. The end of the process ends it, and gives the CPUs back. */
+    while (counted < limit) usleep(100);
     printf("%ld primes below %ld\n", (long)primes, limit);
     return 0;
 }

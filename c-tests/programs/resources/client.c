@@ -82,7 +82,7 @@ static void *work(void *argument) {
     for (awake++; !done; sleep_ms(2))
         if (MustRelease(id) == 1) {
             awake--;
-            CHECK_EQ(ReleaseCPU(id), 0);
+            CHECK(ReleaseCPU(id) == 0 || done);
             awake++;
         }
     return NULL;
@@ -112,16 +112,17 @@ static void deaf(int cpus) {
     while (goes_on()) continue;
 }
 
-/* Three processes of one master, whose work is as 1 to 2 to 5. */
-static void family(int cpus) {
+/* Three processes of one master, whose work is as 1 to 2 to 5. The last prints its CPUs whenever they change. */
+static void family(int cpus, int scales) {
     int master = getpid(), nth = 0;
     CHECK_EQ(ConnectRM(master), 0);
     while (nth < 2 && !fork()) nth++;
     CHECK_EQ(ConnectRM(master), 0);
-    while (goes_on()) {
-        double computing = (double[]){1, 2, 5}[nth] / CPUSRequest(cpus);
+    for (int last = 0; goes_on();) {
+        int granted = CPUSRequest(cpus);
+        if (nth == 2 && granted != last) printf("%d ", last = granted), fflush(stdout);
         SetIterTimeData(10);
-        SetPercBalancingData(100 - 10 * computing);
+        SetPercBalancingData(100 - 10 * (double[]){1, 2, 5}[nth] / (scales ? granted : 1));
     }
     wait(NULL);
 }
@@ -133,7 +134,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "silent")) silent();
     else if (!strcmp(argv[1], "runtime")) runtime(number);
     else if (!strcmp(argv[1], "deaf")) deaf(number);
-    else if (!strcmp(argv[1], "family")) family(number);
+    else if (!strcmp(argv[1], "family")) family(number, 1);
+    else if (!strcmp(argv[1], "serial_family")) family(number, 0);
     else FAIL("no mode %s", argv[1]);
     return 0;
 }

@@ -127,6 +127,15 @@ fn processes_of_one_master_are_balanced_by_their_own_reports() {
 }
 
 #[test]
+fn a_move_that_does_not_help_is_undone() {
+    let Some(machine) = Machine::with("--cpus 15") else { return };
+    let job = machine.client("serial_family 15").spawn();
+    wait_until("the shares are equal again", || job.stdout().ends_with("9 5 "));
+    machine.await_shares(&job, &[5, 5, 5]);
+    machine.finish([job]);
+}
+
+#[test]
 fn jobs_beyond_the_level_start_nothing_until_their_turn() {
     let Some(machine) = Machine::with("--max-jobs 1") else { return };
     let first = machine.client("deaf 1").spawn();

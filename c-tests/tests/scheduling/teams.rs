@@ -113,20 +113,12 @@ fn jobs_that_do_not_fit_take_turns() {
 #[test]
 fn cpus_move_to_the_rank_that_computes_longest() {
     let Some(machine) = Machine::with("--cpus 8") else { return };
-    let job = machine.balanced("dpb -n 2").arg(hybrid(Toolchain::Pmrt)).arg("shared").spawn();
+    let job = machine.balanced("dpb -n 2").arg(hybrid(Toolchain::PmrtAbi)).arg("shared").spawn();
     job.await_output("teams 6 2");
     assert!(job.stdout().starts_with("teams 4 4\n"));
     let detail = machine.detail(&job);
     assert_eq!((&detail["model"], &detail["balance"]), (&json!("mpi+openmp"), &json!("dpb")));
     assert!(detail["processes"][1]["iteration_s"].as_f64() >= Some(0.01));
-    machine.finish([job]);
-}
-
-#[test]
-fn a_move_that_does_not_help_is_undone() {
-    let Some(machine) = Machine::with("--cpus 8") else { return };
-    let job = machine.balanced("dpb -n 2").arg(hybrid(Toolchain::PmrtAbi)).arg("unshared").spawn();
-    wait_until("the teams are equal again", || job.stdout().matches("teams 4 4").count() > 1);
     machine.finish([job]);
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{c_char, c_int, c_longlong};
 use parking_lot::Mutex;
@@ -112,9 +113,9 @@ pub struct JM_data {
     pub reserved: [c_longlong; 8],
 }
 
-/// The last handle that was given out, and the connections.
-static MONITORS: Mutex<(c_int, BTreeMap<c_int, Arc<Mutex<Monitor>>>)> =
-    Mutex::new((0, BTreeMap::new()));
+/// By handle. No handle is given out twice.
+static MONITORS: Mutex<BTreeMap<c_int, Arc<Mutex<Monitor>>>> = Mutex::new(BTreeMap::new());
+static NEXT_HANDLE: AtomicI32 = AtomicI32::new(1);
 
 /// Connects to the resource manager of `hostname`, and writes the connection's handle to `fds[0]`.
 /// This host is also null, "" or "localhost". Another one, as `[USER@]HOST`, is entered with ssh.
@@ -132,10 +133,8 @@ pub unsafe extern "C" fn Connect_JM2RM(hostname: *mut c_char, fds: *mut c_int) -
         let monitor = Monitor::connect(host.as_deref()).map_err(|cause| {
             io::Error::new(cause.kind(), format!("cannot reach {name:?}: {cause}"))
         })?;
-        let (last, monitors) = &mut *MONITORS.lock();
-        *last += 1;
-        monitors.insert(*last, Arc::new(Mutex::new(monitor)));
-        *handle = *last;
+        *handle = NEXT_HANDLE.fetch_add(1, Ordering::Relaxed);
+        MONITORS.lock().insert(*handle, Arc::new(Mutex::new(monitor)));
         Ok(0)
     })
 }
@@ -145,7 +144,7 @@ pub unsafe extern "C" fn Disconnect_JM2RM(fds: *mut c_int) {
     guarded("Disconnect_JM2RM", || {
         // SAFETY: the caller gives a pointer that is null or valid.
         let (_monitor, handle) = unsafe { (monitor(fds)?, place("fds", fds)?) };
-        MONITORS.lock().1.remove(&std::mem::replace(handle, -1));
+        MONITORS.lock().remove(&std::mem::replace(handle, -1));
         Ok(0)
     });
 }
@@ -222,7 +221,6 @@ unsafe fn monitor(fds: *mut c_int) -> io::Result<Arc<Mutex<Monitor>>> {
     let cause = || format!("fds[0] = {handle} is no connection; call Connect_JM2RM first");
     MONITORS
         .lock()
-        .1
         .get(&handle)
         .cloned()
         .ok_or_else(|| io::Error::new(ErrorKind::NotConnected, cause()))
