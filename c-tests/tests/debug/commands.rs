@@ -81,11 +81,13 @@ fn modes_move_the_job_and_ranks_can_run_one_at_a_time() {
 #[test]
 fn gdbs_own_commands_can_move_the_job_and_take_blocks() {
     let Some(mut prompt) = debug(2, "laps") else { return };
+    prompt
+        .expect("break *1\ncontinue\ndelete", &["Cannot insert breakpoint 1", "Held before main"]);
     prompt.expect(
         "break lap\ncommands\nprint 6 * 7\nend\ncontinue",
-        &["] 42\n", "Breakpoint 1, lap"],
+        &["] 42\n", "Breakpoint 2, lap"],
     );
-    prompt.expect("delete\nwatch rounds\ncontinue", &["[0-1] Watchpoint 2: rounds = 1 (was 0)"]);
+    prompt.expect("delete\nwatch rounds\ncontinue", &["[0-1] Watchpoint 3: rounds = 1 (was 0)"]);
     prompt.expect("delete\ndisplay rounds\nuntil", &["[0-1] laps at", "[0-1] 1: rounds = 1"]);
     // A call that never returns is broken off, and a job that runs on is interrupted.
     let directory = prompt.job.sandbox().directory();

@@ -25,6 +25,7 @@ pub struct Answer {
     pub fields: Value,
     /// What it printed.
     pub text: String,
+    pub warnings: String,
     pub error: Option<String>,
     /// It has set a thread running.
     pub has_resumed: bool,
@@ -62,6 +63,7 @@ impl Stop {
         let fields = &self.fields;
         let text = |name| fields.text_of(name).unwrap_or("?");
         Some(match self.reason() {
+            "" => text("failure").into(),
             // The one hidden breakpoint that stops.
             "breakpoint-hit" if text("bkptno").starts_with('-') => "About to abort the job".into(),
             "breakpoint-hit" if text("disp") == "del" => {
@@ -111,6 +113,8 @@ pub struct Inferior {
     answer: Option<Answer>,
     /// What has been printed and belongs to nothing yet.
     printed: String,
+    /// Warnings since the last command began.
+    log: String,
     is_in_dprintf: bool,
     libraries: BTreeMap<String, Vec<Range<u64>>>,
 }
@@ -119,6 +123,9 @@ impl Inferior {
     /// Call it when a command is sent.
     pub fn expect(&mut self, token: u64) {
         (self.awaited, self.answer) = (Some(token), None);
+        if self.running.is_empty() {
+            self.log.clear();
+        }
         self.keep_printed();
     }
 
@@ -156,17 +163,22 @@ impl Inferior {
             Record::Result { token, class, fields } if token.is_some() && token == self.awaited => {
                 let error = fields.text_of("msg").filter(|_| class == "error").map(String::from);
                 let (text, has_resumed) = (std::mem::take(&mut self.printed), class == "running");
+                let warnings = self.take_warnings(error.as_deref());
                 self.note_breakpoint(&fields);
                 self.note_states(fields.get("threads"));
                 (self.awaited, self.answer) =
-                    (None, Some(Answer { fields, text, error, has_resumed }));
+                    (None, Some(Answer { fields, text, warnings, error, has_resumed }));
             }
             // A command that has said that it runs can still fail, and then nothing runs.
             Record::Result { class, fields, .. } if class == "error" => {
-                self.remarks += &format!("{}\n", fields.text_of("msg").unwrap_or("error"));
+                let why = self.take_warnings(None) + fields.text_of("msg").unwrap_or("");
+                let fields = Value::Items(vec![("failure".into(), Value::Text(why))]);
+                let thread = self.thread.or(self.running.first().copied());
+                self.stops.extend(thread.map(|thread| Stop { thread, fields }));
             }
             Record::Event { class, fields } => self.note(&class, fields),
-            Record::Result { .. } | Record::Log(_) | Record::Prompt => {}
+            Record::Log(text) => self.log += &text,
+            Record::Result { .. } | Record::Prompt => {}
         }
     }
 
@@ -221,7 +233,8 @@ impl Inferior {
                     Some(thread) => self.running.extend([thread]),
                     None => self.running = self.threads.clone(),
                 }
-                self.stops.retain(|stop| !self.running.contains(&stop.thread));
+                let resumed = fields.number_of("thread-id");
+                self.stops.retain(|stop| resumed.is_some_and(|thread| thread != stop.thread));
                 self.keep_printed();
             }
             "stopped" => self.note_stop(fields),
@@ -280,6 +293,12 @@ impl Inferior {
     fn note_breakpoint(&mut self, fields: &Value) {
         let number = fields.get("bkpt").number_of("number");
         self.last_breakpoint = self.last_breakpoint.max(number.unwrap_or(0));
+    }
+
+    /// gdb logs an error too, behind its warnings.
+    fn take_warnings(&mut self, error: Option<&str>) -> String {
+        let log = std::mem::take(&mut self.log);
+        error.and_then(|error| log.strip_suffix(&format!("{error}\n"))).unwrap_or(&log).into()
     }
 
     fn keep_printed(&mut self) {

@@ -126,13 +126,17 @@ impl Stack {
     /// becomes one frame that is named after the call; what they call back in the program shows again.
     pub fn visible(&self) -> Vec<(usize, Frame)> {
         let mut shown: Vec<(usize, Frame)> = Vec::new();
-        for (level, frame) in self.frames.iter().enumerate().rev() {
+        let main = self.frames.iter().rposition(|frame| frame.function == "main");
+        let frames = &self.frames[..main.map_or(self.frames.len(), |level| level + 1)];
+        for (level, frame) in frames.iter().enumerate().rev() {
             let name = || frame.public_name().unwrap_or(NAMELESS).to_owned();
             // A stripped library names the nearest symbol, and gdb knows no library for the vDSO.
             let is_callback = frame.owner == Owner::Program && frame.function != "??";
             match shown.last_mut() {
                 Some((_, call)) if call.owner == Owner::Runtime && !is_callback => {
-                    if call.function == NAMELESS && frame.owner == Owner::Runtime {
+                    // Fortran's entry points have mangled names, and lead to C's.
+                    let is_better = call.function == NAMELESS || call.function.starts_with("mpi_");
+                    if is_better && frame.owner == Owner::Runtime && frame.public_name().is_some() {
                         call.function = name();
                     }
                 }
@@ -158,10 +162,13 @@ impl Stack {
         shown
     }
 
-    /// Whether the program has come to `main`, if this is its first thread.
+    /// Whether the program has come to `main` or to a line of its own, if this is its first thread.
     pub fn has_begun(&self) -> bool {
-        let is_start =
-            |frame: &Frame| frame.function == "main" || frame.function.starts_with("__libc_start");
+        let is_start = |frame: &Frame| {
+            frame.function == "main"
+                || frame.function.starts_with("__libc_start")
+                || frame.owner == Owner::Program && frame.source.is_some()
+        };
         self.is_cut || self.frames.iter().any(is_start)
     }
 }

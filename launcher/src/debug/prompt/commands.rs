@@ -266,7 +266,10 @@ impl Commands<'_> {
         let has_resumed = answers.values().any(|answer| answer.has_resumed);
         let texts: BTreeMap<_, _> = (answers.into_iter())
             .map(|(rank, answer)| {
-                (rank, comparable(&answer.text) + &answer.error.unwrap_or_default())
+                (
+                    rank,
+                    answer.warnings + &comparable(&answer.text) + &answer.error.unwrap_or_default(),
+                )
             })
             .collect();
         say(&fold(texts));
@@ -281,7 +284,6 @@ impl Commands<'_> {
         let moved =
             self.session.those(ranks, |one| !one.running.is_empty() || !one.stops.is_empty());
         if has_resumed || !moved.is_empty() {
-            self.session.unstarted.retain(|rank| !moved.contains(rank));
             self.session.run(Goal::Other, &moved, self.company());
         }
         self.session.pass_on_remarks();

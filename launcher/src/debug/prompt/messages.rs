@@ -17,7 +17,7 @@ use crate::watch::wording::{self, Peers, Wording};
 
 /// The library describes its queues on a call from gdb.
 const CALL: &str =
-    r#"with language c -- printf "%s", ((const char *(*)(void)) pmrt_debug_queues)()"#;
+    r#"with language c -- printf "%s\n", ((const char *(*)(void)) pmrt_debug_queues)()"#;
 
 impl Session {
     pub fn queues(&mut self, ranks: &Ranks) -> String {
@@ -95,9 +95,11 @@ impl Session {
             let queues = match answer.error {
                 Some(error) if error.starts_with("No symbol") => Err("does not use pmrt".into()),
                 Some(error) => Err(format!("cannot be asked: {error}")),
-                None => Queues::from_hex(answer.text.trim()).ok_or_else(|| {
-                    "cannot be asked just here, in the middle of a change; step on first".into()
-                }),
+                None => {
+                    answer.text.split_whitespace().find_map(Queues::from_hex).ok_or_else(|| {
+                        "cannot be asked just here, in the middle of a change; step on first".into()
+                    })
+                }
             };
             all.insert(rank, queues);
         }

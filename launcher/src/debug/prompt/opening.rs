@@ -71,9 +71,7 @@ impl Session {
         self.halt();
         let size = crate::watch::wording::count(self.job.size as u64, "rank");
         if self.job.is_at_start {
-            let stacks = self.stacks(&live).into_iter();
-            let early = stacks.filter(|(_, stack)| !stack.has_begun());
-            self.unstarted = early.map(|(rank, _)| rank).collect();
+            self.unstarted = live.clone();
             say(&format!("Started job {} with {size}. 'help' lists the commands.\n", self.id));
         } else {
             say(&format!("Attached to job {} with {size}. 'help' lists the commands.\n", self.id));

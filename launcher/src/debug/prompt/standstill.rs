@@ -70,8 +70,18 @@ impl Session {
         let mut accounts = BTreeMap::new();
         for (rank, stack) in stacks {
             let stops = std::mem::take(&mut self.inferiors[rank].stops);
+            if self.inferiors[rank].thread != Some(1) || stack.has_begun() {
+                self.unstarted.remove(&rank);
+            }
             let account = match self.unstarted.contains(&rank) {
-                true => "Held before main\n".into(),
+                true => {
+                    stops
+                        .iter()
+                        .filter_map(Stop::describe)
+                        .map(|why| why + "\n")
+                        .collect::<String>()
+                        + "Held before main\n"
+                }
                 false => account(&stops, &stack),
             };
             accounts.insert(rank, account + &displays.remove(&rank).unwrap_or_default().text);
@@ -113,7 +123,9 @@ fn account(stops: &[Stop], stack: &Stack) -> String {
         (None, _) => "an unknown place".into(),
     };
     let text = match stops.first().and_then(Stop::describe) {
-        Some(why) if why.contains("reakpoint") => format!("{why}, {place}\n"),
+        Some(why) if why.contains("reakpoint") && !stops[0].reason().is_empty() => {
+            format!("{why}, {place}\n")
+        }
         Some(why) if stops[0].signal().is_some() || stops[0].reason() == "breakpoint-hit" => {
             format!("{why}, in {place}\n")
         }

@@ -62,7 +62,6 @@ impl Session {
         let errors = answers.into_iter().filter_map(|(rank, answer)| Some((rank, answer.error?)));
         let errors: Vec<_> = errors.inspect(|(rank, _)| _ = legs.remove(rank)).collect();
         say(&fold(errors));
-        self.unstarted.retain(|rank| !legs.contains_key(rank));
         if goal != Goal::Continue {
             self.start_threads(&legs.keys().copied().collect(), |_| true);
         }
@@ -83,7 +82,7 @@ impl Session {
             return ranks;
         }
         // By the end of this, a breakpoint's commands have run, and may have continued.
-        self.ask(&ranks, "-list-features");
+        self.ask(&ranks, "-thread-info");
         let faulted = self.excuse_page_faults(&ranks);
         self.ask(&faulted, "-exec-continue");
         let mut arrived = stopped(self, ranks);
