@@ -116,6 +116,8 @@ pub struct Inferior {
     /// Warnings since the last command began.
     log: String,
     is_in_dprintf: bool,
+    /// A command has set it running.
+    has_run: bool,
     libraries: BTreeMap<String, Vec<Range<u64>>>,
 }
 
@@ -163,6 +165,7 @@ impl Inferior {
             Record::Result { token, class, fields } if token.is_some() && token == self.awaited => {
                 let error = fields.text_of("msg").filter(|_| class == "error").map(String::from);
                 let (text, has_resumed) = (std::mem::take(&mut self.printed), class == "running");
+                self.has_run |= has_resumed;
                 let warnings = self.take_warnings(error.as_deref());
                 self.note_breakpoint(&fields);
                 self.note_states(fields.get("threads"));
@@ -275,12 +278,18 @@ impl Inferior {
             return;
         }
         let thread = fields.number_of("thread-id");
+        let was_set_off =
+            self.has_run && thread.is_some_and(|thread| self.running.contains(&thread));
         match fields.text_of("stopped-threads") {
             Some(_all) => self.running.clear(),
             None => self.running.retain(|&other| Some(other) != thread),
         }
-        let was_told = fields.text_of("reason").is_none() || text("signal-name") == "0";
-        self.stops.extend(thread.filter(|_| !was_told).map(|thread| Stop { thread, fields }));
+        self.stops.extend(match fields.text_of("reason") {
+            // gdb gives none at an attach, and none for the return of a function without debug information.
+            None => thread.filter(|_| was_set_off).map(Stop::arrival),
+            Some(_) if text("signal-name") == "0" => None,
+            Some(_) => thread.map(|thread| Stop { thread, fields }),
+        });
     }
 
     fn note_states(&mut self, threads: &Value) {

@@ -112,6 +112,18 @@ fn a_rank_is_followed_through_a_run() {
 }
 
 #[test]
+fn a_stop_without_a_reason_ends_a_step_but_not_an_attach() {
+    let mut inferior = Inferior::default();
+    for (token, class, steps) in [(1, "done", 0), (2, "running", 1)] {
+        inferior.expect(token);
+        let lines =
+            [&format!("{token}^{class}"), r#"*running,thread-id="1""#, r#"*stopped,thread-id="1""#];
+        lines.into_iter().for_each(|line| inferior.hear(parse(line.as_bytes())));
+        assert_eq!(inferior.stops.iter().filter(|stop| stop.is_arrival()).count(), steps);
+    }
+}
+
+#[test]
 fn sets_of_ranks_are_read_as_they_are_shown_and_mistakes_are_named() {
     let mut random = Rng::with_seed(10);
     for _ in 0..5000 {

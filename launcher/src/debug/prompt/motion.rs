@@ -134,7 +134,9 @@ impl Session {
             let arrived = self.see_to_stops(goal, &mut legs);
             let now = Instant::now();
             first_arrival = first_arrival.or(arrived.first().map(|_| now));
-            if !self.those(arrived, |one| !one.stops.iter().all(Stop::is_arrival)).is_empty() {
+            let is_event =
+                |one: &Inferior| goal == Goal::Continue || !one.stops.iter().all(Stop::is_arrival);
+            if !self.those(arrived, is_event).is_empty() {
                 last_event = Some(now);
             }
             legs.retain(|&rank, _| self.inferiors[rank].is_live());
