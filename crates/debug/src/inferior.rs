@@ -96,6 +96,8 @@ pub struct Inferior {
     pub running: BTreeSet<u64>,
     /// Whether any thread has ever stopped, which ends an attach.
     pub has_stopped: bool,
+    /// Whether a command has ever set it running.
+    pub has_run: bool,
     /// The thread that the user's commands mean.
     pub thread: Option<u64>,
     /// In their order. The stop of a thread that has been set running again is taken back.
@@ -116,8 +118,6 @@ pub struct Inferior {
     /// Warnings since the last command began.
     log: String,
     is_in_dprintf: bool,
-    /// A command has set it running.
-    has_run: bool,
     libraries: BTreeMap<String, Vec<Range<u64>>>,
 }
 

@@ -231,7 +231,10 @@ impl Commands<'_> {
     fn set_mode(&mut self, text: &str) -> Result<()> {
         let words: Vec<_> = text.split([' ', '-']).filter(|word| !word.is_empty()).collect();
         let (mode, list) = match words[..] {
-            [] => return Ok(say(&format!("The mode is {}.\n", self.mode))),
+            [] => {
+                say(&format!("The mode is {}.\n", self.mode));
+                return Ok(());
+            }
             ["normal"] => (MODES[0], List::Gang),
             ["batch"] => (MODES[1], List::Batch),
             ["sequential"] => (MODES[2], List::Local),

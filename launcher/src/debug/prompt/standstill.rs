@@ -82,6 +82,10 @@ impl Session {
                         .collect::<String>()
                         + "Held before main\n"
                 }
+                // As Python is.
+                false if self.job.is_at_start && !self.inferiors[rank].has_run => {
+                    "Held while it loads MPI\n".into()
+                }
                 false => account(&stops, &stack),
             };
             accounts.insert(rank, account + &displays.remove(&rank).unwrap_or_default().text);
