@@ -3,12 +3,13 @@
 //! A detour is taken only where the direct path does not work and the map has another way. So a switch
 //! that is mistaken, starved or dead leaves a job no worse off than it would be without one.
 
-use std::collections::{BTreeMap, VecDeque};
+mod carrying;
+
+use std::collections::BTreeMap;
 
 use pmrt_control::traffic::HostSet;
 use pmrt_fabric::{
-    Action, Config, Discard, Event, Frame, Lane, LinkState, LinkWatch, Nanos, Packet, Phase, Port,
-    Switch, SwitchId, WatchAction, WatchConfig,
+    Event, LinkState, LinkWatch, Nanos, Phase, Port, Switch, SwitchId, WatchAction, WatchConfig,
 };
 
 use crate::cabling::Cabling;
@@ -16,31 +17,14 @@ use crate::note::{Greeting, Note};
 use crate::pace::Pace;
 use crate::peer::Peer;
 use crate::status::{Counters, LinkStatus, RouteStatus, Status};
+use carrying::{CONFIG, Parcel};
 
 pub const MILLISECOND: Nanos = 1_000_000;
 pub const LANES: usize = 4;
 /// Datagrams that a virtual channel holds.
 pub const BUFFER: u8 = 64;
-const CONFIG: Config = Config {
-    adaptive_channels: LANES as u8 - 1,
-    buffer: BUFFER,
-    mode: pmrt_fabric::Mode::Dynamic,
-    detector: pmrt_fabric::Detector::InactiveChannels,
-    // Longer than a dead link takes to be given up, so that its losses are counted as what they are.
-    threshold: 250 * MILLISECOND,
-    misroute: true,
-    steady: true,
-    resend: Some(10 * MILLISECOND),
-};
-/// Datagrams of this host that may wait to enter the fabric.
-const BACKLOG: usize = 4096;
 /// While hosts are missing from the map, so many of them are tried directly at this interval.
 const SEARCH: (usize, Nanos) = (8, 500 * MILLISECOND);
-
-struct Parcel {
-    hops: u16,
-    datagram: Vec<u8>,
-}
 
 /// What the node's driver has to do.
 pub enum Output {
@@ -133,53 +117,12 @@ impl Node {
         self.want(now, host);
     }
 
-    /// Takes a datagram of this host's for `host`.
-    pub fn inject(&mut self, now: Nanos, host: usize, datagram: &[u8]) {
-        self.want(now, host);
-        self.counters.injected += 1;
-        if self.switch.backlog() >= BACKLOG {
-            return self.counters.lost_by_kind.overflow += 1;
-        }
-        let parcel = Parcel { hops: 0, datagram: datagram.into() };
-        self.tell(now, Event::Inject(Packet::new(SwitchId(host as u16), parcel)));
-    }
-
     /// A datagram has come from `host` by a detour, so the answers had better take one too.
     pub fn note_detour_from(&mut self, now: Nanos, host: usize) {
         if let Some(peer) = self.peer(now, host) {
             peer.want(now);
             peer.end_trial();
         }
-    }
-
-    /// Takes a genuine note, which has come on the sender's `path`.
-    pub fn receive(&mut self, now: Nanos, from: SwitchId, path: u8, note: Note, cargo: &[u8]) {
-        match note {
-            Note::Greeting(greeting) => return self.greeted(now, from, path, greeting),
-            Note::Over => return self.end(),
-            _ => {}
-        }
-        let Some(Peer { port: Some(port), joiner, .. }) = self.peers.get_mut(&from) else { return };
-        let frame = match note {
-            Note::Data { lane, sequence, destination, hops } => {
-                let parcel = Parcel { hops: hops.saturating_add(1), datagram: cargo.into() };
-                // Tables that disagree can send a packet round in a circle. This ends it.
-                let is_astray = usize::from(hops) > 2 * self.hosts;
-                let destination = if is_astray { SwitchId(u16::MAX) } else { destination };
-                Frame::Data { lane: Lane(lane), sequence, packet: Packet::new(destination, parcel) }
-            }
-            Note::Credit { lane, sequence, free } => {
-                Frame::Credit { lane: Lane(lane), sequence, free }
-            }
-            Note::Probe { lane, sequence } => Frame::Probe { lane: Lane(lane), sequence },
-            Note::Piece(piece) => match joiner.join(piece, cargo) {
-                Some(control) => Frame::Control(control),
-                None => return,
-            },
-            Note::Greeting(_) | Note::Over => return,
-        };
-        let port = *port;
-        self.tell(now, Event::Received { port, frame });
     }
 
     pub fn tick(&mut self, now: Nanos) {
@@ -372,80 +315,5 @@ impl Node {
             changes.extend(peer.port.map(Event::LinkUp));
         }
         changes.into_iter().for_each(|change| self.tell(now, change));
-    }
-
-    fn tell(&mut self, now: Nanos, event: Event<Parcel>) {
-        let is_asked = matches!(event, Event::Received { frame: Frame::Probe { .. }, .. });
-        let (mut actions, mut sent) = (Vec::new(), VecDeque::new());
-        let mut next = Some(event);
-        while let Some(event) = next {
-            self.switch.handle(now, event, &mut actions);
-            for action in actions.drain(..) {
-                sent.extend(self.act(action, is_asked));
-            }
-            // A socket takes a datagram whole, so a port is free again at once.
-            next = sent.pop_front().map(Event::Sent);
-        }
-    }
-
-    /// Returns the port through which a packet has left, if one has.
-    fn act(&mut self, action: Action<Parcel>, is_asked: bool) -> Option<Port> {
-        match action {
-            Action::Send { port, frame } => {
-                let is_packet = matches!(frame, Frame::Data { .. });
-                self.send(self.beside(port), frame, is_asked);
-                return is_packet.then_some(port);
-            }
-            Action::Deliver(packet) => {
-                self.counters.delivered += 1;
-                self.outputs.push(Output::Deliver(packet.payload.datagram));
-                return Some(Port::HOST);
-            }
-            Action::Discarded { packet, reason } => {
-                let Counters { lost_by_kind: lost, deadlocked, .. } = &mut self.counters;
-                *match reason {
-                    Discard::UnknownDestination if packet.destination.index() < self.hosts => {
-                        &mut lost.absent_destination
-                    }
-                    Discard::UnknownDestination | Discard::ForbiddenTurn | Discard::Flushed => {
-                        &mut lost.contradiction
-                    }
-                    Discard::DeadEnd => &mut lost.dead_route,
-                    Discard::Deadlocked => deadlocked,
-                } += 1;
-            }
-            Action::Installed(_) => {
-                self.counters.reconfigurations += 1;
-                self.has_new_map = true;
-            }
-            Action::Reconfiguring(_) | Action::Partitioned(_) => {}
-        }
-        None
-    }
-
-    fn send(&mut self, to: SwitchId, frame: Frame<Parcel>, is_asked: bool) {
-        let peer = self.peers.get_mut(&to).expect("a link's watch never lapses");
-        let path = Some(peer.path);
-        let mut send = |note, cargo| self.outputs.push(Output::Send { to, path, note, cargo });
-        match frame {
-            Frame::Data { lane, sequence, packet: Packet { destination, payload, .. } } => {
-                let Parcel { hops, datagram } = payload;
-                self.counters.forwarded += u64::from(hops > 0);
-                peer.counters.packets += 1;
-                peer.counters.bytes += datagram.len() as u64;
-                send(Note::Data { lane: lane.0, sequence, destination, hops }, datagram);
-            }
-            Frame::Credit { lane: Lane(lane), sequence, free } => {
-                if peer.grants(lane, sequence, free, is_asked) {
-                    send(Note::Credit { lane, sequence, free }, Vec::new());
-                }
-            }
-            Frame::Probe { lane, sequence } => {
-                send(Note::Probe { lane: lane.0, sequence }, Vec::new())
-            }
-            Frame::Control(control) => {
-                peer.cutter.cut(&control).for_each(|(note, bytes)| send(note, bytes.into()));
-            }
-        }
     }
 }
