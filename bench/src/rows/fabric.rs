@@ -34,6 +34,10 @@ pub fn rows() -> Vec<Row> {
             stall_on_crash()
         })
         .at_most(0.25),
+        Row::new("fabric-stall-dozing", "stall on a cut that came while no rank sent", |_| {
+            stall_on_waking()
+        })
+        .at_most(0.25),
         over(
             "fabric-direct-8B",
             "latency, 8 B, with switches over without",
@@ -70,7 +74,7 @@ fn hosts(segments: &[&[&str]]) -> Result<Network, Miss> {
 
 fn stall_on_cuts() -> Sample {
     let net = hosts(&[&HOSTS[..3]])?;
-    longest_round(net.pmrun("a").args(["-H", "a,b,c"]), || {
+    longest_round(net.pmrun("a").args(["-H", "a,b,c"]), 0, || {
         for (nth, (one, other)) in
             [("a", "b"), ("b", "c"), ("c", "a"), ("b", "a")].into_iter().enumerate()
         {
@@ -88,15 +92,26 @@ fn stall_on_cuts() -> Sample {
 
 fn stall_on_crash() -> Sample {
     let net = hosts(&RING)?;
-    longest_round(net.pmrun_along("a", &RING).args(["-H", "a,c"]), || {
+    longest_round(net.pmrun_along("a", &RING).args(["-H", "a,c"]), 0, || {
         net.crash("b");
         sleep(OUTAGE);
     })
 }
 
-/// Of a job whose ranks all exchange checked messages, while `faults` happen.
-fn longest_round(pmrun: Job, faults: impl FnOnce()) -> Sample {
-    let job = pmrun.arg(Source::new("hosts/gossip").build(Toolchain::Pmrt)).arg("stop").spawn();
+fn stall_on_waking() -> Sample {
+    let net = hosts(&[&HOSTS[..3]])?;
+    longest_round(net.pmrun("a").args(["-H", "a,b,c"]), 1800, || {
+        sleep(2 * OUTAGE);
+        net.cut("b", "c");
+    })
+}
+
+/// Of a job whose ranks all exchange checked messages, `pause` milliseconds apart, while `faults` happen.
+fn longest_round(pmrun: Job, pause: u32, faults: impl FnOnce()) -> Sample {
+    let job = pmrun
+        .arg(Source::new("hosts/gossip").build(Toolchain::Pmrt))
+        .args(["stop", &pause.to_string()])
+        .spawn();
     job.await_output("running");
     sleep(OUTAGE / 2);
     faults();

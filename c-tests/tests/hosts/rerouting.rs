@@ -167,7 +167,8 @@ fn a_partition_is_reported_with_its_two_sides() {
 #[test]
 fn a_drained_link_carries_no_data_until_it_is_put_back() {
     let Some(network) = Network::switched(&["a", "b", "c"]) else { return };
-    let job = start_gossip(network.pmrun("a").args(["-H", "a,b,c"]));
+    // The counter below sees only IPv4.
+    let job = start_gossip(network.pmrun("a").args(["--iface", "10.0.0.0/8", "-H", "a,b,c"]));
     fabric(&network, "c", "link B a down").succeeds().stdout_has("is drained");
     await_route(&network, "a", "b", Some("c"));
     // Greetings are shorter, and every round has longer messages.
@@ -180,6 +181,7 @@ fn a_drained_link_carries_no_data_until_it_is_put_back() {
     fabric(&network, "a", "show --dot").succeeds().stdout_has("label=\"drained\"");
     fabric(&network, "a", "link a cc down").fails().stderr_has("did you mean 'c'?");
     fabric(&network, "a", "link a b up").succeeds();
+    await_route(&network, "a", "b", None);
     wait_until("it carries data", || !is_unused());
     finish(job);
 }

@@ -195,8 +195,10 @@ impl Connection {
     }
 
     /// Datagrams take another way from now on, so what is unacknowledged is asked after at once.
+    /// What was learnt of the paths held for the old way, and the best gets the first try again.
     pub fn reroute(&mut self) {
         self.backoff = Duration::ZERO;
+        self.paths.current = self.paths.current.and(Some(0));
     }
 
     pub fn set_window(&mut self, window: usize) {
