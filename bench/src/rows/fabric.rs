@@ -102,7 +102,7 @@ fn stall_on_waking() -> Sample {
     let net = hosts(&[&HOSTS[..3]])?;
     longest_round(net.pmrun("a").args(["-H", "a,b,c"]), 1800, || {
         sleep(2 * OUTAGE);
-        net.cut("b", "c");
+        net.cut("a", "c");
     })
 }
 
