@@ -98,11 +98,12 @@ fn stall_on_crash() -> Sample {
     })
 }
 
+/// On a link that no control traffic crosses, which would wake the switches first.
 fn stall_on_waking() -> Sample {
     let net = hosts(&[&HOSTS[..3]])?;
-    longest_round(net.pmrun("a").args(["-H", "a,b,c"]), 1800, || {
+    longest_round(net.pmrun("a").args(["-H", "b,c"]), 1800, || {
         sleep(2 * OUTAGE);
-        net.cut("a", "c");
+        net.cut("b", "c");
     })
 }
 
