@@ -23,6 +23,7 @@ use std::sync::atomic::AtomicBool;
 const SLICE_NANOS: u64 = 100_000;
 
 static OWN_DESK: OnceLock<&'static Desk> = OnceLock::new();
+static HAS_LOOKOUT: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// Whether this thread is about to read the frames that it brings in.
@@ -59,6 +60,11 @@ pub(crate) fn note_frame(port: Port) {
     {
         desk.call();
     }
+}
+
+/// Whether a thread of ours reads the sockets whenever the application does not.
+pub(crate) fn has_lookout() -> bool {
+    HAS_LOOKOUT.load(SeqCst)
 }
 
 fn desks_len(node: &Node) -> usize {
@@ -106,6 +112,7 @@ impl Service {
         spawn_quiet("pmrt-sms", || self.clerk(client))?;
         if let Some((epoll, _)) = &self.watch {
             spawn_quiet("pmrt-sms-net", || self.lookout(epoll, client))?;
+            HAS_LOOKOUT.store(true, SeqCst);
         }
         Ok(())
     }
@@ -113,6 +120,7 @@ impl Service {
     /// The threads end when they next wake.
     pub fn stop(&self) {
         self.has_stopped.store(true, SeqCst);
+        HAS_LOOKOUT.store(false, SeqCst);
         self.desk().bell.ring();
     }
 

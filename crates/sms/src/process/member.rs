@@ -40,6 +40,8 @@ struct Engine {
     /// The others have none until they have met it.
     view: Option<View>,
     inbox: VecDeque<(u32, Message)>,
+    /// A request's messages stay here until its thread attends, or the answer would wake another.
+    outbox: VecDeque<(u32, Message)>,
     tickets: u64,
     /// Tickets whose requests are done, and whose threads have not yet seen that.
     done: Vec<u64>,
@@ -65,6 +67,7 @@ impl Member {
             site: memory.map(|memory| Site::new(memory, &leader_of, leader)),
             view: None,
             inbox: VecDeque::new(),
+            outbox: VecDeque::new(),
             tickets: 0,
             done: Vec::new(),
             faults: 0,
@@ -130,7 +133,7 @@ impl Member {
         let is_done = ticket.is_some_and(|ticket| engine.collect(ticket));
         self.wake_callers(engine, waiting);
         if is_done || ticket.is_none() {
-            if engine.link.needs_look {
+            if !engine.outbox.is_empty() {
                 self.pump(engine);
             }
             if engine.link.is_behind() {
@@ -151,9 +154,10 @@ impl Member {
     fn pump(&self, engine: &mut Engine) -> bool {
         let (waiting, mut moved) = (engine.done.len(), false);
         while !engine.has_stopped {
-            moved |= engine.link.catch_up();
+            moved |= engine.link.catch_up() | engine.send();
             moved |= or_fail(engine.link.receive(&mut engine.inbox));
             or_fail(engine.digest());
+            moved |= engine.send();
             if !engine.link.needs_look {
                 break;
             }
@@ -186,7 +190,7 @@ impl Member {
         let bare = || Report { counts, ..Report::default() };
         let report = engine.site.as_ref().map_or_else(bare, |site| site.report(counts));
         engine.post(0, Message::Report(Box::new(report)));
-        or_fail(engine.digest());
+        self.pump(&mut engine);
         drop(engine);
         (self.node.rank() == 0).then(|| {
             self.wait(None, |engine| engine.reports.len() == self.node.size());
@@ -238,8 +242,15 @@ impl Engine {
         if to == self.me {
             self.inbox.push_back((to, message))
         } else {
-            self.link.send(to, &message)
+            self.outbox.push_back((to, message))
         }
+    }
+
+    /// Returns whether there was anything to send.
+    fn send(&mut self) -> bool {
+        let any = !self.outbox.is_empty();
+        self.outbox.drain(..).for_each(|(to, message)| self.link.send(to, &message));
+        any
     }
 
     fn digest(&mut self) -> Result {
