@@ -97,9 +97,10 @@ pub static REAL: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NA
 pub const SIGACTION: usize = place_of(c"sigaction");
 
 const fn place_of(name: &CStr) -> usize {
-    let mut place = 0;
-    while !NAMES[place].to_bytes().eq_ignore_ascii_case(name.to_bytes()) {
-        place += 1;
+    let (name, mut place, mut at) = (name.to_bytes_with_nul(), 0, 0);
+    while at < name.len() {
+        let matches = NAMES[place].to_bytes_with_nul()[at] == name[at];
+        (place, at) = if matches { (place, at + 1) } else { (place + 1, 0) };
     }
     place
 }
