@@ -74,7 +74,7 @@ static void pages_go_to_their_only_writer(void) {
         sms_barrier(0);
     }
     if (ME == LAST) {
-        CHECK_EQ(stats().diffs - before.diffs, 64);
+        CHECK_EQ(stats().diffs - before.diffs, 0);
         CHECK(stats().bytes_sent - before.bytes_sent < PAGE);
     }
     CHECK_PATTERN(data, bytes, 9);
