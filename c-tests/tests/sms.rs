@@ -47,7 +47,7 @@ fn the_protocol_sends_only_what_is_needed() {
 }
 
 #[test]
-#[ignore = "it takes half a minute and 5 GiB; `make test-sms` runs it"]
+#[ignore = "it takes a minute and 5 GiB; `make test-sms` runs it"]
 fn it_lasts_a_million_locks_and_two_gibibytes() {
     for flags in ["-n 2", "-n 2 --transport udp"] {
         let cases = ["a_million_lock_operations", "two_gibibytes"];
@@ -57,7 +57,8 @@ fn it_lasts_a_million_locks_and_two_gibibytes() {
 
 #[test]
 fn pages_may_alternate_more_often_than_the_kernel_has_mappings() {
-    run("-n 2 --transport udp", "economy", "more_runs_than_mappings").succeeds();
+    let job = pmrun("-n 2 --transport udp").arg(program("economy"));
+    job.arg("more_runs_than_mappings").limit(300).run().succeeds();
 }
 
 #[test]
