@@ -77,6 +77,7 @@ static void pages_go_to_their_only_writer(void) {
         CHECK_EQ(stats().diffs - before.diffs, 0);
         CHECK(stats().bytes_sent - before.bytes_sent < PAGE);
     }
+    sms_barrier(0);
     CHECK_PATTERN(data, bytes, 9);
     CHECK_PATTERN(placed, bytes, 9);
 }
