@@ -24,6 +24,9 @@ use std::time::{Duration, Instant};
 /// How long frames that wait for company, and answers, can be held up by an application that computes.
 const TICK: Duration = Duration::from_millis(1);
 
+/// The same beside a lookout, which takes in all that arrives and leaves only the timers.
+const SLOW_TICK: Duration = Duration::from_millis(8);
+
 /// What the quiet thread is doing.
 #[derive(Clone, Copy)]
 enum Post {
@@ -188,7 +191,8 @@ impl Network {
             }
             state.relay.turn(now, true);
             let (post, watched, limit) = if attended {
-                (Post::Ticking, None, Some(TICK))
+                let tick = if crate::service::has_lookout() { SLOW_TICK } else { TICK };
+                (Post::Ticking, None, Some(tick))
             } else {
                 let until = state.relay.deadline(now);
                 (
