@@ -30,10 +30,14 @@ impl Job {
         // cargo sets a library path of its own, which a user's shell would not have.
         command.stdin(Stdio::null()).process_group(0).env_remove("LD_LIBRARY_PATH");
         // Ctrl-C does not reach another process group, and would leave the command running.
-        // SAFETY: prctl is safe to call between fork and exec.
+        // SAFETY: both calls are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                // Tests that run in the background or under nohup would pass these on as ignored.
+                for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
                 Ok(())
             })
         };

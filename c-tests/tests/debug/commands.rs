@@ -101,7 +101,7 @@ fn gdbs_own_commands_can_move_the_job_and_take_blocks() {
     });
     let sandbox = prompt.job.sandbox().clone();
     prompt.end_with("quit").succeeds().never_says("finished");
-    assert_eq!(survivors(&sandbox), [""; 0]);
+    wait_until("nothing is left", || survivors(&sandbox).is_empty());
 }
 
 #[test]
