@@ -46,19 +46,22 @@ static double reduce(void) {
     return size;
 }
 
-/* The largest proportional set size of any rank after a reduction, in bytes. */
-static double memory(void) {
+/* The ranks' proportional set sizes after a reduction, in bytes. */
+static double resident(MPI_Op combine) {
     char line[256];
-    double kib = 0, largest;
+    double kib = 0, combined;
     reduce();
     FILE *summary = fopen("/proc/self/smaps_rollup", "r");
     CHECK(summary);
     while (fgets(line, sizeof line, summary) && sscanf(line, "Pss: %lf", &kib) != 1) continue;
     fclose(summary);
     CHECK(kib > 0);
-    MPI_Allreduce(&kib, &largest, 1, MPI_DOUBLE, MPI_MAX, WORLD);
-    return largest * 1024;
+    MPI_Allreduce(&kib, &combined, 1, MPI_DOUBLE, combine, WORLD);
+    return combined * 1024;
 }
+
+static double memory(void) { return resident(MPI_MAX); }
+static double all_memory(void) { return resident(MPI_SUM); }
 
 static double cpu_seconds(void) {
     struct timespec used;
@@ -78,4 +81,4 @@ static double idle(void) {
     return (cpu_seconds() - used) / (MPI_Wtime() - start);
 }
 
-BENCH_MAIN(CASE(stencil), CASE(start), CASE(reduce), CASE(memory), CASE(idle))
+BENCH_MAIN(CASE(stencil), CASE(start), CASE(reduce), CASE(memory), CASE(all_memory), CASE(idle))

@@ -94,8 +94,9 @@ fn run(plan: &Plan) -> Result<ExitCode, String> {
     println!("{}. Medians of up to {} rounds.", machine::describe(), plan.rounds);
     let mut status = ExitCode::SUCCESS;
     for section in &sections {
-        let mut table = Table::new(section.title, &plan.contenders);
-        for row in section.rows.iter().filter(|row| plan.includes(&row.name)) {
+        let chosen: Vec<_> = section.rows.iter().filter(|row| plan.includes(&row.name)).collect();
+        let mut table = Table::new(section.title, &chosen, &plan.contenders);
+        for row in chosen {
             let results = compare::in_turn(row, plan);
             table.print(row, &results);
             if results.ours().is_none() {

@@ -7,27 +7,37 @@ use crate::rows::{Row, Target, Unit};
 pub struct Table<'a> {
     /// Until the first row, so that a section without rows prints nothing.
     heading: Option<&'a str>,
-    contenders: &'a [Contender],
+    contenders: Vec<Contender>,
+    /// Whether any row has a ratio to a peer.
+    compares: bool,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(heading: &'a str, contenders: &'a [Contender]) -> Table<'a> {
-        Table { heading: Some(heading), contenders }
+    /// It has only the columns that one of the rows fills.
+    pub fn new(heading: &'a str, rows: &[&Row], contenders: &[Contender]) -> Table<'a> {
+        let takes_part = |&one: &Contender| rows.iter().any(|row| row.admits(one));
+        let contenders: Vec<_> = contenders.iter().copied().filter(takes_part).collect();
+        let compares = contenders.len() > 1 && rows.iter().any(|row| has_ratio(row));
+        Table { heading: Some(heading), contenders, compares }
     }
 
     pub fn print(&mut self, row: &Row, results: &Results) {
         if let Some(heading) = self.heading.take() {
-            let names: Vec<_> = self.contenders.iter().map(|one| one.title()).collect();
-            println!("\n### {heading}\n");
-            println!("| Work | {} | Ratio | Target | Cache-line hop |", names.join(" | "));
-            println!("|---|{}", "---:|".repeat(names.len() + 3));
+            let mut names: Vec<_> = self.contenders.iter().map(|one| one.title()).collect();
+            names.extend(self.compares.then_some("Ratio"));
+            println!("\n## {heading}\n");
+            println!("| Work | {} | Target | Hop |", names.join(" | "));
+            println!("|---|{}", "---:|".repeat(names.len() + 2));
         }
         let mut cells = vec![row.title.clone()];
-        for &contender in self.contenders {
+        for &contender in &self.contenders {
             let series = results.series.iter().find(|series| series.contender == contender);
             cells.push(series.map(|series| cell(series, row.unit)).unwrap_or_default());
         }
-        cells.push(results.ratio().map(significant).unwrap_or_default());
+        if self.compares {
+            let ratio = results.ratio().filter(|_| has_ratio(row));
+            cells.push(ratio.map(significant).unwrap_or_default());
+        }
         cells.push(target(row, results));
         cells.push(results.hop.map(|hop| quantity(hop, Unit::Seconds)).unwrap_or_default());
         println!("| {} |", cells.join(" | "));
@@ -37,6 +47,11 @@ impl<'a> Table<'a> {
             }
         }
     }
+}
+
+/// A row with a bound on pmrt's own figure shows the peers' only beside it.
+fn has_ratio(row: &Row) -> bool {
+    !matches!(row.target, Target::AtMost(_))
 }
 
 fn cell(series: &Series, unit: Unit) -> String {
@@ -73,6 +88,9 @@ fn quantity(value: f64, unit: Unit) -> String {
 
 /// Three significant digits, but no more than four decimals.
 fn significant(value: f64) -> String {
+    if value == 0.0 {
+        return "0".into();
+    }
     let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$}")
 }

@@ -14,7 +14,7 @@ const JOBS: [usize; 2] = [5, 50];
 
 pub fn rows() -> Vec<Row> {
     let start = |ranks| wall_time(PMRT.job(ranks, "jobs", "reduce", 0));
-    let memory = |ranks| Ok(printed_figure(PMRT.job(ranks, "jobs", "memory", 0))? * ranks as f64);
+    let memory = |ranks| printed_figure(PMRT.job(ranks, "jobs", "all_memory", 0));
     let one = |ranks| under_a_daemon(vec![PMRT.job(ranks, "jobs", "idle", 1)]);
     let many = |jobs, work, amount| {
         under_a_daemon((0..jobs).map(|_| PMRT.job(2, "jobs", work, amount).limit(60)).collect())

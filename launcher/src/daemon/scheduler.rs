@@ -22,9 +22,9 @@ use super::process::{self, Stat, State};
 const GRACE: Duration = Duration::from_millis(1);
 /// Between looks at a job whose other hosts wait for it to halt.
 const HALTING: Duration = Duration::from_micros(100);
-/// Between measurements: an eighth of the time for which no demand has changed, within these bounds.
+/// Between measurements: a quarter of the time for which no demand has changed, within these bounds.
 const BRISK: Duration = Duration::from_millis(10);
-const CALM: Duration = Duration::from_millis(25);
+const CALM: Duration = Duration::from_millis(50);
 /// With many threads, measuring slows down so as to take one part in this many of the time...
 const THRIFT: u32 = 50;
 /// ...but no further than this.
@@ -251,7 +251,7 @@ impl Scheduler {
     }
 
     fn pace(&self, now: Instant) -> Duration {
-        (now.saturating_duration_since(self.steady_since) / 8).clamp(BRISK, CALM)
+        (now.saturating_duration_since(self.steady_since) / 4).clamp(BRISK, CALM)
     }
 
     fn status_of(&self, job: &Job) -> JobStatus {
