@@ -41,9 +41,11 @@ fn profiled(job: Job) -> Result<(f64, Report), Miss> {
     Ok((figure, json.and_then(|json| Report::from_json(&json)).map_err(Miss::Failed)?))
 }
 
-/// The job's figure without the profiler and with it.
+/// The job's best figure without the profiler and with it, since runs differ by more than it costs.
 fn both_ways(job: impl Fn() -> Job) -> Result<(f64, f64), Miss> {
-    Ok((printed_figure(job())?, profiled(job())?.0))
+    (0..3).try_fold((f64::MAX, f64::MAX), |(bare, with), _| {
+        Ok((printed_figure(job())?.min(bare), profiled(job())?.0.min(with)))
+    })
 }
 
 fn wrong_periods(mpi: Contender) -> Sample {
