@@ -114,6 +114,12 @@ fn a_message_that_awaits_retransmission_is_not_taken_for_silence() {
 }
 
 #[test]
+fn a_message_that_overtakes_a_termination_does_not_hide_it() {
+    let pmrun = super::pmrun_on_loopback(&pmrt_c_tests::Sandbox::new());
+    pmrun.args(["-H", "p,q:2,r"]).arg(program("terminations")).run().succeeds();
+}
+
+#[test]
 fn termination_is_judged_over_all_hosts() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
     network.lose("b", 5);

@@ -25,7 +25,9 @@ const STATEMENT_WORDS: usize = 1023;
 #[derive(Default)]
 pub struct Bulletin {
     inquiry: AtomicU64,
-    terminations: AtomicU32,
+    /// Those that were announced here, and those that are known here in any way.
+    announced: AtomicU64,
+    terminations: AtomicU64,
     reliefs: AtomicU32,
 }
 
@@ -41,11 +43,17 @@ impl Bulletin {
 
     /// Ends every `pm_wait`.
     pub fn announce_termination(&self) {
-        self.terminations.fetch_add(1, Ordering::SeqCst);
+        self.learn_of_terminations(self.announced.fetch_add(1, Ordering::SeqCst) + 1);
+    }
+
+    /// A message from a host that has heard of a termination can overtake the announcement. So it
+    /// comes with that host's count, or it would end a `pm_wait` in the termination's place.
+    pub fn learn_of_terminations(&self, count: u64) {
+        self.terminations.fetch_max(count, Ordering::SeqCst);
     }
 
     #[inline]
-    pub fn terminations(&self) -> u32 {
+    pub fn terminations(&self) -> u64 {
         self.terminations.load(Ordering::Acquire)
     }
 

@@ -7,6 +7,7 @@
 use super::record::{Garbled, Piece, Reader, Record};
 use crate::layout::{Layout, Port};
 use crate::ring::{Consumer, Producer, Ring};
+use pmrt_control::vigil::Bulletin;
 use std::collections::VecDeque;
 
 /// Our copy of a ring to the peer.
@@ -71,6 +72,7 @@ impl Lanes {
         &mut self,
         reader: &mut Reader,
         mut bytes: &[u8],
+        bulletin: &Bulletin,
         mut adopt: impl FnMut(Port, Ring),
     ) -> Result<(), Garbled> {
         while let Some(piece) = reader.next(&mut bytes)? {
@@ -86,6 +88,7 @@ impl Lanes {
                         .release_to(released);
                 }
                 Piece::Record(Record::Goodbye) => self.has_left = true,
+                Piece::Record(Record::Terminations(count)) => bulletin.learn_of_terminations(count),
                 Piece::Body(bytes) => {
                     let filling = self.filling.as_mut().expect("a body follows its frame");
                     // SAFETY: the reader gives no more than the body for which room was reserved.

@@ -9,6 +9,7 @@ const PREFIX: usize = 6;
 const FRAME: u8 = 0;
 const ROOM: u8 = 1;
 const GOODBYE: u8 = 2;
+const TERMINATIONS: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Record<'a> {
@@ -18,6 +19,8 @@ pub(super) enum Record<'a> {
     Room { port: Port, released: Position },
     /// The sender has left the job.
     Goodbye,
+    /// The frames that follow were sent after so many terminations.
+    Terminations(u64),
 }
 
 impl Record<'_> {
@@ -29,6 +32,7 @@ impl Record<'_> {
                 (ROOM, *port, &released.to_bits().to_le_bytes()[..], 0)
             }
             Record::Goodbye => (GOODBYE, Port::Mpi, &[][..], 0),
+            Record::Terminations(count) => (TERMINATIONS, Port::Mpi, &count.to_le_bytes()[..], 0),
         };
         let mut bytes = [0; PREFIX + HEAD];
         bytes[..3].copy_from_slice(&[kind, port.index() as u8, head.len() as u8]);
@@ -47,6 +51,9 @@ impl Record<'_> {
                 Some(Record::Room { port, released })
             }
             (GOODBYE, 0) if head.is_empty() && port == Port::Mpi => Some(Record::Goodbye),
+            (TERMINATIONS, 0) if port == Port::Mpi => {
+                Some(Record::Terminations(u64::from_le_bytes(head.try_into().ok()?)))
+            }
             _ => None,
         }
     }
@@ -141,12 +148,13 @@ mod tests {
             for _ in 0..10 {
                 let port = Port::from_index(random.usize(..Port::COUNT)).unwrap();
                 let head = &[7; HEAD][..random.usize(..=HEAD)];
-                let (record, body_len) = match (random.u8(..6), random.usize(..100)) {
+                let (record, body_len) = match (random.u8(..7), random.usize(..100)) {
                     (0, _) => (Record::Goodbye, 0),
                     (1, _) => {
                         (Record::Room { port, released: Position::from_bits(random.u64(..)) }, 0)
                     }
                     (2, _) => (Record::Frame { port, head, body_len: 0 }, 0),
+                    (3, _) => (Record::Terminations(random.u64(..)), 0),
                     (_, body_len) => (Record::Frame { port, head, body_len }, body_len),
                 };
                 record.write(|bytes| stream.extend(bytes));

@@ -32,6 +32,8 @@ struct Correspondent {
     burst: (u32, u32),
     last_frame: Instant,
     last_flush: Instant,
+    /// As many as the peer has been told of.
+    terminations: u64,
 }
 
 pub(super) struct Relay {
@@ -72,6 +74,10 @@ impl Relay {
             let slice = std::slice::from_raw_parts::<u8>;
             (slice(frame.head, frame.head_len), slice(frame.body, frame.body_len))
         };
+        let terminations = self.block.bulletin().terminations();
+        if std::mem::replace(&mut peer.terminations, terminations) != terminations {
+            Record::Terminations(terminations).write(|bytes| connection.write(bytes));
+        }
         Record::Frame { port, head, body_len: body.len() }.write(|bytes| connection.write(bytes));
         connection.write(body);
         outbound.consumer.advance(&frame);
@@ -171,7 +177,7 @@ impl Relay {
         let heard = self.exchange.receive(now, |from, bytes| {
             let Correspondent { lanes, reader, .. } = correspondent(&mut self.peers, from);
             let adopt = |port, ring| self.newcomers.push((port, from, ring));
-            if lanes.take(reader, bytes, adopt).is_err() {
+            if lanes.take(reader, bytes, self.block.bulletin(), adopt).is_err() {
                 complain(format_args!("rank {from} has sent something that no rank sends"), true);
             }
             news = true;
@@ -211,7 +217,14 @@ fn correspondent(peers: &mut [Option<Box<Correspondent>>], peer: usize) -> &mut 
     let ranks = peers.len();
     peers[peer].get_or_insert_with(|| {
         let (lanes, reader, now) = (Lanes::new(ranks), Reader::new(), Instant::now());
-        Box::new(Correspondent { lanes, reader, burst: (0, 0), last_frame: now, last_flush: now })
+        Box::new(Correspondent {
+            lanes,
+            reader,
+            burst: (0, 0),
+            last_frame: now,
+            last_flush: now,
+            terminations: 0,
+        })
     })
 }
 
