@@ -100,10 +100,11 @@ build/include/%.mod: build/lib/pmrt/modules.compiler
 build/lib/pkgconfig/mpi-fort.pc: | build/lib/pkgconfig/pmrt-fortran.pc
 	@ln -sf pmrt-fortran.pc $@
 
-build/lib/pmrt/audit.so: launcher/audit/audit.c
+LOADER_MODULE := $(wildcard launcher/audit/*)
+build/lib/pmrt/audit.so: $(LOADER_MODULE)
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -fPIC -ffreestanding -fno-stack-protector $(LDFLAGS) -shared -nostdlib \
-		-Wl,--no-undefined -o $@ $<
+		-Wl,--no-undefined -o $@ $(filter %.c,$^)
 
 build/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
 	@mkdir -p $(@D)
@@ -148,6 +149,10 @@ AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: env
 test-transports: all
 	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
 		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
+
+.PHONY: test-valgrind
+test-valgrind: all
+	TEST_UNDER_VALGRIND=1 $(CARGO) test -p pmrt-c-tests -- $(AREAS) errors:: bindings::
 
 # A ring of five hosts under 100 cuts and repairs.
 .PHONY: test-fabric
@@ -215,7 +220,7 @@ model-check:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
-	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) launcher/audit/audit.c
+	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) $(filter %.c,$(LOADER_MODULE))
 	$(CC) -fsyntax-only $(WARNINGS) -Iinclude $(filter %.c,$(FORTRAN_LAYER)) package/forward.c
 
 clean:

@@ -55,6 +55,19 @@ fn linked_through_a_library() {
 }
 
 #[test]
+fn the_loader_module_takes_no_thread_local_storage_away() {
+    let source = || Source::new("drop_in/storage");
+    // Either the library or the program asks for static storage.
+    for (model, read) in [("initial-exec", "last_byte()"), ("global-dynamic", "storage[BYTES-1]")] {
+        let library = source().flags(["-shared", "-fPIC", &format!("-ftls-model={model}")]);
+        let program = source().flags([library.build(Toolchain::Plain)]);
+        let program = program.flags([format!("-DPROGRAM={read}")]).build(Toolchain::Pmrt);
+        let job = Job::pmrun(2, program).arg("a b").env("GLIBC_TUNABLES", "glibc.malloc.check=0");
+        job.run().succeeds().stdout_is("42 a b\n42 a b\n");
+    }
+}
+
+#[test]
 fn opened_at_run_time() {
     let program = Source::new("drop_in/opened").flags(["-ldl"]).build(Toolchain::Plain);
     for peer in peers() {

@@ -1,16 +1,9 @@
 /* The loader module that pmrun names in LD_AUDIT (see rtld-audit(7)).
  *
  * It answers the loader's search for an MPICH-ABI library with pmrt's, ahead of RPATH and also for dlopen, and it
- * stops a program that loads Open MPI, whose ABI is another.
- *
- * An audit module lives in a namespace of its own, where using libc would mean loading and relocating a second
- * libc in every process of the job. So it is freestanding and makes its two system calls itself. */
-#define _GNU_SOURCE
-#include <limits.h>
-#include <link.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/syscall.h>
+ * stops a program that loads Open MPI, whose ABI is another. */
+#include "module.h"
+
 #include <sys/uio.h>
 
 /* Where this file is, relative to the directory of the libraries. */
@@ -22,40 +15,8 @@ static char mpich_face[PATH_MAX];
 static char standard_face[PATH_MAX];
 static char fortran_layer[PATH_MAX];
 static const char *program = "the program";
+static bool libraries_loaded;
 static bool main_started;
-
-static void system_call(long number, long first, long second, long third)
-{
-#if defined(__x86_64__)
-    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
-#elif defined(__aarch64__)
-    register long x8 __asm__("x8") = number;
-    register long x0 __asm__("x0") = first;
-    register long x1 __asm__("x1") = second;
-    register long x2 __asm__("x2") = third;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
-#else
-#error "pmrt supports x86-64 and aarch64"
-#endif
-}
-
-/* The length of text up to the first `stop`, or to its end. */
-static size_t span(const char *text, char stop)
-{
-    size_t length = 0;
-    while (text[length] && text[length] != stop)
-        length++;
-    return length;
-}
-
-/* What follows `prefix` in `text`, or NULL if text starts otherwise. */
-static const char *after(const char *text, const char *prefix)
-{
-    while (*prefix)
-        if (*text++ != *prefix++)
-            return NULL;
-    return text;
-}
 
 static const char *file_name(const char *path)
 {
@@ -109,6 +70,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
 {
     if (argc > 0)
         program = argv[0];
+    remember_start(argv, environment);
     for (; *environment; environment++) {
         const char *modules = after(*environment, "LD_AUDIT=");
         if (modules)
@@ -132,8 +94,8 @@ static void refuse_open_mpi(const char *path)
         piece(file_name(path)),
         piece("), whose ABI pmrt does not have. Rebuild it with pmrt's mpicc, or use its MPICH build.\n"),
     };
-    system_call(SYS_writev, 2, (long)message, sizeof message / sizeof *message);
-    system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0);
+    system_call(SYS_writev, 2, (long)message, sizeof message / sizeof *message, 0);
+    system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0, 0);
 }
 
 unsigned int la_version(unsigned int offered)
@@ -164,9 +126,16 @@ char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, 
     return (char *)name;
 }
 
-unsigned int la_objopen(struct link_map *object, __attribute__((unused)) Lmid_t space,
-                        __attribute__((unused)) uintptr_t *cookie)
+/* Once the start-up libraries are all there, constructors may run, and the program cannot start over. */
+void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned int flag)
+{
+    libraries_loaded |= flag == LA_ACT_CONSISTENT;
+}
+
+unsigned int la_objopen(struct link_map *object, Lmid_t space, __attribute__((unused)) uintptr_t *cookie)
 {
     refuse_open_mpi(object->l_name);
+    if (space == LM_ID_BASE && !libraries_loaded)
+        make_room_for_thread_storage(object);
     return 0;
 }

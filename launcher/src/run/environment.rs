@@ -98,6 +98,12 @@ pub fn of_program(
     if !options.keep_mpi && audit_slows_lazy_calls() {
         variables.entry("LD_BIND_NOW".into()).or_insert_with(|| "1".into());
     }
+    if !options.keep_mpi {
+        // With a loader module, the clean-up that valgrind has glibc do at exit makes invalid frees.
+        let theirs = variables.remove(OsStr::new("VALGRIND_OPTS"));
+        let all: Vec<_> = ["--run-libc-freeres=no".into()].into_iter().chain(theirs).collect();
+        variables.insert("VALGRIND_OPTS".into(), all.join(OsStr::new(" ")));
+    }
 
     let modules =
         module.added_to(variables.remove(OsStr::new("LD_AUDIT")).as_ref(), !options.keep_mpi);
