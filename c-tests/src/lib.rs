@@ -40,6 +40,12 @@ pub fn passes_on_pmrt(program: &str, sizes: &[usize]) {
 #[track_caller]
 fn compare(source: &Source, sizes: &[usize], on_mpich: bool) {
     let [native, standard] = Toolchain::FACES.map(|face| source.build(face));
+    if std::env::var_os("TEST_UNDER_VALGRIND").is_some() {
+        let size = sizes.iter().copied().find(|&size| size > 1).unwrap_or(1);
+        let checker = ["--quiet", "--error-exitcode=99", "--fair-sched=yes"];
+        Job::pmrun(size, "valgrind").args(checker).arg(native).limit(900).run().succeeds();
+        return;
+    }
     for &size in sizes {
         let expected = Job::pmrun(size, &native).run();
         expected.succeeds();
