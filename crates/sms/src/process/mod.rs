@@ -73,8 +73,13 @@ impl Process {
         witness::expect_threads();
         witness::call_as_witness(process);
         let Geometry { base, page_size, .. } = process.geometry;
-        process.meet(Call::Startup { base, page_size, statistics: settings::SMS_STATS.is_on() })?;
+        let call = Call::Startup { base, page_size, statistics: settings::SMS_STATS.is_on() };
+        process.meet(call)?;
         process.map(own).map_err(system)?;
+        // A site's memory is opened through its first process, which must not end before that.
+        if (0..process.node.size()).any(|rank| process.node.island_of(rank) != rank) {
+            process.meet(call)?;
+        }
         Ok(process)
     }
 
