@@ -1,15 +1,23 @@
 # Man pages and shell completions, as part of the tree.
 
 MAN_PAGES := $(patsubst %,share/man/man1/%.1,pmrt pmrun mpicc)
+MPIEXEC_PAGES := $(patsubst %,share/man/man1/%.1,mpiexec mpirun)
+COMPILER_PAGES := $(patsubst %,share/man/man1/%.1,mpicxx mpifort)
 BASH_COMPLETIONS := $(addprefix share/bash-completion/completions/,pmrt pmrun)
 ZSH_COMPLETIONS := share/zsh/site-functions/_pmrt
 FISH_COMPLETIONS := $(patsubst %,share/fish/vendor_completions.d/%.fish,pmrt pmrun)
-TREE += $(MAN_PAGES) $(BASH_COMPLETIONS) $(ZSH_COMPLETIONS) $(FISH_COMPLETIONS)
+TREE += $(MAN_PAGES) $(MPIEXEC_PAGES) $(COMPILER_PAGES) $(BASH_COMPLETIONS) $(ZSH_COMPLETIONS) $(FISH_COMPLETIONS)
 .DEFAULT_GOAL := all
 
 build/share/man/man1/%.1: build/bin/pmrt
 	@mkdir -p $(@D)
 	@build/bin/pmrt man $* > $@
+
+$(addprefix build/,$(MPIEXEC_PAGES)): | build/share/man/man1/pmrun.1
+	@ln -sf pmrun.1 $@
+
+$(addprefix build/,$(COMPILER_PAGES)): | build/share/man/man1/mpicc.1
+	@ln -sf mpicc.1 $@
 
 $(addprefix build/,$(BASH_COMPLETIONS)): launcher/completions/pmrt.bash
 $(addprefix build/,$(ZSH_COMPLETIONS)): launcher/completions/pmrt.zsh

@@ -15,6 +15,7 @@ static char mpich_face[PATH_MAX];
 static char standard_face[PATH_MAX];
 static char fortran_layer[PATH_MAX];
 static const char *program = "the program";
+static bool keeps_its_mpi;
 static bool libraries_loaded;
 static bool main_started;
 
@@ -75,6 +76,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
         const char *modules = after(*environment, "LD_AUDIT=");
         if (modules)
             find_libraries(modules);
+        keeps_its_mpi |= after(*environment, "PMRT_KEEP_MPI=") != NULL;
     }
 }
 
@@ -110,7 +112,7 @@ void la_preinit(__attribute__((unused)) uintptr_t *cookie)
 
 char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, unsigned int stage)
 {
-    if (stage != LA_SER_ORIG || !*mpich_face)
+    if (stage != LA_SER_ORIG || !*mpich_face || keeps_its_mpi)
         return (char *)name;
     /* libpmrt.so too: the ranks must speak the same version as the pmrun that started them. */
     if (has_soname(name, "libmpi.so.12") || has_soname(name, "libmpich.so.12") || is_named(name, "libmpi.so") ||

@@ -1,2 +1,6 @@
-complete --command pmrt --command pmrun \
-    --arguments '(pmrt complete (commandline -opc) (commandline -ct | string collect -a) 2>/dev/null)'
+function __pmrt_complete
+    set -l word (commandline -ct)
+    pmrt complete (commandline -opc) "$word" 2>/dev/null
+end
+
+complete --command pmrt --command pmrun --arguments '(__pmrt_complete)'

@@ -62,7 +62,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
         summary: "Show the installation, this host and the settings",
         main: info::main,
     },
-    Subcommand { name: "help", summary: "Show this list", main: help },
+    Subcommand { name: "help", summary: "Show this list, or a command's help", main: help },
 ];
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -115,7 +115,11 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     }
 }
 
-fn help(_: Vec<OsString>) -> Result<ExitCode> {
+fn help(mut about: Vec<OsString>) -> Result<ExitCode> {
+    let is_listed = |word: &OsString| SUBCOMMANDS.iter().any(|known| word == known.name);
+    if about.first().is_some_and(|word| is_listed(word) && word != "help") {
+        return dispatch(vec![about.swap_remove(0), "--help".into()]);
+    }
     let mut text = String::from("Usage: pmrt COMMAND [ARGUMENTS]\n\nCommands:\n");
     for Subcommand { name, summary, .. } in SUBCOMMANDS {
         text += &format!("  {name:<8}  {summary}\n");

@@ -122,7 +122,10 @@ fn open_mpi_is_refused_however_it_is_loaded() {
         Source::new("drop_in/linked").flags([&library]).build(Toolchain::Plain),
         Source::new("drop_in/opened").flags(["-ldl"]).build(Toolchain::Plain),
     ] {
-        let outcome = Job::pmrun(3, program).arg(&library).run();
-        outcome.exits_with(126).stderr_has("is linked to Open MPI").stdout_is("");
+        for flag in [None, Some("--keep-mpi")] {
+            let pmrun = Job::tool("pmrun").args(flag).args(["-n", "3"]);
+            let outcome = pmrun.args([&program, &library]).run();
+            outcome.exits_with(126).stderr_has("is linked to Open MPI").stdout_is("");
+        }
     }
 }

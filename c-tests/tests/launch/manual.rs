@@ -31,12 +31,21 @@ fn bash_completes_commands_flags_values_and_jobs() {
 }
 
 #[test]
+fn fish_completes_an_empty_word() {
+    let Some(fish) = installed("fish") else { return };
+    let script = "source $argv[1]; set -p PATH $argv[2]; complete -C 'pmrun --schedule '";
+    let places = [staged("share/fish/vendor_completions.d/pmrun.fish"), staged("bin")];
+    let fish = Job::command(fish).args(["--no-config", "-c", script]).args(places);
+    fish.run().succeeds().stdout_has("batch\ngang\nlocal\n");
+}
+
+#[test]
 fn the_man_pages_render_without_a_warning() {
     let Some(groff) = installed("groff") else { return };
     for (page, words) in [
         ("pmrt", &["pmrt fabric sim", "--sequential-share PERCENT"][..]),
         ("pmrun", &["--sync-sends", "PMRT_INSTANCE", "Deadlock"]),
-        ("mpicc", &["--abi"]),
+        ("mpifort", &["--abi"]),
     ] {
         let render = Job::command(&groff).args(["-man", "-Tascii", "-ww", "-P-cbou", "-rLL=200n"]);
         let outcome = render.arg(staged(&format!("share/man/man1/{page}.1"))).run();

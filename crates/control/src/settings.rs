@@ -49,6 +49,7 @@ settings! {
     SMS_STATS: Kind::Switch, "off", "Make sms_shutdown print faults, diffs and messages, and the most contended pages and locks";
     CC: Kind::Text, "", "The C compiler behind mpicc, instead of cc";
     CXX: Kind::Text, "", "The C++ compiler behind mpicxx, instead of c++";
+    FC: Kind::Text, "", "The Fortran compiler behind mpifort, instead of gfortran";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

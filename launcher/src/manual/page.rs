@@ -10,10 +10,11 @@ use roff::{Roff, bold, roman};
 use super::usage::{Line, Usage};
 use crate::{VERSION, print};
 
-const STATUSES: [(&str, &str); 7] = [
+const STATUSES: [(&str, &str); 8] = [
     ("0", "Every rank succeeded"),
     ("N", "The first rank to fail exited with N, or gave it to MPI_Abort"),
     ("128+N", "That rank was killed by signal N, or pmrun received it"),
+    ("1", "A rank exited with 0 before MPI_Finalize, or pmrun itself failed"),
     ("2", "A mistake on the command line"),
     ("35", "Deadlock"),
     ("124", "The time limit was reached"),

@@ -22,6 +22,8 @@ use crate::tree::Tree;
 const AUDIT_MODULE: &str = "pmrt/audit.so";
 /// glibc silently skips an entry of LD_AUDIT that is longer.
 const LONGEST_AUDIT_ENTRY: usize = 254;
+/// Tells the module to leave a program its MPICH. It still stops one that loads Open MPI.
+const KEEP_VARIABLE: &str = "PMRT_KEEP_MPI";
 /// They lead to a launcher around this one.
 const OUTER_LAUNCHER: [&str; 3] = ["PMI_FD", "PMI_PORT", "PMI_ID"];
 const RANK_VARIABLES: [&str; 2] = ["PMI_RANK", "OMPI_COMM_WORLD_RANK"];
@@ -52,14 +54,29 @@ impl LoaderModule {
         Ok(LoaderModule { path: path.into(), _directory: Some(directory) })
     }
 
-    /// LD_AUDIT without the module of a pmrun around this one, and with this one last if it is `wanted`.
-    fn added_to(&self, modules: Option<&OsString>, wanted: bool) -> OsString {
+    /// Names the module to the loader, and makes up for its side effects.
+    fn add_to(&self, variables: &mut BTreeMap<OsString, OsString>, keep_mpi: bool) {
+        let modules = self.added_to(variables.get(OsStr::new("LD_AUDIT")));
+        variables.insert("LD_AUDIT".into(), modules);
+        variables.remove(OsStr::new(KEEP_VARIABLE));
+        variables.extend(keep_mpi.then(|| (KEEP_VARIABLE.into(), "1".into())));
+        if audit_slows_lazy_calls() {
+            variables.entry("LD_BIND_NOW".into()).or_insert_with(|| "1".into());
+        }
+        // The clean-up that valgrind has glibc do at exit would make invalid frees.
+        let theirs = variables.remove(OsStr::new("VALGRIND_OPTS"));
+        let all: Vec<_> = ["--run-libc-freeres=no".into()].into_iter().chain(theirs).collect();
+        variables.insert("VALGRIND_OPTS".into(), all.join(OsStr::new(" ")));
+    }
+
+    /// LD_AUDIT without the module of a pmrun around this one, and with this one last.
+    fn added_to(&self, modules: Option<&OsString>) -> OsString {
         let entries = modules.iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b':'));
         let others =
             entries.filter(|entry| !entry.is_empty() && !entry.ends_with(AUDIT_MODULE.as_bytes()));
         others
             .map(OsStr::from_bytes)
-            .chain(wanted.then_some(self.path.as_os_str()))
+            .chain([self.path.as_os_str()])
             .collect::<Vec<_>>()
             .join(OsStr::new(":"))
     }
@@ -95,19 +112,7 @@ pub fn of_program(
     variables.entry("OMP_NUM_THREADS".into()).or_insert_with(|| threads.to_string().into());
     // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
     variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
-    if !options.keep_mpi && audit_slows_lazy_calls() {
-        variables.entry("LD_BIND_NOW".into()).or_insert_with(|| "1".into());
-    }
-    if !options.keep_mpi {
-        // With a loader module, the clean-up that valgrind has glibc do at exit makes invalid frees.
-        let theirs = variables.remove(OsStr::new("VALGRIND_OPTS"));
-        let all: Vec<_> = ["--run-libc-freeres=no".into()].into_iter().chain(theirs).collect();
-        variables.insert("VALGRIND_OPTS".into(), all.join(OsStr::new(" ")));
-    }
-
-    let modules =
-        module.added_to(variables.remove(OsStr::new("LD_AUDIT")).as_ref(), !options.keep_mpi);
-    variables.extend(Some(("LD_AUDIT".into(), modules)).filter(|(_, modules)| !modules.is_empty()));
+    module.add_to(&mut variables, options.keep_mpi);
     variables.insert("MPI_APPNUM".into(), index.to_string().into());
     for (names, size) in
         [(SIZE_VARIABLES, plan.ranks.len()), (LOCAL_SIZE_VARIABLES, plan.local.len())]

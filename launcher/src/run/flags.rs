@@ -70,7 +70,7 @@ pub const FLAGS: &[Flag] = {
         flag(HostFile, &["f", "hostfile", "machinefile"], &["FILE"], "Run on the hosts that FILE lists"),
         flag(Topology, &["topology"], &["FILE"], "Reach hosts only over the links that FILE lists"),
         flag(RanksPerHost, &["ppn", "N", "npernode"], &["N"], "Give each host N ranks at a time"),
-        flag(LaunchAgent, &["launch-agent"], &["CMD"], "Enter hosts with CMD HOST COMMAND..., instead of ssh"),
+        flag(LaunchAgent, &["launch-agent", "launcher-exec", "bootstrap-exec"], &["CMD"], "Enter hosts with CMD HOST COMMAND..., instead of ssh"),
         flag(Directory, &["wdir", "wd"], &["DIR"], "Start this program in DIR"),
         flag(SearchPath, &["path"], &["DIRS"], "Look for this program in DIRS before PATH"),
         flag(ProgramVariable, &["env"], &["NAME", "VALUE"], "Set a variable for this program"),
