@@ -117,6 +117,18 @@ static void random_sequence(void) {
     MPI_Comm_free(comms + 2);
 }
 
+/* The standard forbids this, but other MPIs allow it and mpi4py's suite does it. */
+static void a_blocking_call_before_or_after_a_start(void) {
+    int sum, word = rank;
+    MPI_Request request;
+    if (rank % 2) MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    MPI_Iallreduce(&size, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank % 2 == 0) MPI_Bcast(&word, 1, MPI_INT, 0, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(word, 0);
+    CHECK_EQ(sum, size * size);
+}
+
 TEST_MAIN(CASE(many_at_once_finished_in_any_order), CASE(progress_inside_another_call),
           CASE(communicators_in_different_orders), CASE(restarts_read_the_buffers_anew), CASE(ranks_out_of_step),
-          CASE(random_sequence))
+          CASE(random_sequence), CASE(a_blocking_call_before_or_after_a_start))

@@ -66,7 +66,9 @@ pub struct Comm {
     routes: Box<[Route]>,
     inter: Option<Inter>,
     /// Collective operations so far. Users call them one at a time.
-    sequence: AtomicU32,
+    /// Blocking ones count apart from the others. As on other MPIs, a program then works even if its
+    /// ranks start one of each kind in different orders.
+    sequences: [AtomicU32; 2],
     owner: AtomicU64,
     board: Option<Board>,
     topology: Option<Arc<Topology>>,
@@ -165,12 +167,12 @@ impl Comm {
     /// The link for the next collective operation, to the ranks that can be addressed.
     #[inline]
     pub fn link(&self) -> CommLink<&Comm> {
-        CommLink::new(self, Plane::Collective, self.next_tag())
+        CommLink::new(self, Plane::Collective, self.next_tag(false))
     }
 
     /// [`Comm::link`], for an operation that outlives the call.
     pub fn owned_link(self: &Arc<Comm>) -> CommLink<Arc<Comm>> {
-        CommLink::new(self.clone(), Plane::Collective, self.next_tag())
+        CommLink::new(self.clone(), Plane::Collective, self.next_tag(true))
     }
 
     /// A link apart from the sequence of collective operations, for those among some members only.
@@ -205,10 +207,11 @@ impl Comm {
     }
 
     #[inline]
-    fn next_tag(&self) -> Tag {
-        let sequence = self.sequence.load(Ordering::Relaxed);
-        self.sequence.store(sequence.wrapping_add(1), Ordering::Relaxed);
-        Tag(sequence & Tag::MAX.0)
+    fn next_tag(&self, outlives_call: bool) -> Tag {
+        let sequence = &self.sequences[usize::from(outlives_call)];
+        let place = sequence.load(Ordering::Relaxed);
+        sequence.store(place.wrapping_add(1), Ordering::Relaxed);
+        Tag((place << 1 | u32::from(outlives_call)) & Tag::MAX.0)
     }
 
     fn addressing(group: Group, partners: &Group, context: Context, seats: &[Seat]) -> Comm {
@@ -219,14 +222,14 @@ impl Comm {
             context: Context(seat.context),
         };
         let routes = partners.peers().zip(seats).map(route).collect();
-        let (sequence, owner) = Default::default();
+        let (sequences, owner) = Default::default();
         Comm {
             group,
             rank,
             context,
             routes,
             inter: None,
-            sequence,
+            sequences,
             owner,
             board: None,
             topology: None,
