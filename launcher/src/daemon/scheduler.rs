@@ -245,6 +245,11 @@ impl Scheduler {
     /// Waking costs as much as measuring, so a switch takes along a measurement that is near it.
     fn measurement_due(&self) -> Option<Instant> {
         let planned = self.next_measurement?;
+        // Measurements can fall in step with the slots, and then always find the same job held.
+        let is_missed = |job: &Job| !job.gang.is_held() && job.gang.unmeasured() >= SLOWEST;
+        if self.jobs.values().any(is_missed) {
+            return Some(self.slot_end().map_or(planned, |end| end.min(planned)));
+        }
         let leeway = self.pace(planned) / 3;
         let is_near = |end: &Instant| planned.max(*end) - planned.min(*end) <= leeway;
         Some(self.slot_end().filter(is_near).unwrap_or(planned))

@@ -176,6 +176,11 @@ impl Gang {
         inside.next() == Some(false) && !inside.any(|inside| inside)
     }
 
+    /// For how long it has run in earlier slots since it was last measured.
+    pub fn unmeasured(&self) -> Duration {
+        self.unmeasured
+    }
+
     /// After a look: its demand, if enough is known to tell.
     pub fn measure(&mut self, now: Instant) -> Option<Demand> {
         let Some(since) = self.free_since else {
