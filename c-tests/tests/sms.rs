@@ -97,6 +97,7 @@ fn misuse_is_named() {
     for (case, message) in [
         ("early", "sms_lock: called before sms_startup"),
         ("late", "sms_barrier: called after sms_shutdown"),
+        ("unfinished", "rank 1 exited with status 0 before sms_shutdown"),
         ("twice", "sms_startup: it has been called before"),
         ("error", "rank 1: sms_error: out of 100%s cheese"),
         ("unheld", "rank 1: sms_unlock: lock 7 is not held"),

@@ -1,6 +1,7 @@
 //! `pmrt info`: the installation, what this host gives a job, and the table of settings.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -26,6 +27,9 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     }
     let tree = Tree::locate()?;
     print(&if as_json { to_json(&tree) } else { to_table(&tree) })?;
+    for slip in crate::suggest::mistyped_settings() {
+        writeln!(io::stderr(), "pmrt: {slip}")?;
+    }
     settings::check()?;
     Ok(ExitCode::SUCCESS)
 }

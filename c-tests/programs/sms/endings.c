@@ -28,6 +28,7 @@ int main(int argc, char **argv) {
     if (ME == 0) puts("shared");
     sms_barrier(0);
 
+    if (IS("unfinished") && ME == 1) return 0;
     if (IS("twice")) sms_startup(argc, argv);
     if (IS("error") && ME == 1) sms_error("out of 100%s cheese");
     if (IS("unheld") && ME == 0) sms_lock(7);

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use pmrt_c_tests::{Job, Sandbox};
+use pmrt_c_tests::{Job, Sandbox, staged};
 
-use super::{pmrun, program, ranks, shell};
+use super::{path_with, pmrun, program, ranks, shell};
 
 #[test]
 fn every_name_and_spelling_starts_ranks() {
@@ -38,6 +38,26 @@ fn programs_of_one_job_share_a_world() {
     let endings = program("endings");
     let job = pmrun("-n 2").arg(&endings).args(["well", ":", "-n", "1"]).arg(&endings).arg("well");
     job.run().succeeds().stdout_has("rank 2 was here");
+}
+
+#[test]
+fn a_config_file_names_the_programs() {
+    let sandbox = Sandbox::new();
+    let lines = "\u{feff}# two parts\r\n-n 2 echo 'a  b'\r\n-env C c \\\r\n  printenv C\r\n";
+    fs::write(sandbox.directory().join("job"), lines).unwrap();
+    for flags in ["-l -configfile job", "-l --app=job"] {
+        let outcome = pmrun(flags).within(&sandbox).run();
+        assert_eq!(outcome.succeeds().sorted_lines(), ["[0] a  b", "[1] a  b", "[2] c"]);
+    }
+}
+
+#[test]
+fn a_mistyped_setting_is_pointed_out() {
+    let outcome = pmrun("-n 2 pmrun -n 1 true").env("PMRT_TRANSPORT", "auto");
+    assert_eq!(outcome.env("PATH", path_with(&staged("bin"))).run().succeeds().stderr, "");
+    let outcome = pmrun("-n 2 true").env("PMRT_TRANSPROT", "udp").run();
+    let remark = "pmrun: PMRT_TRANSPROT is no setting; did you mean PMRT_TRANSPORT?\n";
+    assert_eq!(outcome.succeeds().stderr, remark);
 }
 
 #[test]
@@ -76,6 +96,9 @@ fn mistakes_are_explained_once_and_start_nothing() {
         ("--bind-to chip touch x", 2, "'chip' is not one of"),
         ("-n 2 touch x : no-such-program", 127, "cannot run 'no-such-program': not found"),
         ("-n 2 /etc/passwd", 126, "it is not executable"),
+        ("-configfile nowhere", 2, "cannot read the config file nowhere"),
+        ("-configfile /dev/zero", 2, "too long for a config file"),
+        ("-outfile /dev/null/%r touch x", 2, "cannot write output to /dev/null/0"),
         ("-n 2", 2, "no program to run"),
     ] {
         let outcome = pmrun(flags).run();

@@ -21,6 +21,22 @@ fn lines_stay_whole_on_one_stream_or_two() {
 }
 
 #[test]
+fn output_goes_to_files_on_request() {
+    let script = "echo out $PMI_RANK; printf 'err %s' $PMI_RANK >&2";
+    let run = |flags: &str, files: &str| {
+        let job = ranks(&format!("-n 2 {flags}"), script).run();
+        let kept = shell(&format!("grep -H . {files} | sort")).within(&job.sandbox).run();
+        (job.succeeds().sorted_lines().join(","), kept.sorted_lines().join(","))
+    };
+    let by_rank = run("-outfile-pattern o.%r -errfile-pattern logs/e", "o.* logs/e");
+    assert_eq!(by_rank, ("".into(), "logs/e:err 0,logs/e:err 1,o.0:out 0,o.1:out 1".into()));
+    let in_tree = "d/1/rank.1/stderr:err 1,d/1/rank.1/stdout:out 1";
+    assert_eq!(run("--output-filename d", "d/1/*1/*"), ("out 0,out 1".into(), in_tree.into()));
+    assert_eq!(run("--output-filename d:nocopy", "d/1/*1/*"), ("".into(), in_tree.into()));
+    pmrun("-n 2 -outfile /dev/full echo lost").run().exits_with(1).stderr_has("No space left");
+}
+
+#[test]
 fn a_prompt_shows_before_its_answer() {
     let mut job = ranks("-n 1", "printf 'name? '; read name; echo \"hello $name\"")
         .stdin(Stdio::piped())

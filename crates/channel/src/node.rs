@@ -13,7 +13,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_control::memory::Mapping;
 use pmrt_control::wiring::Wiring;
-use pmrt_control::{Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell, settings};
+use pmrt_control::{Api, Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell, settings};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -27,14 +27,14 @@ pub struct Node {
     neighbours: Vec<&'static RankCell>,
     rank: usize,
     network: Option<&'static Network>,
-    /// APIs that have joined and not left.
-    members: Mutex<usize>,
+    /// For each API, how often it has joined and not left.
+    members: Mutex<[usize; Api::ALL.len()]>,
     open_ports: AtomicU32,
     pub(crate) habits: Habits,
 }
 
 impl Node {
-    pub fn join() -> io::Result<&'static Node> {
+    pub fn join(api: Api) -> io::Result<&'static Node> {
         if Node::is_forked() {
             return Err(io::Error::other(
                 "this process was forked from a rank, and is no part of its job",
@@ -42,16 +42,18 @@ impl Node {
         }
         let node = NODE.get_or_try_init(Node::start)?;
         let mut members = node.members.lock();
-        *members += 1;
-        node.cell().set_phase(Phase::Joined);
+        members[api as usize] += 1;
+        node.cell().set_phase(Phase::Joined(api));
         Ok(node)
     }
 
     /// The last to leave waits until all that the rank has sent has arrived.
-    pub fn leave(&self) {
+    pub fn leave(&self, api: Api) {
         let mut members = self.members.lock();
-        *members -= 1;
-        if *members == 0 {
+        members[api as usize] -= 1;
+        if let Some(open) = Api::ALL.into_iter().find(|&api| members[api as usize] > 0) {
+            self.cell().set_phase(Phase::Joined(open));
+        } else {
             if let Some(network) = self.network.filter(|_| !Node::is_forked()) {
                 network.say_goodbye();
                 self.wait(&mut || {

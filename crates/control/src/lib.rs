@@ -21,4 +21,4 @@ pub mod wiring;
 pub use block::{JobBlock, JobSpec};
 pub use doorbell::Doorbell;
 pub use peer::{JobId, Peer};
-pub use rank::{Phase, RankCell};
+pub use rank::{Api, Phase, RankCell};

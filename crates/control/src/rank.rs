@@ -6,12 +6,33 @@ use crate::sync::{AtomicU32, AtomicU64, Ordering};
 use crate::traffic::Traffic;
 use crate::vigil::Vigil;
 
+/// One of the library's interfaces that make a process part of its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Api {
+    Mpi,
+    Sms,
+    Pm,
+}
+
+impl Api {
+    pub const ALL: [Api; 3] = [Api::Mpi, Api::Sms, Api::Pm];
+
+    pub fn first_call(self) -> &'static str {
+        ["MPI_Init", "sms_startup", "pm_init"][self as usize]
+    }
+
+    pub fn last_call(self) -> &'static str {
+        ["MPI_Finalize", "sms_shutdown", "pm_finalize"][self as usize]
+    }
+}
+
 /// How far a rank has come with the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
     /// It has initialized no API, and perhaps never will.
     Launched,
-    Joined,
+    /// It has yet to finalize this API, and perhaps others.
+    Joined(Api),
     /// It has finalized every API that it initialized.
     Left,
     /// It asks for the job to end with this status, and has said why.
@@ -22,7 +43,7 @@ impl Phase {
     fn encode(self) -> u64 {
         match self {
             Phase::Launched => 0,
-            Phase::Joined => 1,
+            Phase::Joined(api) => 1 | (api as u64) << 32,
             Phase::Left => 2,
             Phase::Aborted(code) => 3 | u64::from(code as u32) << 32,
         }
@@ -33,7 +54,7 @@ impl Phase {
             0 => Phase::Launched,
             2 => Phase::Left,
             3 => Phase::Aborted((word >> 32) as i32),
-            _ => Phase::Joined,
+            _ => Phase::Joined(Api::ALL[(word >> 32) as usize % Api::ALL.len()]),
         }
     }
 }

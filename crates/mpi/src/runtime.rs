@@ -7,6 +7,7 @@ use crate::group::Group;
 use crate::{Result, error, progress, task};
 use once_cell::sync::OnceCell;
 use pmrt_channel::Node;
+use pmrt_control::Api;
 use std::sync::Arc;
 
 struct Predefined {
@@ -18,8 +19,8 @@ static PREDEFINED: OnceCell<Predefined> = OnceCell::new();
 
 /// `concurrent` says whether threads will call at the same time. It cannot be taken back.
 pub fn initialize(concurrent: bool) -> Result<()> {
-    let node = Node::join().map_err(|cause| error!(Other, "{cause}"))?;
-    PREDEFINED.get_or_try_init(|| start(node)).inspect_err(|_| node.leave())?;
+    let node = Node::join(Api::Mpi).map_err(|cause| error!(Other, "{cause}"))?;
+    PREDEFINED.get_or_try_init(|| start(node)).inspect_err(|_| node.leave(Api::Mpi))?;
     if concurrent {
         engine().share();
     }
@@ -29,7 +30,7 @@ pub fn initialize(concurrent: bool) -> Result<()> {
 /// Ends one use, once nothing is left here that another process waits for.
 pub fn finalize() {
     progress::wait_in_engine(None, |engine| engine.is_flushed().then_some(()));
-    node().leave();
+    node().leave(Api::Mpi);
 }
 
 /// Ends the use by the world model, which all processes do together. Since all have then completed
@@ -39,7 +40,7 @@ pub fn finalize_world() -> Result<()> {
         Some(board) => board.farewell(),
         None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
     }
-    node().leave();
+    node().leave(Api::Mpi);
     Ok(())
 }
 

@@ -9,14 +9,14 @@ mod survey;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use pmrt_fabric::Topology;
 use pmrt_simulator::Model;
 use pmrt_simulator::figures::{self, Resolution};
@@ -24,7 +24,7 @@ use pmrt_simulator::figures::{self, Resolution};
 use crate::daemon::commands::Arguments;
 use crate::{print, suggest, text};
 
-const LONGEST_FILE: u64 = 16 << 20;
+const LONGEST_FILE_IN_MIB: u64 = 16;
 
 const USAGE: &str = "\
 Usage: pmrt fabric COMMAND [FLAGS]
@@ -64,13 +64,8 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 pub fn read_topology(path: &Path) -> Result<Topology> {
-    let (name, mut bytes) = (path.display(), Vec::new());
-    fs::File::open(path)
-        .and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the topology file {name}"))?;
-    let mebibytes = LONGEST_FILE >> 20;
-    ensure!(bytes.len() as u64 <= LONGEST_FILE, "{name} is longer than {mebibytes} MiB");
-    pmrt_fabric::file::parse(&text::decode(&bytes)).with_context(|| name.to_string())
+    let text = text::read(path, "topology file", LONGEST_FILE_IN_MIB)?;
+    pmrt_fabric::file::parse(&text).with_context(|| path.display().to_string())
 }
 
 fn draw_figures(arguments: Vec<OsString>) -> Result<ExitCode> {

@@ -18,9 +18,20 @@ pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
     let [program, before @ .., typed] = &words[..] else { return Ok(ExitCode::FAILURE) };
     let is_pmrun = Path::new(program).file_name().is_some_and(|name| name != "pmrt");
-    let before: Vec<_> = is_pmrun.then_some("run").into_iter().chain(before.to_vec()).collect();
+    let mut before: Vec<_> = is_pmrun.then_some("run").into_iter().chain(before.to_vec()).collect();
+    // bash makes a word of the `=` in `--flag=value`, and the other shells do not.
+    before.retain(|word| *word != "=");
+    let (kept, typed) = match typed.split_once('=') {
+        Some(("", value)) => ("", value),
+        Some((flag, value)) if flag.starts_with('-') => {
+            before.push(flag);
+            (&typed[..=flag.len()], value)
+        }
+        _ => ("", *typed),
+    };
     let choices = choices(&before, typed.starts_with('-'))?.into_iter();
-    print(&choices.filter(|one| one.starts_with(typed)).map(|one| one + "\n").collect::<String>())
+    let fitting = choices.filter(|one| one.starts_with(typed));
+    print(&fitting.map(|one| format!("{kept}{one}\n")).collect::<String>())
 }
 
 fn choices(before: &[&str], wants_flag: bool) -> Result<BTreeSet<String>> {
@@ -30,7 +41,8 @@ fn choices(before: &[&str], wants_flag: bool) -> Result<BTreeSet<String>> {
         depth += 1;
         usage = Usage::of(&before[..depth])?;
     }
-    let forms: Vec<_> = usage.forms().collect();
+    let pmruns = (before.first() == Some(&"debug")).then(|| Usage::of(&["run"])).transpose()?;
+    let forms: Vec<_> = usage.forms().chain(pmruns.iter().flat_map(Usage::forms)).collect();
     let is_flag = |word: &&str| word.starts_with('-') && *word != "--";
     let after_flag = |flag: &str| {
         let form =

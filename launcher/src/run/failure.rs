@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use pmrt_control::Phase;
+use pmrt_control::{Api, Phase};
 
 /// The number of `EDEADLK`.
 const DEADLOCK_STATUS: u8 = 35;
@@ -52,12 +52,12 @@ pub enum Fault {
     },
     /// A status other than zero from a program that did not use MPI.
     Exited(i32),
-    ExitedUnfinalized(i32),
+    ExitedUnfinalized(i32, Api),
     ExitedFinalized(i32),
-    /// It left quietly, and others have entered MPI and count on it.
-    NeverJoined,
+    /// It left quietly, and others have entered this API and count on it.
+    NeverJoined(Api),
     /// The MPI process died behind a wrapper, which lives on or hid the status.
-    Vanished,
+    Vanished(Api),
 }
 
 impl Fault {
@@ -68,7 +68,7 @@ impl Fault {
             (None, _) => {
                 Some(Fault::Killed { signal: status.signal()?, core_dumped: status.core_dumped() })
             }
-            (Some(code), Phase::Joined) => Some(Fault::ExitedUnfinalized(code)),
+            (Some(code), Phase::Joined(api)) => Some(Fault::ExitedUnfinalized(code, api)),
             (Some(0), _) => None,
             (Some(code), Phase::Launched) => Some(Fault::Exited(code)),
             (Some(code), Phase::Left) => Some(Fault::ExitedFinalized(code)),
@@ -98,9 +98,9 @@ impl Failure {
                 // Only eight bits survive, and they must not turn a failure into success.
                 Fault::Aborted(code)
                 | Fault::Exited(code)
-                | Fault::ExitedUnfinalized(code)
+                | Fault::ExitedUnfinalized(code, _)
                 | Fault::ExitedFinalized(code) => (code as u8).max(1),
-                Fault::NeverJoined | Fault::Vanished => 1,
+                Fault::NeverJoined(_) | Fault::Vanished(_) => 1,
             },
         }
     }
@@ -156,14 +156,18 @@ impl fmt::Display for Fault {
             Fault::Exited(code) | Fault::ExitedFinalized(code) => {
                 write!(f, "exited with status {code}")
             }
-            Fault::ExitedUnfinalized(code) => {
-                write!(f, "exited with status {code} before MPI_Finalize")
+            Fault::ExitedUnfinalized(code, api) => {
+                write!(f, "exited with status {code} before {}", api.last_call())
             }
-            Fault::NeverJoined => {
-                f.write_str("exited without calling MPI_Init, which other ranks have called")
+            Fault::NeverJoined(api) => {
+                write!(
+                    f,
+                    "exited without calling {}, which other ranks have called",
+                    api.first_call()
+                )
             }
-            Fault::Vanished => {
-                f.write_str("ended before MPI_Finalize, inside a wrapper that still runs")
+            Fault::Vanished(api) => {
+                write!(f, "ended before {}, inside a wrapper that still runs", api.last_call())
             }
         }
     }

@@ -1,5 +1,6 @@
 //! `pmrun`: it reads the command line, plans the job, has each host start its ranks, and supervises them.
 
+mod config;
 mod environment;
 mod failure;
 pub mod flags;
@@ -43,10 +44,17 @@ pub use span::desk;
 use span::{Head, Station, Wired};
 use supervisor::Supervisor;
 
-pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let outcome = match options::parse(arguments.clone()) {
         Ok(Request::Help) => return crate::print(&flags::help()),
         Ok(Request::Version) => return crate::print(&format!("pmrun (pmrt) {}\n", crate::VERSION)),
+        Ok(Request::Include { file, at }) => match config::read(&file) {
+            Ok(words) => {
+                arguments.splice(at, words);
+                return main(arguments);
+            }
+            Err(mistake) => Err(Failure::Usage(mistake)),
+        },
         Ok(Request::Run(options)) => run(&options, arguments),
         Err(mistake) => Err(Failure::Usage(mistake)),
     };
@@ -61,6 +69,9 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     for (setting, value) in &options.settings {
         // SAFETY: no second thread has been started.
         unsafe { std::env::set_var(setting.name, value) };
+    }
+    for slip in crate::suggest::mistyped_settings() {
+        let _ = writeln!(io::stderr(), "pmrun: {slip}");
     }
     let layout = Layout::new(options).map_err(Failure::Usage)?;
     let ranks = layout.programs.iter().map(Vec::len).sum();
@@ -92,10 +103,11 @@ fn supervise(
     block: &JobBlock,
     station: Option<Station>,
 ) -> Result<u8, Failure> {
+    options.output_files.create(block.size()).map_err(Failure::Usage)?;
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Stdin::new(options.stdin);
     let liaison = Liaison::new(options.debugging.commands.clone())?;
-    let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options.label));
+    let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options));
     let (crew, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
     let span = station.map(|station| Head::new(station, block, options.terms)).transpose()?;
     Ok(Supervisor::new(options, plan, block, crew, signals, (stdin, liaison), span)?.run()?)

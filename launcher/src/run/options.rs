@@ -1,6 +1,8 @@
 //! Turns pmrun's command line into a description of the job. It looks at nothing but the words.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +15,7 @@ use pmrt_net::PortRange;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
 use super::hosts::list::{self, Entry};
-use super::output::Label;
+use super::output::{Files, Label, Stream};
 use super::placement::Placement;
 use crate::debug::Debugging;
 use crate::suggest;
@@ -22,8 +24,23 @@ pub type Variable = (OsString, OsString);
 
 pub enum Request {
     Run(Box<Options>),
+    /// The words `at` name a config file, and are to be replaced by its own.
+    Include {
+        file: PathBuf,
+        at: Range<usize>,
+    },
     Help,
     Version,
+}
+
+/// The mistake of a line that holds only flags.
+#[derive(Debug)]
+pub struct NoProgram;
+
+impl fmt::Display for NoProgram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("no program to run; try 'pmrun -n 4 ./program', or 'pmrun --help'")
+    }
 }
 
 #[derive(Default)]
@@ -32,6 +49,7 @@ pub struct Options {
     pub programs: Vec<Program>,
     pub variables: Vec<Variable>,
     pub label: Label,
+    pub output_files: Files,
     pub stdin: Readers,
     pub timeout: Option<Duration>,
     pub placement: Placement,
@@ -91,7 +109,7 @@ impl Default for Readers {
 
 pub fn parse(words: Vec<OsString>) -> Result<Request> {
     let mut options = Options::default();
-    let mut words = words.into_iter();
+    let (total, mut words) = (words.len(), words.into_iter());
     let mut program = Program::default();
     let mut flags_ended = false;
     while let Some(word) = words.next() {
@@ -105,6 +123,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request> {
         } else if word == "--" {
             flags_ended = true;
         } else {
+            let start = total - words.len() - 1;
             let (spelling, attached) = split_assignment(&word);
             let spelling = spelling.to_string_lossy();
             let flag = look_up(&spelling)?;
@@ -112,6 +131,10 @@ pub fn parse(words: Vec<OsString>) -> Result<Request> {
             match flag.meaning {
                 Meaning::Help => return Ok(Request::Help),
                 Meaning::Version => return Ok(Request::Version),
+                Meaning::ConfigFile => {
+                    let at = start..total - words.len();
+                    return Ok(Request::Include { file: values[0].clone().into(), at });
+                }
                 meaning => {
                     options.apply(meaning, values, &mut program).context(spelling.into_owned())?
                 }
@@ -120,7 +143,7 @@ pub fn parse(words: Vec<OsString>) -> Result<Request> {
     }
     if program.command.is_empty() {
         ensure!(options.programs.is_empty(), "no program after ':'");
-        bail!("no program to run; try 'pmrun -n 4 ./program', or 'pmrun --help'");
+        bail!(NoProgram);
     }
     options.programs.push(program);
     Ok(Request::Run(Box::new(options)))
@@ -201,6 +224,9 @@ impl Options {
             }
             Meaning::LabelRank => self.label = Label::Rank,
             Meaning::LabelStream => self.label = Label::RankAndStream,
+            Meaning::StdoutFile => self.output_files.set_pattern(Stream::Stdout, &value)?,
+            Meaning::StderrFile => self.output_files.set_pattern(Stream::Stderr, &value)?,
+            Meaning::OutputTree => self.output_files.set_tree(&value)?,
             Meaning::Stdin => self.stdin = readers(text)?,
             Meaning::Timeout => self.timeout = Some(seconds(text)?),
             Meaning::BindTo => self.placement.bind_to(text)?,
@@ -230,7 +256,7 @@ impl Options {
             Meaning::Topology => self.topology = Some(value.clone().into()),
             Meaning::LaunchAgent => self.launch_agent = Some(value.clone()),
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
-            Meaning::Help | Meaning::Version | Meaning::Nothing => {}
+            Meaning::Help | Meaning::Version | Meaning::ConfigFile | Meaning::Nothing => {}
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use pmrt_control::pmi::{Entry, LONGEST_LINE, Outcome, Server};
-use pmrt_control::{JobBlock, Phase};
+use pmrt_control::{Api, JobBlock, Phase};
 
 use super::plan::Plan;
 
@@ -79,7 +79,7 @@ impl<'a> Service<'a> {
                 match self.server.handle(&request, client.program) {
                     Outcome::Reply(reply) => client.reply(&reply),
                     Outcome::Joined(reply) => {
-                        set_phase(Phase::Joined);
+                        set_phase(Phase::Joined(Api::Mpi));
                         client.reply(&reply);
                     }
                     Outcome::Left(reply) => {

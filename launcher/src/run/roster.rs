@@ -66,13 +66,16 @@ impl Roster {
 
     /// Finds a rank that the others would wait for in vain.
     pub fn roll_call(&mut self, block: &JobBlock) -> Option<(usize, Fault)> {
-        let anyone_joined = block.ranks().iter().any(|cell| cell.phase() == Phase::Joined);
+        let joined = block.ranks().iter().find_map(|cell| match cell.phase() {
+            Phase::Joined(api) => Some(api),
+            _ => None,
+        });
         self.members.iter_mut().zip(block.ranks()).enumerate().find_map(|(rank, (member, cell))| {
             let fault = match (*member, cell.phase()) {
                 (_, Phase::Aborted(code)) => Fault::Aborted(code),
-                (Member::Ended, Phase::Launched) if anyone_joined => Fault::NeverJoined,
-                (Member::Missed, Phase::Joined) => Fault::Vanished,
-                (Member::Running(launched), Phase::Joined) => {
+                (Member::Ended, Phase::Launched) => Fault::NeverJoined(joined?),
+                (Member::Missed, Phase::Joined(api)) => Fault::Vanished(api),
+                (Member::Running(launched), Phase::Joined(_)) => {
                     if cell
                         .pid()
                         .is_some_and(|joined| joined as i32 != launched.as_raw() && is_gone(joined))

@@ -112,7 +112,8 @@ impl<'a> Supervisor<'a> {
         }
         pmi.iter_mut().try_for_each(|pmi| pmi.listen(poll.registry(), PMI))?;
         let waker = Waker::new(poll.registry(), OUTPUT)?;
-        let output = Output::start(options.label, waker).context("cannot start a thread")?;
+        let output =
+            Output::start(options, block.size(), waker).context("cannot start a thread")?;
         let command = options.command_line();
         let daemon =
             Client::join(block, host.root(), &command, options.terms, poll.registry(), DAEMON);

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use pmrt_channel::Node;
 use pmrt_channel::endpoint::Endpoint;
 use pmrt_channel::mailbox::Context;
+use pmrt_control::Api;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -56,7 +57,7 @@ pub(super) fn system_failure(call: &str, cause: std::io::Error) -> Code {
 }
 
 pub(super) fn init() -> Outcome<()> {
-    Node::join().map_err(|cause| system_failure("pm_init", cause))?;
+    Node::join(Api::Pm).map_err(|cause| system_failure("pm_init", cause))?;
     let _changing = CHANGING.lock();
     USERS.fetch_add(1, Ordering::Release);
     Ok(())
@@ -68,7 +69,7 @@ pub(super) fn finalize() -> Outcome<()> {
     if USERS.fetch_sub(1, Ordering::Release) == 1 {
         CHANNELS.iter().for_each(pm_channel::close);
     }
-    node.leave();
+    node.leave(Api::Pm);
     Ok(())
 }
 

@@ -19,8 +19,8 @@ use parking_lot::{Mutex, RwLock};
 use pmrt_channel::Node;
 use pmrt_channel::witness::{self, Bystander};
 use pmrt_control::memory::Segment;
-use pmrt_control::settings;
 use pmrt_control::testimony::Need;
+use pmrt_control::{Api, settings};
 use space::{Geometry, Memory, View};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
@@ -85,7 +85,7 @@ impl Process {
 
     /// The first process of a site makes its memory.
     fn open(chore: Chore) -> io::Result<(Process, Option<Memory>)> {
-        let (node, geometry) = (Node::join()?, Geometry::find()?);
+        let (node, geometry) = (Node::join(Api::Sms)?, Geometry::find()?);
         let (host, mut own) = (Host::open(node, chore)?, None);
         if node.island_of(node.rank()) == node.rank() {
             let segment = &*Box::leak(Box::new(Segment::create(c"pmrt-sms")?));
@@ -161,7 +161,7 @@ impl Process {
             self.print_statistics();
         }
         self.member.inspect(|member| member.stop());
-        self.node.leave();
+        self.node.leave(Api::Sms);
         Ok(())
     }
 

@@ -8,10 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use pmrt_control::block::MAX_RANKS;
 
-use crate::suggest;
+use crate::{suggest, text};
 
 const LONGEST_NAME: usize = 253;
-const LONGEST_FILE: u64 = 64 << 20;
+const LONGEST_FILE_IN_MIB: u64 = 64;
 const KEYS: [&str; 3] = ["slots", "max_slots", "user"];
 /// Other launchers act on these, and a job runs as well without.
 const IGNORED_KEYS: [&str; 5] = ["ifhn", "binding", "sockets", "cores", "boards"];
@@ -34,18 +34,12 @@ pub fn parse_flag(text: &str) -> Result<Vec<Entry>> {
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Entry>> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(LONGEST_FILE).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the host file {}", path.display()))?;
-    ensure!((bytes.len() as u64) < LONGEST_FILE, "{} is too long for a host file", path.display());
-    parse_file(&bytes, &path.display().to_string())
+    parse_file(&text::read(path, "host file", LONGEST_FILE_IN_MIB)?, &path.display().to_string())
 }
 
-fn parse_file(bytes: &[u8], file: &str) -> Result<Vec<Entry>> {
+fn parse_file(text: &str, file: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for (number, line) in (1..).zip(crate::text::lines(&crate::text::decode(bytes))) {
+    for (number, line) in (1..).zip(text::lines(text)) {
         let line = line.split('#').next().unwrap_or_default().trim();
         if !line.is_empty() {
             entries.push(parse_line(line).with_context(|| format!("{file}:{number}"))?);
@@ -188,7 +182,7 @@ mod tests {
     }
 
     fn file(text: &str) -> String {
-        summary(parse_file(text.as_bytes(), "f"))
+        summary(parse_file(&text::decode(text.as_bytes()), "f"))
     }
 
     #[test]
@@ -198,7 +192,7 @@ mod tests {
         let expected = "A*4 b.Example.org*2<8 c*3 me@10.0.0.1*4 fd00::1*2 you@fd00::2*1 fd00::*2 A";
         assert_eq!(file(text), expected);
         let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(summary(parse_file(&wide, "f")), expected);
+        assert_eq!(summary(parse_file(&text::decode(&wide), "f")), expected);
         assert_eq!(summary(parse_flag("a, b:2,[::1]:3,")), "a b*2 ::1*3");
     }
 
@@ -252,7 +246,7 @@ mod tests {
                     _ => bytes.extend(pieces[random.usize(..pieces.len())].bytes()),
                 }
             }
-            for entry in parse_file(&bytes, "f").unwrap_or_default() {
+            for entry in parse_file(&text::decode(&bytes), "f").unwrap_or_default() {
                 accepted += 1;
                 for word in entry.user.iter().chain([&entry.name]) {
                     assert!(is_plain(word, "-_.:@"), "{word:?} from {bytes:?}");

@@ -1,14 +1,16 @@
-//! Carries the ranks' output to pmrun's own, on a thread of its own.
+//! Carries the ranks' output to pmrun's own or to files, on a thread of its own.
 //!
 //! Descriptors 1 and 2 are shared with the user's shell, so they stay blocking. While a slow reader holds this
 //! thread up, and through it the ranks, pmrun's main loop still answers signals and failures.
 
+mod files;
 mod lines;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Instant;
@@ -20,6 +22,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::fstat;
 
 use super::host::Outlet;
+use super::options::Options;
+pub use files::Files;
 use lines::Merger;
 
 const ORDERS: Token = Token(usize::MAX);
@@ -42,11 +46,20 @@ pub enum Stream {
     Stderr,
 }
 
+impl Stream {
+    fn name(self) -> &'static str {
+        match self {
+            Stream::Stdout => "stdout",
+            Stream::Stderr => "stderr",
+        }
+    }
+}
+
 /// What a rank's standard output is connected to. A terminal makes it line-buffered, as it would be without pmrun.
-pub fn outlet(label: Label) -> Outlet {
-    match io::stdout().is_terminal() {
+pub fn outlet(Options { label, output_files, .. }: &Options) -> Outlet {
+    match io::stdout().is_terminal() && output_files.is_empty() {
         true => {
-            Outlet::Terminal { with_stderr: one_destination() && label != Label::RankAndStream }
+            Outlet::Terminal { with_stderr: one_destination() && *label != Label::RankAndStream }
         }
         false => Outlet::Pipe,
     }
@@ -79,7 +92,7 @@ pub struct Output {
 
 impl Output {
     /// `notify` is woken when there is a report.
-    pub fn start(label: Label, notify: Waker) -> io::Result<Output> {
+    pub fn start(options: &Options, ranks: usize, notify: Waker) -> io::Result<Output> {
         let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), ORDERS)?;
         let (orders, inbox) = mpsc::channel();
@@ -95,14 +108,15 @@ impl Output {
         } else {
             &[Stream::Stdout, Stream::Stderr]
         };
-        let sinks = destinations
-            .iter()
-            .map(|&stream| Sink { stream, merger: Merger::default(), open: true })
-            .collect();
+        let sinks = destinations.iter().map(|&stream| Sink::new(Place::Own(stream))).collect();
         let carrier = Carrier {
             poll,
-            label,
+            label: options.label,
+            files: options.output_files.clone(),
+            ranks,
             sinks,
+            stderr_sink: destinations.len() - 1,
+            file_sinks: HashMap::new(),
             sources: Vec::new(),
             ready: VecDeque::new(),
             report: Box::new(report),
@@ -139,25 +153,39 @@ impl Output {
 }
 
 struct Sink {
-    stream: Stream,
+    place: Place,
     merger: Merger,
     open: bool,
+}
+
+enum Place {
+    Own(Stream),
+    File(File),
+}
+
+impl Sink {
+    fn new(place: Place) -> Sink {
+        Sink { place, merger: Merger::default(), open: true }
+    }
 }
 
 struct Source {
     /// `None` once it has ended.
     pipe: Option<File>,
-    sink: usize,
-    /// Its number in the sink's merger.
-    number: usize,
+    /// Each sink that it feeds, with its number in that sink's merger.
+    feeds: Vec<(usize, usize)>,
     queued: bool,
 }
 
 struct Carrier {
     poll: Poll,
     label: Label,
-    /// Standard error's is the last, and may be the only one.
+    files: Files,
+    ranks: usize,
+    /// Standard output's is the first, and may serve standard error too.
     sinks: Vec<Sink>,
+    stderr_sink: usize,
+    file_sinks: HashMap<PathBuf, usize>,
     sources: Vec<Source>,
     /// The sources that may have more to read; each gets one read in its turn.
     ready: VecDeque<usize>,
@@ -208,15 +236,19 @@ impl Carrier {
     }
 
     fn add(&mut self, rank: usize, stream: Stream, pipe: File) {
-        let (sink, name) = match stream {
-            Stream::Stdout => (0, "stdout"),
-            Stream::Stderr => (self.sinks.len() - 1, "stderr"),
-        };
-        let number = self.sinks[sink].merger.add(match self.label {
+        let own = if stream == Stream::Stdout { 0 } else { self.stderr_sink };
+        let mut sinks: Vec<_> = self.files.leaves(stream).then_some(own).into_iter().collect();
+        for path in self.files.of(rank, self.ranks, stream).collect::<Vec<_>>() {
+            match self.sink_for(path) {
+                Ok(sink) => sinks.push(sink),
+                Err(error) => lost(&error, &self.report),
+            }
+        }
+        let label = match self.label {
             Label::None => String::new(),
             Label::Rank => format!("[{rank}] "),
-            Label::RankAndStream => format!("[1,{rank}]<{name}>:"),
-        });
+            Label::RankAndStream => format!("[1,{rank}]<{}>:", stream.name()),
+        };
         let token = Token(self.sources.len());
         if let Err(error) = self.poll.registry().register(
             &mut SourceFd(&pipe.as_raw_fd()),
@@ -225,12 +257,18 @@ impl Carrier {
         ) {
             lost(&error, &self.report);
         }
-        self.sources.push(Source {
-            pipe: self.sinks[sink].open.then_some(pipe),
-            sink,
-            number,
-            queued: false,
-        });
+        let pipe = sinks.iter().all(|&sink| self.sinks[sink].open).then_some(pipe);
+        let feed = |&sink: &usize| (sink, self.sinks[sink].merger.add(label.clone()));
+        self.sources.push(Source { pipe, feeds: sinks.iter().map(feed).collect(), queued: false });
+    }
+
+    fn sink_for(&mut self, path: PathBuf) -> io::Result<usize> {
+        if let Some(&sink) = self.file_sinks.get(&path) {
+            return Ok(sink);
+        }
+        self.sinks.push(Sink::new(Place::File(File::options().append(true).open(&path)?)));
+        self.file_sinks.insert(path, self.sinks.len() - 1);
+        Ok(self.sinks.len() - 1)
     }
 
     fn enqueue(&mut self, index: usize) {
@@ -242,17 +280,20 @@ impl Carrier {
     /// Reads once. True if there may be more.
     fn read(&mut self, index: usize, chunk: &mut [u8]) -> bool {
         let source = &mut self.sources[index];
-        let merger = &mut self.sinks[source.sink].merger;
         match source.pipe.as_ref().map(|mut pipe| pipe.read(chunk)) {
             Some(Ok(length @ 1..)) => {
-                merger.push(source.number, &chunk[..length], Instant::now());
+                for &(sink, number) in &source.feeds {
+                    self.sinks[sink].merger.push(number, &chunk[..length], Instant::now());
+                }
                 return true;
             }
             Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
             // A pseudo-terminal ends with an error.
             _ => {
                 source.pipe = None;
-                merger.close(source.number, Instant::now());
+                for &(sink, number) in &source.feeds {
+                    self.sinks[sink].merger.close(number, Instant::now());
+                }
             }
         }
         false
@@ -264,19 +305,20 @@ impl Carrier {
         for index in 0..self.sources.len() {
             (0..READS_TO_DRAIN).take_while(|_| self.read(index, chunk)).count();
         }
-        let last = self.sinks.len() - 1;
         for (index, sink) in self.sinks.iter_mut().enumerate() {
-            sink.merger.interject(if index == last { text } else { "" }, Instant::now());
+            sink.merger
+                .interject(if index == self.stderr_sink { text } else { "" }, Instant::now());
         }
         self.flush();
     }
 
     fn flush(&mut self) {
         for (index, sink) in self.sinks.iter_mut().enumerate() {
-            let written = match sink.stream {
+            let written = match &sink.place {
                 _ if !sink.open => Ok(()),
-                Stream::Stdout => write_all(io::stdout().as_fd(), &sink.merger.merged),
-                Stream::Stderr => write_all(io::stderr().as_fd(), &sink.merger.merged),
+                Place::Own(Stream::Stdout) => write_all(io::stdout().as_fd(), &sink.merger.merged),
+                Place::Own(Stream::Stderr) => write_all(io::stderr().as_fd(), &sink.merger.merged),
+                Place::File(file) => write_all(file.as_fd(), &sink.merger.merged),
             };
             sink.merger.merged.clear();
             if let Err(error) = written {
@@ -287,7 +329,7 @@ impl Carrier {
                 sink.open = false;
                 self.sources
                     .iter_mut()
-                    .filter(|source| source.sink == index)
+                    .filter(|source| source.feeds.iter().any(|&(sink, _)| sink == index))
                     .for_each(|source| source.pipe = None);
             }
         }

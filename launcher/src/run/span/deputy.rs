@@ -43,8 +43,8 @@ const PMI: Token = Token(4);
 /// How often it looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
 
-pub fn main(_: Vec<OsString>) -> Result<ExitCode> {
-    ensure!(!io::stdin().is_terminal(), "'deputy' is for pmrun's own use");
+pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+    ensure!(arguments.is_empty() && !io::stdin().is_terminal(), "'deputy' is for pmrun's own use");
     say(briefing::greeting().as_bytes())?;
     let greeted = briefing::is_greeting(&hear()?).context("pmrun and this host differ")?;
     ensure!(greeted, "'deputy' is for pmrun's own use");
@@ -275,7 +275,7 @@ impl<'a> Deputy<'a> {
         }
         self.duties.look(|rank| self.roster.has_finished(rank, self.block));
         // pmrun finds the other faults in the phases.
-        if let Some((rank, fault @ Fault::Vanished)) = self.roster.roll_call(self.block) {
+        if let Some((rank, fault @ Fault::Vanished(_))) = self.roster.roll_call(self.block) {
             self.report(Failure::Rank { rank, fault });
         }
     }

@@ -72,7 +72,7 @@ pub fn launch(
     layout: Layout,
 ) -> Result<Wired, Failure> {
     let method = Method::choose(options.launch_agent.as_deref()).map_err(Failure::Usage)?;
-    let mut briefing = Briefing::new(arguments, layout, method, output::outlet(options.label))?;
+    let mut briefing = Briefing::new(arguments, layout, method, output::outlet(options))?;
     loop {
         let Setback { cause, link } = match attempt(&briefing, options) {
             Ok(wired) => return Ok(wired),
