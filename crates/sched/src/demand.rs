@@ -39,10 +39,15 @@ pub struct Demand {
 impl Demand {
     /// Less than this is the noise of timers and helper threads.
     const NOISE: Load = Load(5);
+    /// A smaller change of load is not worth packing a slot anew.
+    const NOTABLE: Load = Load(10);
 
     /// A `load` that may run on `cpus`. With more ranks than CPUs, a job wants them all and no more.
     pub fn new(load: Load, cpus: CpuSet) -> Demand {
-        let load = if load < Demand::NOISE { Load(0) } else { load };
+        // A sliver beyond whole CPUs would claim one more, and its end would never be noted.
+        let least = if load < Load::CPU { Demand::NOISE } else { Demand::NOTABLE };
+        let fraction = load.0 % Load::CPU.0;
+        let load = if fraction < least.0 { Load(load.0 - fraction) } else { load };
         Demand { load: load.min(Load::of_cpus(cpus.len())), cpus }
     }
 
@@ -56,6 +61,13 @@ impl Demand {
 
     pub fn is_idle(&self) -> bool {
         self.load == Load(0)
+    }
+
+    /// Whether it is worth replacing the `known` demand with this one.
+    pub fn differs_from(&self, known: Demand) -> bool {
+        self.load.0.abs_diff(known.load.0) >= Demand::NOTABLE.0
+            || self.is_idle() != known.is_idle()
+            || self.cpus != known.cpus
     }
 }
 
@@ -102,6 +114,16 @@ mod tests {
         assert_eq!(load(4, 200), Load::CPU);
         assert_eq!(load(1, 200), Load(10));
         assert_eq!(load(14, 0), Load::CPU);
+    }
+
+    #[test]
+    fn a_job_that_settles_on_whole_cpus_keeps_no_claim_to_another() {
+        let demand = |load| Demand::new(load, (0..8).collect());
+        for settled in (0..4).map(Load::of_cpus).map(demand) {
+            for known in (0..800).map(Load).map(demand) {
+                assert!(settled.differs_from(known) || known.load() <= settled.load(), "{known:?}");
+            }
+        }
     }
 
     #[test]

@@ -29,8 +29,6 @@ const CALM: Duration = Duration::from_millis(50);
 const THRIFT: u32 = 50;
 /// ...but no further than this.
 const SLOWEST: Duration = Duration::from_millis(200);
-/// A smaller change of load, in hundredths of a CPU, is not worth packing the slot anew.
-const NOTABLE: u32 = 10;
 
 pub struct Scheduler {
     office: Office,
@@ -301,12 +299,7 @@ impl Scheduler {
     }
 
     fn measured(&mut self, id: JobId, demand: Demand) {
-        let differs = |known: Demand| {
-            known.load().0.abs_diff(demand.load().0) >= NOTABLE
-                || known.is_idle() != demand.is_idle()
-                || known.cpus() != demand.cpus()
-        };
-        if let Some(job) = self.jobs.get_mut(&id).filter(|job| differs(job.demand)) {
+        if let Some(job) = self.jobs.get_mut(&id).filter(|job| demand.differs_from(job.demand)) {
             job.demand = demand;
             self.tell(Event::Measured(id, demand));
         }
