@@ -22,17 +22,12 @@ DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
 LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so
 PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
-# Without gfortran the tree has only the modules' source, which mpifort compiles on first use.
-FC_VERSION := $(shell $(FC) --version 2>/dev/null | sed -nE '1{/^GNU Fortran .* (9|[1-9][0-9])\.[0-9]/p}')
-FORTRAN_MODULES := $(if $(FC_VERSION),include/mpi.mod include/mpi_f08.mod lib/pmrt/modules.compiler)
-FORTRAN_FILES := lib/libpmrt-fortran.so lib/pmrt/modules.f90 $(FORTRAN_MODULES) \
-	lib/pkgconfig/pmrt-fortran.pc lib/pkgconfig/mpi-fort.pc
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
-	lib/libpmrt-openmp.so lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS) $(FORTRAN_FILES)
+	lib/libpmrt-openmp.so lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
 
-include launcher/manual.mk
+include launcher/manual.mk crates/mpi/fortran/fortran.mk c-tests/tests.mk suites/suites.mk
 
-.PHONY: all compile headers check-headers install uninstall dist wheel list test example lint clean
+.PHONY: all compile headers check-headers install uninstall dist wheel list bench example lint clean
 .DELETE_ON_ERROR:
 
 all: $(addprefix build/,$(TREE))
@@ -65,7 +60,7 @@ $(addprefix build/,$(DROP_INS)): | build/lib/libpmrt.so
 		-Lbuild/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
 
 # The standard ABI has the same names as MPICH's, so it is a library of its own: jumps into libpmrt.so.
-build/lib/libmpi_abi.so.1: $(wildcard crates/bindings/table/*.calls) crates/bindings/src/emit/abi_library.rs \
+build/lib/libmpi_abi.so.1: $(wildcard crates/mpi/bindings/table/*.calls) crates/mpi/bindings/src/emit/abi_library.rs \
 		| build/lib/libpmrt.so
 	$(BINDINGS) abi-library > build/mpi_abi.S
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined \
@@ -73,32 +68,6 @@ build/lib/libmpi_abi.so.1: $(wildcard crates/bindings/table/*.calls) crates/bind
 
 build/lib/libmpi_abi.so: | build/lib/libmpi_abi.so.1
 	@ln -sf libmpi_abi.so.1 $@
-
-# `install -C` leaves a file that is the same untouched, so these are compiled only when they change.
-build/fortran/layer.c build/lib/pmrt/modules.f90: compile
-	@mkdir -p build/fortran
-	@$(FORTRAN) $(basename $(@F)) > build/fortran/$(@F).new
-	@install -C -D -m 644 build/fortran/$(@F).new $@
-
-FORTRAN_LAYER := $(wildcard crates/fortran/layer/*)
-build/lib/libpmrt-fortran.so: build/fortran/layer.c $(FORTRAN_LAYER) include/mpi.h | build/lib/libpmrt.so
-	$(CC) -O1 -Wall -Wextra -fPIC -Iinclude -Icrates/fortran/layer $(LDFLAGS) -shared -o $@ \
-		-Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined $(filter %.c,$^) -Lbuild/lib -lpmrt
-
-build/fortran/compiler: compile
-	@mkdir -p $(@D)
-	@$(FC) --version | sed 1q > $@.new
-	@install -C -m 644 $@.new $@
-
-build/lib/pmrt/modules.compiler: build/lib/pmrt/modules.f90 build/fortran/compiler
-	$(FC) -fsyntax-only -Jbuild/fortran $<
-	@install -m 644 build/fortran/compiler $@
-
-build/include/%.mod: build/lib/pmrt/modules.compiler
-	@install -D -m 644 build/fortran/$(@F) $@
-
-build/lib/pkgconfig/mpi-fort.pc: | build/lib/pkgconfig/pmrt-fortran.pc
-	@ln -sf pmrt-fortran.pc $@
 
 LOADER_MODULE := $(wildcard launcher/audit/*)
 build/lib/pmrt/audit.so: $(LOADER_MODULE)
@@ -135,59 +104,6 @@ wheel:
 list:
 	@printf '%s\n' $(TREE)
 
-test: all
-	$(CARGO) test --workspace
-
-# Outside software, installed on first use: see docs/testing.md.
-.PHONY: test-transports test-mpi4py test-scalapack test-hdf5 test-petsc test-rust test-installing bench
-RANKS ?= 1 2 3 5
-test-mpi4py: all
-	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
-
-# The suites of messages once more, with every pair of ranks on each network transport.
-AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: environment:: examples::
-test-transports: all
-	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
-		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
-
-.PHONY: test-valgrind
-test-valgrind: all
-	TEST_UNDER_VALGRIND=1 $(CARGO) test -p pmrt-c-tests -- $(AREAS) errors:: bindings::
-
-# A ring of five hosts under 100 cuts and repairs.
-.PHONY: test-fabric
-test-fabric: all
-	$(CARGO) test -p pmrt-c-tests -- --include-ignored hosts::rerouting::
-
-# The profiler over conda-forge's Open MPI, under Python and Fortran, and its page in Chromium.
-.PHONY: test-profiler
-test-profiler: all
-	suites/install mpich5 openmpi5 mpi4py
-	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
-
-.PHONY: test-sms
-test-sms: all
-	$(CARGO) test -p pmrt-sms -- --include-ignored
-	$(CARGO) test -p pmrt-c-tests -- --include-ignored sms::
-
-test-scalapack test-hdf5 test-petsc test-rust: test-%: all
-	suites/$* $(ARGS)
-
-.PHONY: test-mpich soak record-abi
-test-mpich: all
-	suites/mpich $(ARGS)
-
-SOAK_SECONDS ?= 1800
-soak: all
-	SOAK_SECONDS=$(SOAK_SECONDS) $(CARGO) test -p pmrt-c-tests -- --nocapture soak::
-
-# Adds what is new to include/released.txt. It never takes a line out.
-record-abi: all
-	RECORD_ABI=1 $(CARGO) test -p pmrt-c-tests released::
-
-test-installing:
-	suites/installing
-
 bench: all
 	-suites/install mpich5
 	$(CARGO) run --quiet -p pmrt-bench -- $(ARGS)
@@ -215,13 +131,13 @@ check-headers:
 # Explores every interleaving of the rings and the wake-up with loom.
 .PHONY: model-check
 model-check:
-	RUSTFLAGS="--cfg loom" $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p pmrt-channel --test models
+	RUSTFLAGS="--cfg loom" $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p pmrt-runtime --test models
 
-lint:
+lint: lint-fortran
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) $(filter %.c,$(LOADER_MODULE))
-	$(CC) -fsyntax-only $(WARNINGS) -Iinclude $(filter %.c,$(FORTRAN_LAYER)) package/forward.c
+	$(CC) -fsyntax-only $(WARNINGS) -Iinclude package/forward.c
 
 clean:
 	rm -rf build dist

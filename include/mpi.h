@@ -1,4 +1,4 @@
-/* pmrt's MPI interface for C and C++. `make headers` writes this file from crates/bindings.
+/* pmrt's MPI interface for C and C++. `make headers` writes this file from crates/mpi/bindings.
  *
  * It declares MPICH's ABI, or with MPI_ABI defined (mpicc --abi) the standard ABI of MPI 5.0.
  * docs/mpi-functions.md tells which functions are built. */

@@ -1,5 +1,5 @@
 ! The MPI interface of pmrt for Fortran, in fixed or free source form.
-! "make headers" writes this file from crates/fortran.
+! "make headers" writes this file from crates/mpi/fortran.
 
       INTEGER(4), PARAMETER :: MPI_COMM_NULL = 67108864
       INTEGER(4), PARAMETER :: MPI_COMM_WORLD = 1140850688

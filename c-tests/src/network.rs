@@ -92,14 +92,14 @@ impl Network {
         let sandbox = Sandbox::new();
         let switch = Namespaces::new(&sandbox);
         let mut hosts = BTreeMap::new();
-        let mut wiring = String::new();
+        let mut address_table = String::new();
         for (segment, names) in (1..).zip(segments) {
-            let _ = writeln!(wiring, "link add s{segment} up type bridge");
+            let _ = writeln!(address_table, "link add s{segment} up type bridge");
             for (number, &name) in (1..).zip(*names) {
                 let new = || Host { namespaces: Namespaces::new(&sandbox), ports: Vec::new() };
                 let host = hosts.entry(name.to_owned()).or_insert_with(new);
                 let _ = writeln!(
-                    wiring,
+                    address_table,
                     "link add s{segment}p{number} up master s{segment} type veth \
                      peer name eth{} netns {}",
                     host.ports.len(),
@@ -108,7 +108,7 @@ impl Network {
                 host.ports.push(Port { segment, number });
             }
         }
-        switch.run(&["/usr/sbin/ip", "-batch", "-"], &wiring);
+        switch.run(&["/usr/sbin/ip", "-batch", "-"], &address_table);
         let network = Network { sandbox, hosts, _switch: switch };
         network.hosts.keys().for_each(|name| network.configure(name));
         network.write_agent();

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use pmrt_control::settings::{self, Kind, Setting};
+use pmrt_base::settings::{self, Kind, Setting};
 use serde_json::json;
 
 use crate::run::topology::usable_cpus;
@@ -44,7 +44,7 @@ fn type_name(setting: &Setting) -> String {
         Kind::Bytes => "bytes".into(),
         Kind::Seconds => "seconds".into(),
         Kind::Choice(words) => words.join("|"),
-        Kind::Text => "text".into(),
+        Kind::LogFilter | Kind::Text => "text".into(),
     }
 }
 

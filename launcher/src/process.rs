@@ -10,7 +10,7 @@ use nix::sched::{self, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use pmrt_control::daemon::CpuSet;
+use pmrt_sched_protocol::CpuSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

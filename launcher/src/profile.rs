@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pmrt_control::settings::{PROFILE, PROFILE_TRACE};
+use pmrt_base::settings::{PROFILE, PROFILE_TRACE};
 use pmrt_profile::Report;
 
 use crate::tree::Tree;

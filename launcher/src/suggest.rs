@@ -1,6 +1,6 @@
 //! "Did you mean": the known word nearest to a mistyped one.
 
-use pmrt_control::settings;
+use pmrt_base::settings;
 
 /// The candidate with the fewest edits from `typed`, if it is near enough to be a slip of the hand.
 pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

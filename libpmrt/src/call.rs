@@ -165,7 +165,7 @@ fn not_running() -> Error {
 
 #[cold]
 fn internal(panic: Box<dyn Any + Send>) -> Error {
-    if pmrt_channel::Node::is_forked() {
+    if pmrt_runtime::Process::is_forked() {
         return error!(
             Other,
             "called in a child that a rank has forked, which is no part of the job"

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use pmrt_channel::Node;
 use pmrt_mpi::Error;
+use pmrt_runtime::Process;
 
 use crate::abi::{self, Handle, Kind};
 use crate::call::{Call, Failure};
@@ -69,8 +69,8 @@ fn responsible(call: &Call) -> (Handle, Handle) {
 
 /// Says why, in one write, and ends the job.
 pub fn fatal(status: i32, message: &str) -> ! {
-    let line = format!("pmrt: rank {}: {message}\n", Node::rank_for_messages());
+    let line = format!("pmrt: rank {}: {message}\n", Process::rank_for_messages());
     // With no standard error there is nobody to tell.
     let _ = std::io::stderr().write_all(line.as_bytes());
-    Node::abort(status)
+    Process::abort(status)
 }

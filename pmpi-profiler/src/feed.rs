@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use pmrt_control::daemon::{Balance, Kin, Pace, Role};
+use pmrt_nanos::Member;
 use pmrt_period::{Metronome, Sample, Span};
-use pmrt_rm::Member;
+use pmrt_sched_protocol::{Balance, Kin, Pace, Role};
 
 use crate::entry::Frame;
 use crate::function::{Function, Peer};
@@ -51,7 +51,8 @@ pub fn begin() {
     } else if let Some(session) = session::current() {
         let password = session.mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
         if let Ok(member) = Member::get_or_make() {
-            let _ = pmrt_rm::spawn_quiet("pmrt-feed", move || observe(session, member, password));
+            let _ =
+                pmrt_nanos::spawn_quiet("pmrt-feed", move || observe(session, member, password));
         }
     }
 }
@@ -108,7 +109,7 @@ fn observe(session: &Session, member: &'static Member, password: u32) {
         if session::current().is_none() {
             return member.leave();
         }
-        let kin = pmrt_rm::launcher().is_none().then_some(Kin::Password(password));
+        let kin = pmrt_nanos::launcher().is_none().then_some(Kin::Password(password));
         member.keep_enrolled(Role::Observer, kin, Some(session.rank));
         if member.is_tied() {
             let began = Instant::now();

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::SystemTime;
 
-use pmrt_control::settings::{PROFILE, PROFILE_TRACE};
+use pmrt_base::settings::{PROFILE, PROFILE_TRACE};
 
 use crate::biased::Biased;
 use crate::entry::Frame;

@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
-use pmrt_control::JobId;
-pub use pmrt_rm::socket::own_peer;
-use pmrt_rm::socket::{daemon_name, realm};
+use pmrt_job::JobId;
+pub use pmrt_nanos::socket::own_peer;
+use pmrt_nanos::socket::{daemon_name, realm};
 
 /// How long a rival may take from `bind` to `listen` on a loaded machine.
 const RACE: Duration = Duration::from_secs(2);

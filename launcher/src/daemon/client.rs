@@ -13,11 +13,11 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use pmrt_control::daemon::{
+use pmrt_job::gate::Spin;
+use pmrt_job::{JobBlock, JobId};
+use pmrt_sched_protocol::{
     Condition, Cue, List, Registration, Reply, Request, Stance, Steering, Terms,
 };
-use pmrt_control::gate::Spin;
-use pmrt_control::{JobBlock, JobId};
 
 use super::address::{self, Starter};
 use super::census::Census;
@@ -58,7 +58,7 @@ impl<'a> Client<'a> {
         token: Token,
     ) -> Client<'a> {
         let registration = Registration {
-            command: pmrt_rm::shown_command(command),
+            command: pmrt_nanos::shown_command(command),
             root: root.as_raw() as u32,
             block: block.fd().as_raw_fd(),
             cpus: process::affinity(0).unwrap_or_default(),

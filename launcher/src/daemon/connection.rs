@@ -9,8 +9,8 @@ use nix::sys::socket::{MsgFlags, send};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use pmrt_rm::frame::{BadFrame, Decoder, encode};
-pub use pmrt_rm::frame::{LONGEST_REPLY, LONGEST_REQUEST};
+use pmrt_nanos::frame::{BadFrame, Decoder, encode};
+pub use pmrt_nanos::frame::{LONGEST_REPLY, LONGEST_REQUEST};
 
 pub struct Connection {
     stream: UnixStream,

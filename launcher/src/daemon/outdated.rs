@@ -6,7 +6,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use pmrt_rm::frame::BadFrame;
+use pmrt_nanos::frame::BadFrame;
 
 use super::{address, session};
 

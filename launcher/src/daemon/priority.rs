@@ -4,7 +4,7 @@
 //! nicer than usual stays so.
 
 use nix::sys::resource::{Resource, getrlimit};
-use pmrt_control::daemon::List;
+use pmrt_sched_protocol::List;
 
 use super::process::Stat;
 

@@ -11,12 +11,12 @@ use std::time::Instant;
 
 use mio::Token;
 use nix::poll::{PollFd, PollFlags, poll};
-use pmrt_control::JobId;
-use pmrt_control::daemon::{
+use pmrt_job::JobId;
+use pmrt_sched::allocation::Admission;
+use pmrt_sched_protocol::{
     DaemonStatus, JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request,
     Terms,
 };
-use pmrt_sched::allocation::Admission;
 
 use super::connection::{Connection, LONGEST_REPLY};
 use super::{address, session};
@@ -28,11 +28,11 @@ const SILENCE_MS: u16 = 500;
 /// wrong with the daemon lets it start.
 pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use<>> {
     // A job within a job would wait for the one that waits for it.
-    if pmrt_rm::launcher().is_some() || declarations()?.max_jobs.is_none() {
+    if pmrt_nanos::launcher().is_some() || declarations()?.max_jobs.is_none() {
         return None;
     }
     let mut daemon = Connection::new(address::connect().ok()??, LONGEST_REPLY);
-    let (job, command) = (JobId(std::process::id()), pmrt_rm::shown_command(command));
+    let (job, command) = (JobId(std::process::id()), pmrt_nanos::shown_command(command));
     daemon.send(&Request::Queue(Newcomer { job, command, ranks }));
     let answer = PollFd::new(daemon.as_fd(), PollFlags::POLLIN);
     if io::stderr().is_terminal() && poll(&mut [answer], SILENCE_MS) == Ok(0) {
@@ -122,7 +122,7 @@ impl Queue {
         tickets.map(|token| {
             let Ticket { newcomer, since, .. } = &self.tickets[&token];
             let absent = |rank| RankStatus::new(rank, None, RankState::Absent, None);
-            let ranks = (0..newcomer.ranks.min(pmrt_control::block::MAX_RANKS)).map(absent);
+            let ranks = (0..newcomer.ranks.min(pmrt_job::block::MAX_RANKS)).map(absent);
             let (job, command) = (newcomer.job, newcomer.command.clone());
             let status =
                 JobStatus::new(job, command, JobState::Queued, Terms::default(), since.elapsed());

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
-use pmrt_control::JobId;
-use pmrt_control::daemon::{
+use pmrt_job::JobId;
+use pmrt_sched::{Action, Demand, Event, Grant, Office, Stage};
+use pmrt_sched_protocol::{
     Call, Condition, Cue, DaemonStatus, JobStatus, List, Registration, SequentialShare, Stance,
     Timeline,
 };
-use pmrt_sched::{Action, Demand, Event, Grant, Office, Stage};
 
 use super::census::Census;
 use super::job::Job;

@@ -16,8 +16,8 @@ use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::unistd::{ForkResult, fork, setsid};
-use pmrt_control::JobId;
-use pmrt_control::daemon::{CpuSet, Reply, Request, Steering};
+use pmrt_job::JobId;
+use pmrt_sched_protocol::{CpuSet, Reply, Request, Steering};
 
 use super::connection::{Connection, Heard, LONGEST_REQUEST};
 use super::queue::Queue;

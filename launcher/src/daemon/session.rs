@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use pmrt_control::daemon::{Reply, Request};
+use pmrt_sched_protocol::{Reply, Request};
 
 use super::address;
 use super::connection::{Connection, Heard, LONGEST_REPLY};

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use pmrt_control::JobId;
+use pmrt_job::JobId;
 
 use crate::run::flags::{self, Meaning};
 

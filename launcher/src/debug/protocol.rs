@@ -9,11 +9,11 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::SocketAddr;
 
-use pmrt_control::JobId;
-use pmrt_control::daemon::List;
-use pmrt_control::debug::Halt;
-use pmrt_control::gate::Oversight;
-use pmrt_control::testimony::Wait;
+use pmrt_job::JobId;
+use pmrt_job::debug::Halt;
+use pmrt_job::gate::Oversight;
+use pmrt_job::wait_report::Wait;
+use pmrt_sched_protocol::List;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_control::JobId;
-use pmrt_control::daemon::{Reply, Request};
+use pmrt_job::JobId;
+use pmrt_sched_protocol::{Reply, Request};
 
 use super::picture;
 use super::survey::{State, Survey};

@@ -17,9 +17,9 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use pmrt_fabric::Topology;
 use pmrt_simulator::Model;
 use pmrt_simulator::figures::{self, Resolution};
+use pmrt_switch::Topology;
 
 use crate::daemon::commands::Arguments;
 use crate::{print, suggest, text};
@@ -65,7 +65,7 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
 
 pub fn read_topology(path: &Path) -> Result<Topology> {
     let text = text::read(path, "topology file", LONGEST_FILE_IN_MIB)?;
-    pmrt_fabric::file::parse(&text).with_context(|| path.display().to_string())
+    pmrt_switch::file::parse(&text).with_context(|| path.display().to_string())
 }
 
 fn draw_figures(arguments: Vec<OsString>) -> Result<ExitCode> {

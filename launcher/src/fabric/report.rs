@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use anyhow::Result;
-use pmrt_fabric::{Nanos, Topology};
 use pmrt_simulator::{Alarms, Change, Counts, Losses, Model, Outcome, PACKET_BYTES, Trial};
+use pmrt_switch::{Nanos, Topology};
 use serde::Serialize;
 use tabwriter::TabWriter;
 

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_fabric::{Config, Detector, MAX_LINKS, MAX_SWITCHES, Mode, Nanos, SwitchId, Topology};
 use pmrt_simulator::figures::LINKS;
 use pmrt_simulator::{Change, Model, Pattern, Trial, parallel};
+use pmrt_switch::{Config, Detector, MAX_LINKS, MAX_SWITCHES, Mode, Nanos, SwitchId, Topology};
 
 use super::report::Report;
 use super::{flags, number, progress, read_topology, seed};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use pmrt_control::JobId;
-use pmrt_fabric::LinkState;
+use pmrt_job::JobId;
 use pmrt_router::{Counters, LinkStatus, Status};
+use pmrt_switch::LinkState;
 use serde::Serialize;
 
 use crate::daemon::commands::table::aligned;

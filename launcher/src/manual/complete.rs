@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pmrt_control::daemon::Request;
+use pmrt_sched_protocol::Request;
 
 use super::usage::Usage;
 use crate::daemon::commands;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use pmrt_control::settings;
+use pmrt_base::settings;
 use roff::{Roff, bold, roman};
 
 use super::usage::{Line, Usage};

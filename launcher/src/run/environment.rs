@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pmrt_control::JobBlock;
-use pmrt_control::daemon::Balance;
-use pmrt_control::pmi::SOCKET_VARIABLE;
+use pmrt_job::JobBlock;
+use pmrt_job::pmi::SOCKET_VARIABLE;
+use pmrt_sched_protocol::Balance;
 
 use super::options::{Options, Variable};
 use super::plan::Plan;

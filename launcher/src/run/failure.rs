@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use pmrt_control::{Api, Phase};
+use pmrt_job::{Api, Phase};
 
 /// The number of `EDEADLK`.
 const DEADLOCK_STATUS: u8 = 35;

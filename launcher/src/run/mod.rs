@@ -24,8 +24,8 @@ use std::os::fd::AsRawFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use pmrt_control::debug::DUTY_VARIABLE;
-use pmrt_control::{JobBlock, JobSpec};
+use pmrt_job::debug::DUTY_VARIABLE;
+use pmrt_job::{JobBlock, JobSpec};
 use pmrt_net::Choice;
 
 use crate::debug::attendant::{self, Door};
@@ -90,7 +90,7 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
         Choice::from_settings().and_then(|choice| choice.wire_one_host(spec.size, spec.cpus));
     let wired = wired.context("cannot prepare the network")?;
     let block = match &wired {
-        Some((wiring, _reservation)) => JobBlock::create_wired(wiring, 0, spec.cpus),
+        Some((address_table, _reservation)) => JobBlock::create_wired(address_table, 0, spec.cpus),
         None => JobBlock::create(spec),
     };
     let block = block.context("cannot make the job's shared memory")?;

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pmrt_control::daemon::Terms;
-use pmrt_control::settings::SYNC_SENDS;
-use pmrt_control::settings::{self, Setting};
+use pmrt_base::settings::SYNC_SENDS;
+use pmrt_base::settings::{self, Setting};
 use pmrt_net::PortRange;
+use pmrt_sched_protocol::Terms;
 
 use super::flags::{self, FLAGS, Flag, Meaning};
 use super::hosts::list::{self, Entry};

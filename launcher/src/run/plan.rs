@@ -87,7 +87,7 @@ impl Plan {
 }
 
 fn seat_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
-    pmrt_control::settings::check()?;
+    pmrt_base::settings::check()?;
     let mut cpus = topology::usable_cpus();
     let seats = layout.programs.iter().enumerate().flat_map(|(program, hosts)| {
         hosts.iter().map(move |&host| Seat { program, host, cpus: None })

@@ -9,8 +9,8 @@ use std::os::unix::net::UnixStream;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use pmrt_control::pmi::{Entry, LONGEST_LINE, Outcome, Server};
-use pmrt_control::{Api, JobBlock, Phase};
+use pmrt_job::pmi::{Entry, LONGEST_LINE, Outcome, Server};
+use pmrt_job::{Api, JobBlock, Phase};
 
 use super::plan::Plan;
 

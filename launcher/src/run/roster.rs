@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use pmrt_control::{JobBlock, Phase};
+use pmrt_job::{JobBlock, Phase};
 
 use super::failure::Fault;
 

@@ -11,7 +11,7 @@ pub const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUI
 pub const FORWARDED: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
 /// A rank asks pmrun to look at the job block.
 pub const SUMMONS: Signal = Signal::SIGURG;
-const _: () = assert!(SUMMONS as i32 == pmrt_control::vigil::SUMMONS);
+const _: () = assert!(SUMMONS as i32 == pmrt_job::wait_state::SUMMONS);
 
 pub struct Signals {
     queue: SignalFd,

@@ -13,8 +13,8 @@ use anyhow::{Context, Result};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use nix::sys::signal::Signal;
-use pmrt_control::JobBlock;
-use pmrt_control::daemon::Steering;
+use pmrt_job::JobBlock;
+use pmrt_sched_protocol::Steering;
 
 use super::failure::Failure;
 use super::host::{Event, Host, Streams};

@@ -6,8 +6,8 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use pmrt_control::daemon::Condition;
 use pmrt_sched::verdict::{Standing, Verdict, judge};
+use pmrt_sched_protocol::Condition;
 
 use super::ranks::{Announcement, Collection, Ranks};
 use super::report::Report;

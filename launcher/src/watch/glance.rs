@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pmrt_control::daemon::{JobStatus, RankState};
-use pmrt_control::vigil::CHANNELS;
-use pmrt_control::{JobBlock, Phase};
+use pmrt_job::wait_state::CHANNELS;
+use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::verdict::Standing;
+use pmrt_sched_protocol::{JobStatus, RankState};
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
@@ -61,7 +61,7 @@ impl Glance {
     pub fn at_this_host(job: &str) -> Result<Glance> {
         let (earlier, block) = inspect(job)?;
         let read = |status: &JobStatus, rank: usize| Reading {
-            spell: block.rank(rank).vigil.pulse().spell,
+            spell: block.rank(rank).wait_state.pulse().spell,
             cpu_time: status.ranks.get(rank).and_then(|rank| rank.pid).and_then(cpu_time),
         };
         let before: Vec<_> = block.local_ranks().iter().map(|&rank| read(&earlier, rank)).collect();

@@ -1,6 +1,6 @@
 //! Who waits for whom.
 
-use pmrt_control::testimony::{Communicator, Message, Need, Wait};
+use pmrt_job::wait_report::{Communicator, Message, Need, Wait};
 use pmrt_sched::verdict::Standing;
 
 pub struct Graph {

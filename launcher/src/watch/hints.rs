@@ -1,6 +1,6 @@
 //! Guesses at the cause of a standstill, from what the ranks wait for and what they hold.
 
-use pmrt_control::testimony::{Communicator, Message, Need, Wait};
+use pmrt_job::wait_report::{Communicator, Message, Need, Wait};
 use pmrt_sched::verdict::Standing;
 
 use super::graph::{Graph, collectives, is_in_sms_barrier};

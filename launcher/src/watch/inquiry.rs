@@ -1,11 +1,11 @@
 //! One round of asking the ranks of this host what they wait for.
 
-use pmrt_control::JobBlock;
-use pmrt_control::testimony::Testimony;
+use pmrt_job::JobBlock;
+use pmrt_job::wait_report::WaitReport;
 
 pub struct Inquiry {
     number: u64,
-    answers: Vec<Option<Testimony>>,
+    answers: Vec<Option<WaitReport>>,
 }
 
 impl Inquiry {
@@ -17,13 +17,13 @@ impl Inquiry {
 
     /// The rank's answer, once all of its resting threads have given it. One that has been woken
     /// since it answered has to answer again, and one with a message on the wire has to wait.
-    pub fn answer(&mut self, block: &JobBlock, rank: usize) -> Option<&Testimony> {
+    pub fn answer(&mut self, block: &JobBlock, rank: usize) -> Option<&WaitReport> {
         let cell = block.rank(rank);
-        let holds = |testimony: &Testimony| {
-            let pulse = cell.vigil.pulse();
-            testimony.inquiry >= self.number
-                && (testimony.spell, testimony.witnesses) == (pulse.spell, pulse.resting as usize)
-                && cell.door.bell.is_in(testimony.epoch)
+        let holds = |report: &WaitReport| {
+            let pulse = cell.wait_state.pulse();
+            report.inquiry >= self.number
+                && (report.spell, report.reporters) == (pulse.spell, pulse.resting as usize)
+                && cell.door.bell.is_in(report.epoch)
                 && cell.traffic.is_drained()
         };
         let answer = &mut self.answers[rank];

@@ -3,8 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use pmrt_control::JobBlock;
-use pmrt_control::vigil::{CHANNELS, Pulse};
+use pmrt_job::JobBlock;
+use pmrt_job::wait_state::{CHANNELS, Pulse};
 use pmrt_sched::verdict::Standing;
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,7 @@ impl<'a> LocalRanks<'a> {
 
     /// Call it before the others. `has_ended` says whether a rank has finalized and is gone.
     pub fn observe(&mut self, has_ended: impl Fn(usize) -> bool) {
-        let pulse = |&rank: &usize| match self.block.rank(rank).vigil.pulse() {
+        let pulse = |&rank: &usize| match self.block.rank(rank).wait_state.pulse() {
             _ if has_ended(rank) => Some(None),
             pulse => (pulse.resting > 0).then_some(Some(pulse)),
         };

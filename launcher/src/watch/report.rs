@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pmrt_control::vigil::CHANNELS;
+use pmrt_job::wait_state::CHANNELS;
 use pmrt_sched::verdict::Standing;
 
 use super::graph::Graph;

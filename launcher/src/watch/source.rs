@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use addr2line::Loader;
-use pmrt_control::testimony::Frame;
+use pmrt_job::wait_report::Frame;
 
 use super::wording::printable;
 

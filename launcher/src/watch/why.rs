@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use pmrt_control::daemon::{JobState, JobStatus, RankState};
 use pmrt_sched::verdict::{Standing, Verdict, judge};
+use pmrt_sched_protocol::{JobState, JobStatus, RankState};
 use serde_json::json;
 
 use super::glance::{Glance, LOOK};
@@ -106,7 +106,7 @@ impl Observation {
                 RankState::Absent => Activity::Absent,
                 RankState::Traced => Activity::Traced,
                 _ if now.spell != then.spell => Activity::Communicating,
-                _ if standings[rank].testimony().is_some() => Activity::Waiting,
+                _ if standings[rank].report().is_some() => Activity::Waiting,
                 RankState::Running => Activity::Computing,
                 _ if has_run => Activity::Computing,
                 RankState::Waiting => Activity::Communicating,

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use pmrt_control::ranks::RankSet;
-use pmrt_control::testimony::{Communicator, Message, Need, Party, Wait};
+use pmrt_job::ranks::RankSet;
+use pmrt_job::wait_report::{Communicator, Message, Need, Party, Wait};
 use pmrt_sched::verdict::Standing;
 
 /// Numbers the communicators that have no name, alike throughout one report.

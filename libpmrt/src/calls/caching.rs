@@ -186,10 +186,11 @@ fn of_communicator(key: Builtin, face: Face, reader: Language) -> Option<Word> {
         Builtin::Host => abi::PROC_NULL.of(face) as i32,
         Builtin::Io => abi::ANY_SOURCE.of(face) as i32,
         Builtin::WtimeIsGlobal => {
-            let wiring = pmrt_channel::Node::get().and_then(|node| node.block().wiring());
-            wiring.is_none_or(|wiring| wiring.hosts.len() == 1).into()
+            let address_table =
+                pmrt_runtime::Process::get().and_then(|process| process.block().address_table());
+            address_table.is_none_or(|address_table| address_table.hosts.len() == 1).into()
         }
-        Builtin::Appnum => pmrt_channel::membership::program()
+        Builtin::Appnum => pmrt_runtime::membership::program()
             .map(|program| program as _)
             .or_else(|| from_launcher("MPI_APPNUM"))
             .unwrap_or(0),

@@ -101,7 +101,7 @@ pub fn comm_split_type(
     let kind = (!is_undefined(kind)).then(|| kind.get()).transpose()?;
     let colour = match (kind, info.hint("mpi_hw_resource_type"), info.hint("mpi_pset_name")) {
         (Some(Shared), ..) | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
-            Some(runtime::node().island_of(runtime::node().rank()))
+            Some(runtime::process().island_of(runtime::process().rank()))
         }
         (Some(ResourceGuided), _, Some("mpi://WORLD")) => Some(0),
         (Some(ResourceGuided), _, Some("mpi://SELF")) => Some(parent.comm.rank()),

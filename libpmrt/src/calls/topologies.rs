@@ -100,7 +100,7 @@ pub fn cart_coords(_: &Call, of: CommArg, rank: i32, maxdims: Arg, coords: OutAr
 
 pub fn cart_rank(_: &Call, of: CommArg, coords: Array, rank: Out) -> Result<()> {
     let grid = grid_of(of)?;
-    rank.set(grid.rank_at(&coords.read(grid.dimensions().len())?)?)
+    rank.set(grid.place(&coords.read(grid.dimensions().len())?)?)
 }
 
 pub fn cart_shift(

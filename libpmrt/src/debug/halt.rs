@@ -9,8 +9,8 @@ use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use pmrt_control::block::RANK_VARIABLE;
-use pmrt_control::debug::{DUTY_VARIABLE, Duty, Halt};
+use pmrt_job::block::RANK_VARIABLE;
+use pmrt_job::debug::{DUTY_VARIABLE, Duty, Halt};
 
 /// They recur when their handler returns, unless somebody has sent them.
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];

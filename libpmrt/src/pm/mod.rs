@@ -7,9 +7,9 @@ mod state;
 
 use codes::*;
 use libc::{c_int, c_void};
-use pmrt_channel::endpoint::Wakeup;
-use pmrt_channel::layout::USER_MTU;
-use pmrt_channel::syscall::Direction;
+use pmrt_runtime::endpoint::Wakeup;
+use pmrt_runtime::layout::USER_MTU;
+use pmrt_runtime::syscall::Direction;
 use state::{Outcome, guarded};
 pub use state::{pm_channel, pm_context};
 
@@ -39,20 +39,20 @@ pub extern "C" fn pm_finalize() -> c_int {
 /// This process's rank, from 0; or an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_rank() -> c_int {
-    state::node().map_or_else(|Code(code)| code, |node| node.rank() as c_int)
+    state::process().map_or_else(|Code(code)| code, |process| process.rank() as c_int)
 }
 
 /// The number of ranks in the job; or an error.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_size() -> c_int {
-    state::node().map_or_else(|Code(code)| code, |node| node.size() as c_int)
+    state::process().map_or_else(|Code(code)| code, |process| process.size() as c_int)
 }
 
 /// Ends the whole job with exit status `status`.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_abort(status: c_int) {
     state::complain(format_args!("pm_abort was called with status {status}"));
-    pmrt_channel::Node::abort(status)
+    pmrt_runtime::Process::abort(status)
 }
 
 /// Opens channel `number`, below `PM_CHANNELS`. Other ranks may send on it before that.
@@ -243,7 +243,7 @@ pub unsafe extern "C" fn pm_syscall_result(channel: *mut pm_channel, result: *mu
 }
 
 /// # Safety
-/// As for [`pmrt_channel::syscall::SyscallCell::submit`], unless `buf` is null.
+/// As for [`pmrt_runtime::syscall::SyscallCell::submit`], unless `buf` is null.
 unsafe fn submit(
     channel: *mut pm_channel,
     direction: Direction,

@@ -4,10 +4,10 @@
 use super::codes::*;
 use libc::c_int;
 use parking_lot::Mutex;
-use pmrt_channel::Node;
-use pmrt_channel::endpoint::Endpoint;
-use pmrt_channel::mailbox::Context;
-use pmrt_control::Api;
+use pmrt_job::Api;
+use pmrt_runtime::Process;
+use pmrt_runtime::endpoint::Endpoint;
+use pmrt_runtime::mailbox::Context;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,7 +47,7 @@ pub(super) fn guarded(body: impl FnOnce() -> Outcome<()>) -> c_int {
 }
 
 pub(super) fn complain(cause: fmt::Arguments<'_>) {
-    let line = format!("pmrt: rank {}: {cause}\n", Node::rank_for_messages());
+    let line = format!("pmrt: rank {}: {cause}\n", Process::rank_for_messages());
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
@@ -57,7 +57,7 @@ pub(super) fn system_failure(call: &str, cause: std::io::Error) -> Code {
 }
 
 pub(super) fn init() -> Outcome<()> {
-    Node::join(Api::Pm).map_err(|cause| system_failure("pm_init", cause))?;
+    Process::join(Api::Pm).map_err(|cause| system_failure("pm_init", cause))?;
     let _changing = CHANGING.lock();
     USERS.fetch_add(1, Ordering::Release);
     Ok(())
@@ -65,24 +65,24 @@ pub(super) fn init() -> Outcome<()> {
 
 pub(super) fn finalize() -> Outcome<()> {
     let _changing = CHANGING.lock();
-    let node = node()?;
+    let process = process()?;
     if USERS.fetch_sub(1, Ordering::Release) == 1 {
         CHANNELS.iter().for_each(pm_channel::close);
     }
-    node.leave(Api::Pm);
+    process.leave(Api::Pm);
     Ok(())
 }
 
-pub(super) fn node() -> Outcome<&'static Node> {
-    Node::get().filter(|_| USERS.load(Ordering::Acquire) > 0).ok_or(Code(PM_ERR_NOT_INITIALIZED))
+pub(super) fn process() -> Outcome<&'static Process> {
+    Process::get().filter(|_| USERS.load(Ordering::Acquire) > 0).ok_or(Code(PM_ERR_NOT_INITIALIZED))
 }
 
 pub(super) fn open(number: c_int) -> Outcome<*mut pm_channel> {
     let _changing = CHANGING.lock();
-    let node = node()?;
+    let process = process()?;
     let channel = CHANNELS.get(number as usize).ok_or(Code(PM_ERR_CHANNEL_NUMBER))?;
     if channel.endpoint.get().is_none() {
-        let endpoint = Endpoint::open(node, number as u8)
+        let endpoint = Endpoint::open(process, number as u8)
             .map_err(|cause| system_failure("pm_open_channel", cause))?;
         channel.endpoint.get_or_init(|| endpoint);
     }
@@ -109,11 +109,11 @@ fn find(handle: *const pm_channel) -> Outcome<&'static pm_channel> {
         Some(channel)
             if ptr::eq(channel, handle)
                 && channel.open.load(Ordering::Acquire)
-                && !Node::is_forked() =>
+                && !Process::is_forked() =>
         {
             Ok(channel)
         }
-        _ => node().and(Err(Code(if handle.is_null() { PM_ERR_NULL } else { PM_ERR_NOT_OPEN }))),
+        _ => process().and(Err(Code(if handle.is_null() { PM_ERR_NULL } else { PM_ERR_NOT_OPEN }))),
     }
 }
 

@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 use libc::c_int;
-use pmrt_control::JobId;
-use pmrt_control::daemon::seat::{MOST_THREADS, ThreadSlot};
-use pmrt_control::daemon::{Kin, Pace, Role};
-use pmrt_rm::Member;
+use pmrt_job::JobId;
+use pmrt_nanos::Member;
+use pmrt_sched_protocol::seat::{MOST_THREADS, ThreadSlot};
+use pmrt_sched_protocol::{Kin, Pace, Role};
 
 use super::boundary::invalid;
 
@@ -37,7 +37,7 @@ fn kin() -> Option<Kin> {
 }
 
 pub fn connect(master: c_int) -> Outcome {
-    let least = if pmrt_rm::launcher().is_some() { 0 } else { 1 };
+    let least = if pmrt_nanos::launcher().is_some() { 0 } else { 1 };
     if master < least {
         return Err(invalid(format!("master_jobid = {master} is not a process id")));
     }
@@ -88,7 +88,7 @@ pub fn request(cpus: c_int) -> Outcome {
     member.seat().request.store(cpus, Relaxed);
     member.seat().thread_count.fetch_max(cpus, Release);
     member.keep_enrolled(Role::Program, kin(), None);
-    member.await_cycle(pmrt_rm::PATIENCE)?;
+    member.await_cycle(pmrt_nanos::PATIENCE)?;
     current()
 }
 

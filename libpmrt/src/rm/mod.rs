@@ -8,7 +8,7 @@ mod monitoring;
 
 use boundary::guarded;
 use libc::c_int;
-use pmrt_control::daemon::Pace;
+use pmrt_sched_protocol::Pace;
 
 /// Connects this process to the resource manager, which is started if need be. Under pmrun the job
 /// is pmrun's. Otherwise it is all processes that name the same master process, and the call waits

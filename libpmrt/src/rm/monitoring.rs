@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use libc::{c_char, c_int, c_longlong};
 use parking_lot::Mutex;
-use pmrt_rm::Monitor;
+use pmrt_nanos::Monitor;
 
 use super::boundary::{guarded, invalid};
 use listing::text;

@@ -2,7 +2,7 @@
 #![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
 
 use libc::{c_char, c_int, c_void};
-use pmrt_sms::process::{Process, fail};
+use pmrt_sms::process::{Dsm, fail};
 use pmrt_sms::{Failure, Result};
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -58,7 +58,7 @@ fn advance_mpi() -> bool {
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_startup(argc: c_int, argv: *mut *mut c_char) {
     let _ = (argc, argv);
-    let process = guarded("sms_startup", || Process::start(advance_mpi));
+    let process = guarded("sms_startup", || Dsm::start(advance_mpi));
     // SAFETY: only one call gets here, and the program reads them after it.
     unsafe { (sms_nproc, sms_proc_id) = (process.size() as c_int, process.rank() as c_int) };
 }
@@ -75,7 +75,7 @@ unsafe extern "C" {
 /// cbindgen:ignore
 #[unsafe(export_name = "sms_shutdown")]
 extern "C" fn shut_down() -> c_int {
-    guarded("sms_shutdown", || Process::get()?.shut_down());
+    guarded("sms_shutdown", || Dsm::get()?.shut_down());
     0
 }
 
@@ -88,25 +88,24 @@ pub unsafe extern "C" fn sms_error(message: *const c_char) {
 }
 
 /// Collective. Gives `size` zeroed bytes, page-aligned and at the same address in all processes.
-/// Process `manager` has the pages at first. Writes are tracked by the byte.
+/// Dsm `manager` has the pages at first. Writes are tracked by the byte.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_alloc(size: usize, manager: c_int) -> *mut c_void {
-    guarded("sms_alloc", || Process::get()?.allocate(size, None, manager)) as *mut c_void
+    guarded("sms_alloc", || Dsm::get()?.allocate(size, None, manager)) as *mut c_void
 }
 
 /// Collective. Like `sms_alloc`, for `count` items. Writes are tracked by the item, so only one
 /// process at a time may write to an item.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_calloc(count: usize, item_size: usize, manager: c_int) -> *mut c_void {
-    guarded("sms_calloc", || Process::get()?.allocate(count, Some(item_size), manager))
-        as *mut c_void
+    guarded("sms_calloc", || Dsm::get()?.allocate(count, Some(item_size), manager)) as *mut c_void
 }
 
 /// Collective. Frees what `sms_alloc` or `sms_calloc` gave. It does nothing for null.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_free(address: *mut c_void) {
     guarded("sms_free", || {
-        let process = Process::get()?;
+        let process = Dsm::get()?;
         if address.is_null() { Ok(()) } else { process.free(address as usize) }
     })
 }
@@ -115,57 +114,57 @@ pub extern "C" fn sms_free(address: *mut c_void) {
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_change_page_manager(address: *mut c_void, size: usize, manager: c_int) {
     guarded("sms_change_page_manager", || {
-        Process::get()?.change_page_manager(address as usize, size, manager)
+        Dsm::get()?.change_page_manager(address as usize, size, manager)
     })
 }
 
 /// Collective. Makes process `manager` the lock's manager, in place of process `lock % sms_nproc`.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_change_lock_manager(lock: c_int, manager: c_int) {
-    guarded("sms_change_lock_manager", || Process::get()?.change_lock_manager(lock, manager))
+    guarded("sms_change_lock_manager", || Dsm::get()?.change_lock_manager(lock, manager))
 }
 
 /// Collective. Waits for all processes, and brings all that they have written before it.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_barrier(manager: c_int) {
-    guarded("sms_barrier", || Process::get()?.barrier(manager))
+    guarded("sms_barrier", || Dsm::get()?.barrier(manager))
 }
 
 /// Takes the lock, and brings all that has been written under it. Locks are not recursive.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_lock(lock: c_int) {
-    guarded("sms_lock", || Process::get()?.lock(lock))
+    guarded("sms_lock", || Dsm::get()?.lock(lock))
 }
 
 /// Releases a lock that this process holds.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_unlock(lock: c_int) {
-    guarded("sms_unlock", || Process::get()?.unlock(lock))
+    guarded("sms_unlock", || Dsm::get()?.unlock(lock))
 }
 
 /// Releases the lock, sleeps until the condition is signalled, and takes the lock again.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_cond_wait(cond: c_int, lock: c_int) {
-    guarded("sms_cond_wait", || Process::get()?.wait(cond, lock))
+    guarded("sms_cond_wait", || Dsm::get()?.wait(cond, lock))
 }
 
 /// Wakes the thread that has waited longest on the condition, if any. The lock need not be held.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_cond_signal(cond: c_int) {
-    guarded("sms_cond_signal", || Process::get()?.signal(cond, false))
+    guarded("sms_cond_signal", || Dsm::get()?.signal(cond, false))
 }
 
 /// Wakes all threads that wait on the condition.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_cond_broadcast(cond: c_int) {
-    guarded("sms_cond_broadcast", || Process::get()?.signal(cond, true))
+    guarded("sms_cond_broadcast", || Dsm::get()?.signal(cond, true))
 }
 
 /// Fills in this process's counts.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sms_get_stats(stats: *mut sms_stats) {
     guarded("sms_get_stats", || {
-        let counts = Process::get()?.counts();
+        let counts = Dsm::get()?.counts();
         // SAFETY: the caller gives a pointer that is null or writable.
         *unsafe { stats.as_mut() }.ok_or_else(|| Failure("stats is null".into()))? = sms_stats {
             faults: counts.faults as usize,

@@ -1,6 +1,6 @@
 //! Jobs, processes and threads as text: the paper's NANOS-PS.
 
-use pmrt_control::daemon::{Balance, Detail, JobStatus, Pace, ProcessDetail, ThreadDetail};
+use pmrt_sched_protocol::{Balance, Detail, JobStatus, Pace, ProcessDetail, ThreadDetail};
 
 use super::table::{aligned, or_dash, printable};
 

@@ -11,9 +11,9 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_control::daemon::{DaemonStatus, JobStatus, Reply, Request, Steering};
-use pmrt_control::memory::Segment;
-use pmrt_control::{JobBlock, JobId};
+use pmrt_job::memory::Segment;
+use pmrt_job::{JobBlock, JobId};
+use pmrt_sched_protocol::{DaemonStatus, JobStatus, Reply, Request, Steering};
 use serde::Serialize;
 
 use super::process::{Stat, State};

@@ -6,14 +6,14 @@
 use std::io::{self, Read, Write};
 
 use anyhow::Result;
-use pmrt_control::daemon::{Reply, Request};
-use pmrt_rm::frame::{Decoder, LONGEST_REQUEST, encode};
+use pmrt_nanos::frame::{Decoder, LONGEST_REQUEST, encode};
+use pmrt_sched_protocol::{Reply, Request};
 
 use crate::daemon::session;
 
 pub fn serve() -> Result<()> {
     let say = |bytes: &[u8]| io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
-    say(pmrt_rm::GREETING.as_bytes())?;
+    say(pmrt_nanos::GREETING.as_bytes())?;
     let (mut decoder, mut bytes) = (Decoder::new(LONGEST_REQUEST), [0; 1024]);
     loop {
         match io::stdin().read(&mut bytes)? {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use pmrt_control::daemon::{JobStatus, RankStatus};
+use pmrt_sched_protocol::{JobStatus, RankStatus};
 use tabwriter::TabWriter;
 
 pub const JOB_HEADINGS: &str = "JOB\tSTATE\tLIST\tRANKS\tCPUS\tAGE";
@@ -45,7 +45,7 @@ fn rank_line(ranks: &[RankStatus]) -> String {
     format!("  {name}\t{}\t\t\t{cpus}\t\t{}\n", first.state.name(), place.trim_start())
 }
 
-pub fn or_dash(cpus: pmrt_control::daemon::CpuSet) -> String {
+pub fn or_dash(cpus: pmrt_sched_protocol::CpuSet) -> String {
     if cpus.is_empty() { "-".into() } else { cpus.to_string() }
 }
 

@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
-use pmrt_control::daemon::{Reply, Request, Timeline, Turn};
+use pmrt_sched_protocol::{Reply, Request, Timeline, Turn};
 
 use super::table::{JOB_HEADINGS, aligned, job_cells, printable};
 use super::{Arguments, complete, detail, print_json};

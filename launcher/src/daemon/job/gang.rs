@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use pmrt_control::JobBlock;
-use pmrt_control::daemon::{CpuSet, List};
-use pmrt_control::gate::Oversight;
+use pmrt_job::JobBlock;
+use pmrt_job::gate::Oversight;
 use pmrt_sched::{Demand, Load};
+use pmrt_sched_protocol::{CpuSet, List};
 
 use super::member::{Member, Thread};
 use crate::daemon::{priority, process};

@@ -11,11 +11,11 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use pmrt_control::daemon::{Call, Condition, CpuSet, Cue, List, Registration, Stance, Turn};
-use pmrt_control::gate::Spin;
-use pmrt_control::memory::Segment;
-use pmrt_control::{JobBlock, JobId};
+use pmrt_job::gate::Spin;
+use pmrt_job::memory::Segment;
+use pmrt_job::{JobBlock, JobId};
 use pmrt_sched::{Demand, Grant, Stage};
+use pmrt_sched_protocol::{Call, Condition, CpuSet, Cue, List, Registration, Stance, Turn};
 
 use super::census::Census;
 use super::process::Stat;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use pmrt_control::block::RANK_VARIABLE;
-use pmrt_control::daemon::{Condition, JobState, JobStatus, RankState, RankStatus};
+use pmrt_job::block::RANK_VARIABLE;
 use pmrt_sched::{Grant, Stage};
+use pmrt_sched_protocol::{Condition, JobState, JobStatus, RankState, RankStatus};
 
 use super::Job;
 use crate::daemon::census::Census;
@@ -69,7 +69,7 @@ impl Job {
             started.into_iter().filter_map(|pid| Some((rank_of(pid)?, pid))).collect();
 
         let block = &self.gang.block;
-        let spanning = block.wiring().filter(|wiring| wiring.hosts.len() > 1);
+        let spanning = block.address_table().filter(|address_table| address_table.hosts.len() > 1);
         let statuses = block.ranks().iter().enumerate().map(|(rank, cell)| {
             let mut candidates = cell.pid().into_iter().chain(started.get(&rank).copied());
             let found = candidates.find_map(|pid| Some((pid, members.get(&pid).copied()?)));
@@ -88,11 +88,13 @@ impl Job {
             };
             RankStatus {
                 rank,
-                host: spanning.map(|wiring| wiring.hosts[wiring.berths[rank].host].name.clone()),
+                host: spanning.map(|address_table| {
+                    address_table.hosts[address_table.ranks[rank].host].name.clone()
+                }),
                 pid: found.map(|(pid, _)| pid),
                 state,
                 cpu: found.map(|(_, s)| s.cpu),
-                datagrams: self.gang.block.wiring().map(|_| cell.traffic.counts()),
+                datagrams: self.gang.block.address_table().map(|_| cell.traffic.counts()),
             }
         });
         statuses.collect()

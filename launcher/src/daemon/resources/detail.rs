@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use pmrt_control::daemon::{
+use pmrt_sched_protocol::{
     Detail, JobState, JobStatus, List, Model, ProcessDetail, RankState, RankStatus, Terms,
     ThreadDetail, ThreadState,
 };
@@ -21,8 +21,9 @@ impl Party {
         let pid = if self.members.contains_key(&self.id.0) { self.id.0 } else { *first };
         let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         let words = String::from_utf8_lossy(&words);
-        let command =
-            pmrt_rm::shown_command(&Vec::from_iter(words.split_terminator('\0').map(Into::into)));
+        let command = pmrt_nanos::shown_command(&Vec::from_iter(
+            words.split_terminator('\0').map(Into::into),
+        ));
 
         let rank = |(index, place): (usize, &Place)| {
             let threads = place.member.map_or(Vec::new(), |pid| threads(pid, None, &[]));

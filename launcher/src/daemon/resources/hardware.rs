@@ -1,7 +1,7 @@
 //! The host's CPUs as the manager deals them out, its memory and its load.
 
-use pmrt_control::daemon::{CpuCount, CpuSet};
 use pmrt_sched::allocation::{Machine, Site};
+use pmrt_sched_protocol::{CpuCount, CpuSet};
 
 use crate::run::topology::{self, Level};
 

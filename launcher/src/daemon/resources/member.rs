@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use anyhow::{Context, Result};
 use mio::Token;
-use pmrt_control::daemon::seat::{MOST_THREADS, Seat};
-use pmrt_control::daemon::{CpuSet, Enrolment, Role};
-use pmrt_control::memory::{Mapping, Segment};
+use pmrt_job::memory::{Mapping, Segment};
+use pmrt_sched_protocol::seat::{MOST_THREADS, Seat};
+use pmrt_sched_protocol::{CpuSet, Enrolment, Role};
 
 use crate::daemon::process;
 

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mio::Token;
-use pmrt_control::JobId;
-use pmrt_control::daemon::{CpuCount, CpuSet, Enrolment, JobStatus, Kin, Reply};
+use pmrt_job::JobId;
 use pmrt_sched::allocation::{Allotment, Claim, Holder, between_jobs, place};
+use pmrt_sched_protocol::{CpuCount, CpuSet, Enrolment, JobStatus, Kin, Reply};
 
 use super::process;
 use super::scheduler::Scheduler;

@@ -10,11 +10,11 @@ use anyhow::Result;
 use mio::Token;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use pmrt_control::JobId;
-use pmrt_control::daemon::seat::Tenure;
-use pmrt_control::daemon::{Balance, CpuSet, Enrolment, Kin, List, Role};
+use pmrt_job::JobId;
 use pmrt_sched::Stage;
 use pmrt_sched::allocation::{Balancer, Claim, Holder};
+use pmrt_sched_protocol::seat::Tenure;
+use pmrt_sched_protocol::{Balance, CpuSet, Enrolment, Kin, List, Role};
 
 use super::hardware::Hardware;
 use super::member::Member;

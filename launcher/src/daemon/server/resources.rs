@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use mio::Token;
 use nix::sys::signal::Signal;
-use pmrt_control::JobId;
-use pmrt_control::daemon::{
+use pmrt_job::JobId;
+use pmrt_sched_protocol::{
     CpuCount, DaemonStatus, HostStatus, JobLimit, JobStatus, Newcomer, Reply, Steering, Timeline,
     Turn,
 };

@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc;
 
-use pmrt_control::debug::Halt;
+use pmrt_job::debug::Halt;
 
 use super::{Event, bring, spawn};
 use crate::daemon::address::own_peer;

@@ -15,10 +15,10 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use nix::unistd::Pid;
-use pmrt_control::debug::{Duty, Halt};
-use pmrt_control::memory::Segment;
-use pmrt_control::{JobBlock, JobId};
-use pmrt_debug::Ranks;
+use pmrt_debugger::Ranks;
+use pmrt_job::debug::{Duty, Halt};
+use pmrt_job::memory::Segment;
+use pmrt_job::{JobBlock, JobId};
 use pmrt_sched::tree::HostId;
 
 use super::protocol::{self, Parcel, Reply, Request};

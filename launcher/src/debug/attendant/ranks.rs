@@ -8,8 +8,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use object::{Object, ObjectSymbol, ReadCache};
-use pmrt_control::JobBlock;
-use pmrt_control::block::RANK_VARIABLE;
+use pmrt_job::JobBlock;
+use pmrt_job::block::RANK_VARIABLE;
 
 use crate::process::{self, Stat, State};
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use pmrt_control::gate::Oversight;
-use pmrt_debug::Ranks;
+use pmrt_debugger::Ranks;
+use pmrt_job::gate::Oversight;
 use pmrt_sched::tree::HostId;
 
 use super::gdb::{self, Gdb};
@@ -72,7 +72,7 @@ impl Attendant {
             Request::FeelPulses => {
                 let spell = |rank: usize| {
                     let (pulse, bell) =
-                        (block.rank(rank).vigil.pulse(), &block.rank(rank).door.bell);
+                        (block.rank(rank).wait_state.pulse(), &block.rank(rank).door.bell);
                     (rank, (pulse.resting > 0 && bell.is_armed()).then_some(pulse.spell))
                 };
                 self.reply(Reply::Pulses(local.map(spell).collect()));
@@ -145,8 +145,10 @@ impl Attendant {
     fn start_gdb(&mut self, rank: usize, pid: Option<u32>) -> Result<Reply, String> {
         let session = self.session.as_mut().ok_or("the debugger has left")?;
         session.awaited.remove(&rank);
-        let spanning = self.block.wiring().filter(|wiring| wiring.hosts.len() > 1);
-        let host = spanning.map(|wiring| &wiring.hosts[wiring.berths[rank].host].name);
+        let spanning =
+            self.block.address_table().filter(|address_table| address_table.hosts.len() > 1);
+        let host =
+            spanning.map(|address_table| &address_table.hosts[address_table.ranks[rank].host].name);
         let there = host.map(|host| format!(" on host {host}")).unwrap_or_default();
         let program = session.program.as_ref().ok_or_else(|| {
             format!(

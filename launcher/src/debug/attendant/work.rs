@@ -6,11 +6,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use pmrt_control::JobBlock;
-use pmrt_control::daemon::List;
-use pmrt_control::debug::Halt;
-use pmrt_control::gate::Oversight;
+use pmrt_job::JobBlock;
+use pmrt_job::debug::Halt;
+use pmrt_job::gate::Oversight;
 use pmrt_sched::tree::HostId;
+use pmrt_sched_protocol::List;
 
 use super::ranks::Processes;
 use super::session::Session;
@@ -55,10 +55,13 @@ pub struct Visitor {
 impl Attendant {
     pub fn new(Posting { terms, block, keeper }: Posting) -> Option<Attendant> {
         let block = JobBlock::attach(block).ok()?;
-        let berths = block.wiring().into_iter().flat_map(|wiring| &wiring.berths);
+        let ranks =
+            block.address_table().into_iter().flat_map(|address_table| &address_table.ranks);
         Some(Attendant {
-            hosts: berths.map(|berth| HostId(berth.host)).chain([HostId::HOME]).collect(),
-            spans_hosts: block.wiring().is_some_and(|wiring| wiring.hosts.len() > 1),
+            hosts: ranks.map(|place| HostId(place.host)).chain([HostId::HOME]).collect(),
+            spans_hosts: block
+                .address_table()
+                .is_some_and(|address_table| address_table.hosts.len() > 1),
             block,
             terms,
             processes: Processes::new(keeper),
@@ -169,7 +172,7 @@ impl Attendant {
         self.visitor = Some(Visitor { number, replies, is_owner, former_list: None });
         let (size, hosts, is_at_start) =
             (self.block.size(), self.hosts.len(), self.terms.starts_held);
-        let is_networked = self.block.wiring().is_some();
+        let is_networked = self.block.address_table().is_some();
         self.show(Reply::Welcome(Welcome { size, hosts, is_networked, is_owner, is_at_start }));
     }
 
@@ -188,7 +191,7 @@ impl Attendant {
             }
             _ => {}
         }
-        let host_of = |&rank: &usize| Some(self.block.wiring()?.berths.get(rank)?.host);
+        let host_of = |&rank: &usize| Some(self.block.address_table()?.ranks.get(rank)?.host);
         match &request {
             Request::Say(ranks, _) if self.spans_hosts => {
                 let hosts: BTreeSet<_> = ranks.iter().filter_map(host_of).collect();

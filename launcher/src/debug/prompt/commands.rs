@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_control::daemon::List;
-use pmrt_debug::fold::{comparable, fold};
-use pmrt_debug::inferior::Inferior;
-use pmrt_debug::mi::{console, quote};
-use pmrt_debug::ranks::{self, Ranks};
-use pmrt_debug::stack::merge;
+use pmrt_debugger::fold::{comparable, fold};
+use pmrt_debugger::inferior::Inferior;
+use pmrt_debugger::mi::{console, quote};
+use pmrt_debugger::ranks::{self, Ranks};
+use pmrt_debugger::stack::merge;
+use pmrt_sched_protocol::List;
 
 use super::input::Input;
 use super::motion::Company;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use pmrt_control::debug::Queues;
-use pmrt_control::testimony::{Need, Testimony, Wait};
-use pmrt_debug::Ranks;
-use pmrt_debug::fold::fold;
-use pmrt_debug::mi::console;
-use pmrt_debug::stack::Stack;
+use pmrt_debugger::Ranks;
+use pmrt_debugger::fold::fold;
+use pmrt_debugger::mi::console;
+use pmrt_debugger::stack::Stack;
+use pmrt_job::debug::Queues;
+use pmrt_job::wait_report::{Need, Wait, WaitReport};
 use pmrt_sched::verdict::Standing;
 
 use super::session::Session;
@@ -58,8 +58,8 @@ impl Session {
             }
             lines.extend(place(stack));
             entries.push((rank, lines));
-            let testimony = waits.map(|waits| Testimony { waits, ..Testimony::default() });
-            standings.push(testimony.map_or(Standing::Busy, Standing::Waiting));
+            let report = waits.map(|waits| WaitReport { waits, ..WaitReport::default() });
+            standings.push(report.map_or(Standing::Busy, Standing::Waiting));
         }
         let mut report = Report::new(&standings, Default::default());
         report.entries = wording::fold(entries);
@@ -117,8 +117,8 @@ fn inferred_wait(call: String, queues: Queues) -> Wait {
         Need::Send(_) => name.contains("send"),
         _ => !name.contains("send") && !name.contains("recv"),
     });
-    let omitted = needs.len().saturating_sub(Testimony::LONGEST_LIST);
-    needs.truncate(Testimony::LONGEST_LIST);
+    let omitted = needs.len().saturating_sub(WaitReport::LONGEST_LIST);
+    needs.truncate(WaitReport::LONGEST_LIST);
     Wait { call: Some(call), needs, omitted, unmatched, ..Wait::default() }
 }
 

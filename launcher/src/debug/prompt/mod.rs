@@ -16,7 +16,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pmrt_control::JobId;
+use pmrt_job::JobId;
 
 use commands::{Commands, Exit};
 use input::Input;

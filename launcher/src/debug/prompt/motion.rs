@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use pmrt_control::gate::Oversight;
-use pmrt_debug::inferior::{Inferior, Stop};
-use pmrt_debug::ranks::{self, Ranks};
+use pmrt_debugger::inferior::{Inferior, Stop};
+use pmrt_debugger::ranks::{self, Ranks};
+use pmrt_job::gate::Oversight;
 
 use super::session::Session;
 use super::stride::{Goal, Leg, Legs};

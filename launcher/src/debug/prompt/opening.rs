@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use pmrt_debug::fold::group;
-use pmrt_debug::inferior::{Answer, Inferior};
-use pmrt_debug::mi::console;
-use pmrt_debug::ranks::{self, Ranks};
+use pmrt_debugger::fold::group;
+use pmrt_debugger::inferior::{Answer, Inferior};
+use pmrt_debugger::mi::console;
+use pmrt_debugger::ranks::{self, Ranks};
 
 use super::session::Session;
 use super::{complain, say};

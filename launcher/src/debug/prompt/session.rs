@@ -7,11 +7,11 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_control::JobId;
-use pmrt_debug::fold::{comparable, fold};
-use pmrt_debug::inferior::{Answer, Inferior};
-use pmrt_debug::stack::Stack;
-use pmrt_debug::{Ranks, mi};
+use pmrt_debugger::fold::{comparable, fold};
+use pmrt_debugger::inferior::{Answer, Inferior};
+use pmrt_debugger::stack::Stack;
+use pmrt_debugger::{Ranks, mi};
+use pmrt_job::JobId;
 
 use super::{commands, say};
 use crate::daemon::address::own_peer;
@@ -158,7 +158,7 @@ impl Session {
         self.token += 1;
         let asked: Ranks = commands.keys().copied().collect();
         asked.iter().for_each(|&rank| self.inferiors[rank].expect(self.token));
-        for (ranks, command) in pmrt_debug::fold::group(commands) {
+        for (ranks, command) in pmrt_debugger::fold::group(commands) {
             self.send(Request::Say(
                 ranks.into_iter().collect(),
                 format!("{}{command}\n", self.token),

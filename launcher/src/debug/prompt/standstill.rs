@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use pmrt_control::gate::Oversight;
-use pmrt_debug::fold::fold;
-use pmrt_debug::inferior::{Inferior, Stop};
-use pmrt_debug::mi::console;
-use pmrt_debug::stack::{Source, Stack};
-use pmrt_debug::{Ranks, ranks};
+use pmrt_debugger::fold::fold;
+use pmrt_debugger::inferior::{Inferior, Stop};
+use pmrt_debugger::mi::console;
+use pmrt_debugger::stack::{Source, Stack};
+use pmrt_debugger::{Ranks, ranks};
+use pmrt_job::gate::Oversight;
 
 use super::session::Session;
 use super::{complain, say};

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use pmrt_debug::Ranks;
-use pmrt_debug::fold::fold;
-use pmrt_debug::inferior::{Answer, Stop};
-use pmrt_debug::mi::{console, quote};
-use pmrt_debug::stack::{Source, Stack};
+use pmrt_debugger::Ranks;
+use pmrt_debugger::fold::fold;
+use pmrt_debugger::inferior::{Answer, Stop};
+use pmrt_debugger::mi::{console, quote};
+use pmrt_debugger::stack::{Source, Stack};
 
 use super::say;
 use super::session::Session;

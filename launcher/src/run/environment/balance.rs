@@ -9,7 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
-use pmrt_control::daemon::Balance;
+use pmrt_sched_protocol::Balance;
 
 use crate::daemon::queue::declared_cpus;
 use crate::run::plan::Plan;

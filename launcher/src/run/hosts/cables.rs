@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_fabric::{MAX_LINKS, MAX_SWITCHES, Topology};
+use pmrt_switch::{MAX_LINKS, MAX_SWITCHES, Topology};
 
 use super::list::{self, Entry};
 use super::{HOME, Layout, Named};

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use pmrt_control::block::MAX_RANKS;
+use pmrt_job::block::MAX_RANKS;
 
 use crate::{suggest, text};
 

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use pmrt_control::block::MAX_RANKS;
+use pmrt_job::block::MAX_RANKS;
 
 use super::options::Options;
 use super::topology;

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{Mode, umask};
-use pmrt_control::JobId;
-use pmrt_control::wiring::{Berth, HostCard, JobKey, Wiring};
+use pmrt_job::JobId;
+use pmrt_job::addresses::{AddressTable, HostAddresses, JobKey, RankAddress};
 use pmrt_net::Choice;
 use pmrt_sched::tree::HostId;
 use serde::de::DeserializeOwned;
@@ -161,7 +161,7 @@ impl<Cause: Into<Failure>> From<Cause> for Setback {
 /// Where everybody is. It holds the job's key.
 #[derive(Serialize, Deserialize)]
 pub struct Plot {
-    wiring: Vec<u8>,
+    address_table: Vec<u8>,
     /// Each host's port for control traffic.
     pub ports: Vec<u16>,
     /// And that of its switch, if the job has a fabric.
@@ -174,34 +174,34 @@ impl Plot {
         let numbers = cards.iter().map(|card| card.host.0);
         ensure!(numbers.eq(0..layout.hosts.len()), "not every host has answered once");
         let mut ports: Vec<_> = cards.iter().map(|card| card.rank_ports.iter()).collect();
-        let berth = |&host: &usize| Some(Berth { host, port: *ports[host].next()? });
-        let berths: Option<_> = layout.programs.iter().flatten().map(berth).collect();
-        let host = |card: &Card| HostCard {
+        let place = |&host: &usize| Some(RankAddress { host, port: *ports[host].next()? });
+        let ranks: Option<_> = layout.programs.iter().flatten().map(place).collect();
+        let host = |card: &Card| HostAddresses {
             name: layout.hosts[card.host.0].name.clone(),
             addresses: card.addresses.clone(),
         };
-        let wiring = Wiring {
+        let address_table = AddressTable {
             job: JobId(std::process::id()),
             key: JobKey::random().context("cannot make a key")?,
             transport: choice.transport,
             forced: choice.forced,
             crowded: cards.iter().any(|card| card.crowded),
             hosts: cards.iter().map(host).collect(),
-            berths: berths.context("a host has too few ports for its ranks")?,
+            ranks: ranks.context("a host has too few ports for its ranks")?,
         };
         Ok(Plot {
-            wiring: wiring.encode(),
+            address_table: address_table.encode(),
             ports: cards.iter().map(|card| card.port).collect(),
             switch_ports: cards.iter().map(|card| card.switch_port).collect(),
         })
     }
 
-    pub fn wiring(&self) -> Result<Wiring> {
-        let wiring = Wiring::decode(&self.wiring)?;
+    pub fn address_table(&self) -> Result<AddressTable> {
+        let address_table = AddressTable::decode(&self.address_table)?;
         let mut lists = self.switch_ports.iter().chain([&self.ports]);
-        let is_whole = lists.all(|ports| ports.len() == wiring.hosts.len());
+        let is_whole = lists.all(|ports| ports.len() == address_table.hosts.len());
         ensure!(is_whole, "the table of the job's hosts is damaged");
-        Ok(wiring)
+        Ok(address_table)
     }
 }
 

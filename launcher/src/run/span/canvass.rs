@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use pmrt_control::wiring::Berth;
+use pmrt_job::addresses::RankAddress;
 use pmrt_sched::tree::{HostId, Merge};
 use pmrt_sched::verdict::Standing;
 use serde::{Deserialize, Serialize};
@@ -36,11 +36,11 @@ pub struct Canvass {
 }
 
 impl Canvass {
-    pub fn new(berths: &[Berth], hosts: usize) -> Canvass {
+    pub fn new(places: &[RankAddress], hosts: usize) -> Canvass {
         let mut ranks = vec![Vec::new(); hosts];
-        berths.iter().enumerate().for_each(|(rank, berth)| ranks[berth.host].push(rank));
+        places.iter().enumerate().for_each(|(rank, place)| ranks[place.host].push(rank));
         let (lull, orders, whole) = Default::default();
-        Canvass { lull, orders, ranks, inquiry: 0, whole, missing: berths.len() }
+        Canvass { lull, orders, ranks, inquiry: 0, whole, missing: places.len() }
     }
 
     /// The hosts that have ranks.

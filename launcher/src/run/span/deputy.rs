@@ -15,9 +15,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::sys::signal::Signal;
-use pmrt_control::daemon::Steering;
-use pmrt_control::{JobBlock, Phase};
+use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::tree::HostId;
+use pmrt_sched_protocol::Steering;
 
 use super::briefing::{self, Answer, Briefing, Plot, Setback};
 use super::conduit::StreamId;

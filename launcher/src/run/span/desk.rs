@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use mio::Waker;
-use pmrt_control::JobId;
-use pmrt_control::daemon::JobStatus;
+use pmrt_job::JobId;
 use pmrt_router::Router;
 use pmrt_sched::tree::HostId;
+use pmrt_sched_protocol::JobStatus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

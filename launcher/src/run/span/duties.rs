@@ -4,10 +4,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pmrt_control::daemon::{Call, Cue, Stance};
-use pmrt_control::{JobBlock, Phase};
+use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::Conductor;
 use pmrt_sched::tree::{Gathering, HostId};
+use pmrt_sched_protocol::{Call, Cue, Stance};
 
 use super::canvass::Lull;
 use super::desk::Desk;

@@ -62,7 +62,7 @@ impl Slitter {
 
 #[cfg(test)]
 mod tests {
-    use pmrt_control::Phase;
+    use pmrt_job::Phase;
 
     use super::super::conduit::{Flow, Step, StreamId};
     use super::super::message::{Notice, Order, Trouble};

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::fcntl::OFlag;
 use nix::sys::signal::Signal;
-use pmrt_control::daemon::{Condition, Steering, Terms};
-use pmrt_control::pmi::Entry;
-use pmrt_control::{JobBlock, Phase};
+use pmrt_job::pmi::Entry;
+use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::Conductor;
 use pmrt_sched::tree::HostId;
+use pmrt_sched_protocol::{Condition, Steering, Terms};
 
 use super::canvass::Canvass;
 use super::conduit::StreamId;
@@ -63,13 +63,13 @@ impl<'a> Head<'a> {
     /// It starts a thread, so call it after the keeper was forked.
     pub fn new(station: Station, block: &'a JobBlock, terms: Terms) -> Result<Head<'a>> {
         station.start_switch()?;
-        let wiring = block.wiring().context("the job has no wiring")?;
+        let address_table = block.address_table().context("the job has no address_table")?;
         Ok(Head {
             block,
             duties: Duties::new(block, &station)?,
             conductor: Conductor::new(station.job(), terms, Duration::ZERO),
             epoch: Instant::now(),
-            canvass: Canvass::new(&wiring.berths, wiring.hosts.len()),
+            canvass: Canvass::new(&address_table.ranks, address_table.hosts.len()),
             condition: Condition::Active,
             at_barrier: Vec::new(),
             awaited: station.tree().hosts().skip(1).collect(),
@@ -214,7 +214,9 @@ impl<'a> Head<'a> {
     }
 
     fn host_of(&self, rank: usize) -> HostId {
-        self.block.wiring().map_or(HostId::HOME, |wiring| HostId(wiring.berths[rank].host))
+        self.block
+            .address_table()
+            .map_or(HostId::HOME, |address_table| HostId(address_table.ranks[rank].host))
     }
 
     fn note(&mut self, from: HostId, notice: Notice) -> Option<News> {

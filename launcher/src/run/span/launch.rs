@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use pmrt_control::JobBlock;
-use pmrt_control::settings::HOST_TIMEOUT;
-use pmrt_control::traffic::MAX_SWITCHED_HOSTS;
-use pmrt_control::wiring::Transport;
+use pmrt_base::settings::HOST_TIMEOUT;
+use pmrt_job::JobBlock;
+use pmrt_job::addresses::Transport;
+use pmrt_job::traffic::MAX_SWITCHED_HOSTS;
 use pmrt_net::{Choice, Reservation};
 use pmrt_router::Cabling;
 use pmrt_sched::tree::{HostId, Tree};
@@ -201,12 +201,12 @@ impl<'a> Launch<'a> {
             self.children.iter_mut().for_each(|child| child.agent.exchange());
         }
         let Prepared { plan, control, switch, ranks, .. } = prepared;
-        let wiring = plot.wiring()?;
-        let block = JobBlock::create_wired(&wiring, self.host.0, plan.cpus)
+        let address_table = plot.address_table()?;
+        let block = JobBlock::create_wired(&address_table, self.host.0, plan.cpus)
             .context("cannot make the job's shared memory")?;
         let Layout { hosts, forwarders, cables, .. } = &self.briefing.layout;
         let hierarchy = Hierarchy::new(hosts.len(), *forwarders);
-        let mut post = Post::open(&wiring, &plot.ports, hierarchy, self.host, control)
+        let mut post = Post::open(&address_table, &plot.ports, hierarchy, self.host, control)
             .context("cannot open the port for control traffic")?;
         if let Some((ports, own)) = plot.switch_ports.clone().zip(switch) {
             let fixed = |cables: &Cables| Cabling::Fixed(cables.of(self.host.0).into());

@@ -1,9 +1,9 @@
 //! What the hosts of a running job say to each other.
 
-use pmrt_control::Phase;
-use pmrt_control::daemon::{Condition, Cue, Stance, Steering};
-use pmrt_control::pmi::Entry;
+use pmrt_job::Phase;
+use pmrt_job::pmi::Entry;
 use pmrt_sched::tree::HostId;
+use pmrt_sched_protocol::{Condition, Cue, Stance, Steering};
 use serde::{Deserialize, Serialize};
 
 use super::canvass::Lull;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pmrt_control::settings::HOST_TIMEOUT;
+use pmrt_base::settings::HOST_TIMEOUT;
 
 /// The silence that is borne once the launch channel has closed.
 const AFTER_HANG_UP: Duration = Duration::from_millis(700);

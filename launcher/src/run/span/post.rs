@@ -12,10 +12,10 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use pmrt_control::memory::Segment;
-use pmrt_control::traffic::Traffic;
-use pmrt_control::wiring::{Berth, Wiring};
-use pmrt_control::{JobBlock, JobId};
+use pmrt_job::addresses::{AddressTable, RankAddress};
+use pmrt_job::memory::Segment;
+use pmrt_job::traffic::Traffic;
+use pmrt_job::{JobBlock, JobId};
 use pmrt_net::{Exchange, Reservation};
 use pmrt_router::{Cabling, Router, Site};
 use pmrt_sched::tree::HostId;
@@ -30,8 +30,8 @@ const CONTROL: u32 = 1 << 31;
 pub struct Post {
     host: HostId,
     hierarchy: Hierarchy,
-    /// One berth for each host.
-    wiring: &'static Wiring,
+    /// One place for each host.
+    address_table: &'static AddressTable,
     links: Exchange<'static>,
     traffic: &'static Traffic,
     switch: Option<Router>,
@@ -42,19 +42,33 @@ pub struct Post {
 impl Post {
     /// `ports` has each host's port, and `own` holds this one's.
     pub fn open(
-        wiring: &Wiring,
+        address_table: &AddressTable,
         ports: &[u16],
         hierarchy: Hierarchy,
         host: HostId,
         own: Reservation,
     ) -> io::Result<Post> {
-        let berths = ports.iter().enumerate().map(|(host, &port)| Berth { host, port }).collect();
-        let wiring = Wiring { job: JobId(wiring.job.0 | CONTROL), berths, ..wiring.clone() };
+        let ranks =
+            ports.iter().enumerate().map(|(host, &port)| RankAddress { host, port }).collect();
+        let address_table = AddressTable {
+            job: JobId(address_table.job.0 | CONTROL),
+            ranks,
+            ..address_table.clone()
+        };
         // A process has one post, for all its life.
-        let (wiring, traffic) = &*Box::leak(Box::new((wiring, Traffic::default())));
-        let links = Exchange::open(wiring, host.0, traffic)?.sparing();
+        let (address_table, traffic) = &*Box::leak(Box::new((address_table, Traffic::default())));
+        let links = Exchange::open(address_table, host.0, traffic)?.sparing();
         let (switch, incoming) = Default::default();
-        Ok(Post { host, hierarchy, wiring, links, traffic, switch, ports: vec![own], incoming })
+        Ok(Post {
+            host,
+            hierarchy,
+            address_table,
+            links,
+            traffic,
+            switch,
+            ports: vec![own],
+            incoming,
+        })
     }
 
     /// Opens the switch that serves this post and the ranks of `block`. `ports` has that of each host's.
@@ -66,7 +80,7 @@ impl Post {
         own: Reservation,
     ) -> io::Result<()> {
         let block = JobBlock::attach(Segment::adopt(block.fd().try_clone_to_owned()?)?)?;
-        let post = (self.wiring, self.traffic);
+        let post = (self.address_table, self.traffic);
         self.switch = Some(Router::open(Site { block, host: self.host.0, cabling, ports, post })?);
         self.ports.push(own);
         Ok(())
@@ -88,13 +102,13 @@ impl Post {
     /// A number that all hosts of the job agree on, and that no other job is likely to have.
     pub fn job(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        let home = &self.wiring.hosts[HostId::HOME.0];
-        (self.wiring.job.0, &home.name, &home.addresses).hash(&mut hasher);
+        let home = &self.address_table.hosts[HostId::HOME.0];
+        (self.address_table.job.0, &home.name, &home.addresses).hash(&mut hasher);
         hasher.finish()
     }
 
     pub fn name(&self, host: HostId) -> &str {
-        self.wiring.hosts.get(host.0).map_or("?", |card| &card.name)
+        self.address_table.hosts.get(host.0).map_or("?", |card| &card.name)
     }
 
     /// It leaves with the next `transmit`.
@@ -171,8 +185,8 @@ impl Post {
 
     /// Says where a neighbour was looked for.
     pub fn attempts(&self, neighbour: HostId) -> String {
-        let Wiring { transport, hosts, berths, .. } = self.wiring;
-        let place = |&address| SocketAddr::new(address, berths[neighbour.0].port).to_string();
+        let AddressTable { transport, hosts, ranks, .. } = self.address_table;
+        let place = |&address| SocketAddr::new(address, ranks[neighbour.0].port).to_string();
         let places: Vec<_> = hosts[neighbour.0].addresses.iter().map(place).collect();
         format!("tried {transport} at {}; see --iface, --ports and --transport", places.join(", "))
     }

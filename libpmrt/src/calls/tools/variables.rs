@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use pmrt_control::settings::{self, Setting, Value};
+use pmrt_base::settings::{self, Setting, Value};
 
 use super::{initialized, offer, offer_string, refuse};
 use crate::call::is_running;

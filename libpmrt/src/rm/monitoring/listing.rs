@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use libc::{c_char, c_int};
-use pmrt_control::daemon::{Balance, Detail, JobStatus, ProcessDetail, ThreadDetail};
+use pmrt_sched_protocol::{Balance, Detail, JobStatus, ProcessDetail, ThreadDetail};
 
 use super::{JM_job, JM_process, JM_thread};
 

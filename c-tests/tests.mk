@@ -1,0 +1,39 @@
+# The project's own tests: see docs/testing.md.
+
+.PHONY: test test-transports soak record-abi
+test: all
+	$(CARGO) test --workspace
+
+# The suites of messages once more, with every pair of ranks on each network transport.
+AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: environment:: examples::
+test-transports: all
+	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
+		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
+
+.PHONY: test-valgrind
+test-valgrind: all
+	TEST_UNDER_VALGRIND=1 $(CARGO) test -p pmrt-c-tests -- $(AREAS) errors:: bindings::
+
+# A ring of five hosts under 100 cuts and repairs.
+.PHONY: test-fabric
+test-fabric: all
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored hosts::rerouting::
+
+# The profiler over conda-forge's Open MPI, under Python and Fortran, and its page in Chromium.
+.PHONY: test-profiler
+test-profiler: all
+	suites/install mpich5 openmpi5 mpi4py
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
+
+.PHONY: test-sms
+test-sms: all
+	$(CARGO) test -p pmrt-sms -- --include-ignored
+	$(CARGO) test -p pmrt-c-tests -- --include-ignored sms::
+
+SOAK_SECONDS ?= 1800
+soak: all
+	SOAK_SECONDS=$(SOAK_SECONDS) $(CARGO) test -p pmrt-c-tests -- --nocapture soak::
+
+# Adds what is new to include/released.txt. It never takes a line out.
+record-abi: all
+	RECORD_ABI=1 $(CARGO) test -p pmrt-c-tests released::

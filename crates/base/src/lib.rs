@@ -1,0 +1,6 @@
+//! What every part of pmrt may use. Nothing here knows of jobs or ranks.
+
+pub mod copy;
+pub mod limits;
+pub mod logger;
+pub mod settings;

@@ -1,0 +1,96 @@
+//! `MPI_Bcast`. Ranks may describe the data with different datatypes, so it is cut by bytes.
+
+use pmrt_datatype::Buffer;
+
+use crate::Link;
+use crate::blocks::part;
+use crate::choice::{KIB, Shape, Table};
+use crate::exchange::Exchange;
+use crate::room::Packed;
+use crate::tree::{Radix, Tree};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Algorithm {
+    Tree(Radix),
+    /// The root deals out one piece to each rank, and they pass the pieces round a ring. Nobody
+    /// sends the data more than once.
+    DealAndRing,
+}
+
+pub(crate) const TABLE: Table<Algorithm> = Table {
+    rows: &[
+        (Algorithm::Tree(Radix::WIDE), |shape| shape.crowded && shape.bytes <= 16 * KIB),
+        (Algorithm::Tree(Radix::NARROW), |shape| shape.crowded || shape.bytes <= 4 * KIB),
+        (Algorithm::DealAndRing, |shape| shape.ranks > 2 && shape.bytes >= 32 * KIB * shape.ranks),
+    ],
+    otherwise: Algorithm::Tree(Radix::BINARY),
+};
+
+pub async fn broadcast<L: Link>(link: &L, data: &Buffer, root: usize) -> Result<(), L::Error> {
+    let mut exchange = Exchange::new(link);
+    run(&mut exchange, TABLE.choose(Shape::of(link, data.len())), data, root).await;
+    exchange.outcome()
+}
+
+pub(crate) async fn run<L: Link>(
+    exchange: &mut Exchange<'_, L>,
+    algorithm: Algorithm,
+    data: &Buffer,
+    root: usize,
+) {
+    match (algorithm, data.contiguous()) {
+        (Algorithm::Tree(radix), _) => down_tree(exchange, data, root, radix).await,
+        (Algorithm::DealAndRing, Some(start)) => {
+            // SAFETY: these are exactly the bytes of `data`.
+            let bytes = unsafe { Buffer::bytes(start, data.len()) };
+            deal_and_ring(exchange, &bytes, root).await;
+        }
+        (Algorithm::DealAndRing, None) if exchange.rank() == root => {
+            let packed = Packed::copy_of(data);
+            deal_and_ring(exchange, &packed.whole(), root).await;
+        }
+        (Algorithm::DealAndRing, None) => {
+            let packed = Packed::new(data.len());
+            deal_and_ring(exchange, &packed.whole(), root).await;
+            data.copy_from(&packed.whole());
+        }
+    }
+}
+
+pub(crate) async fn down_tree<L: Link>(
+    exchange: &mut Exchange<'_, L>,
+    data: &Buffer,
+    root: usize,
+    radix: Radix,
+) {
+    let tree = Tree::new(exchange.link, root, radix);
+    if let Some(parent) = tree.parent() {
+        exchange.recv(parent, data).complete().await;
+    }
+    for child in tree.children() {
+        exchange.send(child.start, data);
+    }
+    exchange.complete().await;
+}
+
+async fn deal_and_ring<L: Link>(exchange: &mut Exchange<'_, L>, bytes: &Buffer, root: usize) {
+    let (rank, size) = (exchange.rank(), exchange.size());
+    let seats = size - 1;
+    let place = |seat: usize| (root + 1 + seat % seats) % size;
+    let piece = |seat: usize| {
+        let seat = seat % seats;
+        part(bytes, bytes.len() * seat / seats..bytes.len() * (seat + 1) / seats)
+    };
+    if rank == root {
+        for seat in 0..seats {
+            exchange.send(place(seat), &piece(seat));
+        }
+        return exchange.complete().await;
+    }
+    let seat = (rank + size - root - 1) % size;
+    exchange.recv(root, &piece(seat)).complete().await;
+    for held in (seat + 2..=seat + seats).rev() {
+        exchange.send(place(seat + 1), &piece(held));
+        exchange.recv(place(seat + seats - 1), &piece(held - 1)).complete().await;
+    }
+}

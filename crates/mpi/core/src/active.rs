@@ -1,0 +1,111 @@
+//! Active messages: a few bytes for a handler in another process, which runs it without a receive.
+//!
+//! Between two processes they keep their order, and sending one never blocks. Handlers run with the
+//! engine locked, on whichever thread makes progress: they must be brief, and may reach the engine
+//! only through the [`Sender`] that they are given. Waking a task is allowed.
+
+use crate::engine::{Engine, engine};
+use crate::{Result, error, runtime};
+use once_cell::sync::OnceCell;
+use pmrt_job::Peer;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+/// How long the application has to stay out of the engine before the progress thread takes over.
+const ABSENCE: Duration = Duration::from_micros(500);
+
+pub trait Handler: Send + Sync {
+    /// `message` is aligned to a cache line.
+    fn handle(&self, from: Peer, message: &[u8], replies: &mut Sender<'_>);
+}
+
+/// Names a handler in the process that registered it. None is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HandlerId(pub u64);
+
+pub struct Sender<'a>(&'a mut Engine);
+
+impl Sender<'_> {
+    pub(crate) fn new(engine: &mut Engine) -> Sender<'_> {
+        Sender(engine)
+    }
+
+    /// Sends the `len` bytes that `fill` writes, at most [`Sender::longest`]. If the ring is full they
+    /// are queued without a bound, so a sender of many watches [`Sender::queued`].
+    pub fn send(
+        &mut self,
+        to: Peer,
+        handler: HandlerId,
+        len: usize,
+        mut fill: impl FnMut(&mut [u8]),
+    ) {
+        self.0.post_active(to.rank as usize, handler.0, len, &mut fill);
+    }
+
+    /// The longest message: at least 16 KiB, and the same in all processes.
+    pub fn longest(&self) -> usize {
+        self.0.longest_body()
+    }
+
+    /// How many frames wait for room on the way to `peer`.
+    pub fn queued(&self, peer: Peer) -> usize {
+        self.0.queued_for(peer.rank as usize)
+    }
+}
+
+/// Runs `action` with the engine locked, and so with no handler running.
+pub fn with_sender<T>(action: impl FnOnce(&mut Sender<'_>) -> T) -> T {
+    action(&mut Sender(&mut engine()))
+}
+
+impl HandlerId {
+    pub fn unused() -> HandlerId {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        HandlerId(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// From now on `handler` gets this id's messages, also while the application computes.
+    pub fn register(self, handler: Arc<dyn Handler>) -> Result<()> {
+        static THREAD: OnceCell<std::thread::Thread> = OnceCell::new();
+        engine().share();
+        let start = || {
+            pmrt_runtime::thread::spawn_quiet("pmrt-progress", serve)
+                .map(|handle| handle.thread().clone())
+        };
+        let thread = THREAD
+            .get_or_try_init(start)
+            .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
+        engine().handlers.insert(self.0, handler);
+        thread.unpark();
+        Ok(())
+    }
+
+    /// Messages that still come are dropped.
+    pub fn unregister(self) {
+        let handler = engine().handlers.remove(&self.0);
+        drop(handler);
+    }
+}
+
+/// The progress thread. It serves the engine while there are handlers and the application does not,
+/// and never polls a task, so it runs no user callback.
+fn serve() {
+    let process = runtime::process();
+    loop {
+        let mut polls = engine().polls;
+        std::thread::sleep(ABSENCE);
+        if engine().handlers.is_empty() {
+            std::thread::park();
+        }
+        process.stand_in(|| {
+            let mut engine = engine();
+            if engine.polls != polls || engine.handlers.is_empty() {
+                return pmrt_runtime::Progress::Done;
+            }
+            let moved = engine.progress(None);
+            polls = engine.polls;
+            crate::progress::moved_if(moved)
+        });
+    }
+}

@@ -1,0 +1,270 @@
+//! Boards: a barrier or a small reduction in one step through shared memory.
+//!
+//! Each member writes its operand and a stamp on a sheet of its own, and reads all the others'. That
+//! takes one cache miss of latency and, on a crowded machine, one turn on a CPU for each rank. A
+//! member has two sheets and uses them in turn: it can only be one round ahead of the slowest reader.
+//!
+//! A rank has a fixed number of boards, which it leases to communicators. One that was given up is
+//! leased again only when all of its readers have given up theirs.
+
+mod inspect;
+
+use crate::{Result, error, progress, runtime};
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use pmrt_datatype::{Buffer, Kernel};
+use pmrt_job::memory::{Mapping, Shared};
+use pmrt_job::{Doorbell, Peer};
+use pmrt_runtime::layout::BOARD_BYTES;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+/// Everybody reads everybody, so beyond these sizes a tree of messages is faster.
+const MOST_MEMBERS: usize = 32;
+const LONGEST_OPERAND: usize = 1024;
+const BOARDS: usize = BOARD_BYTES / size_of::<Panel>();
+
+#[repr(C, align(128))]
+struct Sheet {
+    /// The tenancy, the round and the kind of operation.
+    stamp: AtomicU64,
+    len: AtomicU64,
+    operand: UnsafeCell<[u8; LONGEST_OPERAND]>,
+}
+
+#[repr(C, align(128))]
+struct Panel {
+    /// How many leases of this board have ended.
+    tenancy: AtomicU32,
+    sheets: [Sheet; 2],
+}
+
+// SAFETY: atomics, and bytes in a cell.
+unsafe impl Shared for Panel {}
+// SAFETY: stamps order all access to the operands.
+unsafe impl Sync for Panel {}
+
+/// One member's board during one lease.
+#[derive(Clone, Copy)]
+struct Member {
+    panel: &'static Panel,
+    tenancy: u32,
+    bell: &'static Doorbell,
+}
+
+impl Member {
+    /// What the member's sheet bears once it has been given `stamp` under this lease.
+    #[inline(always)]
+    fn mark(&self, stamp: u32) -> u64 {
+        u64::from(self.tenancy) << 32 | u64::from(stamp)
+    }
+}
+
+/// Drops those who have come from the front of `absent`.
+#[inline(always)]
+fn all_came(absent: &mut &[Member], round: u32, stamp: u32) -> bool {
+    while let [first, rest @ ..] = absent
+        && first.panel.sheets[round as usize % 2].stamp.load(Ordering::Acquire) == first.mark(stamp)
+    {
+        *absent = rest;
+    }
+    absent.is_empty()
+}
+
+#[inline(never)]
+fn wait_for_all(mut absent: &[Member], round: u32, stamp: u32) {
+    progress::wait_until(|| all_came(&mut absent, round, stamp));
+}
+
+static MAPPING: OnceCell<Mapping> = OnceCell::new();
+/// For each of our boards: `None` while it is leased, otherwise who may still be reading it.
+static VACANCIES: Mutex<[Option<Vec<Member>>; BOARDS]> =
+    Mutex::new([const { Some(Vec::new()) }; BOARDS]);
+
+pub(crate) fn map(process: &pmrt_runtime::Process) -> std::io::Result<()> {
+    MAPPING.get_or_try_init(|| process.map_boards()).map(drop)
+}
+
+fn panel(rank: usize, index: usize) -> &'static Panel {
+    &MAPPING.get().expect("MPI is initialized").slice(rank * BOARD_BYTES, BOARDS)[index]
+}
+
+/// One of this rank's boards.
+pub(crate) struct Lease {
+    index: usize,
+    panel: &'static Panel,
+    members: Vec<Member>,
+}
+
+impl Lease {
+    pub fn take() -> Option<Lease> {
+        let has_gone =
+            |member: &Member| member.panel.tenancy.load(Ordering::Acquire) != member.tenancy;
+        let mut vacancies = VACANCIES.lock();
+        let index = vacancies
+            .iter()
+            .position(|readers| readers.as_ref().is_some_and(|all| all.iter().all(has_gone)))?;
+        let panel = panel(runtime::process().rank(), index);
+        vacancies[index] = None;
+        Some(Lease { index, panel, members: Vec::new() })
+    }
+
+    /// How a seat names the lease; never 0.
+    pub fn to_bits(&self) -> u64 {
+        u64::from(self.panel.tenancy.load(Ordering::Relaxed)) << 32 | (self.index as u64 + 1)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.panel.tenancy.fetch_add(1, Ordering::Release);
+        VACANCIES.lock()[self.index] = Some(std::mem::take(&mut self.members));
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Barrier = 1,
+    Allreduce = 2,
+    Finalize = 3,
+}
+
+pub struct Board {
+    lease: Lease,
+    rank: usize,
+    round: AtomicU32,
+}
+
+impl Board {
+    /// `None` unless all members share memory, and each has a lease.
+    pub(crate) fn new(
+        mut lease: Lease,
+        rank: usize,
+        seats: impl ExactSizeIterator<Item = (Peer, u64)>,
+    ) -> Option<Board> {
+        if !(2..=MOST_MEMBERS).contains(&seats.len()) {
+            return None;
+        }
+        let member = |(peer, bits): (Peer, u64)| {
+            runtime::process().is_near(peer.rank as usize).then_some(())?;
+            let panel = panel(peer.rank as usize, (bits as u32).checked_sub(1)? as usize);
+            Some(Member {
+                panel,
+                tenancy: (bits >> 32) as u32,
+                bell: runtime::process().bell_of(peer.rank as usize),
+            })
+        };
+        lease.members = seats.map(member).collect::<Option<_>>()?;
+        Some(Board { lease, rank, round: AtomicU32::new(0) })
+    }
+
+    #[inline(always)]
+    pub fn barrier(&self) {
+        self.meet(self.next_round(), Operation::Barrier);
+    }
+
+    /// The barrier in `MPI_Finalize`, which must not pass for one of the program's.
+    pub(crate) fn farewell(&self) {
+        self.meet(self.next_round(), Operation::Finalize);
+    }
+
+    /// Whether [`Board::allreduce`] takes operands of `len` bytes.
+    #[inline]
+    pub fn holds(&self, len: usize) -> bool {
+        len <= LONGEST_OPERAND
+    }
+
+    /// Reduces in the order of `pmrt_collective`, so with the same bits. `out` is contiguous, and may
+    /// be `mine`.
+    #[inline(always)]
+    pub fn allreduce(&self, kernel: Kernel, mine: &Buffer, out: &Buffer) -> Result<()> {
+        let (round, len) = (self.next_round(), mine.len());
+        assert!(self.holds(len) && out.len() == len);
+        let sheet = self.sheet(self.rank, round);
+        // SAFETY: the sheet holds `len` bytes, and all have read what it held two rounds ago.
+        unsafe { mine.pack_raw(0, sheet.operand.get().cast(), len) };
+        sheet.len.store(len as u64, Ordering::Relaxed);
+        self.meet(round, Operation::Allreduce);
+        for rank in 0..self.lease.members.len() {
+            let theirs = self.sheet(rank, round).len.load(Ordering::Relaxed);
+            if theirs != len as u64 {
+                return Err(error!(
+                    Truncate,
+                    "rank {rank} reduces {theirs} bytes, and this rank {len}"
+                ));
+            }
+        }
+        let out = out.contiguous().expect("a kernel takes contiguous operands");
+        // SAFETY: `out` and every sheet hold `len` bytes, and no sheet changes until we meet again.
+        unsafe {
+            match self.lease.members.len() {
+                2 => kernel.apply(self.operand(0, round), self.operand(1, round), out, len),
+                members => _ = self.fold(round, 0..members, kernel, out, len),
+            }
+        }
+        Ok(())
+    }
+
+    /// The reduction over `ranks`: in `out`, or on its sheet if it is only one.
+    unsafe fn fold(
+        &self,
+        round: u32,
+        ranks: std::ops::Range<usize>,
+        kernel: Kernel,
+        out: *mut u8,
+        len: usize,
+    ) -> *const u8 {
+        if ranks.len() == 1 {
+            return self.operand(ranks.start, round);
+        }
+        let middle = ranks.start + ranks.len().next_power_of_two() / 2;
+        let mut spare = MaybeUninit::<[u8; LONGEST_OPERAND]>::uninit();
+        // SAFETY: the caller's promise covers `out` and the sheets, and `spare` is as long as a sheet.
+        unsafe {
+            let left = self.fold(round, ranks.start..middle, kernel, out, len);
+            let right = self.fold(round, middle..ranks.end, kernel, spare.as_mut_ptr().cast(), len);
+            kernel.apply(left, right, out, len);
+        }
+        out
+    }
+
+    /// Stamps our sheet and waits for all the others. Ranks in different operations never meet.
+    #[inline(always)]
+    fn meet(&self, round: u32, operation: Operation) {
+        let members = &self.lease.members[..];
+        let stamp = round << 2 | operation as u32;
+        self.sheet(self.rank, round).stamp.store(members[self.rank].mark(stamp), Ordering::Release);
+        let mut absent = members;
+        if runtime::process()
+            .watch(
+                #[inline(always)]
+                || all_came(&mut absent, round, stamp).then_some(()),
+            )
+            .is_none()
+        {
+            wait_for_all(absent, round, stamp);
+        }
+        // The last to arrive cannot tell that it is the last, so whoever leaves wakes the rest.
+        for member in members {
+            member.bell.tap();
+        }
+    }
+
+    #[inline(always)]
+    fn operand(&self, rank: usize, round: u32) -> *const u8 {
+        self.sheet(rank, round).operand.get().cast()
+    }
+
+    #[inline]
+    fn next_round(&self) -> u32 {
+        let round = self.round.load(Ordering::Relaxed);
+        self.round.store(round.wrapping_add(1), Ordering::Relaxed);
+        round
+    }
+
+    #[inline(always)]
+    fn sheet(&self, rank: usize, round: u32) -> &Sheet {
+        &self.lease.members[rank].panel.sheets[round as usize % 2]
+    }
+}

@@ -1,0 +1,238 @@
+//! Communicators.
+//!
+//! Each member chooses for itself the context under which it receives, and a sender uses its
+//! receiver's. Making a communicator thus takes one exchange of [`Seat`]s and no agreement, whatever
+//! other threads are making meanwhile.
+
+use crate::board::{Board, Lease};
+use crate::engine::send::Address;
+use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
+use crate::group::Group;
+use crate::link::CommLink;
+use crate::runtime;
+use crate::topology::Topology;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+/// What the other members need to know of one member of a new communicator. It is plain data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Seat {
+    context: u64,
+    board: u64,
+}
+
+/// This process's seat in a communicator that is being made.
+pub struct Reservation {
+    context: Context,
+    lease: Option<Lease>,
+}
+
+impl Reservation {
+    pub fn new() -> Reservation {
+        Reservation { lease: Lease::take(), ..Reservation::without_board() }
+    }
+
+    pub fn without_board() -> Reservation {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Reservation {
+            context: Context(NEXT.fetch_add(Context::PLANES, Ordering::Relaxed)),
+            lease: None,
+        }
+    }
+
+    pub fn seat(&self) -> Seat {
+        Seat { context: self.context.0, board: self.lease.as_ref().map_or(0, Lease::to_bits) }
+    }
+}
+
+impl Default for Reservation {
+    fn default() -> Reservation {
+        Reservation::new()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Route {
+    peer: u32,
+    context: Context,
+}
+
+pub struct Comm {
+    group: Group,
+    rank: usize,
+    context: Context,
+    /// To the members that can be addressed: the remote group, if there is one.
+    routes: Box<[Route]>,
+    inter: Option<Inter>,
+    /// Collective operations so far. Users call them one at a time.
+    /// Blocking ones count apart from the others. As on other MPIs, a program then works even if its
+    /// ranks start one of each kind in different orders.
+    sequences: [AtomicU32; 2],
+    owner: AtomicU64,
+    board: Option<Board>,
+    topology: Option<Arc<Topology>>,
+}
+
+struct Inter {
+    remote: Group,
+    local: Arc<Comm>,
+}
+
+impl Comm {
+    /// An intracommunicator of `group`, which holds this process, from its members' seats in order.
+    pub fn new(group: Group, mine: Reservation, seats: &[Seat]) -> Comm {
+        let mut comm = Comm::addressing(group.clone(), &group, mine.context, seats);
+        let boards = seats.iter().map(|seat| seat.board);
+        comm.board =
+            mine.lease.and_then(|lease| Board::new(lease, comm.rank, group.peers().zip(boards)));
+        comm
+    }
+
+    /// An intercommunicator, from the seats of the remote group. `local` is an intracommunicator of
+    /// this side that serves no other purpose.
+    pub fn new_inter(
+        local: Arc<Comm>,
+        remote: Group,
+        mine: Reservation,
+        remote_seats: &[Seat],
+    ) -> Comm {
+        let mut comm = Comm::addressing(local.group.clone(), &remote, mine.context, remote_seats);
+        comm.inter = Some(Inter { remote, local });
+        comm
+    }
+
+    pub fn with_topology(self, topology: Topology) -> Comm {
+        Comm { topology: Some(Arc::new(topology)), ..self }
+    }
+
+    pub fn with_topology_of(self, other: &Comm) -> Comm {
+        Comm { topology: other.topology.clone(), ..self }
+    }
+
+    pub fn topology(&self) -> Option<&Topology> {
+        self.topology.as_deref()
+    }
+
+    /// The local group.
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.group.size()
+    }
+
+    /// How many ranks can be addressed: the size of the remote group, if there is one.
+    #[inline]
+    pub fn partners(&self) -> usize {
+        self.routes.len()
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.inter.is_some()
+    }
+
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.inter.as_ref().map(|inter| &inter.remote)
+    }
+
+    /// For an intercommunicator, the private intracommunicator of this side.
+    pub fn local(&self) -> Option<&Arc<Comm>> {
+        self.inter.as_ref().map(|inter| &inter.local)
+    }
+
+    /// The context under which this process receives.
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
+    /// A word that the maker of handles may set. It comes back with every request made here.
+    #[inline]
+    pub fn owner(&self) -> u64 {
+        self.owner.load(Ordering::Relaxed)
+    }
+
+    pub fn set_owner(&self, owner: u64) {
+        self.owner.store(owner, Ordering::Relaxed);
+    }
+
+    /// The link for the next collective operation, to the ranks that can be addressed.
+    #[inline]
+    pub fn link(&self) -> CommLink<&Comm> {
+        CommLink::new(self, Plane::Collective, self.next_tag(false))
+    }
+
+    /// [`Comm::link`], for an operation that outlives the call.
+    pub fn owned_link(self: &Arc<Comm>) -> CommLink<Arc<Comm>> {
+        CommLink::new(self.clone(), Plane::Collective, self.next_tag(true))
+    }
+
+    /// A link apart from the sequence of collective operations, for those among some members only.
+    pub fn aside(&self, tag: Tag) -> CommLink<&Comm> {
+        CommLink::new(self, Plane::Aside, tag)
+    }
+
+    /// Shared memory for small blocking collectives. All members have it, or none.
+    #[inline]
+    pub fn board(&self) -> Option<&Board> {
+        self.board.as_ref()
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self, plane: Plane, rank: usize, tag: Tag) -> Address {
+        let Route { peer, context } = self.routes[rank];
+        Address {
+            peer: peer as usize,
+            envelope: Envelope { context: context.on(plane), source: self.rank as u32, tag },
+        }
+    }
+
+    /// What a receive accepts; `None` for [`Partner::Null`].
+    #[inline(always)]
+    pub(crate) fn pattern(&self, plane: Plane, source: Partner, tag: Tag) -> Option<Envelope> {
+        let source = match source {
+            Partner::Rank(rank) => rank,
+            Partner::Any => Envelope::ANY_SOURCE,
+            Partner::Null => return None,
+        };
+        Some(Envelope { context: self.context.on(plane), source, tag })
+    }
+
+    #[inline]
+    fn next_tag(&self, outlives_call: bool) -> Tag {
+        let sequence = &self.sequences[usize::from(outlives_call)];
+        let place = sequence.load(Ordering::Relaxed);
+        sequence.store(place.wrapping_add(1), Ordering::Relaxed);
+        Tag((place << 1 | u32::from(outlives_call)) & Tag::MAX.0)
+    }
+
+    fn addressing(group: Group, partners: &Group, context: Context, seats: &[Seat]) -> Comm {
+        assert_eq!(partners.size(), seats.len());
+        let rank = group.rank_of(runtime::process().peer()).expect("this process is a member");
+        let route = |(peer, seat): (pmrt_job::Peer, &Seat)| Route {
+            peer: peer.rank,
+            context: Context(seat.context),
+        };
+        let routes = partners.peers().zip(seats).map(route).collect();
+        let (sequences, owner) = Default::default();
+        Comm {
+            group,
+            rank,
+            context,
+            routes,
+            inter: None,
+            sequences,
+            owner,
+            board: None,
+            topology: None,
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Messages whose sender waits for the match, and the transfer of those that were only offered.
+//!
+//! An accepted message is streamed through the ring in chunks, so that both cores copy at once. That
+//! needs the sender. If it computes or has no CPU, a receiver that is about to rest pulls the rest
+//! straight from the sender's memory.
+
+use super::Engine;
+use super::requests::{Request, Work};
+use super::send::Letter;
+use super::sink::Sink;
+use super::wire::{Head, Serial};
+use crate::Error;
+use crate::envelope::Status;
+use pmrt_base::copy::StreamWriter;
+use pmrt_runtime::direct::Neighbour;
+use pmrt_runtime::ring::LINE;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{Ordering, fence};
+
+pub(super) const SHORTEST_CHUNK: usize = 8 << 10;
+const LONGEST_CHUNK: usize = 32 << 10;
+/// Over a network: what fits into the datagrams that one system call sends.
+pub(super) const REMOTE_CHUNK: usize = 60 << 10;
+/// Chunks sent before the engine reads again, so that an exchange flows both ways.
+const CHUNKS_A_TURN: usize = 4;
+
+/// A message by its sender and that sender's serial.
+type Incoming = (usize, Serial);
+
+pub(super) struct Outflow {
+    pub request: Request,
+    pub letter: Letter,
+    /// The letter's payload, if the send was completed ahead of its match.
+    pub copy: Option<Vec<u8>>,
+    sent: usize,
+    /// How much the receiver has asked for.
+    wanted: usize,
+}
+
+struct Inflow {
+    request: Request,
+    sink: Sink,
+    received: usize,
+    outcome: (Status, Option<Error>),
+}
+
+#[derive(Clone, Copy)]
+enum Reach {
+    Untried,
+    Direct(Neighbour),
+    Forbidden,
+}
+
+pub(super) struct Transfers {
+    serial: u64,
+    pub outflows: FxHashMap<Serial, Outflow>,
+    inflows: FxHashMap<Incoming, Inflow>,
+    /// Inflows that could be pulled, with their addresses.
+    pullable: FxHashMap<Incoming, usize>,
+    reach: Box<[Reach]>,
+    writers: Box<[StreamWriter]>,
+}
+
+impl Transfers {
+    pub fn new(peers: usize) -> Transfers {
+        let (outflows, inflows, pullable) = Default::default();
+        let writers = (0..peers).map(|_| StreamWriter::default()).collect();
+        Transfers {
+            serial: 0,
+            outflows,
+            inflows,
+            pullable,
+            reach: vec![Reach::Untried; peers].into(),
+            writers,
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.outflows.is_empty() && self.inflows.is_empty()
+    }
+
+    pub fn next_serial(&mut self) -> Serial {
+        self.serial += 1;
+        Serial(self.serial)
+    }
+
+    /// The peers for which sends are open.
+    pub fn receivers(&self) -> impl Iterator<Item = usize> {
+        self.outflows.values().map(|outflow| outflow.letter.to.peer)
+    }
+}
+
+impl Engine {
+    pub(super) fn begin_outflow(&mut self, serial: Serial, request: Request, letter: &Letter) {
+        self.requests.entry(request).work = Work::Sending(serial);
+        self.transfers.outflows.insert(
+            serial,
+            Outflow { request, letter: letter.clone(), copy: None, sent: 0, wanted: 0 },
+        );
+    }
+
+    pub(super) fn end_outflow(&mut self, serial: Serial, cancelled: bool) {
+        if let Some(outflow) = self.transfers.outflows.remove(&serial) {
+            self.requests.complete(outflow.request, Status { cancelled, ..Status::EMPTY }, None);
+        }
+    }
+
+    /// Asks the receiver to drop a message, unless it has matched it.
+    pub(super) fn recall(&mut self, serial: Serial) {
+        let to = self.transfers.outflows[&serial].letter.to;
+        self.tell(to.peer, Head::Cancel { envelope: to.envelope, serial });
+    }
+
+    pub(super) fn on_accept(&mut self, serial: Serial, len: usize) {
+        if let Some(outflow) = self.transfers.outflows.get_mut(&serial) {
+            outflow.wanted = len.min(outflow.letter.data.len());
+            let peer = outflow.letter.to.peer;
+            self.backlog(peer).streams.push_back(serial);
+        }
+    }
+
+    /// Sends a few chunks to `peer`. Returns whether anything happened.
+    pub(super) fn stream(&mut self, peer: usize) -> bool {
+        let (mut moved, near) = (false, self.process.is_near(peer));
+        for _ in 0..CHUNKS_A_TURN {
+            let Some(&serial) = self.outboxes[peer].streams.front() else { break };
+            // An outflow that is gone was pulled.
+            if let Some(outflow) = self.transfers.outflows.get_mut(&serial) {
+                let chunk = (outflow.wanted / 4)
+                    .clamp(SHORTEST_CHUNK, LONGEST_CHUNK)
+                    .next_multiple_of(LINE);
+                let chunk = if near { chunk } else { REMOTE_CHUNK };
+                let len =
+                    chunk.min(self.channel.longest_body() / 2).min(outflow.wanted - outflow.sent);
+                let Some(room) = self.channel.reserve(peer, len) else { break };
+                let (data, writer) = (&outflow.letter.data, &mut self.transfers.writers[peer]);
+                // SAFETY: the room is ours until it is published, and the range lies in the buffer.
+                let head_len = unsafe {
+                    match data.contiguous().filter(|_| near) {
+                        Some(start) => writer.write(start.add(outflow.sent), room.body, len),
+                        None => data.pack_raw(outflow.sent, room.body, len),
+                    }
+                    Head::Chunk { serial }.write(room.head)
+                };
+                self.channel.publish(peer, head_len, len);
+                outflow.sent += len;
+                moved = true;
+                if outflow.sent < outflow.wanted {
+                    continue;
+                }
+                // A receiver that pulls must see the last chunk before it can see the buffer reused.
+                fence(Ordering::Release);
+                self.end_outflow(serial, false);
+            }
+            self.outboxes[peer].streams.pop_front();
+            moved = true;
+        }
+        moved
+    }
+
+    pub(super) fn begin_inflow(
+        &mut self,
+        message @ (from, serial): Incoming,
+        address: usize,
+        request: Request,
+        sink: Sink,
+        outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
+    ) {
+        if from == self.process.rank()
+            && let Some(buffer) = sink.buffer()
+        {
+            buffer.copy_from(&self.transfers.outflows[&serial].letter.data);
+            self.end_outflow(serial, false);
+        } else if len == 0 {
+            self.tell(from, Head::Done { serial });
+        } else {
+            if address != 0 && sink.plain().is_some() && len >= SHORTEST_CHUNK {
+                self.transfers.pullable.insert(message, address);
+            }
+            self.transfers.inflows.insert(message, Inflow { request, sink, received: 0, outcome });
+            return self.tell(from, Head::Accept { serial, len });
+        }
+        self.requests.complete(request, outcome.0, outcome.1);
+    }
+
+    /// A chunk of a message that was pulled meanwhile is dropped.
+    pub(super) fn on_chunk(&mut self, from: usize, serial: Serial, chunk: &[u8]) {
+        if let Some(inflow) = self.transfers.inflows.get_mut(&(from, serial)) {
+            inflow.sink.put(inflow.received, chunk);
+            inflow.received += chunk.len();
+            if inflow.received == inflow.outcome.0.bytes {
+                self.end_inflow((from, serial));
+            }
+        }
+    }
+
+    /// Pulls what is missing of the messages that are on their way. Returns whether there were any.
+    #[inline]
+    pub fn pull(&mut self) -> bool {
+        !self.transfers.pullable.is_empty() && self.pull_all()
+    }
+
+    #[inline(never)]
+    fn pull_all(&mut self) -> bool {
+        let mut moved = false;
+        for (message @ (from, serial), address) in std::mem::take(&mut self.transfers.pullable) {
+            let Some(neighbour) = self.neighbour(from) else { continue };
+            let Some(inflow) = self.transfers.inflows.get(&message) else { continue };
+            let (done, len) = (inflow.received, inflow.outcome.0.bytes);
+            let start = inflow.sink.plain().expect("it was pullable");
+            // SAFETY: the rest of the message fits into the rest of the buffer.
+            if unsafe { neighbour.read(address + done, start.add(done), len - done) }.is_err() {
+                continue;
+            }
+            // The sender may have woken, streamed everything and reused its buffer while we read it.
+            // Then all its chunks are in the ring by now, and overwrite whatever we pulled.
+            fence(Ordering::Acquire);
+            self.drain_all_from(from);
+            if self.transfers.inflows.contains_key(&message) {
+                self.tell(from, Head::Done { serial });
+                self.end_inflow(message);
+            }
+            moved = true;
+        }
+        moved
+    }
+
+    /// Handles at least every frame that `peer` has published so far.
+    fn drain_all_from(&mut self, peer: usize) {
+        let place = self.channel.place_of(peer).expect("it sent an offer");
+        for _ in 0..self.channel.inlet(place).unread().div_ceil(super::FRAMES_A_TURN) {
+            self.drain(place, None);
+        }
+    }
+
+    fn end_inflow(&mut self, message: Incoming) {
+        self.transfers.pullable.remove(&message);
+        let Inflow { request, outcome: (status, error), .. } =
+            self.transfers.inflows.remove(&message).expect("it was on its way");
+        self.requests.complete(request, status, error);
+    }
+
+    fn neighbour(&mut self, peer: usize) -> Option<Neighbour> {
+        let reach = &mut self.transfers.reach[peer];
+        if let Reach::Untried = reach {
+            *reach = Neighbour::reach(self.process, peer).map_or(Reach::Forbidden, Reach::Direct);
+        }
+        if let Reach::Direct(neighbour) = *reach { Some(neighbour) } else { None }
+    }
+}

@@ -1,0 +1,169 @@
+//! The frames that engines send each other.
+//!
+//! A short message travels at once, as `Eager`. A long one is offered; once it is matched the
+//! receiver accepts it, and the sender streams it in chunks. Frames about one message carry the
+//! [`Serial`] that its sender gave it, which is never reused, so a late frame finds nothing to harm.
+
+use crate::envelope::{Context, Envelope, Tag};
+use pmrt_runtime::{Frame, HEAD};
+
+/// The head of an eager frame, after which the shortest payloads follow in the same cache line.
+pub(super) const EAGER_HEAD: usize = 16;
+pub(super) const INLINE: usize = HEAD - EAGER_HEAD;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Serial(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Head {
+    Eager {
+        envelope: Envelope,
+    },
+    /// An eager message, in the body, whose sender waits to hear that it was matched.
+    Synchronous {
+        envelope: Envelope,
+        serial: Serial,
+    },
+    /// `address` is where the sender has the payload in one piece, or 0.
+    Offer {
+        envelope: Envelope,
+        serial: Serial,
+        len: usize,
+        address: usize,
+    },
+    /// Asks for the first `len` bytes.
+    Accept {
+        serial: Serial,
+        len: usize,
+    },
+    Chunk {
+        serial: Serial,
+    },
+    /// The message is matched, and the receiver needs nothing more.
+    Done {
+        serial: Serial,
+    },
+    Cancel {
+        envelope: Envelope,
+        serial: Serial,
+    },
+    Cancelled {
+        serial: Serial,
+    },
+    /// The receiver has let go of this much eager payload.
+    Credit {
+        bytes: usize,
+    },
+    /// The body is for a handler of active messages.
+    Active {
+        handler: u64,
+    },
+}
+
+type Words = [u64; 5];
+
+impl Head {
+    /// Writes the head to the start of a slot, and returns its length.
+    ///
+    /// # Safety
+    /// `slot` is the head of a [`pmrt_runtime::Room`].
+    #[inline(always)]
+    pub unsafe fn write(self, slot: *mut u8) -> usize {
+        let (words, count) = self.encode();
+        // SAFETY: a slot's head is aligned, and longer than any of these.
+        unsafe { slot.cast::<u64>().copy_from_nonoverlapping(words.as_ptr(), count) };
+        count * size_of::<u64>()
+    }
+
+    /// The payload is the frame's body or, for a short eager message, the rest of its slot.
+    ///
+    /// # Safety
+    /// `frame` is not released while the payload is in use.
+    #[inline(always)]
+    pub unsafe fn read_with_payload(frame: &Frame) -> (Head, &[u8]) {
+        // SAFETY: the caller's promise; a slot's head is aligned and long enough.
+        unsafe {
+            let head = Head::decode(frame.head.cast::<Words>().read());
+            let (start, len) = match head {
+                Head::Eager { .. } if frame.body_len == 0 => {
+                    (frame.head.add(EAGER_HEAD), frame.head_len.saturating_sub(EAGER_HEAD))
+                }
+                _ => (frame.body, frame.body_len),
+            };
+            (head, std::slice::from_raw_parts(start, len))
+        }
+    }
+
+    #[inline(always)]
+    fn encode(self) -> (Words, usize) {
+        let addressed = |kind: u64, to: Envelope, [a, b, c]: [u64; 3]| {
+            [kind | to.context.0 << 8, u64::from(to.source) | u64::from(to.tag.0) << 32, a, b, c]
+        };
+        match self {
+            Head::Eager { envelope } => (addressed(0, envelope, [0; 3]), 2),
+            Head::Synchronous { envelope, serial } => (addressed(1, envelope, [serial.0, 0, 0]), 3),
+            Head::Offer { envelope, serial, len, address } => {
+                (addressed(2, envelope, [serial.0, len as u64, address as u64]), 5)
+            }
+            Head::Accept { serial, len } => ([3, 0, serial.0, len as u64, 0], 4),
+            Head::Chunk { serial } => ([4, 0, serial.0, 0, 0], 3),
+            Head::Done { serial } => ([5, 0, serial.0, 0, 0], 3),
+            Head::Cancel { envelope, serial } => (addressed(6, envelope, [serial.0, 0, 0]), 3),
+            Head::Cancelled { serial } => ([7, 0, serial.0, 0, 0], 3),
+            Head::Credit { bytes } => ([8, bytes as u64, 0, 0, 0], 2),
+            Head::Active { handler } => ([9, handler, 0, 0, 0], 2),
+        }
+    }
+
+    #[inline(always)]
+    fn decode([first, second, serial, len, address]: Words) -> Head {
+        let envelope = Envelope {
+            context: Context(first >> 8),
+            source: second as u32,
+            tag: Tag((second >> 32) as u32),
+        };
+        let (serial, len, address) = (Serial(serial), len as usize, address as usize);
+        match first as u8 {
+            0 => Head::Eager { envelope },
+            1 => Head::Synchronous { envelope, serial },
+            2 => Head::Offer { envelope, serial, len, address },
+            3 => Head::Accept { serial, len },
+            4 => Head::Chunk { serial },
+            5 => Head::Done { serial },
+            6 => Head::Cancel { envelope, serial },
+            7 => Head::Cancelled { serial },
+            8 => Head::Credit { bytes: second as usize },
+            9 => Head::Active { handler: second },
+            kind => panic!(
+                "a frame of kind {kind} arrived: some rank has overwritten the job's shared memory"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_head_survives_the_words_that_are_sent() {
+        let envelope = Envelope { context: Context((1 << 56) - 1), source: 4095, tag: Tag::MAX };
+        let (serial, len) = (Serial(u64::MAX - 1), 5 << 32);
+        for head in [
+            Head::Eager { envelope },
+            Head::Synchronous { envelope, serial },
+            Head::Offer { envelope, serial, len, address: 0xdead_beef },
+            Head::Accept { serial, len },
+            Head::Chunk { serial },
+            Head::Done { serial },
+            Head::Cancel { envelope, serial },
+            Head::Cancelled { serial },
+            Head::Credit { bytes: len },
+            Head::Active { handler: 77 },
+        ] {
+            let (mut words, count) = head.encode();
+            words[count..].fill(u64::MAX);
+            assert_eq!(Head::decode(words), head);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! What a blocked MPI call says when it is asked: peers, tags and communicators, in the program's terms.
+
+pub mod snapshot;
+
+use crate::comm::Comm;
+use crate::engine::inspect::Operation;
+use crate::engine::requests::Request;
+use crate::engine::send::Address;
+use crate::engine::{Engine, engine};
+use crate::envelope::{Context, Envelope, Plane, Tag};
+use crate::group::Group;
+use crate::runtime;
+use crate::window::Stall;
+use once_cell::sync::OnceCell;
+use pmrt_job::Peer;
+use pmrt_job::ranks::RankSet;
+use pmrt_job::wait_report::{Communicator, Message, Need, Party, Wait, WaitReport};
+use pmrt_runtime::reporter::Reporter;
+use std::sync::Arc;
+
+/// Beyond this a list of members is of no use to a reader.
+const MOST_RANGES: usize = 32;
+const MOST_LOOKED_UP: usize = 4096;
+
+/// Lists the program's communicators with their names.
+pub type Lister = fn() -> Vec<(Arc<Comm>, String)>;
+
+static LISTER: OnceCell<Lister> = OnceCell::new();
+
+/// For the maker of handles, which alone knows what the program holds.
+pub fn list_communicators_with(lister: Lister) {
+    let _ = LISTER.set(lister);
+}
+
+/// What a call knows of its own wait.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject {
+    Request(Request),
+    /// Some of the open requests.
+    Requests,
+    Probe(Envelope),
+    /// A collective operation, or something in shared memory.
+    Other,
+}
+
+impl Reporter for Subject {
+    fn describe(&mut self, wait: &mut Wait) -> bool {
+        let directory = Directory::new();
+        let engine = engine();
+        match Stall::current() {
+            Some(stall) => list(wait, window_needs(&stall, &engine).into_iter()),
+            None => self.list_needs(wait, &engine, &directory),
+        }
+        let unmatched = engine
+            .unmatched()
+            .filter(|(envelope, _)| envelope.context.plane() == Plane::PointToPoint);
+        let message = |(envelope, bytes)| directory.arrival(&envelope, bytes);
+        wait.unmatched = unmatched.take(WaitReport::LONGEST_LIST).map(message).collect();
+        wait.lacks_credit = engine.lacks_credit();
+        engine.has_generalized_request()
+    }
+
+    fn relieve(&mut self) {
+        engine().relieve();
+    }
+}
+
+impl Subject {
+    fn list_needs(self, wait: &mut Wait, engine: &Engine, directory: &Directory) {
+        let single = match self {
+            Subject::Request(request) => engine.operation(request),
+            Subject::Probe(pattern) => Some(Operation::Receive(pattern)),
+            Subject::Requests | Subject::Other => None,
+        };
+        let open = engine.operations().filter(|operation| {
+            single.is_none() && (matches!(self, Subject::Requests) || is_collective(operation))
+        });
+        let mut operations = single.into_iter().chain(open);
+        // Finding an operation's communicator takes a search, and there may be millions.
+        list(
+            wait,
+            operations.by_ref().take(MOST_LOOKED_UP).map(|operation| directory.need(&operation)),
+        );
+        wait.omitted += operations.count();
+        if matches!(self, Subject::Other) {
+            list(wait, directory.meetings());
+        }
+    }
+}
+
+fn list(wait: &mut Wait, needs: impl Iterator<Item = Need>) {
+    for need in needs {
+        match wait.needs.contains(&need) {
+            true => {}
+            false if wait.needs.len() < WaitReport::LONGEST_LIST => wait.needs.push(need),
+            false => wait.omitted += 1,
+        }
+    }
+}
+
+fn window_needs(stall: &Stall, engine: &Engine) -> Vec<Need> {
+    match stall {
+        Stall::Lock(target) => vec![Need::WindowLock { target: target.rank }],
+        Stall::Handshake(comm) => {
+            let awaited = |operation| match operation {
+                Operation::Receive(pattern) if same(pattern.context, comm.context()) => {
+                    Some(Need::WindowEpoch {
+                        peer: comm.group().peers().nth(pattern.source as usize)?.rank,
+                    })
+                }
+                _ => None,
+            };
+            engine.operations().filter_map(awaited).collect()
+        }
+    }
+}
+
+fn is_collective(operation: &Operation) -> bool {
+    matches!(operation.context().plane(), Plane::Collective | Plane::Aside)
+}
+
+struct Directory(Vec<(Arc<Comm>, String)>);
+
+impl Directory {
+    fn new() -> Directory {
+        let mut known = LISTER.get().map(|lister| lister()).unwrap_or_default();
+        for (comm, name) in
+            [(runtime::world(), "MPI_COMM_WORLD"), (runtime::alone(), "MPI_COMM_SELF")]
+        {
+            if !known.iter().any(|(listed, _)| Arc::ptr_eq(listed, comm)) {
+                known.push((comm.clone(), name.into()));
+            }
+        }
+        Directory(known)
+    }
+
+    fn need(&self, operation: &Operation) -> Need {
+        let need = match *operation {
+            Operation::Receive(pattern) => {
+                let Message { party, comm, .. } = self.arrival(&pattern, 0);
+                let from = (pattern.source != Envelope::ANY_SOURCE).then_some(party);
+                Need::Receive {
+                    from,
+                    tag: (pattern.tag != Tag::ANY).then_some(pattern.tag.0),
+                    comm,
+                }
+            }
+            Operation::Send(to, bytes) => Need::Send(self.departure(&to, bytes)),
+        };
+        match need {
+            Need::Receive { comm, .. } | Need::Send(Message { comm, .. })
+                if is_collective(operation) =>
+            {
+                Need::Collective { comm }
+            }
+            need => need,
+        }
+    }
+
+    /// The collective operations that wait on a board, and so have no request.
+    fn meetings(&self) -> impl Iterator<Item = Need> {
+        let meeting =
+            self.0.iter().filter(|(comm, _)| comm.board().is_some_and(|board| board.is_meeting()));
+        meeting.map(|entry| Need::Collective { comm: communicator(entry) })
+    }
+
+    fn arrival(&self, envelope: &Envelope, bytes: usize) -> Message {
+        let entry = self.0.iter().find(|(comm, _)| same(comm.context(), envelope.context));
+        let group = entry
+            .map(|(comm, _)| partners(comm))
+            .filter(|group| (envelope.source as usize) < group.size());
+        let in_job = group.map(|group| group.peer(envelope.source as usize).rank);
+        let party = Party { in_job, in_comm: Some(envelope.source) };
+        Message {
+            party,
+            tag: envelope.tag.0,
+            bytes,
+            comm: entry.map(communicator).unwrap_or_default(),
+        }
+    }
+
+    fn departure(&self, to: &Address, bytes: usize) -> Message {
+        let peer = Peer { rank: to.peer as u32, ..runtime::process().peer() };
+        let found = self.0.iter().find_map(|entry @ (comm, _)| {
+            let rank = partners(comm).rank_of(peer)?;
+            same(context_of(comm, rank), to.envelope.context).then_some((entry, rank as u32))
+        });
+        let party = Party { in_job: Some(peer.rank), in_comm: found.map(|(_, rank)| rank) };
+        let comm = found.map(|(entry, _)| communicator(entry)).unwrap_or_default();
+        Message { party, tag: to.envelope.tag.0, bytes, comm }
+    }
+}
+
+fn communicator((comm, name): &(Arc<Comm>, String)) -> Communicator {
+    let remote = comm.remote_group().into_iter().flat_map(Group::peers);
+    let members: RankSet = comm.group().peers().chain(remote).map(|peer| peer.rank).collect();
+    Communicator {
+        identity: Some((partners(comm).peer(0).rank, context_of(comm, 0).0)),
+        name: name.clone(),
+        members: if members.ranges() <= MOST_RANGES { members } else { RankSet::default() },
+    }
+}
+
+/// The group whose ranks a send or receive names.
+fn partners(comm: &Comm) -> &Group {
+    comm.remote_group().unwrap_or(comm.group())
+}
+
+fn context_of(comm: &Comm, partner: usize) -> Context {
+    comm.address(Plane::PointToPoint, partner, Tag::ANY).envelope.context
+}
+
+fn same(one: Context, other: Context) -> bool {
+    one.on(Plane::PointToPoint) == other.on(Plane::PointToPoint)
+}

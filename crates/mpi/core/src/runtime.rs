@@ -1,0 +1,95 @@
+//! Starting and ending MPI in this process. The world model and each session count as one user; the
+//! engine is made for the first, and stays for any that come later.
+
+use crate::comm::{Comm, Reservation};
+use crate::engine::{self, Engine, engine};
+use crate::group::Group;
+use crate::{Result, error, progress, task};
+use once_cell::sync::OnceCell;
+use pmrt_job::Api;
+use pmrt_runtime::Process;
+use std::sync::Arc;
+
+struct Predefined {
+    world: Arc<Comm>,
+    alone: Arc<Comm>,
+}
+
+static PREDEFINED: OnceCell<Predefined> = OnceCell::new();
+
+/// `concurrent` says whether threads will call at the same time. It cannot be taken back.
+pub fn initialize(concurrent: bool) -> Result<()> {
+    let process = Process::join(Api::Mpi).map_err(|cause| error!(Other, "{cause}"))?;
+    PREDEFINED.get_or_try_init(|| start(process)).inspect_err(|_| process.leave(Api::Mpi))?;
+    if concurrent {
+        engine().share();
+    }
+    Ok(())
+}
+
+/// Ends one use, once nothing is left here that another process waits for.
+pub fn finalize() {
+    progress::wait_in_engine(None, |engine| engine.is_flushed().then_some(()));
+    process().leave(Api::Mpi);
+}
+
+/// Ends the use by the world model, which all processes do together. Since all have then completed
+/// their receives, a send that is still open will never be matched, and is not waited for.
+pub fn finalize_world() -> Result<()> {
+    match world().board() {
+        Some(board) => board.farewell(),
+        None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
+    }
+    process().leave(Api::Mpi);
+    Ok(())
+}
+
+/// Waits until all members of a communicator that is being disconnected have come here.
+pub fn quiesce(comm: &Comm) -> Result<()> {
+    let Some(local) = comm.local() else {
+        return task::block_on(pmrt_collective::barrier(&comm.link()));
+    };
+    let bridge = pmrt_collective::inter::Bridge { local: local.link(), remote: comm.link() };
+    task::block_on(bridge.barrier())
+}
+
+/// Ends the job with status `code`.
+pub fn abort(code: i32) -> ! {
+    Process::abort(code)
+}
+
+/// `MPI_COMM_WORLD`. MPI has been initialized.
+pub fn world() -> &'static Arc<Comm> {
+    &predefined().world
+}
+
+/// `MPI_COMM_SELF`. MPI has been initialized.
+pub fn alone() -> &'static Arc<Comm> {
+    &predefined().alone
+}
+
+#[inline(always)]
+pub fn process() -> &'static Process {
+    Process::get().expect("MPI is initialized, and not in a forked child")
+}
+
+fn predefined() -> &'static Predefined {
+    PREDEFINED.get().expect("MPI is initialized")
+}
+
+/// Every process reserves its first seat here, so the world's seats are alike and need no exchange.
+fn start(process: &'static Process) -> Result<Predefined> {
+    let engine = crate::board::map(process).and_then(|()| Engine::new(process));
+    engine::install(
+        engine.map_err(|cause| error!(NoMem, "cannot map the job's shared memory: {cause}"))?,
+    );
+    let of = |group: Group| {
+        let mine = Reservation::new();
+        let seats = vec![mine.seat(); group.size()];
+        Arc::new(Comm::new(group, mine, &seats))
+    };
+    Ok(Predefined {
+        world: of(Group::range(process.peer().job, process.size())),
+        alone: of(Group::of([process.peer()])),
+    })
+}

@@ -1,0 +1,234 @@
+//! Making a window: its memory, and the route that all ranks can take.
+//!
+//! Whatever may fail on one rank alone is followed by an exchange, so that all ranks fail, or fall
+//! back, together.
+
+use std::alloc::{self, Layout};
+use std::os::fd::{AsFd, AsRawFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use pmrt_base::settings;
+use pmrt_job::memory::{Mapping, Segment};
+use pmrt_job::sync::{AtomicU64, Ordering};
+
+use super::direct::{self, Direct};
+use super::epochs::Epochs;
+use super::messages::Messages;
+use super::{Part, Route, Window};
+use crate::collective::{Plain, allgather_values};
+use crate::info::Info;
+use crate::{Comm, Result, construct, error, runtime};
+
+/// Allocated memory starts at a multiple of this, and so does each part that has gaps around it.
+const ALIGNMENT: usize = 4096;
+
+/// The memory that one rank brings to a window.
+#[derive(Clone, Copy)]
+pub enum Exposure {
+    /// The program's own, which stays valid until the window is closed.
+    Given {
+        base: usize,
+        size: usize,
+        unit: usize,
+    },
+    Allocated {
+        size: usize,
+        unit: usize,
+    },
+    /// Allocated so that every rank can load and store it.
+    Shared {
+        size: usize,
+        unit: usize,
+    },
+    /// Whatever the program attaches later.
+    Dynamic,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Offer {
+    base: usize,
+    size: usize,
+    unit: usize,
+    wants_direct: u32,
+    allows_gaps: u32,
+}
+
+// SAFETY: integers without padding.
+unsafe impl Plain for Offer {}
+
+/// The memory that a window owns.
+pub(super) enum Storage {
+    None,
+    Private(#[expect(dead_code, reason = "held to be dropped")] Allocation),
+    Shared { mapping: Arc<Mapping>, offsets: Vec<usize>, gaps: bool },
+}
+
+impl Storage {
+    /// Where this process has a rank's part mapped.
+    pub fn shared_base(&self, rank: usize) -> Option<usize> {
+        let Storage::Shared { mapping, offsets, .. } = self else { return None };
+        Some(mapping.base() as usize + offsets[rank])
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        matches!(self, Storage::Shared { gaps: true, .. })
+    }
+}
+
+impl Window {
+    pub fn create(comm: &Comm, exposure: Exposure, info: &Info) -> Result<Window> {
+        comm.require_intra()?;
+        let comm = Arc::new(construct::duplicate(comm)?);
+        let (base, size, unit) = match exposure {
+            Exposure::Given { base, size, unit } => (base, size, unit),
+            Exposure::Allocated { size, unit } | Exposure::Shared { size, unit } => (0, size, unit),
+            Exposure::Dynamic => (0, 0, 1),
+        };
+        let (shared, dynamic) =
+            (matches!(exposure, Exposure::Shared { .. }), matches!(exposure, Exposure::Dynamic));
+        let allocated = shared || matches!(exposure, Exposure::Allocated { .. });
+        let near = comm.group().peers().all(|peer| runtime::process().is_near(peer.rank as usize));
+        let may_be_direct = near && settings::ONE_SIDED.text() == "direct";
+        let processes = (may_be_direct && !allocated)
+            .then(|| direct::reach(&comm, base..base + size))
+            .flatten();
+        let wants_direct = may_be_direct && (allocated || processes.is_some());
+        let allows_gaps = !shared || info.flag("alloc_shared_noncontig") == Some(true);
+        let offer = Offer {
+            base,
+            size,
+            unit,
+            wants_direct: wants_direct.into(),
+            allows_gaps: allows_gaps.into(),
+        };
+        let offers = allgather_values(&comm, offer)?;
+        let wants_direct = offers.iter().all(|offer| offer.wants_direct != 0);
+        let gaps = offers.iter().all(|offer| offer.allows_gaps != 0);
+
+        let sizes = offers.iter().map(|offer| if allocated && near { offer.size } else { 0 });
+        let (offsets, len) = lay_out(sizes, gaps)?;
+        let mapping = if wants_direct || shared && near { map_together(&comm, len)? } else { None };
+        let storage = match &mapping {
+            Some(mapping) if allocated => {
+                Storage::Shared { mapping: mapping.clone(), offsets, gaps }
+            }
+            None if shared => {
+                return Err(error!(RmaShared, "the ranks of comm cannot share memory"));
+            }
+            _ => Storage::None,
+        };
+        let part = |(rank, offer): (usize, &Offer)| Part {
+            base: storage.shared_base(rank).unwrap_or(offer.base),
+            size: offer.size,
+            unit: offer.unit,
+        };
+        let mut parts: Box<[Part]> = offers.iter().enumerate().map(part).collect();
+        let (route, storage) = match mapping.filter(|_| wants_direct) {
+            Some(mapping) => {
+                (Route::Direct(Direct::new(&comm, mapping, processes, dynamic)), storage)
+            }
+            None => {
+                let private = (allocated && !shared).then(|| Allocation::new(size));
+                let base = match &private {
+                    Some(allocation) => {
+                        allocation.as_ref().map(|memory| memory.start.as_ptr() as usize)
+                    }
+                    None => Some(parts[comm.rank()].base),
+                };
+                let messages = Messages::open(&comm, base, &mut parts)?;
+                (Route::Messages(messages), private.flatten().map_or(storage, Storage::Private))
+            }
+        };
+        Ok(Window { epochs: Epochs::new(&comm), comm, parts, dynamic, route, storage })
+    }
+}
+
+/// The offsets of the parts in a segment that starts with the ranks' slots, and its length.
+fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, gaps: bool) -> Result<(Vec<usize>, usize)> {
+    let (most, mut end) =
+        (host_memory(), direct::control_bytes(sizes.len()).next_multiple_of(ALIGNMENT));
+    let place = |size: usize| {
+        let start = if gaps { end.next_multiple_of(ALIGNMENT) } else { end };
+        end = start.checked_add(size).filter(|&end| end <= most).ok_or_else(|| {
+            error!(NoMem, "the window needs more than the {most} bytes that this host has")
+        })?;
+        Ok(start)
+    };
+    Ok((sizes.map(place).collect::<Result<_>>()?, end))
+}
+
+/// Shared memory is granted in any amount, and a process is killed when it touches too much.
+fn host_memory() -> usize {
+    // SAFETY: the structure is plain data, and the call fills it.
+    let info = unsafe {
+        let mut info: libc::sysinfo = std::mem::zeroed();
+        (libc::sysinfo(&mut info) == 0).then_some(info)
+    };
+    info.map_or(isize::MAX as usize, |info| {
+        (info.totalram + info.totalswap) as usize * info.mem_unit as usize
+    })
+}
+
+/// Where rank 0 holds a new segment. Its first word is `mark`, which proves that the others found it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Locator {
+    mark: u64,
+    pid: u32,
+    fd: i32,
+}
+
+// SAFETY: integers without padding.
+unsafe impl Plain for Locator {}
+
+/// One segment, mapped by all ranks or by none.
+fn map_together(comm: &Comm, len: usize) -> Result<Option<Arc<Mapping>>> {
+    let make = || {
+        let segment = Segment::create(c"pmrt-window").ok()?;
+        let mapping = segment.grow(len as u64).and_then(|()| segment.map(0, len)).ok()?;
+        let (pid, fd) = (std::process::id(), segment.as_fd().as_raw_fd());
+        let mark = u64::from(pid) << 32 ^ comm.context().0;
+        mapping.get::<AtomicU64>(0).store(mark, Ordering::Release);
+        Some((Locator { mark, pid, fd }, segment, mapping))
+    };
+    let made = if comm.rank() == 0 { make() } else { None };
+    let Locator { mark, pid, fd } =
+        allgather_values(comm, made.as_ref().map_or_else(Locator::default, |made| made.0))?[0];
+    let open = || {
+        let mapping = Segment::open_in(pid, fd).and_then(|segment| segment.map(0, len)).ok()?;
+        (mapping.get::<AtomicU64>(0).load(Ordering::Acquire) == mark).then_some(mapping)
+    };
+    let (_kept_open, mapping) = match made {
+        Some((_, segment, mapping)) => (Some(segment), Some(mapping)),
+        None => (None, open()),
+    };
+    let everyone = !allgather_values(comm, usize::from(mapping.is_some()))?.contains(&0);
+    Ok(mapping.filter(|_| everyone).map(Arc::new))
+}
+
+pub(super) struct Allocation {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it owns its memory, and never touches it.
+unsafe impl Send for Allocation {}
+// SAFETY: as above.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    fn new(size: usize) -> Option<Allocation> {
+        let layout = Layout::from_size_align(size.max(1), ALIGNMENT).ok()?;
+        // SAFETY: the size is not zero.
+        Some(Allocation { start: NonNull::new(unsafe { alloc::alloc(layout) })?, layout })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+    }
+}

@@ -1,0 +1,256 @@
+//! The route on which an origin reaches its target's memory itself: through a mapping, or else
+//! through the kernel. Locks lie in shared memory.
+//!
+//! Atomic operations on one rank exclude each other with a guard, whatever their size and type.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pmrt_job::memory::{Mapping, Shared};
+use pmrt_job::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use pmrt_job::sync::{AtomicU32, AtomicU64};
+use pmrt_runtime::direct::Neighbour;
+
+use super::Lock;
+use super::memory::{AddressSpace, Attachments};
+use super::operation::{Memory, Operation, Region};
+use crate::{Comm, Group, Result, progress, runtime};
+
+/// One rank's words in the window's segment.
+#[repr(C, align(128))]
+struct Slot {
+    /// The window lock is a ticket lock for readers and writers. Both counters hold writers in their
+    /// low half and readers in their high half.
+    asked: AtomicU64,
+    released: AtomicU64,
+    guard: AtomicU32,
+    /// Threads of any rank that wait for this lock or guard.
+    contenders: AtomicU32,
+    /// Threads of this rank that wait for any lock or guard.
+    waiters: AtomicU32,
+    /// Under the guard: where the rank keeps its attachments, and how often they have changed.
+    table_address: AtomicU64,
+    table_len: AtomicU64,
+    table_version: AtomicU64,
+}
+
+// SAFETY: it holds only atomics.
+unsafe impl Shared for Slot {}
+
+/// The slots follow a line that belongs to whoever made the segment.
+const SLOTS_OFFSET: usize = size_of::<Slot>();
+
+pub(super) fn control_bytes(ranks: usize) -> usize {
+    SLOTS_OFFSET + ranks * size_of::<Slot>()
+}
+
+/// The process of each member, if the kernel lets this one copy to and from all of them, and can
+/// copy the memory that this one exposes. It cannot copy a device's, for one.
+pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[AddressSpace]>> {
+    let (process, own) = (runtime::process(), AddressSpace(std::process::id()));
+    if comm.size() > 1 && !exposed.is_empty() {
+        let ends = [exposed.start..exposed.start + 1, exposed.end - 1..exposed.end];
+        own.read(&ends, &mut [0; 2]).ok()?;
+    }
+    let process = |peer: pmrt_job::Peer| match peer == process.peer() {
+        true => Some(own),
+        false => Neighbour::reach(process, peer.rank as usize)
+            .map(|neighbour| AddressSpace(neighbour.pid() as u32)),
+    };
+    comm.group().peers().map(process).collect()
+}
+
+/// What this process last read of a rank's attachments; for itself, the original.
+#[derive(Default)]
+struct Table {
+    version: u64,
+    attachments: Attachments,
+}
+
+pub(super) struct Direct {
+    group: Group,
+    rank: usize,
+    mapping: Arc<Mapping>,
+    /// `None` if all parts are mapped here.
+    processes: Option<Box<[AddressSpace]>>,
+    /// One for each rank of a dynamic window.
+    tables: Box<[Mutex<Table>]>,
+}
+
+impl Lock {
+    fn weight(self) -> u64 {
+        match self {
+            Lock::Exclusive => 1,
+            Lock::Shared => 1 << 32,
+        }
+    }
+}
+
+impl Direct {
+    pub fn new(
+        comm: &Comm,
+        mapping: Arc<Mapping>,
+        processes: Option<Box<[AddressSpace]>>,
+        dynamic: bool,
+    ) -> Direct {
+        let tables = (0..if dynamic { comm.size() } else { 0 }).map(|_| Mutex::default()).collect();
+        Direct { group: comm.group().clone(), rank: comm.rank(), mapping, processes, tables }
+    }
+
+    #[inline]
+    pub fn is_mapped(&self) -> bool {
+        self.processes.is_none()
+    }
+
+    /// Locks are granted in order of arrival, so that neither readers nor writers starve.
+    pub fn lock(&self, rank: usize, lock: Lock) {
+        let slot = self.slot(rank);
+        let ticket = slot.asked.fetch_add(lock.weight(), SeqCst);
+        self.contend(slot, || match lock {
+            Lock::Exclusive => slot.released.load(SeqCst) == ticket,
+            Lock::Shared => slot.released.load(SeqCst) as u32 == ticket as u32,
+        });
+    }
+
+    pub fn unlock(&self, rank: usize, lock: Lock) {
+        let slot = self.slot(rank);
+        slot.released.fetch_add(lock.weight(), SeqCst);
+        self.wake_contenders(slot);
+    }
+
+    pub fn perform(
+        &self,
+        rank: usize,
+        operation: Operation<'_>,
+        region: &Region<'_>,
+        len: usize,
+    ) -> Result<()> {
+        if let Some(processes) = &self.processes {
+            return self.perform_unmapped(rank, processes[rank], operation, region, len);
+        }
+        // SAFETY: the region was found to lie in a part, and all parts are mapped.
+        self.apply(rank, operation, &unsafe { region.buffer() }, len);
+        Ok(())
+    }
+
+    pub fn change_attachments(
+        &self,
+        change: impl FnOnce(&mut Attachments) -> Result<()>,
+    ) -> Result<()> {
+        let slot = self.slot(self.rank);
+        self.guarded(self.rank, || {
+            let mut table = self.tables[self.rank].lock();
+            change(&mut table.attachments)?;
+            table.version += 1;
+            slot.table_address.store(table.attachments.0.as_ptr() as u64, Relaxed);
+            slot.table_len.store(table.attachments.0.len() as u64, Relaxed);
+            slot.table_version.store(table.version, Release);
+            Ok(())
+        })
+    }
+
+    fn apply(
+        &self,
+        rank: usize,
+        operation: Operation<'_>,
+        target: &pmrt_datatype::Buffer,
+        len: usize,
+    ) {
+        match operation {
+            Operation::Put(data) => target.copy_from(data),
+            Operation::Get(result) => result.copy_from(target),
+            _ => self.guarded(rank, || operation.apply(target, len)),
+        }
+    }
+
+    fn perform_unmapped(
+        &self,
+        rank: usize,
+        process: AddressSpace,
+        operation: Operation<'_>,
+        region: &Region<'_>,
+        len: usize,
+    ) -> Result<()> {
+        if !self.tables.is_empty() {
+            self.check_attached(rank, process, region, len)?;
+        }
+        if rank == self.rank {
+            // SAFETY: the region was found to lie in what this process exposes.
+            self.apply(rank, operation, &unsafe { region.buffer() }, len);
+            return Ok(());
+        }
+        let (result, mut old) = (operation.result(), Vec::new());
+        operation.for_each_piece(region, len, AddressSpace::LIMITS, |piece, offset| {
+            match (operation, result.and_then(|result| result.contiguous())) {
+                (Operation::Put(_), _) => return piece.perform(&process, &mut old),
+                (Operation::Get(_), Some(start)) => {
+                    // SAFETY: the piece lies in the result, which is ours until the call returns.
+                    let out =
+                        unsafe { std::slice::from_raw_parts_mut(start.add(offset), piece.len()) };
+                    return process.read(piece.runs, out);
+                }
+                (Operation::Get(_), None) => piece.perform(&process, &mut old)?,
+                _ => self.guarded(rank, || piece.perform(&process, &mut old))?,
+            }
+            result.inspect(|result| result.unpack(offset, &old));
+            Ok(())
+        })
+    }
+
+    fn check_attached(
+        &self,
+        rank: usize,
+        process: AddressSpace,
+        region: &Region<'_>,
+        len: usize,
+    ) -> Result<()> {
+        let (slot, table) = (self.slot(rank), &self.tables[rank]);
+        if rank != self.rank && table.lock().version != slot.table_version.load(Acquire) {
+            self.guarded(rank, || {
+                let (address, len) =
+                    (slot.table_address.load(Relaxed), slot.table_len.load(Relaxed));
+                let attachments = Attachments::read_from(process, address as usize, len as usize)?;
+                *table.lock() = Table { version: slot.table_version.load(Relaxed), attachments };
+                Ok(())
+            })?;
+        }
+        let table = table.lock();
+        region.addresses(0..len).try_for_each(|run| table.attachments.check(&run))
+    }
+
+    /// The guard goes to whoever runs, not to the next in line, who may be waiting for a CPU.
+    fn guarded<T>(&self, rank: usize, action: impl FnOnce() -> T) -> T {
+        let slot = self.slot(rank);
+        self.contend(slot, || slot.guard.load(SeqCst) == 0 && slot.guard.swap(1, SeqCst) == 0);
+        let outcome = action();
+        slot.guard.swap(0, SeqCst);
+        self.wake_contenders(slot);
+        outcome
+    }
+
+    #[inline]
+    fn contend(&self, slot: &Slot, mut acquire: impl FnMut() -> bool) {
+        if !acquire() {
+            let counters = [&self.slot(self.rank).waiters, &slot.contenders];
+            counters.iter().for_each(|counter| _ = counter.fetch_add(1, SeqCst));
+            progress::wait_until(acquire);
+            counters.iter().for_each(|counter| _ = counter.fetch_sub(1, SeqCst));
+        }
+    }
+
+    #[inline]
+    fn wake_contenders(&self, slot: &Slot) {
+        if slot.contenders.load(SeqCst) > 0 {
+            let waiting = |&rank: &usize| self.slot(rank).waiters.load(SeqCst) > 0;
+            (0..self.group.size())
+                .filter(waiting)
+                .for_each(|rank| progress::wake(self.group.peer(rank)));
+        }
+    }
+
+    #[inline]
+    fn slot(&self, rank: usize) -> &Slot {
+        self.mapping.get(SLOTS_OFFSET + rank * size_of::<Slot>())
+    }
+}

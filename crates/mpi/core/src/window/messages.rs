@@ -1,0 +1,320 @@
+//! The route on which a target's runtime serves requests, so that ranks need share no memory.
+//!
+//! Messages between two ranks keep their order. So accumulations do too, and the answer to one
+//! request shows that all earlier ones were performed. Handlers run one at a time, which makes
+//! every piece atomic. No lock of this module is held while the engine's is taken.
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+use pmrt_datatype::Buffer;
+use pmrt_job::Peer;
+use rustc_hash::FxHashMap;
+
+use super::lock_queue::LockQueue;
+use super::memory::{Attachments, not_attached};
+use super::operation::{Limits, Operation, Piece, Region};
+use super::wire::{Message, Token};
+use super::{Lock, Part};
+use crate::active::{self, Handler, HandlerId, Sender};
+use crate::collective::{Plain, allgather_values};
+use crate::{Comm, Error, Group, Result, error, progress, task};
+
+/// A piece and its head fit the shortest limit that a channel can have.
+const LIMITS: Limits = Limits { bytes: 12 << 10, runs: 240 };
+const _: () = assert!(LIMITS.bytes + Message::head_len(LIMITS.runs) <= 16 << 10);
+/// How much an origin sends to, or asks of, one target before it waits for it.
+const UNCONFIRMED_BYTES: usize = 1 << 20;
+
+pub(super) struct Messages {
+    id: HandlerId,
+    station: Arc<Station>,
+    traffic: Box<[Traffic]>,
+}
+
+/// Bytes of this origin's operations on one target, counted from the start.
+#[derive(Default)]
+struct Traffic {
+    sent: AtomicUsize,
+    confirmed: AtomicUsize,
+}
+
+/// What the handler and the application's threads share.
+struct Station {
+    group: Group,
+    handlers: Box<[HandlerId]>,
+    server: Mutex<Server>,
+    inbox: Mutex<Inbox>,
+}
+
+struct Server {
+    attachments: Attachments,
+    lock: LockQueue<(usize, Token)>,
+    fetched: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    next_token: usize,
+    awaited: FxHashMap<Token, Awaited>,
+    /// The first refusal that has not been reported.
+    failure: Option<Error>,
+}
+
+struct Awaited {
+    rank: usize,
+    result: Buffer,
+    /// The last answer ends at this packed byte.
+    len: usize,
+    waker: Option<Waker>,
+}
+
+/// Ready when a request has all its answers.
+pub(super) struct Receipt(Arc<Station>, Token);
+
+impl Future for Receipt {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let mut inbox = self.0.inbox.lock();
+        let Some(awaited) = inbox.awaited.get_mut(&self.1) else {
+            return Poll::Ready(inbox.report());
+        };
+        awaited.waker = (!task::is_blocking(context.waker())).then(|| context.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Inbox {
+    fn report(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Address {
+    /// 0 if the rank has no memory.
+    handler: u64,
+    base: usize,
+}
+
+// SAFETY: integers without padding.
+unsafe impl Plain for Address {}
+
+impl Messages {
+    /// Collective. Sets the base of each part to the one that its rank passed, or fails if one had none.
+    pub fn open(comm: &Comm, base: Option<usize>, parts: &mut [Part]) -> Result<Messages> {
+        let id = HandlerId::unused();
+        let mine = base.map_or_else(Address::default, |base| Address { handler: id.0, base });
+        let addresses = allgather_values(comm, mine)?;
+        if let Some(rank) = addresses.iter().position(|address| address.handler == 0) {
+            return Err(error!(
+                NoMem,
+                "rank {rank} cannot allocate its {} bytes", parts[rank].size
+            ));
+        }
+        parts.iter_mut().zip(&addresses).for_each(|(part, address)| part.base = address.base);
+        let Part { base, size, .. } = parts[comm.rank()];
+        let attachments =
+            Attachments((size > 0).then(|| [base, base + size]).into_iter().collect());
+        let station = Arc::new(Station {
+            group: comm.group().clone(),
+            handlers: addresses.iter().map(|address| HandlerId(address.handler)).collect(),
+            server: Mutex::new(Server { attachments, lock: LockQueue::new(), fetched: Vec::new() }),
+            inbox: Mutex::default(),
+        });
+        let registered = id.register(station.clone());
+        let messages =
+            Messages { id, station, traffic: parts.iter().map(|_| Traffic::default()).collect() };
+        match allgather_values(comm, usize::from(registered.is_ok()))?
+            .iter()
+            .position(|&ok| ok == 0)
+        {
+            None => Ok(messages),
+            Some(rank) => registered.and(Err(error!(Other, "rank {rank} cannot serve the window"))),
+        }
+    }
+
+    pub fn change_attachments(
+        &self,
+        change: impl FnOnce(&mut Attachments) -> Result<()>,
+    ) -> Result<()> {
+        change(&mut self.station.server.lock().attachments)
+    }
+
+    /// The operand has been copied on return. There is a receipt if the operation fetches.
+    pub fn send(
+        &self,
+        rank: usize,
+        operation: Operation<'_>,
+        region: &Region<'_>,
+        len: usize,
+    ) -> Result<Option<Receipt>> {
+        let receipt = operation.result().map(|result| self.expect(rank, result.clone(), len));
+        let token = receipt.as_ref().map_or(Token(0), |receipt| receipt.1);
+        let (traffic, mut outcome) = (&self.traffic[rank], Ok(()));
+        operation.for_each_piece(region, len, LIMITS, |piece, offset| {
+            let &Piece { action, runs, operand } = piece;
+            let end = offset + piece.len();
+            self.post(rank, &Message::Access { token, end, action, runs: runs.into(), operand });
+            let cost = end - offset + Message::head_len(runs.len());
+            let sent = traffic.sent.fetch_add(cost, Relaxed) + cost;
+            if sent.saturating_sub(traffic.confirmed.load(Relaxed)) > UNCONFIRMED_BYTES {
+                // The remaining pieces go out even after a refusal, since the receipt awaits the last.
+                let flushed = self.flush(rank..rank + 1);
+                outcome = outcome.clone().and(flushed);
+            }
+            Ok(())
+        })?;
+        outcome.map(|()| receipt)
+    }
+
+    pub fn lock(&self, rank: usize, lock: Lock) {
+        self.ask(rank..rank + 1, |token| Message::Lock(token, lock));
+    }
+
+    pub fn unlock(&self, ranks: Range<usize>) -> Result<()> {
+        self.ask(ranks, Message::Unlock);
+        self.station.inbox.lock().report()
+    }
+
+    #[inline(never)]
+    pub fn flush(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
+        let unconfirmed = |&rank: &usize| {
+            self.traffic[rank].confirmed.load(Relaxed) < self.traffic[rank].sent.load(Relaxed)
+        };
+        self.ask(ranks.filter(unconfirmed), Message::Flush);
+        self.station.inbox.lock().report()
+    }
+
+    pub fn await_fetches(&self, ranks: Range<usize>) -> Result<()> {
+        let fetches: Vec<Token> = {
+            let inbox = self.station.inbox.lock();
+            let fetches = inbox
+                .awaited
+                .iter()
+                .filter(|(_, awaited)| awaited.len > 0 && ranks.contains(&awaited.rank));
+            fetches.map(|(&token, _)| token).collect()
+        };
+        fetches.into_iter().for_each(|token| self.await_answer(token));
+        self.station.inbox.lock().report()
+    }
+
+    /// Sends each rank a request, and waits for all answers.
+    fn ask(&self, ranks: impl Iterator<Item = usize>, request: impl Fn(Token) -> Message<'static>) {
+        let send = |rank: usize| {
+            let (sent, token) =
+                (self.traffic[rank].sent.load(Relaxed), self.expect(rank, Buffer::empty(), 0).1);
+            self.post(rank, &request(token));
+            (rank, sent, token)
+        };
+        for (rank, sent, token) in ranks.map(send).collect::<Vec<_>>() {
+            self.await_answer(token);
+            self.traffic[rank].confirmed.fetch_max(sent, Relaxed);
+        }
+    }
+
+    fn await_answer(&self, token: Token) {
+        progress::wait_until(|| !self.station.inbox.lock().awaited.contains_key(&token));
+    }
+
+    fn expect(&self, rank: usize, result: Buffer, len: usize) -> Receipt {
+        let mut inbox = self.station.inbox.lock();
+        inbox.next_token += 1;
+        let token = Token(inbox.next_token);
+        inbox.awaited.insert(token, Awaited { rank, result, len, waker: None });
+        Receipt(self.station.clone(), token)
+    }
+
+    fn post(&self, rank: usize, message: &Message<'_>) {
+        active::with_sender(|sender| self.station.post(sender, rank, message));
+    }
+}
+
+impl Drop for Messages {
+    fn drop(&mut self) {
+        self.id.unregister();
+    }
+}
+
+impl Station {
+    fn post(&self, sender: &mut Sender<'_>, rank: usize, message: &Message<'_>) {
+        let (head, payload) = message.encode();
+        sender.send(
+            self.group.peer(rank),
+            self.handlers[rank],
+            head.len() + payload.len(),
+            |room| {
+                let (for_head, for_payload) = room.split_at_mut(head.len());
+                for_head.copy_from_slice(&head);
+                for_payload.copy_from_slice(payload);
+            },
+        );
+    }
+
+    fn serve(&self, origin: usize, request: Message<'_>, sender: &mut Sender<'_>) {
+        let Server { attachments, lock, fetched } = &mut *self.server.lock();
+        let done = |token| Message::Answer { token, end: 0, data: &[] };
+        match request {
+            Message::Access { token, end, action, ref runs, operand } => {
+                let refused = runs.iter().find(|run| attachments.check(run).is_err());
+                if refused.is_some()
+                    || (Piece { action, runs, operand }).perform(attachments, fetched).is_err()
+                {
+                    fetched.clear();
+                    self.post(
+                        sender,
+                        origin,
+                        &Message::Refusal(refused.cloned().unwrap_or_default()),
+                    );
+                }
+                if action.fetches() {
+                    self.post(sender, origin, &Message::Answer { token, end, data: fetched });
+                }
+            }
+            Message::Flush(token) => self.post(sender, origin, &done(token)),
+            Message::Lock(token, wanted) => lock.ask((origin, token), wanted),
+            Message::Unlock(token) => {
+                lock.release();
+                self.post(sender, origin, &done(token));
+            }
+            Message::Answer { .. } | Message::Refusal(_) => {}
+        }
+        while let Some((rank, token)) = lock.grant() {
+            self.post(sender, rank, &done(token));
+        }
+    }
+
+    fn take_answer(&self, token: Token, end: usize, data: &[u8]) {
+        let mut inbox = self.inbox.lock();
+        let Some(awaited) = inbox.awaited.get(&token).filter(|awaited| end <= awaited.len) else {
+            return;
+        };
+        awaited.result.unpack(end - data.len(), data);
+        if end == awaited.len
+            && let Some(waker) = inbox.awaited.remove(&token).and_then(|awaited| awaited.waker)
+        {
+            waker.wake();
+        }
+    }
+}
+
+impl Handler for Station {
+    fn handle(&self, from: Peer, message: &[u8], replies: &mut Sender<'_>) {
+        let failure = match self.group.rank_of(from).zip(Message::decode(message, LIMITS.bytes)) {
+            Some((_, Message::Answer { token, end, data })) => {
+                return self.take_answer(token, end, data);
+            }
+            Some((_, Message::Refusal(run))) => not_attached(&run),
+            Some((origin, request)) => return self.serve(origin, request, replies),
+            None => error!(Intern, "process {} sent the window a malformed message", from.rank),
+        };
+        self.inbox.lock().failure.get_or_insert(failure);
+    }
+}

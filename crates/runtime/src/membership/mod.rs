@@ -1,0 +1,44 @@
+//! Finds the job that this process was started in.
+
+mod foreign;
+
+use pmrt_job::JobBlock;
+use pmrt_job::block::{JOB_VARIABLE, RANK_VARIABLE};
+use std::{env, io};
+
+pub use foreign::program;
+pub(crate) use foreign::{abort, leave};
+
+pub(crate) fn launched_rank() -> Option<usize> {
+    env::var(RANK_VARIABLE).or_else(|_| env::var("PMI_RANK")).ok()?.parse().ok()
+}
+
+/// The job that a launcher made, with our rank in it claimed.
+pub(crate) fn find_job() -> io::Result<Option<(JobBlock, usize)>> {
+    let Ok(locator) = env::var(JOB_VARIABLE) else {
+        return foreign::join();
+    };
+    let block = JobBlock::locate(&locator).map_err(|cause| {
+        io::Error::new(cause.kind(), format!("cannot join the job that pmrun started: {cause}"))
+    })?;
+    let rank = launched_rank().filter(|&rank| rank < block.size()).ok_or_else(|| {
+        io::Error::other(format!(
+            "{RANK_VARIABLE} does not name one of the job's {} ranks",
+            block.size()
+        ))
+    })?;
+    match block.rank(rank).claim(std::process::id()) {
+        Ok(()) => Ok(Some((block, rank))),
+        Err(owner) if block.size() == 1 || (owner != std::process::id() && is_alive(owner)) => {
+            Ok(None)
+        }
+        Err(owner) => Err(io::Error::other(format!(
+            "rank {rank} has run its parallel program already (process {owner}); start each with a pmrun of its own"
+        ))),
+    }
+}
+
+fn is_alive(pid: u32) -> bool {
+    // SAFETY: signal 0 only asks.
+    unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
+}

@@ -1,0 +1,15 @@
+# Outside software, installed on first use: see docs/testing.md.
+.PHONY: test-mpi4py test-scalapack test-hdf5 test-petsc test-rust test-installing
+RANKS ?= 1 2 3 5
+test-mpi4py: all
+	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
+
+test-scalapack test-hdf5 test-petsc test-rust: test-%: all
+	suites/$* $(ARGS)
+
+.PHONY: test-mpich
+test-mpich: all
+	suites/mpich $(ARGS)
+
+test-installing:
+	suites/installing
