@@ -20,6 +20,8 @@ use super::placement::Placement;
 use crate::debug::Debugging;
 use crate::suggest;
 
+const DEFAULT_GRACE: Duration = Duration::from_secs(30);
+
 pub type Variable = (OsString, OsString);
 
 pub enum Request {
@@ -52,6 +54,8 @@ pub struct Options {
     pub output_files: Files,
     pub stdin: Readers,
     pub timeout: Option<Duration>,
+    /// How long ranks get to end by themselves before they are killed.
+    pub grace: Duration,
     pub placement: Placement,
     pub report_bindings: bool,
     pub profile: bool,
@@ -108,7 +112,7 @@ impl Default for Readers {
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<Request> {
-    let mut options = Options::default();
+    let mut options = Options { grace: DEFAULT_GRACE, ..Options::default() };
     let (total, mut words) = (words.len(), words.into_iter());
     let mut program = Program::default();
     let mut flags_ended = false;
@@ -229,6 +233,7 @@ impl Options {
             Meaning::OutputTree => self.output_files.set_tree(&value)?,
             Meaning::Stdin => self.stdin = readers(text)?,
             Meaning::Timeout => self.timeout = Some(seconds(text)?),
+            Meaning::Grace => self.grace = seconds(text)?,
             Meaning::BindTo => self.placement.bind_to(text)?,
             Meaning::MapBy => self.placement.map_by(text)?,
             Meaning::KeepMpi => self.keep_mpi = true,
