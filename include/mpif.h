@@ -1,6 +1,11 @@
 ! The MPI interface of pmrt for Fortran, in fixed or free source form.
 ! "make headers" writes this file from crates/mpi/fortran.
 
+! These two fail under a flag that changes the default kinds, which the
+! library cannot follow. mpifort --explicit-kinds leaves them out.
+      INTEGER,PARAMETER::PMRT_KIND_I(2)=(/0_4,0/) ! -fdefault-integer-8
+      REAL,PARAMETER::PMRT_KIND_R(2)=(/0.0_4,0.0/) ! -fdefault-real-8
+
       INTEGER(4), PARAMETER :: MPI_COMM_NULL = 67108864
       INTEGER(4), PARAMETER :: MPI_COMM_WORLD = 1140850688
       INTEGER(4), PARAMETER :: MPI_COMM_SELF = 1140850689

@@ -4,6 +4,7 @@
 //! answered, quoted in the one way that a shell, CMake and Meson all read.
 
 mod fortran;
+mod kinds;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -59,8 +60,12 @@ impl Face {
         Face { headers, options: Vec::new(), lib, libraries: vec![library] }
     }
 
-    fn add_fortran(&mut self, tree: &Tree, compiler: &[OsString]) {
+    fn add_fortran(&mut self, tree: &Tree, compiler: &[OsString], explicit_kinds: bool) {
         self.libraries.insert(0, "pmrt-fortran");
+        if explicit_kinds {
+            // Its mpif.h does not check the default kinds.
+            self.headers.insert(0, tree.lib().join("pmrt/explicit-kinds"));
+        }
         // A compiler that does not run is reported when it is needed.
         let Some(compiler) = fortran::Compiler::ask(compiler) else { return };
         self.options.extend(compiler.options());
@@ -100,10 +105,13 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         language.variables.iter().filter_map(std::env::var_os).find(|value| !value.is_empty());
     let mut compiler = chosen.unwrap_or_else(|| language.compiler.into());
     let (mut standard_abi, mut query, mut passed) = (false, None, Vec::new());
+    let mut explicit_kinds = false;
     for argument in arguments {
         let text = argument.to_str().unwrap_or_default();
         if matches!(text, "--abi" | "-mpi-abi" | "-mpi_abi") {
             standard_abi = true;
+        } else if language.is_fortran && text == kinds::EXPLICIT {
+            explicit_kinds = true;
         } else if let Some(name) = language.flags.iter().find_map(|flag| text.strip_prefix(flag)) {
             compiler = name.into();
         } else if let Some(topic) = query_topic(text) {
@@ -120,7 +128,8 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
             !standard_abi,
             "Fortran programs use MPICH's ABI; leave out --abi, also for their C parts"
         );
-        face.add_fortran(&tree, &compiler);
+        kinds::check(&[&compiler[..], &passed].concat(), explicit_kinds)?;
+        face.add_fortran(&tree, &compiler, explicit_kinds);
     }
     let command = |link: bool| {
         let link_flags = if link { face.link_flags() } else { Vec::new() };
@@ -128,7 +137,15 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
         [compiler.clone(), face.compile_flags(), passed.clone(), link_flags].concat()
     };
     let answer = match query.as_deref() {
-        None => return execute(&command(names_input(&passed) && !stops_before_linking(&passed))),
+        None => {
+            let links = names_input(&passed) && !stops_before_linking(&passed);
+            let drives = language.is_fortran && links && passed.iter().any(|word| word == "-v");
+            return if drives {
+                fortran::link_verbosely(&command(true))
+            } else {
+                execute(&command(links))
+            };
+        }
         Some("version") => return crate::print(&format!("pmrt {VERSION}\n")),
         Some("all") => command(!stops_before_linking(&passed)),
         Some("compile-command") => command(false),

@@ -16,4 +16,5 @@ mod pm;
 mod raise;
 mod rm;
 mod sms;
+mod staging;
 mod system;

@@ -79,6 +79,52 @@ fn meson() {
 }
 
 #[test]
+fn libtool_with_cxx_and_a_fortran_library() {
+    if ["c++", "autoreconf", "automake", "libtoolize"].iter().all(|tool| installed(tool).is_some())
+    {
+        // libtool cannot cope with the space in the name of $TREE.
+        builds(
+            r#"PATH=$BUILD/bin:$PATH; cp "$PROJECT"/../libtool/* out
+               (cd out; autoreconf --install; ./configure CC=mpicc CXX=mpicxx FC=mpifort; make) >&2"#,
+        );
+    }
+}
+
+#[test]
+fn a_flag_that_changes_default_kinds_is_refused_by_name() {
+    let defaults =
+        ["-fdefault-integer-8", "-fdefault-real-8", "-fdefault-real-16", "-freal-4-real-8"];
+    for flag in defaults {
+        let refused = Job::tool("mpifort").args([flag, "-c", "a.f90"]).run();
+        refused.fails().stderr_has(flag).stderr_has("--explicit-kinds");
+    }
+    for flag in ["-finteger-4-integer-8", "-freal-8-real-16"] {
+        let refused = Job::tool("mpifort").args(["--explicit-kinds", flag, "a.f90"]).run();
+        refused.fails().stderr_has(flag).never_says("--explicit-kinds");
+    }
+    with_tree(
+        r#"echo -O2 -fdefault-real-8 > flags; mpifort @flags -fno-default-real-8 -show
+           mpifort @flags -show || PMRT_FC="gfortran -fdefault-integer-8" mpifort -show"#,
+    )
+    .fails()
+    .stdout_has("@flags -fno-default-real-8")
+    .stderr_has("-fdefault-real-8 changes")
+    .stderr_has("-fdefault-integer-8 changes");
+}
+
+#[test]
+fn other_default_kinds_need_a_program_that_is_explicit_even_without_the_wrapper() {
+    builds(
+        r#"for flag in -fdefault-integer-8 -fdefault-real-8; do
+               gfortran -I"$TREE/include" $flag -c "$PROJECT/explicit.f90" 2> complaint && exit 1
+               line=$(sed -n 's/.*mpif.h:\([0-9]*\):.*/\1/p' complaint | head -1)
+               sed -n "${line}p" "$TREE/include/mpif.h" | grep -qe $flag
+           done
+           mpifort --explicit-kinds -fdefault-integer-8 -fdefault-real-8 "$PROJECT/explicit.f90" -o out/hello"#,
+    );
+}
+
+#[test]
 fn pkg_config() {
     if installed("pkg-config").is_some() {
         builds(

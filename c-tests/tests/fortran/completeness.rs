@@ -23,6 +23,17 @@ fn the_library_has_every_procedure_of_mpich_5() {
     assert_eq!(wanted.difference(&ours).collect::<Vec<_>>(), [""; 0]);
 }
 
+/// Objects compiled with modules that pass no descriptors call `mpi_isend_f08_` for `MPI_Isend_f08ts`.
+#[test]
+fn every_procedure_with_descriptors_also_exists_with_addresses() {
+    let ours = exports(&staged("lib/libpmrt-fortran.so"));
+    let twins = ours.iter().filter_map(|name| name.strip_suffix("_f08ts"));
+    let mut wanted: Vec<_> = twins.map(|name| format!("{name}_f08_").to_lowercase()).collect();
+    assert!(wanted.len() > 500);
+    wanted.retain(|name| !ours.contains(name));
+    assert_eq!(wanted, ["mpi_f_sync_reg_f08_"], "which has always been mpi_f_sync_reg_");
+}
+
 /// A source that calls each subroutine of one of our modules with the arguments that it declares.
 fn calls_of(module: &str) -> String {
     let all = fs::read_to_string(staged("lib/pmrt/modules.f90")).unwrap();
@@ -32,9 +43,11 @@ fn calls_of(module: &str) -> String {
     for (number, block) in text.split("\n  interface").skip(1).enumerate() {
         let Some((generic, rest)) = block.split_once("\n    subroutine ") else { continue };
         let (name, rest) = rest.split_once('(').unwrap();
-        let (arguments, rest) = rest.split_once(")\n      import\n").unwrap();
+        let (arguments, rest) = rest.split_once(')').unwrap();
+        let (_binding, rest) = rest.split_once("\n      import\n").unwrap();
         let declarations = rest.split("    end subroutine").next().unwrap();
         let declarations = declarations.replace("type(*)", "real").replace("!GCC$", "!");
+        let declarations = declarations.replace("dimension(..)", "dimension(*)");
         let name = if generic.is_empty() { name } else { generic };
         out += &format!(
             "subroutine call{number}({arguments})\n{declarations}call {name}({arguments})\nend subroutine\n"

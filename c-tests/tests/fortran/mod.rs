@@ -84,6 +84,16 @@ fn short_strings_sessions_and_data_representations() {
 }
 
 #[test]
+fn array_sections_in_every_kind_of_call() {
+    for interface in ["-DMODULE", "-DF08"].into_iter().filter(|_| has_gfortran()) {
+        let both =
+            source("sections.F90").flags([repository("c-tests/programs/fortran/sections.c")]);
+        let program = both.flags([interface, "-O2"]).build(Toolchain::Pmrt);
+        assert!(output(program).ends_with("ok refusals\n"));
+    }
+}
+
+#[test]
 fn flags_that_change_names_and_addresses() {
     for flag in ["-fno-underscoring", "-fsecond-underscore"].into_iter().filter(|_| has_gfortran())
     {

@@ -6,9 +6,10 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -84,6 +85,24 @@ impl<'a> Compiler<'a> {
         );
         Ok(())
     }
+}
+
+/// Runs a link with `-v`. In its `Driving:` line gfortran writes `-l gfortran`. libtool reads that
+/// line if it has an `-L`, as ours does, and takes the `-l` for a library. So the space is removed.
+pub fn link_verbosely(words: &[OsString]) -> Result<ExitCode> {
+    let mut compiler = Command::new(&words[0]);
+    let started = compiler.args(&words[1..]).stderr(Stdio::piped()).spawn();
+    let mut compiler =
+        started.with_context(|| format!("cannot run the compiler '{}'", words[0].display()))?;
+    for line in BufReader::new(compiler.stderr.take().expect("it is piped")).split(b'\n') {
+        let mut line = line?;
+        if line.starts_with(b"Driving: ") {
+            line = String::from_utf8_lossy(&line).replace(" -l ", " -l").into_bytes();
+        }
+        line.push(b'\n');
+        io::stderr().write_all(&line)?;
+    }
+    Ok(compiler.wait()?.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }
 
 /// Where one compiler's modules are kept.

@@ -6,36 +6,30 @@
 typedef void copy_procedure(int *object, int *keyval, void *state, void *value, void *copy, int *flag, int *ierror);
 typedef void delete_procedure(int *object, int *keyval, void *value, void *state, int *ierror);
 
-int copy_wide(void *function, int object, int keyval, MPI_Aint state, UNUSED enum value_kind kind, MPI_Aint value,
-              MPI_Aint *copy, int *flag)
-{
-    int code = MPI_SUCCESS;
-    ((copy_procedure *)function)(&object, &keyval, &state, &value, copy, flag, &code);
-    return code;
-}
+/* `type` is the integer that the procedures take values and extra state as. */
+#define KEYVAL_PROXIES(name, handle, c2f, type)                                                                    \
+    static int copy_##name(copy_procedure *procedure, handle object, int keyval, MPI_Aint state,                   \
+                           UNUSED enum value_kind kind, MPI_Aint value, MPI_Aint *copy, int *flag)                 \
+    {                                                                                                              \
+        int code = MPI_SUCCESS;                                                                                    \
+        type made = (type)*copy;                                                                                   \
+        procedure(&(int){c2f(object)}, &keyval, &(type){(type)state}, &(type){(type)value}, &made, flag, &code);   \
+        *copy = made;                                                                                              \
+        return code;                                                                                               \
+    }                                                                                                              \
+    static int delete_##name(delete_procedure *procedure, handle object, int keyval, UNUSED enum value_kind kind,  \
+                             MPI_Aint value, MPI_Aint state)                                                       \
+    {                                                                                                              \
+        int code = MPI_SUCCESS;                                                                                    \
+        procedure(&(int){c2f(object)}, &keyval, &(type){(type)value}, &(type){(type)state}, &code);                \
+        return code;                                                                                               \
+    }                                                                                                              \
+    void name##_keyval_in_fortran(int keyval) { MPII_Keyval_set_proxy(keyval, copy_##name, delete_##name); }
 
-int copy_narrow(void *function, int object, int keyval, MPI_Aint state, UNUSED enum value_kind kind, MPI_Aint value,
-                MPI_Aint *copy, int *flag)
-{
-    int code = MPI_SUCCESS, narrow_copy = 0;
-    ((copy_procedure *)function)(&object, &keyval, &(int){(int)state}, &(int){(int)value}, &narrow_copy, flag, &code);
-    *copy = narrow_copy;
-    return code;
-}
-
-int delete_wide(void *function, int object, int keyval, UNUSED enum value_kind kind, MPI_Aint value, MPI_Aint state)
-{
-    int code = MPI_SUCCESS;
-    ((delete_procedure *)function)(&object, &keyval, &value, &state, &code);
-    return code;
-}
-
-int delete_narrow(void *function, int object, int keyval, UNUSED enum value_kind kind, MPI_Aint value, MPI_Aint state)
-{
-    int code = MPI_SUCCESS;
-    ((delete_procedure *)function)(&object, &keyval, &(int){(int)value}, &(int){(int)state}, &code);
-    return code;
-}
+KEYVAL_PROXIES(Comm, MPI_Comm, PMPI_Comm_c2f, MPI_Aint)
+KEYVAL_PROXIES(Type, MPI_Datatype, PMPI_Type_c2f, MPI_Aint)
+KEYVAL_PROXIES(Win, MPI_Win, PMPI_Win_c2f, MPI_Aint)
+KEYVAL_PROXIES(narrow, MPI_Comm, PMPI_Comm_c2f, int)
 
 #define DUP_FN(name, type)                                                                                    \
     void name##_(UNUSED int *object, UNUSED int *keyval, UNUSED void *state, type *value, type *copy, int *flag, \
@@ -81,11 +75,27 @@ void mpi_conversion_fn_null_(void) {}
 SPELLINGS(mpi_conversion_fn_null)
 SYNONYM(mpi_conversion_fn_null_c, mpi_conversion_fn_null)
 
+#ifdef OPEN_MPI
+/* Open MPI's mpi_f08 has the predefined callbacks as procedures of a module. */
+#define IN_MODULE(name) ALIAS(__mpi_f08_callbacks_MOD_##name, name##_)
+#define OF_OBJECT(object) \
+    IN_MODULE(mpi_##object##_dup_fn) IN_MODULE(mpi_##object##_null_copy_fn) IN_MODULE(mpi_##object##_null_delete_fn)
+OF_OBJECT(comm)
+OF_OBJECT(type)
+OF_OBJECT(win)
+IN_MODULE(mpi_conversion_fn_null)
+#endif
+
 /* In a program that is not position-independent, each name has an address of its own. */
 static bool is_null_conversion(void *function)
 {
-    void (*const names[])(void) = {mpi_conversion_fn_null,   mpi_conversion_fn_null_,   mpi_conversion_fn_null__,
-                                   mpi_conversion_fn_null_c, mpi_conversion_fn_null_c_, mpi_conversion_fn_null_c__};
+    void (*const names[])(void) = {
+        mpi_conversion_fn_null,   mpi_conversion_fn_null_,   mpi_conversion_fn_null__,
+        mpi_conversion_fn_null_c, mpi_conversion_fn_null_c_, mpi_conversion_fn_null_c__,
+#ifdef OPEN_MPI
+        __mpi_f08_callbacks_MOD_mpi_conversion_fn_null,
+#endif
+    };
     for (size_t at = 0; at < sizeof names / sizeof *names; at++)
         if (function == (void *)names[at])
             return true;
@@ -103,7 +113,7 @@ static int ask_extent(MPI_Datatype datatype, MPI_Aint *extent, void *extra)
 {
     struct datarep *datarep = extra;
     int code = MPI_SUCCESS;
-    datarep->extent(&datatype, extent, &datarep->state, &code);
+    datarep->extent(&(int){PMPI_Type_c2f(datatype)}, extent, &datarep->state, &code);
     return code;
 }
 
@@ -113,7 +123,8 @@ static int ask_extent(MPI_Datatype datatype, MPI_Aint *extent, void *extra)
     {                                                                                                         \
         struct datarep *datarep = extra;                                                                      \
         int code = MPI_SUCCESS;                                                                               \
-        datarep->direction(user, &datatype, &count, file, &position, &datarep->state, &code);                 \
+        MPI_Fint in_fortran = PMPI_Type_c2f(datatype);                                                        \
+        datarep->direction(user, &in_fortran, &count, file, &position, &datarep->state, &code);               \
         return code;                                                                                          \
     }
 

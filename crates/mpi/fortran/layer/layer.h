@@ -1,7 +1,7 @@
-/* What the generated procedures of libpmrt-fortran.so share.
+/* What the generated procedures share, in libpmrt-fortran.so and in the library for Open MPI's programs.
  *
- * Fortran passes every argument by address, and the lengths of strings after all others. Handles,
- * statuses and logicals have the same bits as in MPICH's C ABI, so arrays of them are never copied. */
+ * Fortran passes every argument by address, and the lengths of strings after all others. Statuses and
+ * logicals have the same bits as in C, so arrays of them are never copied. */
 #ifndef PMRT_FORTRAN_LAYER_H
 #define PMRT_FORTRAN_LAYER_H
 
@@ -19,34 +19,26 @@ static inline void free_owned(void *place) { free(*(void **)place); }
 #define SPELLINGS(name) ALIAS(name, name##_) ALIAS(name##__, name##_)
 #define SYNONYM(name, target) ALIAS(name, target##_) ALIAS(name##_, target##_) ALIAS(name##__, target##_)
 
-/* The common blocks of mpif.h, also as -fno-underscoring names them. */
-extern struct buffers { int bottom, in_place, status_ignore[MPI_F_STATUS_SIZE]; } mpipriv1_, mpipriv1;
-extern struct lists { int statuses_ignore[MPI_F_STATUS_SIZE], errcodes_ignore; } mpipriv2_, mpipriv2;
-extern int mpifcmb5_, mpifcmb5; /* MPI_UNWEIGHTED */
-extern int mpifcmb9_, mpifcmb9; /* MPI_WEIGHTS_EMPTY */
-extern int mpifcmba_, mpifcmba; /* MPI_BUFFER_AUTOMATIC */
-
-/* MPICH's ABI has these for its own Fortran library, and libpmrt.so exports them. */
+/* The C library exports these for Fortran's. The names and the numbers are MPICH's. */
 enum value_kind { WIDE_VALUE = 1, NARROW_VALUE = 3 };
-typedef int copy_proxy(void *function, int object, int keyval, MPI_Aint state, enum value_kind kind,
-                       MPI_Aint value, MPI_Aint *copy, int *flag);
-typedef int delete_proxy(void *function, int object, int keyval, enum value_kind kind, MPI_Aint value,
-                         MPI_Aint state);
-typedef int attribute_reader(int object, int keyval, void *value, int *flag, enum value_kind kind);
-typedef int attribute_writer(int object, int keyval, void *value, enum value_kind kind);
-attribute_reader MPII_Comm_get_attr, MPII_Type_get_attr, MPII_Win_get_attr;
-attribute_writer MPII_Comm_set_attr, MPII_Type_set_attr, MPII_Win_set_attr;
-void MPII_Keyval_set_proxy(int keyval, copy_proxy *copy, delete_proxy *delete);
+#define ATTRIBUTE_CALLS(object, handle)                                                             \
+    int MPII_##object##_get_attr(handle, int keyval, void *value, int *flag, enum value_kind kind); \
+    int MPII_##object##_set_attr(handle, int keyval, void *value, enum value_kind kind);
+ATTRIBUTE_CALLS(Comm, MPI_Comm)
+ATTRIBUTE_CALLS(Type, MPI_Datatype)
+ATTRIBUTE_CALLS(Win, MPI_Win)
+void MPII_Keyval_set_proxy(int keyval, void *copy, void *delete);
 void MPII_Grequest_set_lang_f77(MPI_Request request);
 
 #pragma GCC visibility push(hidden)
 
+/* Each ABI has special addresses of its own. */
 void *buffer_in_c(void *buffer);
 MPI_Status *status_in_c(void *status);
 int *weights_in_c(int *weights);
 
 /* No string that MPI gives is longer. */
-enum { LONGEST_TEXT = MPI_MAX_LIBRARY_VERSION_STRING };
+enum { LONGEST_TEXT = 8192 };
 int room_within(int characters);
 int room_with_terminator(int characters);
 void text_in_fortran(char *to, size_t length, const char *text);
@@ -59,8 +51,10 @@ MPI_Aint *widened(const int *numbers, int count);
 /* Leaves MPI_UNDEFINED as it is, and takes it for a count of none. */
 void count_from_one(int *indices, int count);
 
-copy_proxy copy_wide, copy_narrow;
-delete_proxy delete_wide, delete_narrow;
+/* These make a keyval call its functions as Fortran procedures. MPI 1's take default integers. */
+void Comm_keyval_in_fortran(int keyval), Type_keyval_in_fortran(int keyval), Win_keyval_in_fortran(int keyval);
+void narrow_keyval_in_fortran(int keyval);
+
 int register_datarep(__typeof__(MPI_Register_datarep) *in_c, const char *name, void *read, void *write,
                      void *extent, const MPI_Aint *state);
 int register_datarep_c(__typeof__(MPI_Register_datarep_c) *in_c, const char *name, void *read, void *write,

@@ -1,8 +1,9 @@
 //! The named constants, and `mpif.h`.
 //!
 //! Every line suits both source forms: it starts in column 7, ends by column 72 and is not
-//! continued. Kinds are explicit, so that `-fdefault-integer-8` and its like change nothing.
+//! continued. Kinds are explicit, so that they hold under `mpifort --explicit-kinds`.
 
+use pmrt_bindings::Face;
 use pmrt_bindings::constant::{Constant, Family, sections};
 
 use crate::Dialect;
@@ -10,6 +11,7 @@ use crate::Dialect;
 pub fn header() -> String {
     include_str!("../templates/mpif.h.in")
         .replace("@CONSTANTS@\n", &declarations(Dialect::Integers))
+        .replace("@SECTIONS@", ".FALSE.")
 }
 
 /// The constants, and the variables that stand for C's special addresses.
@@ -17,7 +19,8 @@ pub(crate) fn declarations(dialect: Dialect) -> String {
     let mut out = String::new();
     for section in sections() {
         for constant in section.constants.iter().filter(|constant| is_in_fortran(constant)) {
-            let (name, value) = (constant.c_name(), value(section.family, constant));
+            let Some(value) = value(section.family, constant) else { continue };
+            let name = constant.c_name();
             match section.family {
                 Family::Handles(kind) if dialect == Dialect::Types => {
                     let handle = kind.c_type(false);
@@ -42,13 +45,13 @@ fn is_in_fortran(constant: &Constant) -> bool {
     !["T_", "F_", "MPIR_"].iter().any(|prefix| constant.name.starts_with(prefix))
 }
 
-fn value(family: Family, constant: &Constant) -> i32 {
-    let in_c = constant.mpich as i32;
-    match family {
+fn value(family: Family, constant: &Constant) -> Option<i32> {
+    let in_c = constant.value(Face::Mpich)? as i32;
+    Some(match family {
         // MPICH's ABI gives a predefined key the next number in Fortran.
         Family::Enum { name: "Builtin", .. } => in_c + 1,
         // No room is needed for a terminator.
         Family::Integers if constant.name.starts_with("MAX_") => in_c - 1,
         _ => in_c,
-    }
+    })
 }

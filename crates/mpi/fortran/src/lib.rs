@@ -18,6 +18,7 @@ pub mod constants;
 pub mod layer;
 pub mod modules;
 pub mod procedure;
+mod wrapper;
 
 /// How Fortran spells handles and statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

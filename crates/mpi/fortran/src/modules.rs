@@ -2,7 +2,7 @@
 
 use pmrt_bindings::function::{Direction, Parameter, functions};
 
-use crate::procedure::{Procedure, Role, procedures};
+use crate::procedure::{Procedure, Role, Section, procedures};
 use crate::{COMPARISONS, Dialect, comparison_name, constants, handle_types};
 
 pub fn source() -> String {
@@ -12,6 +12,7 @@ pub fn source() -> String {
         .replace("@HANDLE_TYPES@\n", &handles())
         .replace("@INTEGER_CONSTANTS@\n", &constants::declarations(Dialect::Integers))
         .replace("@TYPED_CONSTANTS@\n", &constants::declarations(Dialect::Types))
+        .replace("@SECTIONS@", ".TRUE.")
         .replace("@CALLBACKS@\n", &callbacks())
         .replace("@INTEGER_INTERFACES@\n", &interfaces(&procedures, Dialect::Integers))
         .replace("@TYPED_INTERFACES@\n", &interfaces(&procedures, Dialect::Types))
@@ -35,7 +36,9 @@ fn handles() -> String {
 /// A dummy argument: its type with its attributes, and its name with its bounds.
 struct Dummy(String, String);
 
-const CHOICE: &str = "type(*), dimension(*)";
+// `target` tells gfortran that MPI may keep the address, so that any later call may change the data.
+const CHOICE: &str = "type(*), dimension(*), target";
+const DESCRIPTOR: &str = "type(*), dimension(..), target";
 const INTEGER: &str = "integer(4)";
 const LOGICAL: &str = "logical(4)";
 const ADDRESS: &str = "integer(MPI_ADDRESS_KIND)";
@@ -47,11 +50,14 @@ impl Dummy {
     }
 }
 
-fn body(name: &str, result: Option<&str>, dummies: &[Dummy]) -> String {
+/// `label` is the name of a procedure that follows C's conventions.
+fn body(name: &str, label: Option<&str>, result: Option<&str>, dummies: &[Dummy]) -> String {
     let unit = if result.is_some() { "function" } else { "subroutine" };
     let names: Vec<_> = dummies.iter().map(Dummy::name).collect();
     let lines: Vec<_> = names.chunks(4).map(|names| names.join(", ")).collect();
-    let mut out = format!("    {unit} {name}({})\n      import\n", lines.join(", &\n        "));
+    let bind = label.map(|label| format!(" &\n        bind(C, name=\"{label}\")"));
+    let (names, bind) = (lines.join(", &\n        "), bind.unwrap_or_default());
+    let mut out = format!("    {unit} {name}({names}){bind}\n      import\n");
     for Dummy(declared, entity) in dummies {
         if declared == CHOICE {
             put!(out, "      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {entity}");
@@ -71,7 +77,7 @@ fn callbacks() -> String {
         let dummies = groups.iter().flat_map(|&(declared, names)| {
             names.split(' ').map(move |name| Dummy(declared.into(), name.into()))
         });
-        out += &body(&format!("MPI_{name}"), None, &dummies.collect::<Vec<_>>());
+        out += &body(&format!("MPI_{name}"), None, None, &dummies.collect::<Vec<_>>());
     };
     let (buffer, datatype) = ("type(c_ptr), value", ("type(MPI_Datatype)", "datatype"));
     let (state, ierror) = ((ADDRESS, "extra_state"), (INTEGER, "ierror"));
@@ -121,7 +127,9 @@ fn interfaces(procedures: &[Procedure], dialect: Dialect) -> String {
         for prefix in ["", "P"] {
             let declare = |suffix: &str, memory| {
                 let name = format!("{prefix}{specific}{suffix}");
-                body(&name, result, &dummies(procedure, dialect, memory))
+                let label = format!("{prefix}{}", procedure.descriptor_name(dialect));
+                let label = procedure.takes_descriptors(dialect).then_some(&*label);
+                body(&name, label, result, &dummies(procedure, dialect, memory))
             };
             let (label, bodies) = match (dialect, procedure.has(Role::Memory)) {
                 (Dialect::Types, _) => (format!(" {prefix}{generic}"), declare("", POINTER)),
@@ -139,15 +147,26 @@ fn interfaces(procedures: &[Procedure], dialect: Dialect) -> String {
 }
 
 fn dummies(procedure: &Procedure, dialect: Dialect, memory: &'static str) -> Vec<Dummy> {
-    let large = procedure.variant.large;
-    let mut list: Vec<_> = (procedure.arguments())
-        .map(|(parameter, role)| dummy(parameter, role, dialect, large, memory))
-        .collect();
+    let (large, descriptors) = (procedure.variant.large, procedure.takes_descriptors(dialect));
+    let declare = |(parameter, role)| match role {
+        Role::Choice | Role::Text if descriptors => descriptor(procedure, parameter, role),
+        _ => dummy(parameter, role, dialect, large, memory),
+    };
+    let mut list: Vec<_> = procedure.arguments().map(declare).collect();
     if procedure.has_ierror() {
         let optional = if dialect == Dialect::Types { ", optional" } else { "" };
         list.push(Dummy(format!("{INTEGER}{optional}, intent(out)"), "ierror".into()));
     }
     list
+}
+
+/// A text too is of any type here: before version 12, gfortran describes `character(*)` wrongly.
+fn descriptor(procedure: &Procedure, parameter: &Parameter, role: Role) -> Dummy {
+    let is_kept = role == Role::Choice && procedure.section(parameter) != Section::Copied;
+    let is_read = parameter.direction == Direction::In && parameter.kind.name != "pointer";
+    let asynchronous = if is_kept { ", asynchronous" } else { "" };
+    let intent = if is_read { ", intent(in)" } else { "" };
+    Dummy(format!("{DESCRIPTOR}{asynchronous}{intent}"), parameter.name.into())
 }
 
 fn number(c_type: &str) -> &'static str {
@@ -168,7 +187,7 @@ fn dummy(parameter: &Parameter, role: Role, dialect: Dialect, large: bool, memor
     let (mut declared, bounds): (String, _) = match role {
         Role::Logical => (LOGICAL.into(), list),
         Role::Ranges => (INTEGER.into(), "(3, *)"),
-        Role::Handle | Role::File if typed => (format!("type({c_type})"), list),
+        Role::Handle if typed => (format!("type({c_type})"), list),
         Role::StatusAs(Dialect::Types) => ("type(MPI_Status)".into(), list),
         Role::StatusAs(_) if parameter.array => (INTEGER.into(), "(MPI_STATUS_SIZE, *)"),
         Role::StatusAs(_) => (INTEGER.into(), "(MPI_STATUS_SIZE)"),

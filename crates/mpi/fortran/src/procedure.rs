@@ -4,7 +4,7 @@
 //! [`role`].
 
 use pmrt_bindings::Face;
-use pmrt_bindings::function::{Direction, Function, Parameter, Variant};
+use pmrt_bindings::function::{Direction, Form, Function, Parameter, Variant};
 
 use crate::Dialect;
 
@@ -21,8 +21,6 @@ pub enum Role {
     Ranges,
     Weights,
     Handle,
-    /// The one handle that is a pointer in C.
-    File,
     Status,
     /// A status as an array, or as a derived type, whatever the dialect.
     StatusAs(Dialect),
@@ -44,6 +42,23 @@ pub enum Role {
     Callback(&'static str),
     /// Only C has it.
     Absent,
+}
+
+/// How a call uses a buffer that is an array section with gaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    /// It works on a contiguous copy, and is over when it returns.
+    Copied,
+    /// A collective whose copy lives as long as its request. Its buffers may share one datatype.
+    Staged,
+    /// The count and the datatype that follow give way to a datatype that has the gaps.
+    Described,
+    /// The same for each partition.
+    Partitioned,
+    /// It keeps the memory as one block, and refuses gaps.
+    Refused,
+    /// Only the address of the first element matters.
+    Address,
 }
 
 pub struct Procedure<'a> {
@@ -74,7 +89,7 @@ fn has_narrow_attributes(function: &Function) -> bool {
 
 /// Whether MPI 3.0 removed it.
 fn is_removed(function: &Function) -> bool {
-    function.mpich_only && !function.name.starts_with("MPI_Status_")
+    !function.is_in(Face::Standard) && !function.name.starts_with("MPI_Status_")
 }
 
 fn role(function: &Function, parameter: &Parameter) -> Role {
@@ -96,7 +111,6 @@ fn role(function: &Function, parameter: &Parameter) -> Role {
         ("flag", _) => Role::Logical,
         ("range", _) => Role::Ranges,
         ("weight", _) => Role::Weights,
-        ("file", _) => Role::File,
         ("status", _) => Role::Status,
         ("f_status", _) => Role::StatusAs(Dialect::Integers),
         ("f08_status", _) => Role::StatusAs(Dialect::Types),
@@ -128,6 +142,44 @@ impl<'a> Procedure<'a> {
 
     pub fn has_ierror(&self) -> bool {
         self.variant.function.returns.is_none() && !self.variant.function.variadic
+    }
+
+    /// What becomes of a section that is given for this buffer.
+    pub fn section(&self, buffer: &Parameter) -> Section {
+        let Variant { function, name, form, parameters, .. } = &self.variant;
+        let has = |kind| parameters.iter().any(|parameter| parameter.kind.name == kind);
+        match (buffer.kind.name, &*function.body) {
+            (_, "get_address" | "free_mem" | "win_detach") => Section::Address,
+            (_, "compare_and_swap" | "fetch_and_op") => Section::Address,
+            _ if name.ends_with("_end") => Section::Address,
+            ("pointer", _) => Section::Refused,
+            (_, "psend_init" | "precv_init") => Section::Partitioned,
+            _ if *form != Form::Blocking => Section::Staged,
+            _ if has("request") || has("win") || function.name.ends_with("_begin") => {
+                Section::Described
+            }
+            _ => Section::Copied,
+        }
+    }
+
+    /// Whether the dialect's module passes its buffers by C descriptors. `mpi` does so only where
+    /// a copy that the compiler made for the length of the call would lose data.
+    pub fn takes_descriptors(&self, dialect: Dialect) -> bool {
+        let mut buffers = self.parameters().filter(|&(_, role)| role == Role::Choice);
+        let matters = |buffer| match self.section(buffer) {
+            _ if dialect == Dialect::Types => true,
+            Section::Copied => false,
+            Section::Address => self.variant.name.ends_with("_end") || self.has_datatype(),
+            _ => true,
+        };
+        let takes_logicals = self.variant.name.ends_with("_booleans");
+        self.is_declared_in(dialect)
+            && !takes_logicals
+            && buffers.any(|(buffer, _)| matters(buffer))
+    }
+
+    fn has_datatype(&self) -> bool {
+        self.variant.parameters.iter().any(|parameter| parameter.kind.name == "datatype")
     }
 
     /// Whether a compiler can tell this twin from the other by the kinds of its integers.
@@ -165,6 +217,30 @@ impl<'a> Procedure<'a> {
     /// The name that the linker sees, before the compiler adds underscores.
     pub fn specific_name(&self, dialect: Dialect) -> String {
         let suffix = if dialect == Dialect::Types { "_f08" } else { "" };
+        format!("{}{suffix}", self.variant.name)
+    }
+
+    /// The dialects that have it, grouped by the C function that can serve them.
+    pub fn sharing_dialects(&self) -> Vec<Vec<Dialect>> {
+        let dialects = [Dialect::Integers, Dialect::Types].into_iter();
+        let dialects: Vec<_> = dialects.filter(|&dialect| self.is_in(dialect)).collect();
+        let sharing = if self.has(Role::Detached) { 1 } else { dialects.len() };
+        dialects.chunks(sharing).map(<[_]>::to_vec).collect()
+    }
+
+    /// All specific names in these dialects, as gfortran spells them but for the underscores.
+    pub fn linker_names(&self, dialects: &[Dialect], prefix: &str) -> Vec<String> {
+        let name = |&dialect| format!("{prefix}{}", self.specific_name(dialect)).to_lowercase();
+        let mut names: Vec<_> = dialects.iter().map(name).collect();
+        if self.has(Role::Memory) && dialects[0] == Dialect::Integers {
+            names.push(format!("{}_cptr", names[0]));
+        }
+        names
+    }
+
+    /// The name that the linker sees if it takes descriptors.
+    pub fn descriptor_name(&self, dialect: Dialect) -> String {
+        let suffix = if dialect == Dialect::Types { "_f08ts" } else { "_fts" };
         format!("{}{suffix}", self.variant.name)
     }
 }
