@@ -20,7 +20,10 @@ COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC
 HEADERS := $(wildcard include/*.h include/*/*.h)
 DROP_INS := lib/libmpi.so.12 lib/libmpich.so.12
 LIBRARY_LINKS := lib/libmpi.so lib/libmpich.so
-LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so
+# Only the loader module looks here, so these libraries hide no Open MPI.
+OPENMPI_DIR := lib/pmrt/openmpi
+LIBRARIES := lib/libpmrt.so $(DROP_INS) $(LIBRARY_LINKS) lib/libmpi_abi.so.1 lib/libmpi_abi.so \
+	$(OPENMPI_DIR)/libmpi.so.40
 PKGCONFIG_LINKS := $(patsubst %,lib/pkgconfig/%.pc,mpi mpi-c mpi-cxx mpich)
 TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/libpmrt-profiler.so \
 	lib/libpmrt-openmp.so lib/pkgconfig/pmrt.pc lib/pkgconfig/mpi_abi.pc $(PKGCONFIG_LINKS)
@@ -59,12 +62,23 @@ $(addprefix build/,$(DROP_INS)): | build/lib/libpmrt.so
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' \
 		-Lbuild/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
 
-# The standard ABI has the same names as MPICH's, so it is a library of its own: jumps into libpmrt.so.
-build/lib/libmpi_abi.so.1: $(wildcard crates/mpi/bindings/table/*.calls) crates/mpi/bindings/src/emit/abi_library.rs \
-		| build/lib/libpmrt.so
-	$(BINDINGS) abi-library > build/mpi_abi.S
+# The other ABIs have the same names as MPICH's, so each is a library of its own: jumps into libpmrt.so.
+# `install -C` leaves a file that is the same untouched, so these are linked only when they change.
+build/abi/library.S build/openmpi/library.S build/openmpi/mpi.h: compile
+	@mkdir -p $(@D)
+	@$(BINDINGS) $(notdir $(@D))-$(if $(filter %.h,$@),header,library) > $@.new
+	@install -C -m 644 $@.new $@
+
+build/lib/libmpi_abi.so.1: build/abi/library.S | build/lib/libpmrt.so
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined \
-		build/mpi_abi.S -Lbuild/lib -lpmrt
+		$< -Lbuild/lib -lpmrt
+
+# It is never unloaded, since libpmrt.so keeps the addresses of its objects.
+build/$(OPENMPI_DIR)/libmpi.so.40: build/openmpi/library.S libpmrt/openmpi/library.c build/openmpi/mpi.h \
+		| build/lib/libpmrt.so
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -fPIC -Ibuild/openmpi $(LDFLAGS) -shared -o $@ -Wl,-soname,$(@F) \
+		-Wl,-rpath,'$$ORIGIN/../..' -Wl,--no-undefined -Wl,-z,nodelete $(filter-out %.h,$^) -Lbuild/lib -lpmrt
 
 build/lib/libmpi_abi.so: | build/lib/libmpi_abi.so.1
 	@ln -sf libmpi_abi.so.1 $@
@@ -138,6 +152,8 @@ lint: lint-fortran
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) $(filter %.c,$(LOADER_MODULE))
 	$(CC) -fsyntax-only $(WARNINGS) -Iinclude package/forward.c
+	$(CARGO) run --quiet -p pmrt-bindings -- openmpi-header | install -D -m 644 /dev/stdin build/lint/mpi.h
+	$(CC) -fsyntax-only $(WARNINGS) -Ibuild/lint libpmrt/openmpi/library.c
 
 clean:
 	rm -rf build dist

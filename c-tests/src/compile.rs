@@ -22,6 +22,8 @@ pub enum Toolchain {
     Mpich5Abi,
     /// Debian's Open MPI.
     OpenMpi,
+    /// conda-forge's Open MPI 5.
+    OpenMpi5,
     /// The system's compiler and no MPI.
     Plain,
 }
@@ -42,6 +44,9 @@ impl Toolchain {
             Self::Mpich5 | Self::Mpich5Abi => {
                 vec![format!("-Wl,--disable-new-dtags,-rpath,{}", cache("mpich5/lib").display())]
             }
+            Self::OpenMpi5 => {
+                vec![format!("-Wl,--disable-new-dtags,-rpath,{}", cache("openmpi5/lib").display())]
+            }
             _ => Vec::new(),
         }
     }
@@ -58,6 +63,7 @@ impl Toolchain {
             Self::Mpich5 => cache(&format!("mpich5/bin/{name}")),
             Self::Mpich5Abi => cache(&format!("mpich5/bin/{name}_abi")),
             Self::OpenMpi => format!("{name}.openmpi").into(),
+            Self::OpenMpi5 => cache(&format!("openmpi5/bin/{name}")),
             Self::Plain => plain.into(),
         }
     }
@@ -145,6 +151,9 @@ impl Source {
             .env("MPICH_CC", "cc")
             .env("MPICH_CXX", "c++")
             .env("MPICH_FC", "gfortran")
+            .env("OMPI_CC", "cc")
+            .env("OMPI_CXX", "c++")
+            .env("OMPI_FC", "gfortran")
             .run()
             .succeeds();
         fs::rename(&partial, &binary).expect("the compiler wrote its output");

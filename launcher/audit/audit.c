@@ -1,65 +1,38 @@
 /* The loader module that pmrun names in LD_AUDIT (see rtld-audit(7)).
  *
- * It answers the loader's search for an MPICH-ABI library with pmrt's, ahead of RPATH and also for dlopen, and it
- * stops a program that loads Open MPI, whose ABI is another. */
+ * It answers the loader's search for a library of MPICH, Open MPI or the standard ABI with pmrt's, ahead of RPATH and
+ * also for dlopen. */
 #include "module.h"
 
+#include <fcntl.h>
 #include <sys/uio.h>
 
 /* Where this file is, relative to the directory of the libraries. */
 static const char MODULE[] = "pmrt/audit.so";
+static const char OPEN_MPI_SONAME[] = "libmpi.so.40";
 /* A shell's status for a program that was found but cannot run. */
 enum { CANNOT_EXECUTE = 126 };
 
-static char mpich_face[PATH_MAX];
-static char standard_face[PATH_MAX];
-static char fortran_layer[PATH_MAX];
+size_t page_size;
+
+/* The directory of the libraries, to which the name of one is appended. */
+static char replacement[PATH_MAX];
+static size_t directory_length;
 static const char *program = "the program";
 static bool keeps_its_mpi;
+/* Whether this is the first of several ranks, which Open MPI could not bring together. */
+static bool open_mpi_would_be_alone;
+static bool has_open_mpi_face;
 static bool libraries_loaded;
-static bool main_started;
-
-static const char *file_name(const char *path)
-{
-    const char *name = path;
-    for (; *path; path++)
-        if (*path == '/')
-            name = path + 1;
-    return name;
-}
-
-static bool is_named(const char *path, const char *name)
-{
-    const char *rest = after(file_name(path), name);
-    return rest && !*rest;
-}
-
-/* Also true of the fully versioned file, such as libmpi.so.12.4.0. */
-static bool has_soname(const char *path, const char *soname)
-{
-    const char *rest = after(file_name(path), soname);
-    return rest && (!*rest || *rest == '.');
-}
-
-static void join(char path[PATH_MAX], const char *directory, size_t length, const char *name)
-{
-    if (length + span(name, 0) >= PATH_MAX)
-        return;
-    while (length--)
-        *path++ = *directory++;
-    while ((*path++ = *name++))
-        ;
-}
 
 static void find_libraries(const char *modules)
 {
     const size_t tail = sizeof MODULE - 1;
     while (*modules) {
         size_t length = span(modules, ':');
-        if (length > tail && after(modules + length - tail, MODULE)) {
-            join(mpich_face, modules, length - tail, "libpmrt.so");
-            join(standard_face, modules, length - tail, "libmpi_abi.so.1");
-            join(fortran_layer, modules, length - tail, "libpmrt-fortran.so");
+        if (length > tail && length < PATH_MAX - NAME_MAX && after(modules + length - tail, MODULE)) {
+            for (directory_length = 0; directory_length < length - tail; directory_length++)
+                replacement[directory_length] = modules[directory_length];
             return;
         }
         modules += length + (modules[length] == ':');
@@ -69,15 +42,27 @@ static void find_libraries(const char *modules)
 /* glibc hands main's arguments to constructors. */
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment)
 {
+    bool is_first = false, is_only = false, has_pmix = false;
     if (argc > 0)
         program = argv[0];
     remember_start(argv, environment);
     for (; *environment; environment++) {
-        const char *modules = after(*environment, "LD_AUDIT=");
+        const char *variable = *environment, *modules = after(variable, "LD_AUDIT=");
         if (modules)
             find_libraries(modules);
-        keeps_its_mpi |= after(*environment, "PMRT_KEEP_MPI=") != NULL;
+        /* Open MPI's mpirun sets the second for its ranks, and pmrun takes it away from its own. */
+        keeps_its_mpi |= after(variable, "PMRT_KEEP_MPI=") || after(variable, "OMPI_COMMAND=");
+        has_pmix |= after(variable, "PMIX_NAMESPACE=") != NULL;
+        is_first |= equal(variable, "PMI_RANK=0");
+        is_only |= equal(variable, "PMI_SIZE=1");
     }
+    for (const ElfW(auxv_t) *entry = (void *)(environment + 1); entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_PAGESZ)
+            page_size = entry->a_un.a_val;
+    /* This command describes Open MPI, through the insides of its library. */
+    bool is_ompi_info = equal(file_name(program), "ompi_info");
+    keeps_its_mpi |= is_ompi_info;
+    open_mpi_would_be_alone = is_first && !is_only && !has_pmix && !is_ompi_info;
 }
 
 static struct iovec piece(const char *text)
@@ -85,19 +70,38 @@ static struct iovec piece(const char *text)
     return (struct iovec){.iov_base = (void *)text, .iov_len = span(text, 0)};
 }
 
-static void refuse_open_mpi(const char *path)
+static void say(const char *const pieces[])
 {
-    if (!has_soname(path, "libmpi.so.40") && !has_soname(path, "libmpi.so.20"))
-        return;
-    struct iovec message[] = {
-        piece("pmrun: "),
-        piece(program),
-        piece(" is linked to Open MPI ("),
-        piece(file_name(path)),
-        piece("), whose ABI pmrt does not have. Rebuild it with pmrt's mpicc, or use its MPICH build.\n"),
-    };
-    system_call(SYS_writev, 2, (long)message, sizeof message / sizeof *message, 0);
-    system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0, 0);
+    static struct iovec line[8];
+    size_t count = 0;
+    line[count++] = piece("pmrun: ");
+    line[count++] = piece(program);
+    line[count++] = piece(" ");
+    while (*pieces && count < sizeof line / sizeof *line - 1)
+        line[count++] = piece(*pieces++);
+    line[count++] = piece("\n");
+    system_call(SYS_writev, 2, (long)line, (long)count, 0);
+}
+
+void stop(const char *const pieces[])
+{
+    say(pieces);
+    for (;;)
+        system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0, 0);
+}
+
+/* Whether the links at this path end at Open MPI's library. */
+static bool leads_to_open_mpi(const char *path)
+{
+    static char link[] = "/proc/self/fd/0123456789", target[PATH_MAX];
+    long file = system_call(SYS_openat, AT_FDCWD, (long)path, O_PATH | O_CLOEXEC, 0);
+    if (file < 0)
+        return false;
+    *append_number(link + sizeof "/proc/self/fd/" - 1, (size_t)file) = 0;
+    long length = system_call(SYS_readlinkat, AT_FDCWD, (long)link, (long)target, sizeof target - 1);
+    system_call(SYS_close, file, 0, 0, 0);
+    target[length > 0 ? length : 0] = 0;
+    return has_soname(target, OPEN_MPI_SONAME);
 }
 
 unsigned int la_version(unsigned int offered)
@@ -105,27 +109,17 @@ unsigned int la_version(unsigned int offered)
     return offered < LAV_CURRENT ? offered : LAV_CURRENT;
 }
 
-void la_preinit(__attribute__((unused)) uintptr_t *cookie)
-{
-    main_started = true;
-}
-
 char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, unsigned int stage)
 {
-    if (stage != LA_SER_ORIG || !*mpich_face || keeps_its_mpi)
+    const struct library *library = stage == LA_SER_ORIG ? library_named(name) : NULL;
+    if (!library || !library->ours || !directory_length || keeps_its_mpi)
         return (char *)name;
-    /* libpmrt.so too: the ranks must speak the same version as the pmrun that started them. */
-    if (has_soname(name, "libmpi.so.12") || has_soname(name, "libmpich.so.12") || is_named(name, "libmpi.so") ||
-        is_named(name, "libmpich.so") || is_named(name, "libpmrt.so"))
-        return mpich_face;
-    if (has_soname(name, "libmpi_abi.so.1") || is_named(name, "libmpi_abi.so"))
-        return standard_face;
-    if (is_named(name, "libpmrt-fortran.so"))
-        return fortran_layer;
-    /* A later search may be a dlopen that only probes, so that one is judged by what it finds. */
-    if (!main_started)
-        refuse_open_mpi(name);
-    return (char *)name;
+    /* This name is every MPI's. A path tells whose is meant, and so does what the process has loaded already. */
+    if (equal(library->name, "libmpi.so") && (file_name(name) == name ? has_open_mpi_face : leads_to_open_mpi(name)))
+        library = library_named(OPEN_MPI_SONAME);
+    has_open_mpi_face |= library->face == OPEN_MPI;
+    *append(replacement + directory_length, library->ours) = 0;
+    return replacement;
 }
 
 /* Once the start-up libraries are all there, constructors may run, and the program cannot start over. */
@@ -136,8 +130,17 @@ void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned int flag)
 
 unsigned int la_objopen(struct link_map *object, Lmid_t space, __attribute__((unused)) uintptr_t *cookie)
 {
-    refuse_open_mpi(object->l_name);
-    if (space == LM_ID_BASE && !libraries_loaded)
+    if (!keeps_its_mpi && has_soname(object->l_name, "libmpi.so.20"))
+        stop((const char *[]){"is linked to Open MPI 2 (libmpi.so.20), whose ABI pmrt does not have. "
+                              "Rebuild it with pmrt's mpicc.", NULL});
+    if (keeps_its_mpi && open_mpi_would_be_alone && has_soname(object->l_name, OPEN_MPI_SONAME))
+        say((const char *[]){"keeps Open MPI, which needs its own mpirun to form a job: each rank is alone in its "
+                             "MPI_COMM_WORLD. Without --keep-mpi they run as one job on pmrt.", NULL});
+    if (space != LM_ID_BASE)
+        return 0;
+    if (!libraries_loaded)
         make_room_for_thread_storage(object);
+    if (!keeps_its_mpi)
+        keep_faces_apart(object, !libraries_loaded);
     return 0;
 }

@@ -59,20 +59,10 @@ void remember_start(char **argv, char **environment)
         may_start_over |= entry->a_type == AT_BASE && entry->a_un.a_val && !under_valgrind;
 }
 
-static ElfW(Xword) dynamic_entry(const struct link_map *object, ElfW(Sxword) tag)
-{
-    for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag)
-            return entry->d_un.d_val;
-    return 0;
-}
-
 /* Whether the program uses a library's variable as static storage. Which library's is not known before binding. */
 static bool refers_to_libraries(const struct link_map *program)
 {
-    ElfW(Addr) table = dynamic_entry(program, DT_RELA);
-    /* The loader adds the base itself where the dynamic section is writable. */
-    const ElfW(Rela) *relocations = (void *)(table < program->l_addr ? program->l_addr + table : table);
+    const ElfW(Rela) *relocations = dynamic_table(program, DT_RELA);
     size_t count = dynamic_entry(program, DT_RELASZ) / sizeof *relocations;
     for (size_t nth = dynamic_entry(program, DT_RELACOUNT); nth < count; nth++)
         if (ELF64_R_TYPE(relocations[nth].r_info) == STATIC_REFERENCE)
@@ -80,35 +70,13 @@ static bool refers_to_libraries(const struct link_map *program)
     return false;
 }
 
-static size_t storage_of(const char *path)
+static size_t storage_of(const struct link_map *object)
 {
-    static ElfW(Ehdr) header;
-    static ElfW(Phdr) segments[32];
-    long file = system_call(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC, 0), length = 0;
-    if (file < 0)
-        return 0;
-    if (system_call(SYS_pread64, file, (long)&header, sizeof header, 0) == sizeof header)
-        length = system_call(SYS_pread64, file, (long)segments, sizeof segments, (long)header.e_phoff);
-    system_call(SYS_close, file, 0, 0, 0);
-    for (long nth = 0; nth < header.e_phnum && nth < length / (long)sizeof *segments; nth++)
+    static ElfW(Phdr) segments[MOST_SEGMENTS];
+    for (size_t nth = 0, count = read_segments(object, segments); nth < count; nth++)
         if (segments[nth].p_type == PT_TLS)
             return segments[nth].p_memsz + segments[nth].p_align;
     return 0;
-}
-
-static char *append(char *end, const char *text)
-{
-    while (*text)
-        *end++ = *text++;
-    return end;
-}
-
-static char *append_number(char *end, size_t value)
-{
-    if (value >= 10)
-        end = append_number(end, value / 10);
-    *end = (char)('0' + value % 10);
-    return end + 1;
 }
 
 /* If this fails, the loader goes on, and says so if the storage really does not fit. */
@@ -137,7 +105,7 @@ void make_room_for_thread_storage(const struct link_map *object)
     if (!*object->l_name)
         program_refers_to_libraries |= refers_to_libraries(object);
     else if (program_refers_to_libraries || dynamic_entry(object, DT_FLAGS) & DF_STATIC_TLS)
-        needed += storage_of(object->l_name);
+        needed += storage_of(object);
     if (needed > granted)
         start_over(needed + SPARE);
 }

@@ -1,9 +1,11 @@
 //! Error codes: their classes and their strings.
 //!
 //! The code of a failed call is its class, with a serial number above it that finds its message
-//! among the recent ones. Codes that users add lie above `MPI_ERR_LASTCODE`.
+//! among the recent ones. In Open MPI's ABI it is the bare class, which finds the latest message of
+//! that class. Codes that users add lie above `MPI_ERR_LASTCODE`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use parking_lot::Mutex;
@@ -14,14 +16,13 @@ use crate::call::Call;
 
 const CLASS_BITS: u32 = 7;
 /// With the class they stay above the standard ABI's `MPI_T_ERR_` codes and below its last code.
-const SERIALS: std::ops::Range<i32> = 8..127;
-/// Above `MPI_ERR_LASTCODE` of both ABIs.
-const FIRST_ADDED: i32 = 0x4000_0000;
+const SERIALS: Range<i32> = 8..127;
 
 /// What `MPI_LASTUSEDCODE` points to, for each face.
-pub static LAST_USED: [AtomicI32; 2] = [
+pub static LAST_USED: [AtomicI32; Face::ALL.len()] = [
     AtomicI32::new(abi::ERR_LASTCODE.of(Face::Mpich) as i32),
     AtomicI32::new(abi::ERR_LASTCODE.of(Face::Standard) as i32),
+    AtomicI32::new(abi::ERR_LASTCODE.of(Face::OpenMpi) as i32),
 ];
 
 struct Added {
@@ -33,12 +34,15 @@ struct Codes {
     /// By serial number.
     recent: BTreeMap<i32, (ErrorClass, String)>,
     next_serial: i32,
+    /// By class, where that is all of the code.
+    latest: BTreeMap<i32, String>,
     added: BTreeMap<i32, Added>,
 }
 
 static CODES: Mutex<Codes> = Mutex::new(Codes {
     recent: BTreeMap::new(),
     next_serial: SERIALS.start,
+    latest: BTreeMap::new(),
     added: BTreeMap::new(),
 });
 
@@ -48,13 +52,16 @@ fn value(class: ErrorClass, face: Face) -> i32 {
 
 /// The class and the serial number of a code of our own.
 fn parse(face: Face, code: i32) -> Option<(ErrorClass, i32)> {
-    let (serial, number) = (code >> CLASS_BITS, code & ((1 << CLASS_BITS) - 1));
+    let (serial, number) = match face.descriptor().codes_are_classes {
+        true => (0, code),
+        false => (code >> CLASS_BITS, code & ((1 << CLASS_BITS) - 1)),
+    };
     let class = abi::CLASSES.iter().find(|&&class| value(class, face) == number)?;
     (serial == 0 || SERIALS.contains(&serial)).then_some((*class, serial))
 }
 
-fn is_tool_code(face: Face, code: i32) -> bool {
-    TOOL_CODES.iter().any(|(constant, _)| constant.of(face) == i64::from(code))
+fn is_plain_code(face: Face, code: i32) -> bool {
+    PLAIN_CODES.iter().any(|(constant, _)| constant.of(face) == i64::from(code))
 }
 
 /// The code for a failure of this call.
@@ -67,20 +74,28 @@ pub fn record(call: &Call, error: &Error) -> i32 {
     if matches!(error.class(), ErrorClass::InStatus | ErrorClass::Pending) {
         return class;
     }
-    let mut codes = CODES.lock();
+    let (mut codes, message) = (CODES.lock(), format!("{}: {error}", call.name));
+    if call.face.descriptor().codes_are_classes {
+        codes.latest.insert(class, message);
+        return class;
+    }
     let serial = codes.next_serial;
     codes.next_serial = if SERIALS.contains(&(serial + 1)) { serial + 1 } else { SERIALS.start };
-    codes.recent.insert(serial, (error.class(), format!("{}: {error}", call.name)));
+    codes.recent.insert(serial, (error.class(), message));
     serial << CLASS_BITS | class
 }
 
 pub fn translate(from: Face, code: i32, to: Face) -> i32 {
-    parse(from, code).map_or(code, |(class, serial)| serial << CLASS_BITS | value(class, to))
+    match parse(from, code) {
+        Some((class, _)) if to.descriptor().codes_are_classes => value(class, to),
+        Some((class, serial)) => serial << CLASS_BITS | value(class, to),
+        None => code,
+    }
 }
 
 pub fn class(face: Face, code: i32) -> Option<i32> {
     let own_class =
-        code == 0 || is_tool_code(face, code) || abi::ERR_LASTCODE.of(face) == i64::from(code);
+        code == 0 || is_plain_code(face, code) || abi::ERR_LASTCODE.of(face) == i64::from(code);
     match parse(face, code) {
         _ if own_class => Some(code),
         Some((class, _)) => Some(value(class, face)),
@@ -91,7 +106,7 @@ pub fn class(face: Face, code: i32) -> Option<i32> {
 pub fn string(face: Face, code: i32) -> Option<Vec<u8>> {
     let codes = CODES.lock();
     if let Some((_, meaning)) =
-        TOOL_CODES.iter().find(|(constant, _)| constant.of(face) == i64::from(code))
+        PLAIN_CODES.iter().find(|(constant, _)| constant.of(face) == i64::from(code))
     {
         return Some((*meaning).into());
     }
@@ -102,15 +117,26 @@ pub fn string(face: Face, code: i32) -> Option<Vec<u8>> {
             _ => codes.added.get(&code).map(|added| added.string.clone().unwrap_or_default()),
         };
     };
-    let message = codes.recent.get(&serial).filter(|(recent, _)| *recent == class);
-    let message = message.map_or(meaning(class), |(_, message)| message);
+    let message = match codes.recent.get(&serial) {
+        _ if face.descriptor().codes_are_classes => codes.latest.get(&code),
+        recent => recent.filter(|(recent, _)| *recent == class).map(|(_, message)| message),
+    };
+    let message = message.map_or(meaning(class), String::as_str);
     Some(format!("{}: {message}", abi::class_name(class)).into())
 }
 
+/// The codes that are added through this face. Those of the others are valid in it too.
+fn added_range(face: Face) -> Range<i32> {
+    let first = |face: Face| face.descriptor().first_added_code;
+    let next = Face::ALL.into_iter().map(first).filter(|&other| other > first(face)).min();
+    first(face)..next.unwrap_or(i32::MAX)
+}
+
 /// Adds a code of a class, or a class of its own.
-pub fn add(class: Option<i32>) -> i32 {
-    let mut codes = CODES.lock();
-    let code = codes.added.last_key_value().map_or(FIRST_ADDED, |(last, _)| last + 1);
+pub fn add(face: Face, class: Option<i32>) -> i32 {
+    let (mut codes, range) = (CODES.lock(), added_range(face));
+    let code =
+        codes.added.range(range.clone()).next_back().map_or(range.start, |(last, _)| last + 1);
     codes.added.insert(code, Added { class: class.unwrap_or(code), string: None });
     codes.publish_last_class();
     code
@@ -149,15 +175,20 @@ impl Codes {
     }
 
     fn publish_last_class(&self) {
-        let last = self.added.iter().rev().find(|&(&code, added)| added.class == code);
-        for face in [Face::Mpich, Face::Standard] {
+        for face in Face::ALL {
+            let mut own = self.added.range(added_range(face));
+            let last = own.rfind(|&(&code, added)| added.class == code);
             let last = last.map_or(abi::ERR_LASTCODE.of(face) as i32, |(&code, _)| code);
             LAST_USED[face as usize].store(last, Ordering::Relaxed);
         }
     }
 }
 
-const TOOL_CODES: &[(abi::Constant, &str)] = &[
+/// Codes that are their own class, and come with no message.
+const PLAIN_CODES: &[(abi::Constant, &str)] = &[
+    (abi::ERR_PROC_FAILED, "a process has failed"),
+    (abi::ERR_PROC_FAILED_PENDING, "a process that could have matched has failed"),
+    (abi::ERR_REVOKED, "the communicator is revoked"),
     (abi::T_ERR_CANNOT_INIT, "the tool interface cannot be initialized"),
     (abi::T_ERR_NOT_ACCESSIBLE, "that is not accessible now"),
     (abi::T_ERR_NOT_INITIALIZED, "the tool interface is not initialized"),

@@ -41,11 +41,11 @@ mod glue {
 }
 
 #[unsafe(no_mangle)]
-static MPI_UNWEIGHTED: abi::Word = abi::UNWEIGHTED;
+static MPI_UNWEIGHTED: abi::Word = abi::UNWEIGHTED.of(Face::Mpich);
 #[unsafe(no_mangle)]
-static MPI_WEIGHTS_EMPTY: abi::Word = abi::WEIGHTS_EMPTY;
+static MPI_WEIGHTS_EMPTY: abi::Word = abi::WEIGHTS_EMPTY.of(Face::Mpich);
 #[unsafe(no_mangle)]
-static MPI_T_PVAR_ALL_HANDLES: abi::Word = abi::T_PVAR_ALL_HANDLES;
+static MPI_T_PVAR_ALL_HANDLES: abi::Word = abi::T_PVAR_ALL_HANDLES.of(Face::Mpich);
 
 /// Variables that MPICH's Fortran library sets, or whose addresses it takes.
 macro_rules! fortran_variables {
@@ -75,8 +75,8 @@ static FILL_IN_WEIGHTS: extern "C" fn() = {
     extern "C" fn fill_in() {
         // SAFETY: nothing else runs while a library is being initialized.
         unsafe {
-            (&raw mut MPIR_C_MPI_UNWEIGHTED).write_volatile(abi::UNWEIGHTED);
-            (&raw mut MPIR_C_MPI_WEIGHTS_EMPTY).write_volatile(abi::WEIGHTS_EMPTY);
+            (&raw mut MPIR_C_MPI_UNWEIGHTED).write_volatile(abi::UNWEIGHTED.of(Face::Mpich));
+            (&raw mut MPIR_C_MPI_WEIGHTS_EMPTY).write_volatile(abi::WEIGHTS_EMPTY.of(Face::Mpich));
         }
     }
     fill_in

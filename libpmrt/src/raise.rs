@@ -1,14 +1,15 @@
 //! What becomes of a failed call: its error code, and the handler that is told.
 
 use std::io::Write;
+use std::sync::atomic::Ordering;
 
 use pmrt_mpi::Error;
 use pmrt_runtime::Process;
 
-use crate::abi::{self, Handle, Kind};
+use crate::abi::{self, Face, Handle, Kind};
 use crate::call::{Call, Failure};
 use crate::codes;
-use crate::objects::errhandler::{Errhandler, FILE_DEFAULT};
+use crate::objects::errhandler::{Errhandler, FILE_DEFAULT, THROWER};
 
 /// Runs the error handler, and gives what the call returns.
 #[cold]
@@ -26,11 +27,22 @@ pub fn raise(call: &Call, error: Error) -> i32 {
     let (object, errhandler) = responsible(call);
     match call.object::<Errhandler>(errhandler).map(|errhandler| &errhandler.value) {
         Some(Errhandler::Return) => {}
-        Some(Errhandler::User { kind, face, callback }) => {
+        Some(Errhandler::Throw) => {
+            if let (Face::OpenMpi, Some(throw)) = (call.face, THROWER.get()) {
+                // SAFETY: the C++ library gave the function for this.
+                unsafe { throw(code) }
+            }
+        }
+        Some(Errhandler::User { kind, face, callback, in_fortran }) => {
             let object = if object == errhandler { Handle::null(*kind) } else { object };
             let code = if is_users { code } else { codes::translate(call.face, code, *face) };
+            let object = match in_fortran.load(Ordering::Relaxed) {
+                true => object.encode_for_fortran(*face),
+                false => object.encode(*face),
+            };
+            let settles = callback.settles() && face.descriptor().handlers_settle;
             // As in MPICH, a handler that writes MPI_SUCCESS over the code has dealt with it.
-            if callback.run(*kind, object.encode(*face), code) == 0 || callback.settles() {
+            if callback.run(*kind, object, code, call.name) == 0 || settles {
                 return 0;
             }
         }

@@ -18,7 +18,7 @@ macro_rules! kinds {
             /// Whether a value is a [`Word`] in C. If not, it is an `int`.
             #[inline(always)]
             pub fn is_wide(self, face: Face, large: bool) -> bool {
-                const WIDE: &[[[bool; 2]; 2]] = &[$($wide),*];
+                const WIDE: &[[[bool; 2]; Face::ALL.len()]] = &[$($wide),*];
                 WIDE[self as usize][face as usize][usize::from(large)]
             }
         }
@@ -27,7 +27,7 @@ macro_rules! kinds {
 
 macro_rules! handles {
     ($($kind:ident (null $null:ident) {
-        $($name:ident = ($mpich:literal, $standard:literal, $c_name:literal),)*
+        $($name:ident = ($mpich:literal, $standard:literal, $fortran:literal, $c_name:literal),)*
     })*) => {
         impl Handle {
             $($(pub const $name: Handle = Handle($standard);)*)*
@@ -73,12 +73,29 @@ macro_rules! handles {
                     other => other,
                 }
             }
+
+            /// Open MPI's Fortran numbers the predefined handles of each kind from 0.
+            pub fn of_open_mpi_fortran(kind: Kind, value: u32) -> Handle {
+                match (kind, value) {
+                    $($((Kind::$kind, $fortran) => Handle::$name,)*)*
+                    _ if Handle(value).is_predefined() => Handle::INVALID,
+                    _ => Handle(value),
+                }
+            }
+
+            pub(super) fn in_open_mpi_fortran(self) -> i32 {
+                match self.0 {
+                    $($($standard => $fortran,)*)*
+                    0 => -1,
+                    other => other as i32,
+                }
+            }
         }
     };
 }
 
 macro_rules! enumeration {
-    ($name:ident: $($variant:ident = ($mpich:literal, $standard:literal),)*) => {
+    ($name:ident: $($variant:ident = $values:expr,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name { $($variant),* }
 
@@ -90,7 +107,7 @@ macro_rules! enumeration {
 
         impl Store for $name {
             fn word(self, face: Face, _: Kind) -> Word {
-                match self { $($name::$variant => Constant($mpich, $standard)),* }.of(face)
+                match self { $($name::$variant => Constant($values)),* }.of(face)
             }
         }
 
@@ -104,11 +121,11 @@ macro_rules! enumeration {
 }
 
 macro_rules! classes {
-    ($($class:ident = ($mpich:literal, $standard:literal, $c_name:literal),)*) => {
+    ($($class:ident = ($values:expr, $c_name:literal),)*) => {
         pub const CLASSES: &[ErrorClass] = &[$(ErrorClass::$class),*];
 
         pub fn class_value(class: ErrorClass) -> Constant {
-            match class { $(ErrorClass::$class => Constant($mpich, $standard)),* }
+            match class { $(ErrorClass::$class => Constant($values)),* }
         }
 
         pub fn class_name(class: ErrorClass) -> &'static str {

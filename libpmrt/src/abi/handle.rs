@@ -2,13 +2,14 @@
 //!
 //! | Value | Handle |
 //! |---|---|
-//! | below `0x400` | Predefined, numbered as in the standard ABI and translated for MPICH's |
-//! | `0x7000_0000` and up | A slot of the object table, with its generation; the same in both ABIs |
-//! | `0x8000_0000` and up | A request, with the core's id; the same in both ABIs |
+//! | below `0x400` | Predefined, numbered as in the standard ABI and translated for the others |
+//! | `0x7000_0000` and up | A slot of the object table, with its generation |
+//! | `0x8000_0000` and up | A request, with the core's id |
 //!
-//! All fit an `int`, so conversion to an integer or to Fortran needs no table.
+//! All fit an `int`, so conversion to an integer or to Fortran needs no table. In Open MPI's ABI a
+//! predefined handle is an address, and any other is twice its value plus one, which no such address is.
 
-use super::{Face, Kind, Word};
+use super::{Face, Handles, Kind, Word, addresses};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub(super) u32);
@@ -64,20 +65,33 @@ impl Handle {
     #[inline(always)]
     pub fn decode(face: Face, kind: Kind, word: Word) -> Handle {
         let bits = word as u32;
-        if kind.is_wide(face, false) && word != Word::from(bits) {
-            Handle::INVALID
-        } else if face == Face::Standard || bits & 0xf000_0000 == DYNAMIC {
-            Handle(bits)
-        } else {
-            Handle::predefined_in_mpich(kind, bits)
+        match face.descriptor().handles {
+            _ if kind == Kind::Keyval => Handle(bits),
+            Handles::Address if word & 1 == 0 => addresses::handle_at(word),
+            Handles::Address => u32::try_from(word >> 1).map_or(Handle::INVALID, Handle),
+            _ if kind.is_wide(face, false) && word != Word::from(bits) => Handle::INVALID,
+            Handles::Int if bits & 0xf000_0000 != DYNAMIC => {
+                Handle::predefined_in_mpich(kind, bits)
+            }
+            _ => Handle(bits),
         }
     }
 
+    /// The handle as C has it. This is not for a keyval, which is an `int` in every ABI.
     #[inline(always)]
     pub fn encode(self, face: Face) -> Word {
-        match face {
-            Face::Mpich => Word::from(self.value_in_mpich() as i32),
-            Face::Standard => Word::from(self.0),
+        match face.descriptor().handles {
+            Handles::Int => Word::from(self.value_in_mpich() as i32),
+            Handles::Number => Word::from(self.0),
+            Handles::Address => addresses::address_of(self).unwrap_or(Word::from(self.0) << 1 | 1),
+        }
+    }
+
+    /// The handle as Fortran has it.
+    pub fn encode_for_fortran(self, face: Face) -> Word {
+        match face.descriptor().handles {
+            Handles::Address => self.in_open_mpi_fortran().into(),
+            _ => self.encode(face),
         }
     }
 }

@@ -1,5 +1,6 @@
-//! `MPI_Status` in both layouts.
+//! `MPI_Status` in each layout.
 
+use super::face::StatusLayout;
 use super::{ANY_SOURCE, ANY_TAG, Face, Word};
 
 /// A status in the user's memory. Only the setters named for it touch the error field.
@@ -9,24 +10,12 @@ pub struct Status {
     ints: *mut i32,
 }
 
-/// Where the fields are, in `int`s.
-struct Layout {
-    len: usize,
-    /// The source, which the tag and the error follow.
-    public: usize,
-    /// The low half of the byte count, then its high half above the cancelled bit, as in MPICH.
-    private: usize,
-}
-
 #[inline(always)]
-const fn layout(face: Face) -> Layout {
-    match face {
-        Face::Mpich => Layout { len: 5, public: 2, private: 0 },
-        Face::Standard => Layout { len: 8, public: 0, private: 3 },
-    }
+const fn layout(face: Face) -> StatusLayout {
+    face.descriptor().status
 }
 
-/// Room for a status of either face.
+/// Room for a status of any face.
 pub type StatusRoom = [i32; 8];
 
 impl Status {
@@ -75,12 +64,16 @@ impl Status {
 
     /// The number of packed bytes that were transferred.
     pub fn bytes(self) -> usize {
-        let half = |index| self.read(layout(self.face).private + index) as u32 as usize;
-        half(1) >> 1 << 32 | half(0)
+        let StatusLayout { bytes, cancelled, .. } = layout(self.face);
+        let half = |index| self.read(bytes + index) as u32 as usize;
+        half(1) >> u32::from(cancelled.is_none()) << 32 | half(0)
     }
 
     pub fn cancelled(self) -> bool {
-        self.read(layout(self.face).private + 1) & 1 == 1
+        match layout(self.face) {
+            StatusLayout { cancelled: Some(flag), .. } => self.read(flag) != 0,
+            StatusLayout { bytes, .. } => self.read(bytes + 1) & 1 == 1,
+        }
     }
 
     #[inline(always)]
@@ -99,8 +92,15 @@ impl Status {
 
     #[inline(always)]
     pub fn set_transfer(self, bytes: usize, cancelled: bool) {
-        self.write(layout(self.face).private, bytes as i32);
-        self.write(layout(self.face).private + 1, (bytes >> 32 << 1) as i32 | i32::from(cancelled));
+        let (layout, high) = (layout(self.face), (bytes >> 32) as i32);
+        self.write(layout.bytes, bytes as i32);
+        match layout.cancelled {
+            Some(flag) => {
+                self.write(layout.bytes + 1, high);
+                self.write(flag, cancelled.into());
+            }
+            None => self.write(layout.bytes + 1, high << 1 | i32::from(cancelled)),
+        }
     }
 
     /// Makes it the standard's empty status.

@@ -90,7 +90,7 @@ impl Address<'_> {
     #[inline(always)]
     pub fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer> {
         let len = count.checked_mul(datatype.size()).filter(|&len| len <= isize::MAX as usize);
-        // One comparison catches null, and MPI_IN_PLACE in both ABIs.
+        // One comparison catches null, and MPI_IN_PLACE in every ABI.
         if (len.is_none() || (self.value() as isize) < LOWEST_ADDRESS as isize)
             && let Some((class, text)) =
                 problem(self.value(), self.is_in_place(), count, len, datatype)

@@ -8,6 +8,7 @@ use pmrt_mpi::{ErrorClass, Result, error};
 
 use super::{Arg, FromArg, shape};
 use crate::abi::{self, Constant, Face, Handle, Kind, Word};
+use crate::memory;
 use crate::objects::{self, Object, Payload};
 
 /// What can be returned through an argument.
@@ -42,8 +43,8 @@ impl Store for Constant {
 
 impl Store for Handle {
     #[inline(always)]
-    fn word(self, face: Face, _: Kind) -> Word {
-        self.encode(face)
+    fn word(self, face: Face, kind: Kind) -> Word {
+        if kind == Kind::Keyval { self.bits().into() } else { self.encode(face) }
     }
 }
 
@@ -113,9 +114,11 @@ impl<'c, S> Arg<'c, S> {
     /// Checks that this can be the address of `len` values.
     #[inline(always)]
     fn holding(self, len: usize) -> Result<Self> {
+        const SPECIAL: Word = 15;
         match self.word {
             0 if len > 0 => Err(self.null_error()),
-            abi::UNWEIGHTED | abi::WEIGHTS_EMPTY if len > 0 => {
+            // MPI_UNWEIGHTED and MPI_WEIGHTS_EMPTY are among these.
+            1..=SPECIAL if len > 0 => {
                 Err(self.reject(ErrorClass::Arg, "is not the address of an array"))
             }
             _ => Ok(self),
@@ -146,6 +149,10 @@ impl<'c> FromArg<'c, shape::Output> for Option<Out<'c>> {
 }
 
 impl Out<'_> {
+    pub fn face(self) -> Face {
+        self.0.face()
+    }
+
     /// Stores the value, or fails if it does not fit.
     #[inline(always)]
     pub fn set(self, value: impl Store) -> Result<()> {
@@ -231,9 +238,8 @@ impl<'c> FromArg<'c, shape::List> for Array<'c> {
 }
 
 impl<'c> Array<'c> {
-    /// Its address, to compare with [`abi::UNWEIGHTED`].
-    pub fn address(self) -> Word {
-        self.0.word
+    pub fn is_unweighted(self) -> bool {
+        self.0.word == abi::UNWEIGHTED.of(self.0.face())
     }
 
     #[inline(always)]
@@ -249,7 +255,7 @@ impl<'c> Array<'c> {
     }
 
     pub fn read<T: FromArg<'c>>(self, len: usize) -> Result<Vec<T>> {
-        self.args(len)?.map(Arg::get).collect()
+        memory::collect(self.args(len)?.map(Arg::get))
     }
 }
 

@@ -30,7 +30,7 @@ pub use data::Data;
 pub use form::Form;
 pub use memory::{Array, Elements, InOut, Out, OutArray, Store};
 use pmrt_mpi::{Error, ErrorClass, Result};
-pub use request::RequestArray;
+pub use request::{RequestArray, decode_request};
 pub use scalar::{Address, Party, TAG_UB};
 pub use text::Text;
 

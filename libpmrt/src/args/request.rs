@@ -4,24 +4,32 @@ use pmrt_mpi::{Completion, Error, ErrorClass, Partner, Request, Result, Tag};
 
 use super::{Arg, Elements, FromArg, Party, Store};
 use crate::abi::status::Status;
-use crate::abi::{self, Face, Handle, Kind, Word};
+use crate::abi::{self, Face, Handle, Handles, Kind, Word};
 use crate::call::Call;
 
-/// Set in the handle of every request, and in neither null handle.
+/// Set in the handle of every request, and in no null handle.
 const REQUEST_BIT: u32 = 1 << 31;
 
 impl Store for Request {
     #[inline(always)]
     fn word(self, face: Face, _: Kind) -> Word {
         let bits = REQUEST_BIT | self.to_bits();
-        if face == Face::Mpich { Word::from(bits as i32) } else { Word::from(bits) }
+        match face.descriptor().handles {
+            Handles::Int => Word::from(bits as i32),
+            Handles::Number => Word::from(bits),
+            Handles::Address => Word::from(bits) << 1 | 1,
+        }
     }
 }
 
 #[inline(always)]
-fn decode(face: Face, word: Word) -> Option<Request> {
-    let bits = word as u32;
-    if bits > REQUEST_BIT && (face == Face::Mpich || word == Word::from(bits)) {
+pub fn decode_request(face: Face, word: Word) -> Option<Request> {
+    let (bits, is_whole) = match face.descriptor().handles {
+        Handles::Int => (word as u32, true),
+        Handles::Number => (word as u32, word >> 32 == 0),
+        Handles::Address => ((word >> 1) as u32, word & !(Word::from(u32::MAX) << 1) == 1),
+    };
+    if bits > REQUEST_BIT && is_whole {
         Request::from_bits(bits & !REQUEST_BIT)
     } else if word == Handle::REQUEST_NULL.encode(face) {
         None
@@ -54,12 +62,12 @@ impl RequestArray {
         assert!(place < self.len);
         // SAFETY: `Elements` has checked the address, and the user vouches for the length.
         let word = unsafe {
-            match self.face {
-                Face::Mpich => self.start.cast::<i32>().add(place).read_unaligned().into(),
-                Face::Standard => self.start.cast::<Word>().add(place).read_unaligned(),
+            match Kind::Request.is_wide(self.face, false) {
+                false => self.start.cast::<i32>().add(place).read_unaligned().into(),
+                true => self.start.cast::<Word>().add(place).read_unaligned(),
             }
         };
-        decode(self.face, word)
+        decode_request(self.face, word)
     }
 
     /// Stores `MPI_REQUEST_NULL`.
@@ -72,9 +80,9 @@ impl RequestArray {
         let null = Handle::REQUEST_NULL.encode(self.face);
         // SAFETY: as in `get`, and the caller's promise.
         unsafe {
-            match self.face {
-                Face::Mpich => self.start.cast::<i32>().add(place).write_unaligned(null as i32),
-                Face::Standard => self.start.cast::<Word>().add(place).write_unaligned(null),
+            match Kind::Request.is_wide(self.face, false) {
+                false => self.start.cast::<i32>().add(place).write_unaligned(null as i32),
+                true => self.start.cast::<Word>().add(place).write_unaligned(null),
             }
         }
     }
@@ -85,7 +93,7 @@ impl Arg<'_> {
     /// exists; what cannot be a request becomes one that does not.
     #[inline(always)]
     pub fn request(&self) -> Option<Request> {
-        decode(self.face(), self.word)
+        decode_request(self.face(), self.word)
     }
 
     /// The error for a request that does not exist.

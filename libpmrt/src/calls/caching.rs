@@ -163,7 +163,8 @@ pub fn get_attr_as(
     let reader = language(reader);
     // In MPICH's ABI a predefined key has the next number in Fortran.
     let key = Builtin::decode(call.face, keyval.word()).or_else(|| {
-        Builtin::decode(call.face, keyval.word() - 1).filter(|_| reader != Language::C)
+        Builtin::decode(call.face, keyval.word() - 1)
+            .filter(|_| reader != Language::C && call.face == Face::Mpich)
     });
     let predefined = key.and_then(|key| match object.kind {
         Kind::Comm => of_communicator(key, call.face, reader),
@@ -179,12 +180,15 @@ pub fn get_attr_as(
 
 /// The predefined attributes of communicators, which all have the same.
 fn of_communicator(key: Builtin, face: Face, reader: Language) -> Option<Word> {
-    static PLACES: [[AtomicI32; 8]; 2] = [const { [const { AtomicI32::new(0) }; 8] }; 2];
+    static PLACES: [[AtomicI32; 8]; Face::ALL.len()] =
+        [const { [const { AtomicI32::new(0) }; 8] }; Face::ALL.len()];
     let from_launcher = |name| std::env::var(name).ok()?.parse().ok();
     let value = match key {
         Builtin::TagUb => TAG_UB,
         Builtin::Host => abi::PROC_NULL.of(face) as i32,
         Builtin::Io => abi::ANY_SOURCE.of(face) as i32,
+        Builtin::Ft => 0,
+        Builtin::WtimeIsGlobal if face.descriptor().clock_starts_at_zero => 0,
         Builtin::WtimeIsGlobal => {
             let address_table =
                 pmrt_runtime::Process::get().and_then(|process| process.block().address_table());

@@ -97,14 +97,17 @@ pub fn comm_split_type(
     info: Info,
     new: Out,
 ) -> Result<()> {
-    use abi::SplitType::{HwGuided, ResourceGuided, Shared};
+    use abi::SplitType::*;
     let kind = (!is_undefined(kind)).then(|| kind.get()).transpose()?;
     let colour = match (kind, info.hint("mpi_hw_resource_type"), info.hint("mpi_pset_name")) {
-        (Some(Shared), ..) | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
+        (Some(Shared | OmpiBoard | OmpiHost | OmpiCu | OmpiCluster), ..)
+        | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
             Some(runtime::process().island_of(runtime::process().rank()))
         }
         (Some(ResourceGuided), _, Some("mpi://WORLD")) => Some(0),
-        (Some(ResourceGuided), _, Some("mpi://SELF")) => Some(parent.comm.rank()),
+        (Some(ResourceGuided), _, Some("mpi://SELF"))
+        | (Some(OmpiHwthread | OmpiCore | OmpiSocket | OmpiNuma), ..)
+        | (Some(OmpiL1cache | OmpiL2cache | OmpiL3cache), ..) => Some(parent.comm.rank()),
         _ => None,
     };
     hand_out(

@@ -1,27 +1,27 @@
 //! What a process can ask about its surroundings, and memory for communication.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
 use super::prelude::*;
-use crate::system;
+use crate::{memory, system};
 
-const VERSION: (i32, i32) = (5, 0);
 /// A cache line, so that no two allocations share one.
 const ALIGNMENT: usize = 64;
 
 /// The addresses that `MPI_Alloc_mem` has given out.
 static ALLOCATED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
-pub fn get_version(_: &Call, version: Out, subversion: Out) -> Result<()> {
-    version.set(VERSION.0)?;
-    subversion.set(VERSION.1)
+pub fn get_version(call: &Call, version: Out, subversion: Out) -> Result<()> {
+    let (major, minor) = call.face.descriptor().version;
+    version.set(major)?;
+    subversion.set(minor)
 }
 
 pub fn get_library_version(call: &Call, version: Text, len: Out) -> Result<()> {
-    let abi = if call.face == Face::Standard { ", standard ABI" } else { "" };
-    let text = format!("pmrt {}{abi}", env!("CARGO_PKG_VERSION"));
+    let text = format!("pmrt {}{}", env!("CARGO_PKG_VERSION"), call.face.descriptor().label);
     len.set(version.write(text.as_bytes(), abi::MAX_LIBRARY_VERSION_STRING)?)
 }
 
@@ -34,21 +34,23 @@ pub fn get_hw_resource_info(_: &Call, info: Out) -> Result<()> {
     info.create_info(Info::new().with("pmrt://host", true))
 }
 
-pub fn wtime() -> f64 {
-    system::now() as f64 * 1e-9
+pub fn wtime(face: Face) -> f64 {
+    static FIRST_CALL: LazyLock<i64> = LazyLock::new(system::now);
+    let origin = if face.descriptor().clock_starts_at_zero { *FIRST_CALL } else { 0 };
+    (system::now() - origin) as f64 * 1e-9
 }
 
-pub fn wtick() -> f64 {
+pub fn wtick(face: Face) -> f64 {
     // Far from zero, the doubles are the coarser of the two.
-    let now = wtime();
+    let now = wtime(face);
     (system::tick() as f64 * 1e-9).max(now.next_up() - now)
 }
 
-pub fn aint_add(base: Word, displacement: Word) -> Word {
+pub fn aint_add(_: Face, base: Word, displacement: Word) -> Word {
     base.wrapping_add(displacement)
 }
 
-pub fn aint_diff(first: Word, second: Word) -> Word {
+pub fn aint_diff(_: Face, first: Word, second: Word) -> Word {
     first.wrapping_sub(second)
 }
 
@@ -57,12 +59,12 @@ pub fn pcontrol(_: &Call, _level: i32) -> Result<()> {
     Ok(())
 }
 
-pub fn gpu_support() -> bool {
+pub fn gpu_support(_: Face) -> bool {
     false
 }
 
-pub fn gpu_query_support(_: &Call, _gpu_type: i32, supported: Out) -> Result<()> {
-    supported.set(gpu_support())
+pub fn gpu_query_support(call: &Call, _gpu_type: i32, supported: Out) -> Result<()> {
+    supported.set(gpu_support(call.face))
 }
 
 pub fn alloc_mem(_: &Call, size: usize, info: Info, base: Out) -> Result<()> {
@@ -72,7 +74,7 @@ pub fn alloc_mem(_: &Call, size: usize, info: Info, base: Out) -> Result<()> {
     let mut memory = std::ptr::null_mut();
     // SAFETY: the alignment is a power of two, and a multiple of a pointer's size.
     if unsafe { libc::posix_memalign(&mut memory, alignment, size.max(1)) } != 0 {
-        return Err(error!(NoMem, "size = {size} bytes cannot be allocated"));
+        return Err(memory::exhausted(size));
     }
     ALLOCATED.lock().insert(memory.addr());
     base.set(memory.cast::<u8>())

@@ -2,12 +2,14 @@
 
 use std::mem::transmute;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use super::prelude::*;
 use crate::call::Failure;
 use crate::codes;
 use crate::objects::errhandler::{
-    Callback, CxxProxy, Errhandler, FILE_DEFAULT, Function, FunctionWithState, Slot, UserState,
+    Callback, CxxProxy, Errhandler, FILE_DEFAULT, Function, FunctionWithState, Slot, THROWER,
+    Thrower, UserState,
 };
 
 fn create(call: &Call, kind: Kind, function: Address, errhandler: Out) -> Result<()> {
@@ -17,6 +19,7 @@ fn create(call: &Call, kind: Kind, function: Address, errhandler: Out) -> Result
         kind,
         face: call.face,
         callback: Callback::Plain(function, OnceLock::new()),
+        in_fortran: false.into(),
     })
 }
 
@@ -45,7 +48,7 @@ fn create_with_state(
     // SAFETY: MPICH gives the function this type.
     let function = unsafe { transmute::<*mut u8, FunctionWithState>(function.non_null()?) };
     let callback = Callback::WithState(function, UserState::new(state, destructor));
-    out.create(Errhandler::User { kind, face: call.face, callback })
+    out.create(Errhandler::User { kind, face: call.face, callback, in_fortran: false.into() })
 }
 
 pub fn comm_create_errhandler_x(
@@ -97,6 +100,20 @@ pub fn errhandler_set_cxx(_: &Call, errhandler: &Object<Errhandler>, proxy: Addr
     Ok(())
 }
 
+pub fn errhandler_set_fortran(_: &Call, errhandler: &Object<Errhandler>) -> Result<()> {
+    if let Errhandler::User { in_fortran, .. } = &errhandler.value {
+        in_fortran.store(true, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
+pub fn errhandler_set_thrower(_: &Call, thrower: Address) -> Result<()> {
+    // SAFETY: our C++ library gives the function this type.
+    let thrower = unsafe { transmute::<*mut u8, Thrower>(thrower.non_null()?) };
+    THROWER.get_or_init(|| thrower);
+    Ok(())
+}
+
 /// A predefined handler can be freed too, since the `get_errhandler` calls return them.
 pub fn errhandler_free(_: &Call, errhandler: InOut) -> Result<()> {
     objects::release(errhandler.get::<&Object<Errhandler>>()?.handle);
@@ -137,15 +154,15 @@ pub fn error_string(call: &Call, code: Arg, string: Text, len: Out) -> Result<()
     len.set(string.write(&text, abi::MAX_ERROR_STRING)?)
 }
 
-pub fn add_error_class(_: &Call, class: Out) -> Result<()> {
-    class.set(codes::add(None))
+pub fn add_error_class(call: &Call, class: Out) -> Result<()> {
+    class.set(codes::add(call.face, None))
 }
 
 pub fn add_error_code(call: &Call, class: i32, code: Out) -> Result<()> {
     if class == 0 || codes::class(call.face, class) != Some(class) {
         return Err(error!(Arg, "errorclass = {class} is not an error class"));
     }
-    code.set(codes::add(Some(class)))
+    code.set(codes::add(call.face, Some(class)))
 }
 
 pub fn add_error_string(call: &Call, code: i32, string: &CStr) -> Result<()> {

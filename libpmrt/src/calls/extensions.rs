@@ -1,4 +1,4 @@
-//! The `MPIX_` functions of MPICH that belong to no chapter of the standard.
+//! The `MPIX_` functions of MPICH and Open MPI that belong to no chapter of the standard.
 //!
 //! A rank that fails ends its job, so the calls for fault tolerance never find a failed one.
 
@@ -10,15 +10,28 @@ use super::constructors::hand_out_child;
 use super::prelude::*;
 use crate::objects::info::InfoObject;
 
-pub fn comm_agree(_: &Call, comm: &Arc<Comm>, flag: InOut) -> Result<()> {
-    let (mut own, mut agreed): (i32, i32) = (flag.get()?, 0);
+/// Agreement is the bitwise and of the flags, in place.
+fn agreement(flag: Address) -> Result<Collective> {
     let int = Datatype::named(Named::Int);
-    // SAFETY: both integers outlive the operation, and are left alone until it is over.
-    let [mine, out] = [&raw mut own, &raw mut agreed]
-        .map(|place| unsafe { Buffer::new(place.cast(), 1, int.clone()) });
     let reduction = Reduction::predefined(Operator::Band, &int).expect("MPI_BAND takes MPI_INT");
-    Collective::Allreduce(Operands { reduction, mine, out }).run(comm)?;
-    flag.set(agreed)
+    let out = flag.buffer(1, &int)?;
+    Ok(Collective::Allreduce(Operands { reduction, mine: out.clone(), out }))
+}
+
+pub fn comm_agree(_: &Call, comm: &Arc<Comm>, flag: Address) -> Result<()> {
+    agreement(flag)?.run(comm)
+}
+
+pub fn comm_iagree(_: &Call, comm: &Arc<Comm>, flag: Address, request: Out) -> Result<()> {
+    request.set(agreement(flag)?.start(comm)?)
+}
+
+pub fn comm_ack_failed(_: &Call, _: &Arc<Comm>, _most: usize, acknowledged: Out) -> Result<()> {
+    acknowledged.set(0)
+}
+
+pub fn comm_is_revoked(_: &Call, _: &Arc<Comm>, flag: Out) -> Result<()> {
+    flag.set(false)
 }
 
 pub fn comm_failure_ack(_: &Call, _: &Arc<Comm>) -> Result<()> {
@@ -74,7 +87,7 @@ pub fn type_iov(
     given: Out,
 ) -> Result<()> {
     let runs = datatype.runs(0..datatype.size()).skip(first).take(most);
-    let words: Vec<Word> = runs.flat_map(|run| [run.offset as Word, run.len as Word]).collect();
-    given.set(words.len() / 2)?;
-    iov.write(words)
+    let mut count = 0usize;
+    iov.write(runs.inspect(|_| count += 1).flat_map(|run| [run.offset as Word, run.len as Word]))?;
+    given.set(count)
 }

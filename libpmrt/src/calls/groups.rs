@@ -64,7 +64,7 @@ pub fn group_excl(_: &Call, group: &Group, n: usize, ranks: Array, new: Out) -> 
 }
 
 fn triplets(ranges: Array, n: usize) -> Result<Vec<Triplet>> {
-    Ok(ranges.read::<i32>(3 * n)?.as_chunks().0.to_vec())
+    crate::memory::collect(ranges.read::<i32>(3 * n)?.as_chunks().0.iter().copied().map(Ok))
 }
 
 pub fn group_range_incl(_: &Call, group: &Group, n: usize, ranges: Array, new: Out) -> Result<()> {

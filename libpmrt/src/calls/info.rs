@@ -1,6 +1,7 @@
 //! Info objects.
 
 use parking_lot::Mutex;
+use pmrt_mpi::Error;
 
 use super::prelude::*;
 use crate::objects::info::{InfoObject, environment, environment_of};
@@ -28,7 +29,20 @@ pub fn info_free(_: &Call, info: InOut) -> Result<()> {
     info.free::<Mutex<Info>>()
 }
 
-pub fn info_set(_: &Call, info: &InfoObject, key: &CStr, value: &CStr) -> Result<()> {
+pub fn info_set(call: &Call, info: &InfoObject, key: &CStr, value: &CStr) -> Result<()> {
+    let abi = call.face.descriptor();
+    for (name, text, most, class) in [
+        ("key", key, abi.longest_info_key, ErrorClass::InfoKey),
+        ("value", value, abi.longest_info_value, ErrorClass::InfoValue),
+    ] {
+        let len = text.count_bytes();
+        if len > most {
+            return Err(Error::new(
+                class,
+                format_args!("{name} has {len} bytes, more than {most}"),
+            ));
+        }
+    }
     info.value.lock().set(key.to_bytes(), value.to_bytes())
 }
 
@@ -89,9 +103,9 @@ pub fn info_get_nkeys(_: &Call, info: &InfoObject, nkeys: Out) -> Result<()> {
     nkeys.set(info.value.lock().entries().len())
 }
 
-pub fn info_get_nthkey(_: &Call, info: &InfoObject, n: usize, out: Text) -> Result<()> {
+pub fn info_get_nthkey(call: &Call, info: &InfoObject, n: usize, out: Text) -> Result<()> {
     let info = info.value.lock();
     let beyond = || error!(Arg, "n = {n}, but there are {} keys", info.entries().len());
     let (key, _) = info.entries().nth(n).ok_or_else(beyond)?;
-    out.write_within(key, key.len() + 1).map(drop)
+    out.write_within(key, call.face.descriptor().longest_info_key + 1).map(drop)
 }

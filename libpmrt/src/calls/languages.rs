@@ -1,19 +1,38 @@
 //! Handles and statuses as integers, and what the ABI says of itself and of Fortran.
 
+use pmrt_mpi::Request;
+
 use super::prelude::*;
+use crate::abi::Handles;
+use crate::args::{Store, decode_request};
 
 const ABI_VERSION: (i32, i32) = (1, 0);
 
-/// Every handle fits an `int` as it is.
-pub fn handle_to_int(_: Face, _: Kind, handle: Word) -> Word {
-    handle
+/// Every handle fits an `int`: as it is, unless it can be an address.
+pub fn handle_to_int(face: Face, kind: Kind, word: Word) -> Word {
+    match (face.descriptor().handles, kind) {
+        (Handles::Address, Kind::Request) => {
+            decode_request(face, word).map_or(0, |request| request.to_bits().into())
+        }
+        (Handles::Address, _) => Handle::decode(face, kind, word).encode_for_fortran(face),
+        _ => word,
+    }
 }
 
-pub fn handle_from_int(_: Face, _: Kind, int: Word) -> Word {
-    Word::from(int as u32)
+pub fn handle_from_int(face: Face, kind: Kind, int: Word) -> Word {
+    match (face.descriptor().handles, kind) {
+        // Open MPI gives a null pointer for what is no handle.
+        (Handles::Address, _) if int < 0 => 0,
+        (Handles::Address, Kind::Request) => Request::from_bits(int as u32).word(face, kind),
+        (Handles::Address, _) => match Handle::of_open_mpi_fortran(kind, int as u32) {
+            Handle::INVALID => 0,
+            handle => handle.encode(face),
+        },
+        _ => Word::from(int as u32),
+    }
 }
 
-/// MPICH's statuses have one layout in C and in both Fortrans.
+/// A status has one layout in C and in both Fortrans.
 pub fn status_copy(_: &Call, from: Status, to: Status) -> Result<()> {
     to.copy_from(from);
     Ok(())

@@ -2,7 +2,7 @@
 //!
 //! A top-level `pub fn` here is the body of the rows of `crates/mpi/bindings/table` that have its name
 //! in lower case. It takes the [`Call`], then the row's parameters in the types that
-//! [`crate::args`] lists, and serves both ABIs and both count widths. Helpers are `pub(super)` or
+//! [`crate::args`] lists, and serves all ABIs and both count widths. Helpers are `pub(super)` or
 //! private.
 
 // The standard chooses the parameters.

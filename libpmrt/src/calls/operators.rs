@@ -1,6 +1,7 @@
 //! Reduction operators.
 
 use std::mem::transmute;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::prelude::*;
@@ -8,7 +9,14 @@ use crate::objects::errhandler::UserState;
 use crate::objects::op::{CxxProxy, Function, FunctionWithState, Op, PlainFunction, UserOp};
 
 fn create(call: &Call, function: Function, commutative: bool, op: Out) -> Result<()> {
-    let user = UserOp { function, face: call.face, commutative, cxx_proxy: OnceLock::new() };
+    let user = UserOp {
+        function,
+        face: call.face,
+        commutative,
+        cxx_proxy: OnceLock::new(),
+        cxx_callback: 0.into(),
+        in_fortran: false.into(),
+    };
     op.create(Op::User(Arc::new(user)))
 }
 
@@ -45,6 +53,20 @@ pub fn op_set_cxx(_: &Call, op: &Object<Op>, proxy: Address) -> Result<()> {
     Ok(())
 }
 
+pub fn op_set_cxx_callback(_: &Call, op: &Object<Op>, callback: Address) -> Result<()> {
+    if let Op::User(user) = &op.value {
+        user.cxx_callback.store(callback.value(), Ordering::Relaxed);
+    }
+    Ok(())
+}
+
+pub fn op_set_fortran(_: &Call, op: &Object<Op>) -> Result<()> {
+    if let Op::User(user) = &op.value {
+        user.in_fortran.store(true, Ordering::Relaxed);
+    }
+    Ok(())
+}
+
 pub fn op_free(_: &Call, op: InOut) -> Result<()> {
     op.free::<Op>()
 }
@@ -56,10 +78,13 @@ pub fn op_commutative(_: &Call, op: &Object<Op>, commute: Out) -> Result<()> {
     })
 }
 
-pub fn reduce_local(_: &Call, inbuf: Address, inout: Data, op: Arg) -> Result<()> {
+pub fn reduce_local(call: &Call, inbuf: Address, inout: Data, op: Arg) -> Result<()> {
     let (left, right): (Buffer, Buffer) = (inout.at(inbuf).get()?, inout.get()?);
     let reduction = op.reduction(inout.datatype)?;
-    if left.base() == right.base() && !left.is_empty() {
+    if left.base() == right.base()
+        && !left.is_empty()
+        && !call.face.descriptor().reduces_aliased_buffers
+    {
         return Err(error!(Buffer, "inbuf and inoutbuf are the same buffer"));
     }
     reduction.apply(&left, &right, &right);

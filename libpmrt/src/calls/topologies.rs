@@ -18,10 +18,32 @@ fn dimension_count(ndims: Arg) -> Result<usize> {
     ndims.get().map_err(|_| ndims.reject(ErrorClass::Dims, "is negative"))
 }
 
-pub fn dims_create(_: &Call, nnodes: i32, ndims: Arg, dims: OutArray) -> Result<()> {
-    let mut lengths = dims.input().read(dimension_count(ndims)?)?;
+pub fn dims_create(call: &Call, nnodes: i32, ndims: Arg, dims: OutArray) -> Result<()> {
+    let count = dimension_count(ndims)?;
+    let mut lengths = dims.input().read(count)?;
     topology::dims_create(nnodes, &mut lengths)?;
+    if call.face.descriptor().deals_factors {
+        let given = lengths.iter_mut().zip(dims.input().args(count)?);
+        deal_factors(given.filter(|(_, given)| given.word() == 0).map(|(free, _)| free).collect());
+    }
     dims.write(lengths)
+}
+
+/// Divides the product of the lengths anew, as Open MPI does: each prime factor, the largest first,
+/// goes to the length that is then shortest. So 72 becomes 12 by 6, where 9 by 8 is closer.
+fn deal_factors(lengths: Vec<&mut i32>) {
+    let (mut rest, mut primes) = (lengths.iter().map(|length| **length).product::<i32>(), vec![]);
+    while rest > 1 {
+        let prime = (2..=rest.isqrt()).find(|divisor| rest % divisor == 0).unwrap_or(rest);
+        primes.push(prime);
+        rest /= prime;
+    }
+    let mut dealt = vec![1; lengths.len().min(primes.len())];
+    for prime in primes.into_iter().rev() {
+        dealt.iter_mut().min().into_iter().for_each(|shortest| *shortest *= prime);
+    }
+    dealt.sort_unstable();
+    lengths.into_iter().for_each(|length| *length = dealt.pop().unwrap_or(1));
 }
 
 fn new_grid(ndims: Arg, dims: Array, periods: Array) -> Result<Cartesian> {
@@ -185,7 +207,7 @@ pub fn graph_neighbors(
 }
 
 fn is_weighted(weights: Array) -> bool {
-    weights.address() != abi::UNWEIGHTED
+    !weights.is_unweighted()
 }
 
 fn far_ends(

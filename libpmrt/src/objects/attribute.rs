@@ -95,19 +95,19 @@ struct WindowAttributes {
     base: Word,
     size: Word,
     disp_unit: Word,
-    flavor: [Word; 2],
-    model: [Word; 2],
+    flavor: [Word; Face::ALL.len()],
+    model: [Word; Face::ALL.len()],
 }
 
-fn in_both_faces(value: impl Store + Copy) -> [Word; 2] {
-    [Face::Mpich, Face::Standard].map(|face| value.word(face, Kind::Int))
+fn in_each_face(value: impl Store + Copy) -> [Word; Face::ALL.len()] {
+    Face::ALL.map(|face| value.word(face, Kind::Int))
 }
 
 impl Cache {
     /// Sets the predefined attributes of a new window. All windows have the unified model.
     pub fn describe_window(&self, base: usize, size: usize, disp_unit: usize, flavor: Flavor) {
         let [base, size, disp_unit] = [base, size, disp_unit].map(|number| number as Word);
-        let (flavor, model) = (in_both_faces(flavor), in_both_faces(MemoryModel::Unified));
+        let (flavor, model) = (in_each_face(flavor), in_each_face(MemoryModel::Unified));
         self.window
             .get_or_init(|| Box::new(WindowAttributes { base, size, disp_unit, flavor, model }));
     }

@@ -30,7 +30,17 @@ impl Type {
     }
 
     pub(super) fn predefined(name: &str) -> Option<Type> {
-        Some(Type::of(named(name)?.into(), true))
+        let pair = |of| Datatype::new(Recipe::Contiguous { count: 2, old: named(of)?.into() }).ok();
+        // Only Open MPI has the first four.
+        let datatype = match name {
+            "MPI_2COMPLEX" => pair("MPI_COMPLEX")?,
+            "MPI_2DOUBLE_COMPLEX" => pair("MPI_DOUBLE_COMPLEX")?,
+            "MPIX_C_SHORT_FLOAT_COMPLEX" | "MPIX_CXX_SHORT_FLOAT_COMPLEX" => {
+                named("MPI_COMPLEX4")?.into()
+            }
+            _ => named(name)?.into(),
+        };
+        Some(Type::of(datatype, true))
     }
 }
 
@@ -97,6 +107,10 @@ impl TypeHandle {
 
     pub fn word(&self, face: Face) -> Word {
         self.0.encode(face)
+    }
+
+    pub fn word_for_fortran(&self, face: Face) -> Word {
+        self.0.encode_for_fortran(face)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Error handlers, and the place where an object keeps its own.
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::mem::transmute;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use pmrt_mpi::{ErrorClass, Result};
 
@@ -20,16 +20,25 @@ pub type Function = unsafe extern "C-unwind" fn(*mut Word, *mut i32, ...);
 pub type FunctionWithState = unsafe extern "C-unwind" fn(Word, i32, *mut c_void);
 /// MPICH 4's C++ library has handlers called through this, with a number for the object's kind.
 pub type CxxProxy = unsafe extern "C-unwind" fn(i32, *mut Word, *mut i32, Function);
+/// Throws the C++ exception for an error code.
+pub type Thrower = unsafe extern "C-unwind" fn(i32);
+
+/// What our C++ library of Open MPI's ABI does under `MPI::ERRORS_THROW_EXCEPTIONS`.
+pub static THROWER: OnceLock<Thrower> = OnceLock::new();
 
 pub enum Errhandler {
     /// `MPI_ERRORS_ARE_FATAL` and `MPI_ERRORS_ABORT`: a job's ranks end together.
     Fatal,
     Return,
+    /// Calls the [`THROWER`] in Open MPI's ABI. MPICH's C++ library throws when it sees the code.
+    Throw,
     User {
         /// The kind of object that it is for.
         kind: Kind,
         face: Face,
         callback: Callback,
+        /// Whether the callback takes the object's handle in Fortran.
+        in_fortran: AtomicBool,
     },
 }
 
@@ -45,8 +54,10 @@ impl Callback {
         !matches!(self, Callback::Plain(_, proxy) if proxy.get().is_none())
     }
 
-    /// Returns the code as the handler left it.
-    pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32) -> i32 {
+    /// Returns the code as the handler left it. As in Open MPI, the name of the function that failed
+    /// is the first of the further arguments.
+    pub fn run(&self, kind: Kind, mut handle: Word, mut code: i32, failed: &str) -> i32 {
+        let failed = CString::new(failed).unwrap_or_default();
         let cxx_kind = [Kind::Comm, Kind::File, Kind::Win].iter().position(|&other| other == kind);
         // SAFETY: the user gave the function for this. On the little-endian machines that we run
         // on, the address of a word is also that of the same value as an `int`.
@@ -54,7 +65,9 @@ impl Callback {
             match self {
                 Callback::Plain(function, proxy) => match proxy.get().zip(cxx_kind) {
                     Some((proxy, kind)) => proxy(kind as i32, &mut handle, &mut code, *function),
-                    None => function(&mut handle, &mut code, std::ptr::null::<u8>()),
+                    None => {
+                        function(&mut handle, &mut code, failed.as_ptr(), std::ptr::null::<u8>())
+                    }
                 },
                 Callback::WithState(function, state) => function(handle, code, state.address as _),
             }
@@ -97,10 +110,8 @@ impl Errhandler {
     pub(super) fn predefined(handle: Handle) -> Option<Errhandler> {
         match handle {
             Handle::ERRORS_ARE_FATAL | Handle::ERRORS_ABORT => Some(Errhandler::Fatal),
-            // MPICH's C++ library throws when it sees the code.
-            Handle::ERRORS_RETURN | Handle::MPIR_ERRORS_THROW_EXCEPTIONS => {
-                Some(Errhandler::Return)
-            }
+            Handle::ERRORS_RETURN => Some(Errhandler::Return),
+            Handle::MPIR_ERRORS_THROW_EXCEPTIONS => Some(Errhandler::Throw),
             _ => None,
         }
     }

@@ -28,8 +28,13 @@ impl FromArg<'_> for Info {
 }
 
 impl Out<'_> {
-    /// Gives the user a new info object.
-    pub fn create_info(self, info: Info) -> Result<()> {
+    /// Gives the user a new info object, without the keys that the caller's ABI has no room for.
+    pub fn create_info(self, mut info: Info) -> Result<()> {
+        let keys = info.entries().map(|(key, _)| key);
+        let too_long = keys.filter(|key| key.len() > self.face().descriptor().longest_info_key);
+        for key in too_long.map(Vec::from).collect::<Vec<_>>() {
+            info.delete(&key)?;
+        }
         self.create(Mutex::new(info))
     }
 }

@@ -1,6 +1,7 @@
 //! What the handle of a reduction operator stands for, and how it meets a datatype.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use pmrt_datatype::{Buffer, Operator, Reduction};
@@ -23,6 +24,10 @@ pub struct UserOp {
     pub commutative: bool,
     /// MPICH's C++ library has the function called through one of its own.
     pub cxx_proxy: OnceLock<CxxProxy>,
+    /// Open MPI's C++ bindings give a function of their own, which is passed the user's.
+    pub cxx_callback: AtomicUsize,
+    /// Whether the function takes the datatype's handle in Fortran.
+    pub in_fortran: AtomicBool,
 }
 
 pub enum Function {
@@ -31,8 +36,9 @@ pub enum Function {
 }
 
 /// Takes the addresses of the count and of the datatype. On the little-endian machines that we run
-/// on, the address of a word is also that of the same value as an `int`.
-pub type PlainFunction = unsafe extern "C" fn(*mut u8, *mut u8, *mut Word, *mut Word);
+/// on, the address of a word is also that of the same value as an `int`. The last argument is
+/// [`UserOp::cxx_callback`], which other functions do not see.
+pub type PlainFunction = unsafe extern "C" fn(*mut u8, *mut u8, *mut Word, *mut Word, usize);
 /// MPICH's extension takes the count, the datatype and the user's state.
 pub type FunctionWithState = unsafe extern "C" fn(*mut u8, *mut u8, Word, Word, usize);
 pub type CxxProxy = unsafe extern "C" fn(*mut u8, *mut u8, c_int, c_int, PlainFunction);
@@ -50,7 +56,12 @@ impl Op {
 
 impl UserOp {
     /// Sets `right` to `left op right`, in as many calls as the function's count needs.
-    fn apply(&self, left: &Buffer, right: &Buffer, datatype: Word) {
+    fn apply(&self, left: &Buffer, right: &Buffer, datatype: &TypeHandle) {
+        let datatype = match self.in_fortran.load(Ordering::Relaxed) {
+            true => datatype.word_for_fortran(self.face),
+            false => datatype.word(self.face),
+        };
+        let cxx_callback = self.cxx_callback.load(Ordering::Relaxed);
         let most = match self.function {
             Function::Plain { large: false, .. } => c_int::MAX as usize,
             _ => usize::MAX,
@@ -69,7 +80,7 @@ impl UserOp {
                         proxy(left, right, count as c_int, datatype as c_int, *function);
                     }
                     (Function::Plain { function, .. }, None) => {
-                        function(left, right, &mut count, &mut datatype);
+                        function(left, right, &mut count, &mut datatype, cxx_callback);
                     }
                 }
             }
@@ -95,8 +106,7 @@ impl Arg<'_> {
 
 fn user_reduction(user: Arc<UserOp>, datatype: TypeHandle) -> Reduction {
     let commutative = user.commutative;
-    let function =
-        move |left: &Buffer, right: &Buffer| user.apply(left, right, datatype.word(user.face));
+    let function = move |left: &Buffer, right: &Buffer| user.apply(left, right, &datatype);
     Reduction::user(Arc::new(function), commutative)
 }
 

@@ -16,10 +16,12 @@ use pmrt_mpi::{Result, error};
 
 use super::{Common, Object, Payload};
 use crate::abi::Handle;
+use crate::memory;
 
 const CHUNK_LEN: usize = 2048;
 /// How many freed slots wait before the oldest is used again.
 const QUARANTINE: usize = 1024;
+const ROOM_FOR_AN_OBJECT: usize = 2048;
 
 type Shared = Arc<Object<dyn Any + Send + Sync>>;
 
@@ -75,19 +77,31 @@ impl Owners {
         self.by_slot.get_mut(handle.slot())?.as_mut().filter(|owner| owner.object.handle == handle)
     }
 
-    fn vacancy(&mut self) -> Option<Handle> {
+    fn vacancy(&mut self) -> Result<Handle> {
         if self.free.len() > QUARANTINE || self.by_slot.len() == Handle::SLOT_LIMIT {
-            return self.free.pop_front();
+            let full = || error!(NoMem, "{} objects exist, and no more can", Handle::SLOT_LIMIT);
+            return self.free.pop_front().ok_or_else(full);
+        }
+        memory::reserve(&mut self.by_slot, 1)?;
+        // Freeing cannot fail, so the queue has room for every slot.
+        let slots = self.by_slot.len() + 1;
+        let grown = self.free.try_reserve(slots - self.free.len());
+        grown.map_err(|_| memory::exhausted(slots * size_of::<Handle>()))?;
+        if self.by_slot.len().is_multiple_of(CHUNK_LEN) {
+            // The objects themselves are small, and their allocations abort. So a chunk is begun
+            // only while there is room to fill it.
+            let mut trial = Vec::<[u8; ROOM_FOR_AN_OBJECT]>::new();
+            memory::reserve(&mut trial, CHUNK_LEN)?;
+            std::hint::black_box(trial);
         }
         self.by_slot.push(None);
-        Some(Handle::of_slot(self.by_slot.len() - 1))
+        Ok(Handle::of_slot(self.by_slot.len() - 1))
     }
 }
 
 /// Makes an object, with one reference: the handle that goes to the user.
 pub fn insert<T: Payload>(value: T) -> Result<Arc<Object<T>>> {
-    let full = || error!(NoMem, "{} objects exist, and no more can", Handle::SLOT_LIMIT);
-    let handle = OWNERS.lock().vacancy().ok_or_else(full)?;
+    let handle = OWNERS.lock().vacancy()?;
     let object = Object::new(handle, value);
     OWNERS.lock().by_slot[handle.slot()] = Some(Owner { object: object.clone(), references: 1 });
     let chunk = CHUNKS[handle.slot() / CHUNK_LEN]

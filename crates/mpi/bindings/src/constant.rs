@@ -22,9 +22,17 @@ pub struct Constant {
     /// Without the prefix `MPI_`.
     pub name: &'static str,
     pub mpich: i64,
-    pub standard: i64,
-    /// The standard ABI does not have it, and `standard` is a value of our choosing.
-    pub mpich_only: bool,
+    values: [Value; Face::ALL.len()],
+    /// For a handle, the objects whose addresses stand for it in Open MPI's ABI.
+    objects: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Defined(i64),
+    /// The ABI has no such constant, and this is of our choosing.
+    Chosen(i64),
+    Absent,
 }
 
 /// Reads the table.
@@ -74,29 +82,58 @@ impl Family {
     }
 }
 
+impl Value {
+    fn parse(text: &str) -> Option<Value> {
+        match text.strip_prefix('(') {
+            Some(rest) => number(rest.strip_suffix(')')?).map(Value::Chosen),
+            None if text == "-" => Some(Value::Absent),
+            None => number(text).map(Value::Defined),
+        }
+    }
+}
+
 impl Constant {
     fn parse(row: &'static str) -> Option<Constant> {
-        let [name, mpich, standard] = row.split_whitespace().collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Constant {
-            name,
-            mpich: number(mpich)?,
-            standard: number(standard.trim_matches(['(', ')']))?,
-            mpich_only: standard.starts_with('('),
-        })
+        let mut words = row.split_whitespace();
+        let name = words.next()?;
+        let values = words.by_ref().take(Face::ALL.len()).map(Value::parse);
+        let values = values.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        let constant = Constant { name, mpich: 0, values, objects: words.collect() };
+        Some(Constant { mpich: constant.number(Face::Mpich), ..constant })
     }
 
     pub fn c_name(&self) -> String {
-        let prefix = if self.name.starts_with("MPI") { "" } else { "MPI_" };
-        format!("{prefix}{}", self.name)
+        let is_whole = ["MPI", "OMPI_"].iter().any(|prefix| self.name.starts_with(prefix));
+        format!("{}{}", if is_whole { "" } else { "MPI_" }, self.name)
     }
 
-    /// Its value, if that ABI has it.
+    /// Its value, if that ABI has it. Of a handle in Open MPI's ABI, this is the value in Fortran.
     pub fn value(&self, face: Face) -> Option<i64> {
-        match face {
-            Face::Mpich => Some(self.mpich),
-            Face::Standard => (!self.mpich_only).then_some(self.standard),
+        match self.values[face as usize] {
+            Value::Defined(value) => Some(value),
+            _ => None,
         }
+    }
+
+    /// What libpmrt takes it for. Where the table gives nothing, that is a number which no `int` is.
+    pub(crate) fn number(&self, face: Face) -> i64 {
+        match self.values[face as usize] {
+            Value::Defined(value) | Value::Chosen(value) => value,
+            Value::Absent => i64::MIN,
+        }
+    }
+
+    /// The symbol whose address this handle is in Open MPI's ABI.
+    pub fn object(&self) -> Option<String> {
+        self.objects().next()
+    }
+
+    /// [`Constant::object`], and after it what other versions use for the same handle.
+    pub fn objects(&self) -> impl Iterator<Item = String> {
+        let whole = |name: &&str| match name.starts_with("ompi_") {
+            true => (*name).to_owned(),
+            false => format!("ompi_mpi_{name}"),
+        };
+        self.objects.iter().map(whole)
     }
 }

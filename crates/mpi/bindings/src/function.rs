@@ -15,7 +15,7 @@
 //! | `forms` | It is a collective with a non-blocking and a persistent form |
 //! | `hot` | Its checks and its body are inlined into the entry points |
 //! | `anytime` | It may be called while MPI is not initialized |
-//! | `mpich` | The standard ABI does not have it |
+//! | `mpich`, `openmpi` | Only the ABIs that are named have it |
 //! | `hidden` | It is exported, but not declared in `mpi.h` |
 //! | `= body` | Its body has this name, rather than the function's own in lower case |
 
@@ -67,6 +67,8 @@ pub struct Function {
     pub forms: bool,
     pub hot: bool,
     pub anytime: bool,
+    /// The ABIs that have it, if not all do.
+    only: Vec<Face>,
     pub mpich_only: bool,
     pub hidden: bool,
 }
@@ -172,16 +174,16 @@ impl Function {
                 "forms" => function.forms = true,
                 "hot" => function.hot = true,
                 "anytime" => function.anytime = true,
-                "mpich" => function.mpich_only = true,
                 "hidden" => function.hidden = true,
-                _ => return None,
+                _ => function.only.push(Face::marked(mark)?),
             }
         }
+        function.mpich_only = !function.is_in(Face::Standard);
         Some(function)
     }
 
     pub fn is_in(&self, face: Face) -> bool {
-        face == Face::Mpich || !self.mpich_only
+        self.only.is_empty() || self.only.contains(&face)
     }
 
     pub fn variants(&self) -> Vec<Variant<'_>> {
@@ -234,8 +236,9 @@ impl Variant<'_> {
         self.name.starts_with("MPI_") || self.name.starts_with("MPIX_")
     }
 
-    /// Its entry point in libpmrt for the standard ABI.
-    pub fn standard_symbol(&self) -> String {
-        format!("pmrt_abi_{}", self.name)
+    /// The name of its entry point in libpmrt.
+    pub fn symbol(&self, face: Face) -> String {
+        let own = if self.is_profiled() { "P" } else { "" };
+        format!("{}{}", face.descriptor().prefix.unwrap_or(own), self.name)
     }
 }

@@ -19,7 +19,7 @@ enum Storage {
     Word,
     /// An `int`, and a word in the large-count twin.
     Widening,
-    /// An `int` in MPICH's ABI, and a pointer in the standard one.
+    /// An `int` in MPICH's ABI, and a pointer in the others.
     Handle,
 }
 
@@ -100,7 +100,7 @@ impl Kind {
             Storage::Int => false,
             Storage::Word => true,
             Storage::Widening => large,
-            Storage::Handle => face == Face::Standard,
+            Storage::Handle => face.descriptor().wide_handles,
         }
     }
 

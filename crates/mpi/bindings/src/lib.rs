@@ -1,21 +1,17 @@
 //! The table of MPI's functions and constants, and everything that is derived from it.
 //!
 //! `table/` states each fact once. [`function`] and [`constant`] read it, and the modules of
-//! [`emit`] write libpmrt's entry points, `mpi.h`, the standard ABI's library and the list of
+//! [`emit`] write libpmrt's entry points, `mpi.h`, the libraries of the other ABIs and the list of
 //! functions. This crate runs at build time only.
 
 pub mod bodies;
 pub mod constant;
 pub mod emit;
+mod face;
 pub mod function;
 pub mod kind;
 
-/// One of the two ABIs that libpmrt speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Face {
-    Mpich,
-    Standard,
-}
+pub use face::Face;
 
 /// `recv_tag` or `RECV_TAG` as `RecvTag`.
 fn camel_case(name: &str) -> String {

@@ -5,14 +5,17 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use pmrt_bindings::bodies::Bodies;
-use pmrt_bindings::emit;
+use pmrt_bindings::{Face, emit};
 
-const USAGE: &str = "usage: pmrt-bindings header | abi-library | functions CALLS_DIRECTORY";
+const USAGE: &str = "usage: pmrt-bindings header | openmpi-header | abi-library | openmpi-library | \
+    functions CALLS_DIRECTORY";
 
 fn run(arguments: &[&str]) -> io::Result<()> {
     let text = match arguments {
         ["header"] => emit::header::header(),
-        ["abi-library"] => emit::abi_library::assembly(),
+        ["openmpi-header"] => emit::header::open_mpi_header(),
+        ["abi-library"] => emit::library::assembly(Face::Standard),
+        ["openmpi-library"] => emit::library::assembly(Face::OpenMpi),
         ["functions", calls] => emit::listing::markdown(&Bodies::find(Path::new(calls))?),
         _ => return Err(io::Error::other(USAGE)),
     };

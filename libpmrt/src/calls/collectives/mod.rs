@@ -12,6 +12,7 @@ use pmrt_mpi::Comm;
 use pmrt_mpi::collective::{Blocks, Collective};
 
 use super::prelude::*;
+use crate::memory;
 
 #[inline(always)]
 fn run(comm: &Arc<Comm>, collective: Collective, form: Form) -> Result<()> {
@@ -59,7 +60,7 @@ fn listed(base: Address, counts: Array, displs: Array, datatype: Arg, n: usize) 
         let count = count.get()?;
         Ok(base.buffer(count, datatype)?.elements(displacement.get()?, count))
     };
-    counts.args(n)?.zip(displs.args(n)?).map(block).collect::<Result<_>>().map(Blocks::Listed)
+    memory::collect(counts.args(n)?.zip(displs.args(n)?).map(block)).map(Blocks::Listed)
 }
 
 /// The blocks of a `w` form, whose displacements count bytes.
@@ -69,5 +70,5 @@ fn typed(base: Address, counts: Array, displs: Array, types: Array, n: usize) ->
         count => base.displaced(displacement.get()?).buffer(count, datatype.committed()?),
     };
     let arguments = counts.args(n)?.zip(displs.args(n)?).zip(types.args(n)?);
-    arguments.map(block).collect::<Result<_>>().map(Blocks::Listed)
+    memory::collect(arguments.map(block)).map(Blocks::Listed)
 }

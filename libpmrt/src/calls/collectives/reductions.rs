@@ -9,7 +9,11 @@ use super::*;
 #[inline(always)]
 fn operand(comm: &Comm, send: Data, out: &Buffer) -> Result<Buffer> {
     match unless_in_place(comm, send)? {
-        Some(mine) if mine.base() == out.base() && !out.is_empty() => Err(aliased()),
+        Some(mine) if mine.base() == out.base() && !out.is_empty() => {
+            let in_place =
+                send.count.face().descriptor().reduces_aliased_buffers && !comm.is_inter();
+            if in_place { Ok(mine) } else { Err(aliased()) }
+        }
         Some(mine) => Ok(mine),
         None => Ok(out.clone()),
     }

@@ -58,7 +58,7 @@ pub fn t_pvar_session_free(call: &Call, session: InOut) -> Result<()> {
 /// Starts, stops or resets.
 pub fn t_pvar_control(call: &Call, session: Address, handle: Word) -> Result<()> {
     check_session(call, session)?;
-    if handle == abi::T_PVAR_ALL_HANDLES { Ok(()) } else { no_handle(call) }
+    if handle == abi::T_PVAR_ALL_HANDLES.of(call.face) { Ok(()) } else { no_handle(call) }
 }
 
 /// Reads or writes.

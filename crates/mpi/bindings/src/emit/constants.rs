@@ -15,15 +15,15 @@ pub fn rust() -> String {
             Family::Classes => out += &classes(constants),
             Family::Enum { name, prefix } => {
                 put!(out, "enumeration! {{ {name}:");
-                for constant @ Constant { mpich, standard, .. } in constants {
-                    let variant = camel_case(&constant.name[prefix.len()..]);
-                    put!(out, "    {variant} = ({mpich}, {standard}),");
+                for constant in constants {
+                    let variant = camel_case(&constant.name.replacen(prefix, "", 1));
+                    put!(out, "    {variant} = {:?},", numbers(constant));
                 }
                 put!(out, "}}");
             }
             Family::Integers | Family::Cast(_) => {
-                for Constant { name, mpich, standard, .. } in constants {
-                    put!(out, "pub const {name}: Constant = Constant({mpich}, {standard});");
+                for constant @ Constant { name, .. } in constants {
+                    put!(out, "pub const {name}: Constant = Constant({:?});", numbers(constant));
                 }
             }
         }
@@ -31,11 +31,15 @@ pub fn rust() -> String {
     out
 }
 
+fn numbers(constant: &Constant) -> [i64; Face::ALL.len()] {
+    Face::ALL.map(|face| constant.number(face))
+}
+
 fn kinds() -> String {
     let mut out = String::from("kinds! {\n");
     for kind in KINDS {
         let wide = |face| [false, true].map(|large| kind.is_wide(face, large));
-        let widths = [wide(Face::Mpich), wide(Face::Standard)];
+        let widths = Face::ALL.map(wide);
         put!(out, "    {} = {widths:?},", camel_case(kind.name));
     }
     out + "}\n"
@@ -47,12 +51,14 @@ fn handles(sections: &[Section]) -> String {
     for Section { family, constants } in sections {
         let Family::Handles(kind) = family else { continue };
         put!(out, "    {} (null {}) {{", camel_case(kind.name), constants[0].name);
-        for constant @ Constant { name, mpich, standard, .. } in constants {
+        for constant @ Constant { name, .. } in constants {
+            let [mpich, standard, fortran] = numbers(constant);
             // MPI_2INT becomes PAIR_INT, since no identifier starts with a digit.
             let name =
                 name.strip_prefix('2').map_or((*name).to_owned(), |rest| format!("PAIR_{rest}"));
             if seen.insert(standard) {
-                put!(out, "        {name} = ({mpich:#x}, {standard:#x}, {:?}),", constant.c_name());
+                let c_name = constant.c_name();
+                put!(out, "        {name} = ({mpich:#x}, {standard:#x}, {fortran}, {c_name:?}),");
             } else {
                 put!(aliases, "    pub const {name}: Handle = Handle({standard:#x});");
             }
@@ -64,9 +70,9 @@ fn handles(sections: &[Section]) -> String {
 
 fn classes(constants: &[Constant]) -> String {
     let mut out = String::from("classes! {\n");
-    for constant @ Constant { name, mpich, standard, .. } in constants {
+    for constant @ Constant { name, .. } in constants {
         let variant = camel_case(name.trim_start_matches("ERR_"));
-        put!(out, "    {variant} = ({mpich}, {standard}, {:?}),", constant.c_name());
+        put!(out, "    {variant} = ({:?}, {:?}),", numbers(constant), constant.c_name());
     }
     out + "}\n"
 }

@@ -1,6 +1,7 @@
 //! The exported entry points. Each widens its arguments to words and enters the shared glue.
 //!
-//! `PMPI_X` serves MPICH's ABI and `MPI_X` jumps to it. `pmrt_abi_MPI_X` serves the standard ABI.
+//! `PMPI_X` serves MPICH's ABI and `MPI_X` jumps to it. The entry points of the other ABIs have
+//! the prefix that their descriptor gives.
 
 use super::glue::{context, kind};
 use crate::bodies::Bodies;
@@ -15,15 +16,11 @@ pub fn rust(bodies: &Bodies) -> String {
         put!(out, "mod chapter{number} {{\nuse super::*;");
         for variant in chapter.functions.iter().flat_map(Function::variants) {
             let (name, body) = (&variant.name, bodies.path(variant.function));
-            let export = |symbol: &str, face| entry(&variant, symbol, face, body.as_deref());
-            if variant.is_profiled() {
-                out += &export(&format!("P{name}"), Face::Mpich);
-                put!(out, "alias!({name}, P{name});");
-            } else {
-                out += &export(name, Face::Mpich);
-            }
-            if variant.function.is_in(Face::Standard) {
-                out += &export(&variant.standard_symbol(), Face::Standard);
+            for face in Face::ALL.into_iter().filter(|&face| variant.function.is_in(face)) {
+                out += &entry(&variant, &variant.symbol(face), face, body.as_deref());
+                if face.descriptor().prefix.is_none() && variant.is_profiled() {
+                    put!(out, "alias!({name}, P{name});");
+                }
             }
         }
         put!(out, "}}");
@@ -61,8 +58,8 @@ fn entry(variant: &Variant, symbol: &str, face: Face, body: Option<&str>) -> Str
     )
 }
 
-/// The body of a function that cannot fail takes plain words. One that converts handles takes
-/// the face and the handle's kind before them.
+/// The body of a function that cannot fail takes the face and plain words. One that converts
+/// handles takes the handle's kind between them.
 fn infallible(
     variant: &Variant,
     returns: &Kind,
@@ -72,8 +69,9 @@ fn infallible(
 ) -> String {
     let mut kinds = variant.parameters.iter().map(|parameter| parameter.kind).chain([returns]);
     if let Some(handle) = kinds.find(|kind| kind.is_handle()) {
-        words.insert(0, format!("Face::{face:?}, Kind::{}", camel_case(handle.name)));
+        words.insert(0, format!("Kind::{}", camel_case(handle.name)));
     }
+    words.insert(0, format!("Face::{face:?}"));
     format!("{body}({})", words.join(", "))
 }
 

@@ -1,16 +1,31 @@
-//! `include/mpi.h`: `table/mpi.h.in` with the constants and prototypes filled in.
+//! The headers: the templates in `table/`, with the constants and prototypes filled in.
 
 use crate::Face;
 use crate::constant::{Family, sections};
-use crate::function::{Function, Variant, chapters};
+use crate::function::{Function, Variant, chapters, functions};
 
 const WIDTH: usize = 100;
 
+const COMMON: &str = include_str!("../../table/common.h.in");
+
+/// `include/mpi.h`.
 pub fn header() -> String {
     include_str!("../../table/mpi.h.in")
         .replace("@MPICH_CONSTANTS@\n", &constants(Face::Mpich))
         .replace("@STANDARD_CONSTANTS@\n", &constants(Face::Standard))
+        .replace("@COMMON@\n", COMMON)
         .replace("@PROTOTYPES@\n", &prototypes())
+}
+
+/// The header that our own libraries of Open MPI's ABI are compiled with.
+pub fn open_mpi_header() -> String {
+    let functions = functions();
+    let declared = functions.iter().filter(|f| f.is_in(Face::OpenMpi) && !f.hidden);
+    let prototypes: String = declared.flat_map(Function::variants).map(|v| prototype(&v)).collect();
+    include_str!("../../table/openmpi.h.in")
+        .replace("@CONSTANTS@\n", &constants(Face::OpenMpi))
+        .replace("@COMMON@\n", COMMON)
+        .replace("@PROTOTYPES@\n", &prototypes)
 }
 
 fn constants(face: Face) -> String {
@@ -18,6 +33,13 @@ fn constants(face: Face) -> String {
     for section in sections() {
         out.push('\n');
         for constant in &section.constants {
+            if let (Face::OpenMpi, Family::Handles(kind), Some(object)) =
+                (face, section.family, constant.object())
+            {
+                let (name, c_type) = (constant.c_name(), kind.c_type(false));
+                put!(out, "extern char {object}[];\n#define {name} (({c_type})(void *){object})");
+                continue;
+            }
             let Some(value) = constant.value(face) else { continue };
             let text = match section.family {
                 Family::Handles(kind) => format!("(({}){value:#x})", kind.c_type(false)),
@@ -36,7 +58,7 @@ fn prototypes() -> String {
     let mut out = String::new();
     for chapter in chapters() {
         let (mpich_only, common): (Vec<_>, Vec<_>) =
-            chapter.functions.iter().filter(|f| !f.hidden).partition(|f| f.mpich_only);
+            chapter.functions.iter().filter(|f| !f.hidden).partition(|f| !f.is_in(Face::Standard));
         let declare = |functions: &[&Function]| -> String {
             functions.iter().flat_map(|f| f.variants()).map(|v| prototype(&v)).collect()
         };

@@ -8,9 +8,9 @@ macro_rules! put {
     }};
 }
 
-pub mod abi_library;
 pub mod constants;
 pub mod exports;
 pub mod glue;
 pub mod header;
+pub mod library;
 pub mod listing;
