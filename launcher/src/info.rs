@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use pmrt_base::settings::{self, Kind, Setting};
 use serde_json::json;
 
-use crate::run::topology::usable_cpus;
+use crate::topology::usable_cpus;
 use crate::tree::Tree;
 use crate::{VERSION, print};
 

@@ -11,6 +11,7 @@ mod profile;
 mod run;
 mod suggest;
 mod text;
+mod topology;
 mod tree;
 mod watch;
 

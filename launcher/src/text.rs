@@ -31,3 +31,9 @@ pub fn decode(bytes: &[u8]) -> String {
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| line.split('\r'))
 }
+
+/// The lines that hold more than blanks and a `#` comment, without those, and their numbers.
+pub fn uncommented_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let bare = lines(text).map(|line| line.split('#').next().unwrap_or_default().trim());
+    (1..).zip(bare).filter(|(_, line)| !line.is_empty())
+}

@@ -1,13 +1,14 @@
 //! The environment of a rank: pmrun's own, the user's assignments, and who the rank is.
 
 mod balance;
+pub mod forwarding;
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pmrt_job::JobBlock;
@@ -22,10 +23,10 @@ use crate::tree::Tree;
 const AUDIT_MODULE: &str = "pmrt/audit.so";
 /// glibc silently skips an entry of LD_AUDIT that is longer.
 const LONGEST_AUDIT_ENTRY: usize = 254;
-/// Tells the module to leave a program its MPICH. It still stops one that loads Open MPI.
+/// Tells the module to leave a program its own MPI.
 const KEEP_VARIABLE: &str = "PMRT_KEEP_MPI";
 /// They lead to a launcher around this one.
-const OUTER_LAUNCHER: [&str; 3] = ["PMI_FD", "PMI_PORT", "PMI_ID"];
+const OUTER_LAUNCHER: [&str; 4] = ["PMI_FD", "PMI_PORT", "PMI_ID", "OMPI_COMMAND"];
 const RANK_VARIABLES: [&str; 2] = ["PMI_RANK", "OMPI_COMM_WORLD_RANK"];
 const LOCAL_RANK_VARIABLES: [&str; 3] =
     ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK"];
@@ -60,9 +61,6 @@ impl LoaderModule {
         variables.insert("LD_AUDIT".into(), modules);
         variables.remove(OsStr::new(KEEP_VARIABLE));
         variables.extend(keep_mpi.then(|| (KEEP_VARIABLE.into(), "1".into())));
-        if audit_slows_lazy_calls() {
-            variables.entry("LD_BIND_NOW".into()).or_insert_with(|| "1".into());
-        }
         // The clean-up that valgrind has glibc do at exit would make invalid frees.
         let theirs = variables.remove(OsStr::new("VALGRIND_OPTS"));
         let all: Vec<_> = ["--run-libc-freeres=no".into()].into_iter().chain(theirs).collect();
@@ -90,11 +88,10 @@ pub fn of_program(
     module: &LoaderModule,
 ) -> Result<BTreeMap<OsString, OsString>> {
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
+    let (program, directory) = (&options.programs[index], &plan.programs[index].directory);
+    variables.extend(options.variables_of(program).cloned());
     variables.retain(|name, _| !OUTER_LAUNCHER.iter().any(|outer| name == outer));
-    if let Some(directory) = plan.programs[index].directory.as_deref().map(Path::as_os_str) {
-        variables.insert("PWD".into(), directory.into());
-    }
-    variables.extend(options.variables.iter().chain(&options.programs[index].variables).cloned());
+    variables.extend(directory.iter().map(|directory| ("PWD".into(), directory.into())));
     if options.profile {
         let present = |name: &str| variables.get(OsStr::new(name)).cloned();
         variables.extend(crate::profile::variables(None, present)?);
@@ -120,14 +117,6 @@ pub fn of_program(
         variables.extend(names.map(|name| (name.into(), size.to_string().into())));
     }
     Ok(variables)
-}
-
-/// Before glibc 2.35, any loader module sends each lazily bound call through a slow trampoline.
-fn audit_slows_lazy_calls() -> bool {
-    // SAFETY: glibc returns a static string.
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    let numbers = version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
-    numbers.take(2).lt([2, 35])
 }
 
 /// Where the rank finds its job, and its number under the names that the other launchers give it.

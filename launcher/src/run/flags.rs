@@ -1,26 +1,45 @@
-//! The table of pmrun's flags: their spellings in Hydra and Open MPI, their values and their help.
+//! The table of pmrun's flags: their spellings in Hydra, Open MPI and Intel MPI, their values and
+//! their help.
 
 /// What a flag asks for. Several spellings may share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Ranks,
     Directory,
+    JobDirectory,
     SearchPath,
+    JobSearchPath,
     ConfigFile,
     Export,
     ProgramVariable,
     JobVariable,
+    SendOnly(Scope),
+    SendAllBut(Scope),
     LabelRank,
     LabelStream,
     StdoutFile,
     StderrFile,
     OutputTree,
+    /// Open MPI 5's list of words for what 4 has flags for.
+    Output,
     Stdin,
     Timeout,
     Grace,
+    AbortSuspected,
     BindTo,
     MapBy,
+    RankBy,
+    RanksPerSocket,
+    RanksPerObject,
+    CpusPerRank,
+    CpuSet,
+    HardwareThreads,
+    RankFile,
+    RankMap,
     ReportBindings,
+    Display,
+    DoNotLaunch,
+    Verbose,
     KeepMpi,
     Schedule,
     Quantum,
@@ -37,14 +56,37 @@ pub enum Meaning {
     Interfaces,
     Ports,
     Hosts,
+    HostRanges,
     HostFile,
+    DefaultHostFile,
+    ResourceManager,
+    OwnName,
+    NoLocal,
+    Oversubscribe(bool),
+    OrderHosts,
     Topology,
+    Launcher,
     LaunchAgent,
+    LaunchArguments,
+    ForwardX(bool),
     RanksPerHost,
+    Mca,
     Help,
     Version,
-    /// Scripts carry it for another launcher, and it asks for nothing that pmrun does not do anyway.
+    /// The same as another meaning with this value.
+    ShortFor(&'static Meaning, &'static str),
+    /// It asks for nothing that pmrun does not do anyway, or tunes a part that pmrt does not have.
     Nothing,
+    /// The same for the values listed. Any other is refused, with this reason.
+    Only(&'static [&'static str], &'static str),
+    /// It would change the outcome in a way that pmrun cannot.
+    Refused(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Job,
+    Program,
 }
 
 pub struct Flag {
@@ -54,7 +96,7 @@ pub struct Flag {
     /// The names of the values that follow it.
     pub values: &'static [&'static str],
     /// Empty for a flag that `--help` leaves out.
-    help: &'static str,
+    pub help: &'static str,
 }
 
 const fn flag(
@@ -66,39 +108,85 @@ const fn flag(
     Flag { meaning, names, values, help }
 }
 
+pub const NO_RECOVERY: &str = "pmrun ends a job when one of its ranks fails";
+
 #[rustfmt::skip]
 pub const FLAGS: &[Flag] = {
     use Meaning::*;
     &[
         flag(Ranks, &["n", "np", "c"], &["N"], "Start N ranks of this program (default: one for each CPU)"),
         flag(Hosts, &["H", "hosts", "host"], &["A[:SLOTS],B"], "Run on these hosts"),
-        flag(HostFile, &["f", "hostfile", "machinefile"], &["FILE"], "Run on the hosts that FILE lists"),
+        flag(HostRanges, &["hosts-group"], &["LIST"], ""),
+        flag(HostFile, &["f", "hostfile", "machinefile", "machine"], &["FILE"], "Run on the hosts that FILE lists"),
+        flag(DefaultHostFile, &["default-hostfile"], &["FILE"], "The same, unless there is a host file or an allocation"),
+        flag(ResourceManager, &["rmk"], &["user|slurm|pbs|lsf|sge"], "Take the allocation from this batch system only, or from none"),
+        flag(RankFile, &["rf", "rankfile"], &["FILE"], "Take each rank's host and cores from FILE"),
+        flag(RankMap, &["rankmap"], &["VECTOR"], ""),
         flag(Topology, &["topology"], &["FILE"], "Reach hosts only over the links that FILE lists"),
-        flag(RanksPerHost, &["ppn", "N", "npernode"], &["N"], "Give each host N ranks at a time"),
+        flag(RanksPerHost, &["ppn", "N", "npernode", "perhost", "grr"], &["N"], "Give each host N ranks at a time"),
+        flag(ShortFor(&RanksPerHost, "1"), &["pernode", "rr"], &[], ""),
+        flag(RanksPerSocket, &["npersocket"], &["N"], "Give each socket N ranks, pinned to it"),
+        flag(RanksPerObject, &["ppr"], &["N:LEVEL"], ""),
+        flag(NoLocal, &["nolocal", "skip-launch-node"], &[], "Start no rank on this host"),
+        flag(Oversubscribe(false), &["nooversubscribe"], &[], "Refuse more ranks than slots"),
+        flag(Oversubscribe(true), &["oversubscribe"], &[], ""),
+        flag(OrderHosts, &["order-nodes"], &["ORDER"], ""),
+        flag(OwnName, &["localhost"], &["NAME"], ""),
+        flag(Launcher, &["launcher", "bootstrap"], &["NAME"], "Enter hosts by ssh, rsh, fork, slurm, lsf or sge"),
         flag(LaunchAgent, &["launch-agent", "launcher-exec", "bootstrap-exec"], &["CMD"], "Enter hosts with CMD HOST COMMAND..., instead of ssh"),
+        flag(LaunchArguments, &["bootstrap-exec-args"], &["WORDS"], ""),
+        flag(ForwardX(true), &["enable-x"], &[], ""),
+        flag(ForwardX(false), &["disable-x"], &[], ""),
         flag(Directory, &["wdir", "wd"], &["DIR"], "Start this program in DIR"),
+        flag(JobDirectory, &["gwdir"], &["DIR"], ""),
         flag(SearchPath, &["path"], &["DIRS"], "Look for this program in DIRS before PATH"),
+        flag(JobSearchPath, &["gpath"], &["DIRS"], ""),
         flag(ConfigFile, &["configfile", "app"], &["FILE"], "Take the programs from FILE, one with its flags on each line"),
         flag(ProgramVariable, &["env"], &["NAME", "VALUE"], "Set a variable for this program"),
         flag(JobVariable, &["genv"], &["NAME", "VALUE"], "Set a variable for all programs"),
-        flag(Export, &["x"], &["NAME[=VALUE]"], "Set a variable; before the first program, for all of them"),
+        flag(Export, &["x"], &["NAME[=VALUE]"], "Set or send a variable; before the first program, for all of them"),
+        flag(SendOnly(Scope::Job), &["genvlist"], &["A,B"], "Send only these variables to other hosts (-envlist: for one program)"),
+        flag(SendOnly(Scope::Job), &["genvnone"], &[], "Send no variable to other hosts (-envnone: for one program)"),
+        flag(SendAllBut(Scope::Job), &["genvexcl"], &["A,B"], ""),
+        flag(SendAllBut(Scope::Job), &["genvall"], &[], ""),
+        flag(SendOnly(Scope::Program), &["envlist"], &["A,B"], ""),
+        flag(SendOnly(Scope::Program), &["envnone"], &[], ""),
+        flag(SendAllBut(Scope::Program), &["envexcl"], &["A,B"], ""),
+        flag(SendAllBut(Scope::Program), &["envall"], &[], ""),
         flag(LabelRank, &["l", "prepend-rank"], &[], "Start each line of output with [RANK]"),
         flag(LabelStream, &["tag-output"], &[], "Start each line of output with [1,RANK]<STREAM>:"),
         flag(StdoutFile, &["outfile-pattern", "outfile"], &["NAME"], "Send standard output to NAME, where %r is the rank"),
         flag(StderrFile, &["errfile-pattern", "errfile"], &["NAME"], "Send standard error to NAME, where %r is the rank"),
         flag(OutputTree, &["output-filename"], &["DIR[:nocopy]"], "Also write output to DIR/1/rank.N/stdout and stderr"),
-        flag(Stdin, &["stdin"], &["RANK|all|none"], "Choose who reads standard input (default: rank 0)"),
+        flag(Output, &["output"], &["WORDS"], ""),
+        flag(Stdin, &["stdin", "s"], &["RANK|all|none"], "Choose who reads standard input (default: rank 0)"),
         flag(Timeout, &["timeout"], &["SECONDS"], "End the job after this long, with status 124"),
         flag(Grace, &["grace"], &["SECONDS"], "Give ranks this long to end before they are killed (default: 30)"),
         flag(BindTo, &["bind-to"], &["LEVEL"], "Pin each rank to a hwthread, core, l3cache, numa or socket"),
-        flag(MapBy, &["map-by"], &["LEVEL[:PE=N]"], "Deal ranks out by node, or pinned ones over a level, N cores each"),
+        flag(ShortFor(&BindTo, "core"), &["bind-to-core"], &[], ""),
+        flag(ShortFor(&BindTo, "socket"), &["bind-to-socket"], &[], ""),
+        flag(ShortFor(&BindTo, "none"), &["bind-to-none"], &[], ""),
+        flag(MapBy, &["map-by"], &["LEVEL[:PE=N]"], "Deal ranks out by node or seq, or pinned ones over a level, N cores each"),
+        flag(ShortFor(&MapBy, "node"), &["bynode"], &[], ""),
+        flag(ShortFor(&MapBy, "slot"), &["byslot"], &[], ""),
+        flag(ShortFor(&MapBy, "core"), &["bycore"], &[], ""),
+        flag(ShortFor(&MapBy, "socket"), &["bysocket"], &[], ""),
+        flag(RankBy, &["rank-by"], &["LEVEL"], "Number the ranks by slot, node, core, socket or another level"),
+        flag(CpusPerRank, &["cpus-per-proc", "cpus-per-rank"], &["N"], "Pin each rank to N cores"),
+        flag(CpuSet, &["cpu-set", "cpu-list"], &["LIST"], "Use only these cores of each host, as in 0-3,8"),
+        flag(HardwareThreads, &["use-hwthread-cpus"], &[], "Count hardware threads where cores would be counted"),
         flag(ReportBindings, &["report-bindings"], &[], "Print each rank's CPUs"),
+        flag(ShortFor(&Display, "map"), &["display-map", "print-rank-map", "display-devel-map"], &[], "Print each host's ranks"),
+        flag(ShortFor(&Display, "allocation"), &["display-allocation", "display-devel-allocation"], &[], "Print the hosts and their slots"),
+        flag(Display, &["display"], &["WORDS"], ""),
+        flag(DoNotLaunch, &["do-not-launch"], &[], "Place the ranks, and start none"),
         flag(KeepMpi, &["keep-mpi"], &[], "Leave the program its own MPICH, and only start and schedule it"),
         flag(Schedule, &["schedule"], &["gang|batch|local"], "Choose how the job shares CPUs with others (default: gang)"),
         flag(Quantum, &["quantum"], &["MS"], "Set the length of the job's slots (default: 50)"),
         flag(Weight, &["weight"], &["N"], "Give the job N times the usual share of slots"),
         flag(Balance, &["balance"], &["equip|dpb|lend"], "Make OpenMP teams follow the CPUs that each rank is allocated"),
         flag(OnDeadlock, &["on-deadlock"], &["abort|report|debug"], "End a deadlocked job with status 35 (the default), only report it, or debug it"),
+        flag(AbortSuspected, &["abort-suspected"], &["SECONDS"], "End a job that has been a suspected deadlock for so long"),
         flag(OnCrash, &["on-crash"], &["abort|debug"], "End the job at a rank's fatal signal (the default), or debug it"),
         flag(Commands, &["commands"], &["FILE"], "Give the debugger its commands from FILE"),
         flag(Held, &["held"], &[], ""),
@@ -107,12 +195,31 @@ pub const FLAGS: &[Flag] = {
         flag(Transport, &["transport"], &["udp|tcp|shm+tcp"], "Send all messages over UDP or TCP, or over TCP between hosts"),
         flag(Interfaces, &["iface"], &["NAMES"], "Use only these interfaces, addresses or subnets"),
         flag(Ports, &["ports"], &["A-B"], "Listen only on these ports"),
+        flag(Verbose, &["v", "verbose", "debug-daemons", "show-progress"], &[], "Log how the job is started"),
         flag(Help, &["h", "help"], &[], "Show this help"),
-        flag(Version, &["V", "version"], &[], "Show the version"),
-        flag(Nothing, &["oversubscribe", "allow-run-as-root", "use-hwthread-cpus", "q", "quiet"], &[], ""),
-        flag(Nothing, &["envall", "genvall"], &[], ""),
-        flag(Nothing, &["envlist", "genvlist", "launcher", "bootstrap", "prefix", "rank-by"], &["VALUE"], ""),
-        flag(Nothing, &["mca", "gmca", "omca", "prtemca", "pmixmca"], &["KEY", "VALUE"], ""),
+        flag(Version, &["V", "version", "info"], &[], "Show the version"),
+        flag(Mca, &["mca", "gmca", "omca", "prtemca", "pmixmca", "gpmixmca"], &["KEY", "VALUE"], ""),
+
+        flag(Nothing, &["allow-run-as-root", "q", "quiet", "noprefix", "novm", "do-not-resolve", "use-regexp"], &[], ""),
+        flag(Nothing, &["leave-session-attached", "fwd-mpirun-port", "disable-recovery", "report-child-jobs-separately"], &[], ""),
+        flag(Nothing, &["get-stack-traces", "report-state-on-timeout", "ordered-output", "pmi-port"], &[], ""),
+        flag(Nothing, &["disable-hostname-propagation", "enable-hostname-propagation", "enable-auto-cleanup"], &[], ""),
+        flag(Nothing, &["prefix", "demux", "topolib", "personality", "tmpdir", "branch-count"], &["VALUE"], ""),
+        flag(Only(&["none", "firsttouch"], "put numactl before the program"), &["membind"], &["POLICY"], ""),
+        flag(Only(&["auto"], "choose a GPU by MPI_LOCALRANKID in a wrapper"), &["gpus-per-proc"], &["N"], ""),
+        flag(Only(&["no", "false", "0"], NO_RECOVERY), &["with-ft"], &["KIND"], ""),
+        flag(Only(&["0"], NO_RECOVERY), &["max-restarts"], &["N"], ""),
+        flag(Only(&["mpi_errors_are_fatal"], "errors are fatal until the program sets a handler"), &["initial-errhandler"], &["NAME"], ""),
+        flag(Refused(NO_RECOVERY), &["disable-auto-cleanup", "enable-recovery", "continuous"], &[], ""),
+        flag(Refused("the universe is as large as the job"), &["usize"], &["N"], ""),
+        flag(Refused("there is no name server outside the job"), &["nameserver", "ompi-server"], &["ADDRESS"], ""),
+        flag(Refused("every host needs the program and its files under the same paths"), &["preload-binary", "preload-files", "hybrid-hosts"], &[], ""),
+        flag(Refused("give the parameters in it that place or start ranks with --mca"), &["tune", "am"], &["FILE"], ""),
+        flag(Refused("choose the hosts with -H and the size with -n"), &["arch", "soft", "max-vm-size"], &["VALUE"], ""),
+        flag(Refused("set it in the shell, and it reaches every rank"), &["umask", "gumask"], &["MASK"], ""),
+        flag(Refused("use 'pmrt debug'"), &["debug", "debugger", "tv", "gdb", "xterm"], &[], ""),
+        flag(Refused("output is plain text; see --tag-output"), &["xml", "xml-file"], &[], ""),
+        flag(Refused("'pmrt ps' lists jobs, ranks and their process ids"), &["report-pid", "report-uri", "output-proctable"], &[], ""),
     ]
 };
 
@@ -139,5 +246,17 @@ pub fn help() -> String {
             flag.help
         );
     }
-    text + "\n--oversubscribe, --allow-run-as-root and --mca KEY VALUE are accepted and never needed.\n"
+    text + "\nOther flags of Hydra, Open MPI and Intel MPI, and --mca KEY VALUE, are obeyed where they\n\
+            change the outcome, or else refused with a reason.\n"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_name_has_two_meanings() {
+        let mut seen = std::collections::HashSet::new();
+        for name in super::FLAGS.iter().flat_map(|flag| flag.names) {
+            assert!(seen.insert(name), "{name}");
+        }
+    }
 }

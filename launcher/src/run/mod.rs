@@ -16,7 +16,6 @@ mod roster;
 mod signals;
 mod span;
 mod supervisor;
-pub mod topology;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -34,7 +33,6 @@ use crate::tree::Tree;
 use environment::LoaderModule;
 use failure::Failure;
 use host::{Assignment, Host, Input, Launch, Outlet, Program, Start};
-use hosts::Layout;
 use input::Stdin;
 use options::{Options, Request};
 use plan::Plan;
@@ -73,7 +71,8 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     for slip in crate::suggest::mistyped_settings() {
         let _ = writeln!(io::stderr(), "pmrun: {slip}");
     }
-    let layout = Layout::new(options).map_err(Failure::Usage)?;
+    pmrt_base::logger::start("pmrun").context("cannot start the log")?;
+    let Some(layout) = span::lay_out(&arguments, options)? else { return Ok(0) };
     let ranks = layout.programs.iter().map(Vec::len).sum();
     let _place = crate::daemon::queue::await_turn(&options.command_line(), ranks);
     if layout.hosts.len() > 1 {

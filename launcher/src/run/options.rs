@@ -1,4 +1,6 @@
-//! Turns pmrun's command line into a description of the job. It looks at nothing but the words.
+//! Turns pmrun's command line into a description of the job. It opens no file.
+
+mod defaults;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -13,10 +15,14 @@ use pmrt_base::settings::{self, Setting};
 use pmrt_net::PortRange;
 use pmrt_sched_protocol::Terms;
 
-use super::flags::{self, FLAGS, Flag, Meaning};
+use super::environment::forwarding::{Forwarding, Names, Selection};
+use super::flags::{self, FLAGS, Flag, Meaning, Scope};
+use super::hosts::Sources;
+use super::hosts::allocation::Source;
+use super::hosts::launcher::{Kind, Wishes};
 use super::hosts::list::{self, Entry};
 use super::output::{Files, Label, Stream};
-use super::placement::Placement;
+use super::placement::{Mapper, Placement, count};
 use crate::debug::Debugging;
 use crate::suggest;
 
@@ -50,14 +56,24 @@ pub struct Options {
     /// Never empty.
     pub programs: Vec<Program>,
     pub variables: Vec<Variable>,
+    pub forwarding: Forwarding,
+    /// For programs that have none of their own.
+    pub directory: Option<PathBuf>,
+    pub search_path: Option<OsString>,
     pub label: Label,
     pub output_files: Files,
     pub stdin: Readers,
     pub timeout: Option<Duration>,
+    /// How long a job may be a suspected deadlock.
+    pub abort_suspected: Option<Duration>,
     /// How long ranks get to end by themselves before they are killed.
     pub grace: Duration,
     pub placement: Placement,
     pub report_bindings: bool,
+    pub shows_map: bool,
+    pub shows_allocation: bool,
+    /// Nothing is to start.
+    pub only_places: bool,
     pub profile: bool,
     pub keep_mpi: bool,
     pub terms: Terms,
@@ -65,9 +81,13 @@ pub struct Options {
     pub debugging: Debugging,
     /// Flags that stand for `PMRT_*` variables, and override them.
     pub settings: Vec<(&'static Setting, String)>,
-    pub host_files: Vec<PathBuf>,
-    pub topology: Option<PathBuf>,
-    pub launch_agent: Option<OsString>,
+    /// The variables of other launchers that stand for flags, and that flags override.
+    pub defaults: Vec<Variable>,
+    pub hosts: Sources,
+    pub launcher: Wishes,
+    /// From the `defaults`.
+    pub default_launcher: Wishes,
+    pub excluded_interfaces: Option<String>,
     pub ranks_per_host: Option<usize>,
 }
 
@@ -81,6 +101,9 @@ pub struct Program {
     pub search_path: Option<OsString>,
     pub hosts: Vec<Entry>,
     pub variables: Vec<Variable>,
+    pub forwarding: Forwarding,
+    /// On another host: those of pmrun's variables that the deputy does not have for all programs.
+    pub forwarded: Vec<Variable>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -112,7 +135,12 @@ impl Default for Readers {
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<Request> {
+    parse_over(defaults::from_environment(), words)
+}
+
+pub fn parse_over(defaults: Vec<Variable>, words: Vec<OsString>) -> Result<Request> {
     let mut options = Options { grace: DEFAULT_GRACE, ..Options::default() };
+    options.apply_defaults(defaults)?;
     let (total, mut words) = (words.len(), words.into_iter());
     let mut program = Program::default();
     let mut flags_ended = false;
@@ -139,8 +167,10 @@ pub fn parse(words: Vec<OsString>) -> Result<Request> {
                     let at = start..total - words.len();
                     return Ok(Request::Include { file: values[0].clone().into(), at });
                 }
+                Meaning::Refused(why) => bail!("{spelling} is not supported: {why}"),
                 meaning => {
-                    options.apply(meaning, values, &mut program).context(spelling.into_owned())?
+                    let values: Vec<_> = values.iter().map(OsString::as_os_str).collect();
+                    options.apply(meaning, &values, &mut program).context(spelling.into_owned())?
                 }
             }
         }
@@ -178,6 +208,9 @@ fn take_values(
     words: &mut impl Iterator<Item = OsString>,
 ) -> Result<Vec<OsString>> {
     let mut values: Vec<OsString> = attached.map(OsStr::to_owned).into_iter().collect();
+    if matches!(flag.meaning, Meaning::Refused(_)) {
+        return Ok(values);
+    }
     ensure!(values.len() <= flag.values.len(), "{spelling} takes no value");
     while values.len() < flag.values.len() {
         // Hydra takes `-env NAME=VALUE` as well as `-env NAME VALUE`.
@@ -201,41 +234,76 @@ impl Options {
         commands.join(&OsString::from(":"))
     }
 
-    fn apply(
-        &mut self,
-        meaning: Meaning,
-        values: Vec<OsString>,
-        program: &mut Program,
-    ) -> Result<()> {
-        let value = values.first().cloned().unwrap_or_default();
+    /// What a program's ranks get over the environment of their host. The last of a name counts.
+    pub fn variables_of<'a>(
+        &'a self,
+        program: &'a Program,
+    ) -> impl DoubleEndedIterator<Item = &'a Variable> {
+        program.forwarded.iter().chain(&self.variables).chain(&program.variables)
+    }
+
+    fn apply(&mut self, meaning: Meaning, values: &[&OsStr], program: &mut Program) -> Result<()> {
+        let value = values.first().copied().unwrap_or_default();
         let text = &*value.to_string_lossy();
         match meaning {
             Meaning::Ranks => program.ranks = Some(count(text)?),
-            Meaning::Directory => program.directory = Some(value.clone().into()),
-            Meaning::SearchPath => program.search_path = Some(value.clone()),
-            Meaning::ProgramVariable => program.variables.push(variable(&value, &values[1])?),
-            Meaning::JobVariable => self.variables.push(variable(&value, &values[1])?),
+            Meaning::Directory => program.directory = Some(value.into()),
+            Meaning::JobDirectory => self.directory = Some(value.into()),
+            Meaning::SearchPath => program.search_path = Some(value.into()),
+            Meaning::JobSearchPath => self.search_path = Some(value.into()),
+            Meaning::ProgramVariable => program.variables.push(variable(value, values[1])?),
+            Meaning::JobVariable => self.variables.push(variable(value, values[1])?),
             Meaning::Export => {
-                // A bare name needs nothing: ranks inherit the whole environment.
-                if let (name, Some(setting)) = split_assignment(&value) {
-                    let scope = if self.programs.is_empty() {
-                        &mut self.variables
-                    } else {
-                        &mut program.variables
-                    };
-                    scope.push(variable(name, setting)?);
+                let (variables, forwarding) = match self.programs.is_empty() {
+                    true => (&mut self.variables, &mut self.forwarding),
+                    false => (&mut program.variables, &mut program.forwarding),
+                };
+                match split_assignment(value) {
+                    (name, Some(setting)) => variables.push(variable(name, setting)?),
+                    (name, None) => forwarding.exported.push(name),
+                }
+            }
+            Meaning::SendOnly(scope) | Meaning::SendAllBut(scope) => {
+                let names = values.first().map(|list| Names::parse(list)).unwrap_or_default();
+                let is_only = meaning == Meaning::SendOnly(scope);
+                let selection =
+                    if is_only { Selection::Only(names) } else { Selection::AllBut(names) };
+                match scope {
+                    Scope::Job => self.forwarding.select(selection),
+                    Scope::Program => program.forwarding.select(selection),
                 }
             }
             Meaning::LabelRank => self.label = Label::Rank,
             Meaning::LabelStream => self.label = Label::RankAndStream,
-            Meaning::StdoutFile => self.output_files.set_pattern(Stream::Stdout, &value)?,
-            Meaning::StderrFile => self.output_files.set_pattern(Stream::Stderr, &value)?,
-            Meaning::OutputTree => self.output_files.set_tree(&value)?,
+            Meaning::StdoutFile => self.output_files.set_pattern(Stream::Stdout, value)?,
+            Meaning::StderrFile => self.output_files.set_pattern(Stream::Stderr, value)?,
+            Meaning::OutputTree => self.output_files.set_tree(value)?,
+            Meaning::Output => self.apply_output(value, program)?,
             Meaning::Stdin => self.stdin = readers(text)?,
             Meaning::Timeout => self.timeout = Some(seconds(text)?),
             Meaning::Grace => self.grace = seconds(text)?,
+            Meaning::AbortSuspected => {
+                let time = seconds(text).ok().filter(|time| !time.is_zero());
+                let mistake = || format!("'{text}' is not a positive number of seconds");
+                self.abort_suspected = Some(time.with_context(mistake)?);
+            }
             Meaning::BindTo => self.placement.bind_to(text)?,
-            Meaning::MapBy => self.placement.map_by(text)?,
+            Meaning::MapBy => self.placement.map_by(value)?,
+            Meaning::RankBy => self.placement.rank_by(text)?,
+            Meaning::RanksPerSocket => self.placement.ranks_per_socket(text)?,
+            Meaning::RanksPerObject => self.placement.map_by(format!("ppr:{text}").as_ref())?,
+            Meaning::CpusPerRank => self.placement.cpus_per_rank(text)?,
+            Meaning::CpuSet => self.placement.cpu_set(text)?,
+            Meaning::HardwareThreads => self.placement.counts_threads = true,
+            Meaning::RankFile => self.placement.mapper = Mapper::RankFile(value.into()),
+            Meaning::RankMap => self.placement.mapper = Mapper::Vector(text.into()),
+            Meaning::NoLocal => self.placement.skips_own_host = true,
+            Meaning::Oversubscribe(may) => self.placement.forbids_oversubscription = !may,
+            Meaning::Display => text.split(',').try_for_each(|word| self.display(word))?,
+            Meaning::DoNotLaunch => self.only_places = true,
+            Meaning::Verbose if !settings::LOG.is_set() => {
+                self.set(&settings::LOG, "launch=debug")?
+            }
             Meaning::KeepMpi => self.keep_mpi = true,
             Meaning::ReportBindings => self.report_bindings = true,
             Meaning::Schedule => self.terms.list = text.parse().map_err(anyhow::Error::msg)?,
@@ -246,7 +314,7 @@ impl Options {
             }
             Meaning::OnDeadlock => self.on_deadlock = on_deadlock(text)?,
             Meaning::OnCrash => self.debugging.set_on_crash(text)?,
-            Meaning::Commands => self.debugging.commands = Some(value.clone().into()),
+            Meaning::Commands => self.debugging.commands = Some(value.into()),
             Meaning::Held => self.debugging.at_start = true,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,
@@ -257,11 +325,63 @@ impl Options {
                 self.set(&settings::PORTS, text)?
             }
             Meaning::Hosts => program.hosts.extend(list::parse_flag(text)?),
-            Meaning::HostFile => self.host_files.push(value.clone().into()),
-            Meaning::Topology => self.topology = Some(value.clone().into()),
-            Meaning::LaunchAgent => self.launch_agent = Some(value.clone()),
+            Meaning::HostRanges => program.hosts.extend(list::parse_ranges(text)?),
+            Meaning::HostFile => self.hosts.files.push(value.into()),
+            Meaning::DefaultHostFile => {
+                self.hosts.default_file = (text != "none").then(|| value.into())
+            }
+            Meaning::ResourceManager => self.hosts.allocation = Source::named(text)?,
+            Meaning::OwnName => self.hosts.own_name = Some(list::host_name(text)?),
+            Meaning::OrderHosts => {
+                let is_known = matches!(text, "ascending" | "descending");
+                ensure!(is_known, "'{text}' is not 'ascending' or 'descending'");
+                self.hosts.largest_first = Some(text == "descending");
+            }
+            Meaning::Topology => self.hosts.topology = Some(value.into()),
+            Meaning::Launcher => {
+                self.launcher.kind = Kind::named(text).map(|_| Some(text.into()))?
+            }
+            Meaning::LaunchAgent => self.launcher.agent = Some(value.into()),
+            Meaning::LaunchArguments => self.launcher.arguments = Some(value.into()),
+            Meaning::ForwardX(forwards) => self.launcher.forwards_x = forwards,
             Meaning::RanksPerHost => self.ranks_per_host = Some(count(text)?),
-            Meaning::Help | Meaning::Version | Meaning::ConfigFile | Meaning::Nothing => {}
+            Meaning::Mca => self.apply_parameter(text, values[1], program)?,
+            Meaning::ShortFor(meaning, value) => {
+                self.apply(*meaning, &[value.as_ref()], program)?
+            }
+            Meaning::Only(allowed, why) => {
+                ensure!(
+                    allowed.contains(&&*text.to_lowercase()),
+                    "'{text}' is not supported: {why}"
+                )
+            }
+            Meaning::Help | Meaning::Version | Meaning::ConfigFile | Meaning::Refused(_) => {}
+            Meaning::Nothing | Meaning::Verbose => {}
+        }
+        Ok(())
+    }
+
+    /// Open MPI 5's `--output tag,dir=NAME:nocopy`.
+    fn apply_output(&mut self, list: &OsStr, program: &mut Program) -> Result<()> {
+        for word in list.as_bytes().split(|&byte| byte == b',').map(OsStr::from_bytes) {
+            let (name, value) = split_assignment(word);
+            let meaning = match (&*name.to_string_lossy().to_lowercase(), value) {
+                ("tag", None) => Meaning::LabelStream,
+                ("rank", None) => Meaning::LabelRank,
+                ("dir" | "directory", Some(_)) => Meaning::OutputTree,
+                _ => bail!("{word:?} is not one of tag, rank and dir=NAME"),
+            };
+            self.apply(meaning, value.as_slice(), program)?;
+        }
+        Ok(())
+    }
+
+    fn display(&mut self, word: &str) -> Result<()> {
+        match &*word.to_lowercase() {
+            "map" | "map-devel" => self.shows_map = true,
+            "alloc" | "allocation" => self.shows_allocation = true,
+            "bind" | "binding" | "bindings" => self.report_bindings = true,
+            _ => bail!("'{word}' is not one of map, allocation and bind"),
         }
         Ok(())
     }
@@ -281,12 +401,6 @@ fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
 fn variable(name: &OsStr, value: &OsStr) -> Result<Variable> {
     ensure!(!name.is_empty(), "the variable has no name");
     Ok((name.to_owned(), value.to_owned()))
-}
-
-/// A number of ranks or cores. MPI counts in a C `int`.
-pub fn count(text: &str) -> Result<usize> {
-    let number = text.trim().parse::<i32>().ok().filter(|&number| number > 0);
-    Ok(number.with_context(|| format!("'{text}' is not a positive whole number"))? as usize)
 }
 
 /// A time limit, where zero means none.
@@ -317,13 +431,13 @@ fn readers(text: &str) -> Result<Readers> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::os::unix::ffi::OsStringExt;
 
     use super::*;
 
-    fn parsed(line: &str) -> Result<Options> {
-        match parse(line.split(' ').map(OsString::from).collect())? {
+    pub fn parsed(line: &str) -> Result<Options> {
+        match parse_over(Vec::new(), line.split(' ').map(OsString::from).collect())? {
             Request::Run(options) => Ok(*options),
             _ => bail!("not a job"),
         }
@@ -362,6 +476,10 @@ mod tests {
         assert_eq!(refusal("--timeout -1 a"), "--timeout: '-1' is not a number of seconds");
         assert_eq!(refusal("--mca btl"), "--mca needs KEY VALUE");
         assert_eq!(refusal("-l=1 a"), "-l takes no value");
+        assert_eq!(refusal("--rank-by chip a").split(" is ").next(), Some("--rank-by: 'chip'"));
+        assert!(refusal("-launcher manual a").ends_with("not by 'manual'"));
+        assert!(refusal("--mca orte_abort_on_non_zero_status 0 a").contains("0 is not supported"));
+        assert!(refusal("-usize=4 a").starts_with("-usize is not supported: "));
         assert_eq!(refusal("a :"), "no program after ':'");
         assert_eq!(refusal("-n 2 : a"), "no program before ':'");
     }

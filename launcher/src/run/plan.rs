@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::host::Obstacle;
 use super::hosts::Layout;
 use super::options::{self, Options, Program, Readers};
-use super::topology::{self, Cpus};
+use crate::topology::{self, Cpus, Machine};
 
 pub struct Plan {
     /// In the order of `Options::programs`.
@@ -42,7 +42,7 @@ pub struct Seat {
 impl Plan {
     /// The plan of host number `host`. Only what runs there is looked for.
     pub fn new(options: &Options, layout: &Layout, host: usize) -> Result<Plan, Failure> {
-        let mut plan = seat_ranks(options, layout, host).map_err(Failure::Usage)?;
+        let mut plan = place_ranks(options, layout, host).map_err(Failure::Usage)?;
         let find = |(program, hosts): (&Program, &Vec<usize>)| match hosts.contains(&host) {
             true => locate(program, options),
             false => Ok(Executable::default()),
@@ -86,7 +86,7 @@ impl Plan {
     }
 }
 
-fn seat_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
+fn place_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
     pmrt_base::settings::check()?;
     let mut cpus = topology::usable_cpus();
     let seats = layout.programs.iter().enumerate().flat_map(|(program, hosts)| {
@@ -99,12 +99,13 @@ fn seat_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
         ensure!(rank < size, "--stdin: there is no rank {rank} in a job of {size}");
     }
 
-    let pins = options.placement.assign(local.len(), topology::groups)?;
-    if let Some(pins) = pins.as_ref().filter(|pins| !pins.is_empty()) {
-        cpus = cpus.min(pins.iter().flatten().collect::<std::collections::BTreeSet<_>>().len());
+    let pins = pin(options, layout, host, &local)?;
+    if !pins.is_empty() && pins.iter().all(Option::is_some) {
+        cpus = cpus.min(pins.iter().flatten().flatten().copied().collect::<Cpus>().len());
     }
-    for (&rank, pin) in local.iter().zip(pins.into_iter().flatten()) {
-        ranks[rank].cpus = Some(pin);
+    log::debug!(target: "launch", "ranks {local:?} share {cpus} CPUs, and are pinned to {pins:?}");
+    for (&rank, pin) in local.iter().zip(pins) {
+        ranks[rank].cpus = pin;
     }
 
     let timeout = match (options.timeout, std::env::var("MPIEXEC_TIMEOUT")) {
@@ -122,18 +123,41 @@ fn seat_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> {
     })
 }
 
+/// The CPUs of each of the `local` ranks. Empty if none is pinned.
+fn pin(
+    options: &Options,
+    layout: &Layout,
+    host: usize,
+    local: &[usize],
+) -> Result<Vec<Option<Cpus>>> {
+    if local.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (machine, mut placement) = (Machine::here(), options.placement.clone());
+    if !layout.cpus.is_empty() {
+        let of_rank = |&rank: &usize| {
+            let cpus =
+                layout.cpus[rank].as_ref().map(|list| list.resolve(&machine, placement.cpu()));
+            cpus.transpose().with_context(|| format!("rank {rank} of the rank file"))
+        };
+        return local.iter().map(of_rank).collect();
+    }
+    layout.hosts[host].binding.iter().try_for_each(|binding| placement.bind_to(binding))?;
+    Ok(placement.assign(local.len(), &machine)?.into_iter().flatten().map(Some).collect())
+}
+
 /// Looks for the program as a shell would, and then in the working directory, as the other launchers do.
 fn locate(program: &Program, options: &Options) -> Result<Executable, Failure> {
-    let directory =
-        program.directory.as_deref().map(enterable).transpose().map_err(Failure::Usage)?;
+    let directory = program.directory.as_deref().or(options.directory.as_deref());
+    let directory = directory.map(enterable).transpose().map_err(Failure::Usage)?;
     let name = Path::new(&program.command[0]);
     let mut places = Vec::new();
     if !name.as_os_str().as_encoded_bytes().contains(&b'/') {
-        let assigned =
-            options.variables.iter().chain(&program.variables).rfind(|(name, _)| name == "PATH");
+        let assigned = options.variables_of(program).rfind(|(name, _)| name == "PATH");
         let path = assigned.map(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"));
         let lists = [
             program.search_path.as_deref(),
+            options.search_path.as_deref(),
             Some(path.as_deref().unwrap_or(OsStr::new("/usr/bin:/bin"))),
         ];
         places.extend(lists.into_iter().flatten().flat_map(std::env::split_paths));

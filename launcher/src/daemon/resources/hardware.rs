@@ -3,7 +3,7 @@
 use pmrt_sched::allocation::{Machine, Site};
 use pmrt_sched_protocol::{CpuCount, CpuSet};
 
-use crate::run::topology::{self, Level};
+use crate::topology::{self, Level};
 
 pub struct Hardware {
     pub machine: Machine,

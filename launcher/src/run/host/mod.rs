@@ -22,8 +22,8 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::options::Variable;
-use super::topology::Cpus;
 use crate::debug::attendant::{self, Word};
+use crate::topology::Cpus;
 use link::Link;
 
 /// Everything that a host needs to start its ranks.

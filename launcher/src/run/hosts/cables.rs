@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pmrt_switch::{MAX_LINKS, MAX_SWITCHES, Topology};
 
 use super::list::{self, Entry};
-use super::{HOME, Layout, Named};
+use super::{HOME, HostName, Layout};
 use crate::suggest;
 
 /// A topology whose names are those of hosts.
@@ -35,7 +35,7 @@ impl File {
     }
 
     /// `numbers` says which of the job's `hosts` each switch is.
-    pub fn lay(&self, numbers: &[usize], hosts: &[Named]) -> Result<Cables> {
+    pub fn lay(&self, numbers: &[usize], hosts: &[HostName]) -> Result<Cables> {
         let path = &self.path;
         if let Some(stray) = (1..hosts.len()).find(|host| !numbers.contains(host)) {
             let name = &hosts[stray].name;
@@ -120,6 +120,7 @@ impl Layout {
                     .collect(),
             }),
             programs: self.programs,
+            cpus: self.cpus,
         })
     }
 }

@@ -8,13 +8,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use pmrt_job::block::MAX_RANKS;
 
+use crate::run::placement::Placement;
 use crate::{suggest, text};
 
 const LONGEST_NAME: usize = 253;
-const LONGEST_FILE_IN_MIB: u64 = 64;
-const KEYS: [&str; 3] = ["slots", "max_slots", "user"];
-/// Other launchers act on these, and a job runs as well without.
-const IGNORED_KEYS: [&str; 5] = ["ifhn", "binding", "sockets", "cores", "boards"];
+pub(super) const LONGEST_FILE_IN_MIB: u64 = 64;
+const KEYS: [&str; 4] = ["slots", "max_slots", "user", "binding"];
+/// They tell other launchers what pmrt finds out by itself.
+const IGNORED_KEYS: [&str; 4] = ["ifhn", "sockets", "cores", "boards"];
 
 /// One mention of a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub struct Entry {
     pub user: Option<String>,
     pub slots: Option<usize>,
     pub max_slots: Option<usize>,
+    /// A value of `--bind-to` for this host.
+    pub binding: Option<String>,
 }
 
 /// Reads `a,b:4,[::1]:2`.
@@ -33,20 +36,26 @@ pub fn parse_flag(text: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Reads `n[1-4],m`, where each host has no stated slots.
+pub fn parse_ranges(text: &str) -> Result<Vec<Entry>> {
+    let names = super::slurm::expand(text)?;
+    Ok(names.into_iter().map(|name| Entry { name, ..Entry::default() }).collect())
+}
+
 pub fn read_file(path: &Path) -> Result<Vec<Entry>> {
+    let entries = read_default_file(path)?;
+    ensure!(!entries.is_empty(), "{} names no host", path.display());
+    Ok(entries)
+}
+
+/// Open MPI installs one that holds only comments.
+pub fn read_default_file(path: &Path) -> Result<Vec<Entry>> {
     parse_file(&text::read(path, "host file", LONGEST_FILE_IN_MIB)?, &path.display().to_string())
 }
 
 fn parse_file(text: &str, file: &str) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for (number, line) in (1..).zip(text::lines(text)) {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        if !line.is_empty() {
-            entries.push(parse_line(line).with_context(|| format!("{file}:{number}"))?);
-        }
-    }
-    ensure!(!entries.is_empty(), "{file} names no host");
-    Ok(entries)
+    let read = |(number, line)| parse_line(line).with_context(|| format!("{file}:{number}"));
+    text::uncommented_lines(text).map(read).collect()
 }
 
 fn parse_line(line: &str) -> Result<Entry> {
@@ -68,12 +77,20 @@ fn parse_line(line: &str) -> Result<Entry> {
                 entry.user = Some(user_name(value)?);
                 continue;
             }
+            "binding" => {
+                Placement::default().bind_to(value).context("binding")?;
+                entry.binding = Some(value.into());
+                continue;
+            }
             key if IGNORED_KEYS.contains(&key) => continue,
             key => match suggest::closest(key, KEYS) {
                 Some(meant) => {
                     bail!("unknown key '{}'; did you mean '{meant}'?", key.escape_debug())
                 }
-                None => bail!("'{}' is not one of slots, max_slots and user", key.escape_debug()),
+                None => bail!(
+                    "'{}' is not one of slots, max_slots, user and binding",
+                    key.escape_debug()
+                ),
             },
         };
         ensure!(count.replace(slots(value)?).is_none(), "{key} is given twice");
@@ -115,7 +132,7 @@ pub(super) fn parse_host(word: &str) -> Result<Entry> {
         _ => rest.split_once(':').map_or((rest, None), |(name, count)| (name, Some(count))),
     };
     let slots = count.map(slots).transpose()?;
-    Ok(Entry { name: host_name(name)?, user, slots, max_slots: None })
+    Ok(Entry { name: host_name(name)?, user, slots, ..Entry::default() })
 }
 
 pub fn host_name(text: &str) -> Result<String> {
@@ -152,7 +169,7 @@ fn is_plain(word: &str, punctuation: &str) -> bool {
 }
 
 /// Zero keeps a host out of the job.
-fn slots(text: &str) -> Result<usize> {
+pub(super) fn slots(text: &str) -> Result<usize> {
     let number = text.parse().ok().filter(|&number| number <= MAX_RANKS);
     number.with_context(|| {
         format!("'{}' is not a number of slots from 0 to {MAX_RANKS}", text.escape_debug())
@@ -206,7 +223,7 @@ mod tests {
         assert_eq!(file("-oProxyCommand"), "f:1: '-oProxyCommand' is not a host name");
         assert_eq!(file("a;reboot"), "f:1: 'a;reboot' is not a host name");
         assert_eq!(file("10.0.0.256"), "f:1: '10.0.0.256' is not an IPv4 address");
-        assert_eq!(file("# none\n"), "f names no host");
+        assert_eq!(file("a binding=user:x"), "f:1: binding: 'x' is not a list of CPUs");
     }
 
     #[test]

@@ -3,6 +3,8 @@
 //! Slots are filled in the order in which they were listed. When all are full the dealing starts
 //! over, and only `max_slots` limits how often.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail};
 
 /// The slots of one mention of a host.
@@ -12,28 +14,35 @@ pub struct Share {
     pub slots: usize,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    BySlot,
-    /// One rank to each host in turn.
-    ByNode,
+/// The host of each slot, in the order of the list.
+pub fn slots(shares: &[Share]) -> Vec<usize> {
+    shares.iter().flat_map(|share| std::iter::repeat_n(share.host, share.slots)).collect()
 }
 
-/// The host of each slot, in the order of dealing.
-pub fn round(shares: &[Share], order: Order) -> Vec<usize> {
-    let slots = shares.iter().flat_map(|share| std::iter::repeat_n(share.host, share.slots));
-    let mut slots: Vec<usize> = slots.collect();
-    if order == Order::ByNode {
-        let mut seen = vec![0; slots.iter().max().map_or(0, |last| last + 1)];
-        let nth_of_host = |&host: &usize| {
-            seen[host] += 1;
-            (seen[host], host)
-        };
-        let mut numbered: Vec<(usize, usize)> = slots.iter().map(nth_of_host).collect();
-        numbered.sort_unstable();
-        slots = numbered.into_iter().map(|(_, host)| host).collect();
+/// The same hosts, taking turns in the order of their first mention. A turn has `length(host)` places.
+pub fn in_turns(hosts: &[usize], length: impl Fn(usize) -> usize) -> Vec<usize> {
+    let mut seen = HashMap::new();
+    let turn = |(position, &host): (usize, &usize)| {
+        let (first, earlier) = seen.entry(host).or_insert((position, 0));
+        *earlier += 1;
+        ((*earlier - 1) / length(host), *first, host)
+    };
+    let mut turns: Vec<_> = hosts.iter().enumerate().map(turn).collect();
+    turns.sort_unstable();
+    turns.into_iter().map(|(.., host)| host).collect()
+}
+
+/// Each host once, in the order of first mention, with all its slots.
+pub fn merged(shares: &[Share]) -> Vec<Share> {
+    let (mut merged, mut positions) = (Vec::new(), HashMap::new());
+    for share in shares.iter().filter(|share| share.slots > 0) {
+        let position = *positions.entry(share.host).or_insert(merged.len());
+        if position == merged.len() {
+            merged.push(Share { slots: 0, ..*share });
+        }
+        merged[position].slots += share.slots;
     }
-    slots
+    merged
 }
 
 /// Deals `ranks` ranks along `round`, going on from slot `next`. `room` is how many more each host takes.

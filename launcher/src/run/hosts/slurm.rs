@@ -1,15 +1,53 @@
-//! The hosts of a Slurm allocation, from the variables that `salloc` and `sbatch` set.
+//! Slurm: the hosts of an allocation, from the variables that `salloc`, `sbatch` and `srun` set, and
+//! the step that enters one of them.
+
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::MAX_HOSTS;
+use super::allocation::variable;
 use super::list::{Entry, host_name};
+use crate::topology::Cpus;
 
 const NODES: &str = "SLURM_JOB_NODELIST";
 const TASKS: &str = "SLURM_TASKS_PER_NODE";
 
+/// Gives a step all of the job's resources on its hosts, and counts none as used.
+pub const EXTERNAL_LAUNCHER: &str = "--external-launcher";
+const FIRST_WITH_EXTERNAL_STEPS: [u32; 2] = [23, 11];
+
+/// srun reads these as flags. They would shape our step like one task of the job, or garble the launch
+/// channel. Ranks get them back.
+pub const HIDDEN_FROM_SRUN: [&str; 23] = [
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_CPUS_PER_GPU",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_NTASKS_PER_CORE",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_THREADS_PER_CORE",
+    "SLURM_HINT",
+    "SLURM_EXACT",
+    "SLURM_EXCLUSIVE",
+    "SLURM_GPU_BIND",
+    "SLURM_TRES_BIND",
+    "SLURM_DISTRIBUTION",
+    "SLURM_LABELIO",
+    "SLURM_STDINMODE",
+    "SLURM_STDOUTMODE",
+    "SLURM_STDERRMODE",
+    "SRUN_INPUT",
+    "SRUN_OUTPUT",
+    "SRUN_ERROR",
+];
+
 pub fn is_in_allocation() -> bool {
-    variable("SLURM_JOB_ID").is_some() && variable(NODES).is_some()
+    variable("SLURM_JOB_ID").is_some() && (variable(NODES).is_some() || !suffixes().is_empty())
 }
 
 /// What Slurm calls this host, which need not be its host name.
@@ -17,27 +55,104 @@ pub fn own_name() -> Option<String> {
     variable("SLURMD_NODENAME")
 }
 
-/// Empty outside an allocation, and in one of several tasks: each of those is meant to work by itself.
+/// Under `srun --pty` only the first task has the terminal, and it stands for the whole step.
+fn is_interactive_shell() -> bool {
+    variable("SLURM_PTY_PORT").is_some() && variable("SLURM_PROCID").is_none_or(|id| id == "0")
+}
+
+/// Empty in one of several tasks: each of those is meant to work by itself.
 pub fn allocation() -> Result<Vec<Entry>> {
-    let is_one_of_many = variable("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks != "1");
-    let Some(nodes) = variable(NODES).filter(|_| is_in_allocation() && !is_one_of_many) else {
+    let step_tasks = variable("SLURM_STEP_NUM_TASKS");
+    if step_tasks.as_ref().is_some_and(|tasks| tasks != "1") && !is_interactive_shell() {
         return Ok(Vec::new());
-    };
-    let names = expand(&nodes).with_context(|| format!("{NODES}={nodes}"))?;
-    let counts = match variable(TASKS) {
-        Some(tasks) => counts(&tasks, names.len()).with_context(|| format!("{TASKS}={tasks}"))?,
+    }
+    let of_component =
+        |suffix: &String| hosts(&format!("{NODES}{suffix}"), &format!("{TASKS}{suffix}"));
+    match suffixes() {
+        suffixes if !suffixes.is_empty() => {
+            Ok(suffixes.iter().map(of_component).collect::<Result<Vec<_>>>()?.concat())
+        }
+        // Within a step, the counts of tasks are those of the step's hosts.
+        _ if step_tasks.is_some() && variable("SLURM_STEP_NODELIST").is_some() => {
+            hosts("SLURM_STEP_NODELIST", TASKS)
+        }
+        _ => hosts(NODES, TASKS),
+    }
+}
+
+fn hosts(nodes: &str, tasks: &str) -> Result<Vec<Entry>> {
+    let names = names(nodes)?;
+    let counts = match variable(tasks) {
+        Some(list) => counts(&list, names.len()).with_context(|| format!("{tasks}={list}"))?,
         None => vec![1; names.len()],
     };
     let entry = |(name, slots)| Entry { name, slots: Some(slots), ..Entry::default() };
     Ok(names.into_iter().zip(counts).map(entry).collect())
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+fn names(nodes: &str) -> Result<Vec<String>> {
+    let list = variable(nodes).with_context(|| format!("{nodes} is not set"))?;
+    expand(&list).with_context(|| format!("{nodes}={list}"))
+}
+
+/// What follows the names of the variables of each component of a heterogeneous job.
+fn suffixes() -> Vec<String> {
+    let all = (0..).map(|component| format!("_HET_GROUP_{component}"));
+    all.take_while(|suffix| variable(&format!("{NODES}{suffix}")).is_some()).collect()
+}
+
+/// The hosts of each component. Empty unless the job is heterogeneous.
+pub fn components() -> Result<Vec<Vec<String>>> {
+    suffixes().iter().map(|suffix| names(&format!("{NODES}{suffix}"))).collect()
+}
+
+/// In the shell of `srun --pty`, which is pinned like one task: the CPUs of all tasks of this host.
+pub fn cpus_of_step() -> Option<Cpus> {
+    let masks = variable("SLURM_CPU_BIND_LIST").filter(|_| is_interactive_shell())?;
+    variable("SLURM_CPU_BIND_TYPE").filter(|kind| kind.starts_with("mask_cpu"))?;
+    union_of_masks(&masks)
+}
+
+/// Reads `0x03,0x0C`.
+fn union_of_masks(masks: &str) -> Option<Cpus> {
+    let mut cpus = Cpus::new();
+    for mask in masks.split(',') {
+        for (place, digit) in mask.trim_start_matches("0x").chars().rev().enumerate() {
+            let bits = digit.to_digit(16)?;
+            cpus.extend((0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| place * 4 + bit));
+        }
+    }
+    Some(cpus)
+}
+
+/// Whether this `srun`, a program with its first arguments, knows [`EXTERNAL_LAUNCHER`].
+pub fn has_external_steps(srun: &[OsString]) -> bool {
+    let mut command = Command::new(&srun[0]);
+    let said = command.args(&srun[1..]).arg("--version").stdin(Stdio::null()).output();
+    let said = said.map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
+    let version = said.unwrap_or_default().split_whitespace().nth(1).unwrap_or_default().to_owned();
+    version.split('.').map_while(|number| number.parse::<u32>().ok()).ge(FIRST_WITH_EXTERNAL_STEPS)
+}
+
+/// Adds the flags for a step of one task that has all of the job's resources on `host`.
+pub fn describe_step(srun: &mut Command, host: &str, components: &[Vec<String>]) {
+    for (name, _) in std::env::vars_os() {
+        // In a heterogeneous job each has a twin for each component.
+        let stem = name.to_str().and_then(|name| name.split("_HET_GROUP_").next());
+        if stem
+            .is_some_and(|stem| HIDDEN_FROM_SRUN.contains(&stem) || stem.starts_with("SLURM_PTY_"))
+        {
+            srun.env_remove(name);
+        }
+    }
+    let has_host = |names: &Vec<String>| names.iter().any(|name| name.eq_ignore_ascii_case(host));
+    srun.args(components.iter().position(has_host).map(|nth| format!("--het-group={nth}")));
+    srun.args(["--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none"]);
+    srun.args(["--mpi=none", "--job-name=pmrt", "--quiet"]).arg(format!("--nodelist={host}"));
 }
 
 /// Expands `login,rack[1-2]n[08-10,14]`.
-fn expand(list: &str) -> Result<Vec<String>> {
+pub(super) fn expand(list: &str) -> Result<Vec<String>> {
     let (mut names, mut stems) = (Vec::new(), vec![String::new()]);
     let mut rest = list;
     loop {
@@ -86,7 +201,7 @@ fn counts(list: &str, hosts: usize) -> Result<Vec<usize>> {
         let (Ok(count), Ok(times)) = (count.parse::<u16>(), times.parse::<usize>()) else {
             bail!("'{item}' is not like 4 or 4(x2)")
         };
-        ensure!(times <= hosts - counts.len(), "it is for more than the {hosts} hosts of {NODES}");
+        ensure!(times <= hosts - counts.len(), "it is for more than the {hosts} hosts there are");
         counts.extend(std::iter::repeat_n(usize::from(count), times));
     }
     counts.resize(hosts, 0);
@@ -106,6 +221,7 @@ mod tests {
             assert!(expand(bad).is_err(), "{bad}");
         }
         assert!(counts("1(x3)", 2).is_err());
+        assert_eq!(union_of_masks("0x003,0xA00"), Some([0, 1, 9, 11].into()));
     }
 
     #[test]

@@ -1,96 +1,25 @@
-//! Starts pmrt on another host, through ssh, `srun` or the user's command, and talks to it over that
-//! command's standard streams: the launch channel.
+//! A launch agent: ssh, `srun` or the user's command, with pmrt at its far end. Its standard streams
+//! are the launch channel.
 //!
-//! The command line holds the host and the path of pmrt and nothing else. The user's words, the
-//! environment and the job's key go through the channel, where no shell and no `ps` sees them.
+//! The user's words, the environment and the job's key go through the channel, where no shell and no
+//! `ps` sees them.
 
-use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, setsid};
-use serde::{Deserialize, Serialize};
 
-use crate::run::hosts::{Named, slurm};
-
-/// How much of an agent's complaints is kept for the error message.
+/// How much of an agent's standard error is kept for the error message.
 const LONGEST_COMPLAINT: usize = 4096;
 const LONGEST_LINE: usize = 64 << 20;
-
-/// How hosts are entered.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Method {
-    Ssh,
-    Srun,
-    /// A program and its first arguments.
-    Command(Vec<OsString>),
-}
-
-impl Method {
-    /// `agent` is the value of `--launch-agent`: a file, or words as a shell would split them.
-    pub fn choose(agent: Option<&OsStr>) -> Result<Method> {
-        Ok(match agent {
-            Some(agent) if Path::new(agent).is_file() => Method::Command(vec![agent.into()]),
-            Some(agent) => {
-                let words = shlex::bytes::split(agent.as_bytes())
-                    .context("--launch-agent: a quotation is not closed")?;
-                ensure!(!words.is_empty(), "--launch-agent: the command is empty");
-                Method::Command(words.into_iter().map(OsString::from_vec).collect())
-            }
-            None if slurm::is_in_allocation() => Method::Srun,
-            None => Method::Ssh,
-        })
-    }
-
-    fn command(&self, host: &Named, pmrt: &Path) -> Result<Command> {
-        let login = match &host.user {
-            Some(user) => format!("{user}@{}", host.name),
-            None => host.name.clone(),
-        };
-        let mut command;
-        match self {
-            Method::Srun => {
-                command = Command::new("srun");
-                // These would make the step repeat the shape of the allocation, or garble the channel.
-                for name in
-                    ["NTASKS_PER_NODE", "DISTRIBUTION", "LABELIO", "STDINMODE", "STDOUTMODE"]
-                {
-                    command.env_remove(format!("SLURM_{name}"));
-                }
-                command.args([
-                    "--nodes=1",
-                    "--ntasks=1",
-                    "--overlap",
-                    "--whole",
-                    "--cpu-bind=none",
-                ]);
-                command.args(["--mpi=none", "--export=ALL", "--job-name=pmrt", "--quiet"]);
-                command.arg(format!("--nodelist={}", host.name)).arg(pmrt).arg("deputy");
-                return Ok(command);
-            }
-            Method::Ssh => {
-                command = Command::new("ssh");
-                command.args(["-x", "-T"]);
-            }
-            Method::Command(words) => {
-                command = Command::new(&words[0]);
-                command.args(&words[1..]);
-            }
-        }
-        let path = shlex::bytes::try_quote(pmrt.as_os_str().as_bytes())?;
-        command.arg(login).arg(OsStr::from_bytes(&path)).arg("deputy");
-        Ok(command)
-    }
-}
 
 /// A running agent. Nothing here waits for it. Dropping it closes the channel and ends the agent.
 pub struct Agent {
@@ -102,8 +31,9 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(method: &Method, host: &Named, pmrt: &Path) -> Result<Agent> {
-        let mut command = method.command(host, pmrt)?;
+    pub fn start(mut command: Command) -> Result<Agent> {
+        let words: Vec<_> = command.get_args().collect();
+        log::debug!(target: "launch", "running {:?} with {words:?}", command.get_program());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Away from the terminal, the agent outlives Ctrl-C, and fails where it would have asked for a
         // password. One that is still connecting would not notice our death by itself.

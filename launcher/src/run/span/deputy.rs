@@ -5,13 +5,13 @@
 //! On a host that only forwards it has no ranks, and the job does not miss it.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::sys::signal::Signal;
@@ -19,16 +19,15 @@ use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::tree::HostId;
 use pmrt_sched_protocol::Steering;
 
-use super::briefing::{self, Answer, Briefing, Plot, Setback};
 use super::conduit::StreamId;
 use super::duties::Duties;
-use super::launch::{Launch, Wired};
+use super::launch::{self, Joined, Wired};
 use super::message::{Message, Notice, Order, Trouble};
 use super::station::{Delivery, Station};
 use crate::daemon::Client;
 use crate::run::failure::{Failure, Fault};
 use crate::run::host::{Event, Host, Input, Streams};
-use crate::run::options::{self, Options, Request};
+use crate::run::options::Options;
 use crate::run::plan::Plan;
 use crate::run::roster::Roster;
 use crate::run::signals::{self, Signals};
@@ -45,58 +44,16 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(40);
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     ensure!(arguments.is_empty() && !io::stdin().is_terminal(), "'deputy' is for pmrun's own use");
-    say(briefing::greeting().as_bytes())?;
-    let greeted = briefing::is_greeting(&hear()?).context("pmrun and this host differ")?;
-    ensure!(greeted, "'deputy' is for pmrun's own use");
-    // An agent that becomes this process hands that on, but a host may outlive the one that started it.
-    let _ = nix::sys::prctl::set_pdeathsig(None);
-    let host: HostId = briefing::decode(&hear()?)?;
-    let briefing: Briefing = briefing::decode(&hear()?)?;
-    let name = &briefing.layout.hosts.get(host.0).context("the briefing is damaged")?.name;
-
-    let prepare = || {
-        briefing.adopt(host)?;
-        let Request::Run(options) = options::parse(briefing.arguments.clone())? else {
-            return Err(anyhow!("the briefing describes no job").into());
-        };
-        let mut launch = Launch::begin(&briefing, host)?;
-        let (prepared, cards) = launch.gather(&options, Some(io::stdin().as_fd()))?;
-        Ok::<_, Setback>((options, launch, prepared, cards))
+    let Some(Joined { options, outlet, wired }) = launch::join()? else {
+        return Ok(ExitCode::SUCCESS);
     };
-    let (options, launch, prepared, cards) = match prepare() {
-        Ok(all) => all,
-        Err(Setback { cause, link }) => {
-            say(&briefing::encode(&Answer::Err(Setback {
-                cause: Trouble::on(name, cause),
-                link,
-            })))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-    };
-    say(&briefing::encode(&Answer::Ok(cards)))?;
-    // pmrun hangs up if another host has failed, and reports that itself.
-    let Ok(plot) = hear() else { return Ok(ExitCode::SUCCESS) };
-    let Wired { plan, block, station, ports: _ports } =
-        launch.wire(prepared, &briefing::decode::<Plot>(&plot)?)?;
+    let Wired { plan, block, station, ports: _ports } = wired;
 
     let signals = Signals::catch().context("cannot catch signals")?;
     let input = |rank| if options.stdin.includes(rank) { Input::Piped } else { Input::Empty };
-    let (crew, _module) = start_ranks(&options, &plan, &block, input, briefing.outlet, &signals)?;
+    let (crew, _module) = start_ranks(&options, &plan, &block, input, outlet, &signals)?;
     Deputy::new(&options, &plan, &block, crew, signals, station)?.serve()?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn say(line: &[u8]) -> io::Result<()> {
-    io::stdout().write_all(line).and_then(|()| io::stdout().flush())
-}
-
-fn hear() -> Result<Vec<u8>> {
-    let mut line = Vec::new();
-    io::stdin().lock().read_until(b'\n', &mut line)?;
-    if line.pop() != Some(b'\n') {
-        bail!("the launch channel has closed; the launch agent must pass standard input on");
-    }
-    Ok(line)
 }
 
 /// How far the ranks of this host have come.

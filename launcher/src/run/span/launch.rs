@@ -1,55 +1,49 @@
-//! One host's part in starting a job: it starts its children, all at once, prepares itself
-//! meanwhile, and then passes their answers up and the plot down.
+//! Starts a job on several hosts: pmrun's side, and that of each deputy.
+//!
+//! Where the mapping depends on the hosts' sockets or cores, a survey enters them once beforehand.
+
+mod channel;
+mod context;
+mod protocol;
+mod tree;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
+use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use pmrt_base::settings::HOST_TIMEOUT;
+use anyhow::{Context, Result, anyhow, ensure};
 use pmrt_job::JobBlock;
 use pmrt_job::addresses::Transport;
 use pmrt_job::traffic::MAX_SWITCHED_HOSTS;
-use pmrt_net::{Choice, Reservation};
+use pmrt_net::{Choice, Reservation, interfaces};
 use pmrt_router::Cabling;
-use pmrt_sched::tree::{HostId, Tree};
+use pmrt_sched::tree::HostId;
+use serde::Serialize;
 
-use super::agent::{Agent, Method};
-use super::briefing::{self, Answer, Briefing, Card, Plot, Setback};
 use super::hierarchy::Hierarchy;
 use super::message::Trouble;
 use super::post::Post;
 use super::station::Station;
 use crate::run::failure::Failure;
-use crate::run::hosts::{Cables, Layout};
-use crate::run::options::Options;
+use crate::run::host::Outlet;
+use crate::run::hosts::launcher::{Kind, Launcher};
+use crate::run::hosts::{Cables, Layout, Pool, slurm};
+use crate::run::options::{self, Options, Request};
 use crate::run::output;
+use crate::run::placement::Counts;
 use crate::run::plan::Plan;
-
-/// How long an agent that has hung up gets to exit and explain itself.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-
-pub struct Launch<'a> {
-    briefing: &'a Briefing,
-    host: HostId,
-    children: Vec<Child>,
-    began: Instant,
-}
-
-struct Child {
-    host: HostId,
-    agent: Agent,
-    has_greeted: bool,
-    cards: Option<Vec<Card>>,
-}
+use crate::topology::{self, Machine};
+use channel::{Channel, Opening};
+use context::ProcessContext;
+use protocol::{Answer, Directory, HostReport, LaunchError, LaunchRequest};
+use tree::Subtree;
 
 /// A host that could start its ranks.
-pub struct Prepared {
-    pub plan: Plan,
-    pub choice: Choice,
-    pub card: Card,
+struct Prepared {
+    plan: Plan,
+    choice: Choice,
+    report: HostReport,
     control: Reservation,
     switch: Option<Reservation>,
     ranks: Reservation,
@@ -64,49 +58,213 @@ pub struct Wired {
     pub ports: Reservation,
 }
 
-/// Brings all hosts to the point where they start their ranks. Under a topology, a host that cannot be
-/// started from one neighbour is tried from the next.
+/// A deputy that may start its ranks.
+pub struct Joined {
+    pub options: Box<Options>,
+    pub outlet: Outlet,
+    pub wired: Wired,
+}
+
+/// Gives each rank its host. `None` if the user wants no more than to see that.
+pub fn lay_out(arguments: &[OsString], options: &Options) -> Result<Option<Layout>, Failure> {
+    if let Some(cpus) = slurm::cpus_of_step() {
+        topology::widen_to(&cpus);
+    }
+    let mut pool = Pool::new(options).map_err(Failure::Usage)?;
+    if let Some(hosts) = pool.to_survey().map_err(Failure::Usage)? {
+        let request = describe(arguments.into(), options, hosts.clone(), true)?;
+        let mut counts = persist(request, |request| {
+            let (subtree, counts) = survey(request, options, HostId::HOME, None)?;
+            subtree.dismiss();
+            Ok(counts)
+        })?;
+        counts.sort_by_key(|&(host, _)| host);
+        log::debug!(target: "launch", "the survey has found {counts:?}");
+        pool.learn(&hosts, &counts.into_iter().map(|(_, counts)| counts).collect::<Vec<_>>());
+    }
+    let (layout, slots) = pool.lay_out().map_err(Failure::Usage)?;
+    log::debug!(target: "launch", "{}", layout.map().replace("pmrun: ", "").trim_end().replace('\n', "; "));
+    let shown =
+        [options.shows_allocation.then_some(slots), options.shows_map.then(|| layout.map())];
+    let _ = io::stdout().write_all(shown.into_iter().flatten().collect::<String>().as_bytes());
+    Ok((!options.only_places).then_some(layout))
+}
+
+/// Brings all hosts to the point where they start their ranks.
 pub fn launch(
     arguments: Vec<OsString>,
     options: &Options,
     layout: Layout,
 ) -> Result<Wired, Failure> {
-    let method = Method::choose(options.launch_agent.as_deref()).map_err(Failure::Usage)?;
-    let mut briefing = Briefing::new(arguments, layout, method, output::outlet(options))?;
+    persist(describe(arguments, options, layout, false)?, |request| {
+        let (subtree, prepared, mut reports) = prepare(request, options, HostId::HOME, None)?;
+        reports.sort_by_key(|report| report.host);
+        reports.iter().for_each(|report| drop(io::stderr().write_all(report.remarks.as_bytes())));
+        let directory = Directory::new(&request.layout, reports, &prepared.choice)?;
+        Ok(prepared.connect(subtree, request, &directory)?)
+    })
+}
+
+/// A deputy's side, on its standard streams. `None` if no rank is to start; pmrun says why.
+pub fn join() -> Result<Option<Joined>> {
+    let (mut opening, lines) = Opening::new()?;
+    say(&lines)?;
+    let mut channel = loop {
+        if let Some(channel) = opening.hear(&hear()?).context("pmrun and this host differ")? {
+            break channel;
+        }
+    };
+    // An agent that becomes this process hands that on, but a host may outlive the one that started it.
+    let _ = nix::sys::prctl::set_pdeathsig(None);
+    let (host, request): (HostId, LaunchRequest) = channel.decode(&hear()?)?;
+    let name = &request.layout.hosts.get(host.0).context("the request is damaged")?.name;
+    let (options, stdin) = (adopt(&request, host), io::stdin());
+    let uplink = Some(stdin.as_fd());
+
+    if request.is_survey {
+        let surveyed = options.and_then(|options| survey(&request, &options, host, uplink));
+        if let Some(subtree) = answer(&mut channel, name, surveyed)? {
+            let _ = hear();
+            subtree.dismiss();
+        }
+        return Ok(None);
+    }
+    let prepared = options.and_then(|options| {
+        let (subtree, prepared, reports) = prepare(&request, &options, host, uplink)?;
+        Ok(((options, subtree, prepared), reports))
+    });
+    let Some((options, subtree, prepared)) = answer(&mut channel, name, prepared)? else {
+        return Ok(None);
+    };
+    // pmrun hangs up if another host has failed.
+    let Ok(directory) = hear() else { return Ok(None) };
+    let wired = prepared.connect(subtree, &request, &channel.decode(&directory)?)?;
+    Ok(Some(Joined { options, outlet: request.outlet, wired }))
+}
+
+fn describe(
+    arguments: Vec<OsString>,
+    options: &Options,
+    layout: Layout,
+    is_survey: bool,
+) -> Result<LaunchRequest, Failure> {
+    let context = ProcessContext::capture(options)?;
+    let batch = options.hosts.allocation.find();
+    let mut launcher = Launcher::choose(&options.launcher, &options.default_launcher, batch)
+        .map_err(Failure::Usage)?;
+    launcher.withholds_variables = context.withholds_variables;
+    let (defaults, outlet) = (options.defaults.clone(), output::outlet(options));
+    Ok(LaunchRequest { arguments, defaults, layout, launcher, outlet, context, is_survey })
+}
+
+/// Under a topology, a host that cannot be started from one neighbour is tried from the next.
+fn persist<T>(
+    mut request: LaunchRequest,
+    attempt: impl Fn(&LaunchRequest) -> Result<T, LaunchError>,
+) -> Result<T, Failure> {
     loop {
-        let Setback { cause, link } = match attempt(&briefing, options) {
-            Ok(wired) => return Ok(wired),
-            Err(setback) => setback,
+        let LaunchError { cause, link } = match attempt(&request) {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
         };
-        let Some(layout) = link.and_then(|link| briefing.layout.avoiding(link)) else {
+        let Some(layout) = link.and_then(|link| request.layout.avoiding(link)) else {
             return Err(cause);
         };
-        briefing.layout = layout;
+        request.layout = layout;
         let _ = writeln!(io::stderr(), "pmrun: {cause}; going round it");
     }
 }
 
-fn attempt(briefing: &Briefing, options: &Options) -> Result<Wired, Setback> {
-    let mut launch = Launch::begin(briefing, HostId::HOME)?;
-    let (prepared, mut cards) = launch.gather(options, None)?;
-    cards.sort_by_key(|card| card.host);
-    cards.iter().for_each(|card| drop(io::stderr().write_all(card.remarks.as_bytes())));
-    let plot = Plot::new(&briefing.layout, cards, &prepared.choice)?;
-    Ok(launch.wire(prepared, &plot)?)
+/// Puts a deputy into pmrun's circumstances. Call it before any thread starts.
+fn adopt(request: &LaunchRequest, host: HostId) -> Result<Box<Options>, LaunchError> {
+    let LaunchRequest { layout, context, launcher, .. } = request;
+    let Request::Run(mut options) =
+        options::parse_over(request.defaults.clone(), request.arguments.clone())?
+    else {
+        return Err(anyhow!("the request describes no job").into());
+    };
+    let has_ranks = host.0 + layout.forwarders < layout.hosts.len() && !request.is_survey;
+    context.adopt(&mut options, &layout.hosts[host.0], launcher.kind, has_ranks)?;
+    pmrt_base::logger::start("deputy").context("cannot start the log")?;
+    Ok(options)
+}
+
+type Census = Vec<(HostId, Counts)>;
+
+fn survey<'a>(
+    request: &'a LaunchRequest,
+    options: &Options,
+    host: HostId,
+    uplink: Option<BorrowedFd>,
+) -> Result<(Subtree<'a>, Census), LaunchError> {
+    let mut subtree = Subtree::start(request, host)?;
+    let own = options.placement.counts(&Machine::here()).map_err(Failure::Usage)?;
+    let mut counts = subtree.gather(uplink)?;
+    counts.push((host, own));
+    Ok((subtree, counts))
+}
+
+/// Prepares this host while its children start, and returns the reports of the whole subtree.
+fn prepare<'a>(
+    request: &'a LaunchRequest,
+    options: &Options,
+    host: HostId,
+    uplink: Option<BorrowedFd>,
+) -> Result<(Subtree<'a>, Prepared, Vec<HostReport>), LaunchError> {
+    let mut subtree = Subtree::start(request, host)?;
+    let prepared = Prepared::new(options, request, host)?;
+    let mut reports = subtree.gather(uplink)?;
+    reports.push(prepared.report.clone());
+    Ok((subtree, prepared, reports))
+}
+
+/// Sends the parent the second part of an `outcome`, or its error, and returns the first.
+fn answer<Kept, Sent: Serialize>(
+    channel: &mut Channel,
+    host: &str,
+    outcome: Result<(Kept, Vec<Sent>), LaunchError>,
+) -> Result<Option<Kept>> {
+    let (kept, answer): (_, Answer<Sent>) = match outcome {
+        Ok((kept, sent)) => (Some(kept), Ok(sent)),
+        Err(LaunchError { cause, link }) => {
+            (None, Err(LaunchError { cause: Trouble::on(host, cause), link }))
+        }
+    };
+    say(&channel.encode(&answer))?;
+    Ok(kept)
+}
+
+fn say(line: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(line).and_then(|()| io::stdout().flush())
+}
+
+fn hear() -> Result<Vec<u8>> {
+    let mut line = Vec::new();
+    io::stdin().lock().read_until(b'\n', &mut line)?;
+    ensure!(
+        line.ends_with(b"\n"),
+        "the launch channel has closed; the launch agent must pass standard input on"
+    );
+    Ok(line)
 }
 
 impl Prepared {
-    fn new(options: &Options, briefing: &Briefing, host: HostId) -> Result<Prepared, Failure> {
-        let plan = Plan::new(options, &briefing.layout, host.0)?;
+    fn new(options: &Options, request: &LaunchRequest, host: HostId) -> Result<Prepared, Failure> {
+        let plan = Plan::new(options, &request.layout, host.0)?;
         let reserve = || {
-            let choice = Choice::from_settings()?;
+            let mut choice = Choice::from_settings()?;
+            if request.launcher.kind == Kind::Fork {
+                choice.interfaces.get_or_insert(interfaces::LOOPBACK.to_string());
+            }
             let (control, ranks) = (choice.reserve(1)?, choice.reserve(plan.local.len())?);
             io::Result::Ok((choice.addresses()?, control, ranks, choice))
         };
         let (addresses, control, ranks, choice) = reserve().context("cannot use the network")?;
+        let addresses = without(addresses, options.excluded_interfaces.as_deref())?;
+        log::debug!(target: "launch", "this host offers {addresses:?}");
         let mut remarks = if options.report_bindings { plan.bindings() } else { String::new() };
-        let switch = reserve_switch(&choice, &briefing.layout, host, &mut remarks)?;
-        let card = Card {
+        let switch = reserve_switch(&choice, &request.layout, host, &mut remarks)?;
+        let report = HostReport {
             host,
             addresses,
             port: control.ports().next().unwrap_or_default(),
@@ -115,8 +273,48 @@ impl Prepared {
             crowded: plan.local.len() > plan.cpus,
             remarks,
         };
-        Ok(Prepared { plan, choice, card, control, switch, ranks })
+        Ok(Prepared { plan, choice, report, control, switch, ranks })
     }
+
+    /// Passes the directory on, and opens this host's block and its links.
+    fn connect(
+        self,
+        subtree: Subtree,
+        request: &LaunchRequest,
+        directory: &Directory,
+    ) -> Result<Wired> {
+        let (agents, host) = (subtree.finish(directory)?, self.report.host);
+        let Prepared { plan, control, switch, ranks, .. } = self;
+        let address_table = directory.address_table()?;
+        let block = JobBlock::create_wired(&address_table, host.0, plan.cpus)
+            .context("cannot make the job's shared memory")?;
+        let Layout { hosts, forwarders, cables, .. } = &request.layout;
+        let hierarchy = Hierarchy::new(hosts.len(), *forwarders);
+        let mut post = Post::open(&address_table, &directory.ports, hierarchy, host, control)
+            .context("cannot open the port for control traffic")?;
+        if let Some((ports, own)) = directory.switch_ports.clone().zip(switch) {
+            let fixed = |cables: &Cables| Cabling::Fixed(cables.of(host.0).into());
+            let cabling = cables.as_ref().map_or(Cabling::Open, fixed);
+            post.add_switch(&block, cabling, ports, own)
+                .context("cannot open the switch's port")?;
+        }
+        Ok(Wired {
+            plan,
+            block,
+            station: Station::new(post, agents, cables.is_some())?,
+            ports: ranks,
+        })
+    }
+}
+
+/// `excluded` has names, addresses or subnets.
+fn without(mut addresses: Vec<IpAddr>, excluded: Option<&str>) -> Result<Vec<IpAddr>> {
+    for word in excluded.iter().flat_map(|list| list.split(',')) {
+        let unwanted = interfaces::addresses(Some(word)).unwrap_or_default();
+        addresses.retain(|address| !unwanted.contains(address));
+    }
+    ensure!(!addresses.is_empty(), "btl_tcp_if_exclude leaves no interface");
+    Ok(addresses)
 }
 
 /// The port of a host's switch. A job can do without one, unless it has a topology.
@@ -138,154 +336,4 @@ fn reserve_switch(
         return Ok(None);
     }
     port.map(Some)
-}
-
-impl<'a> Launch<'a> {
-    pub fn begin(briefing: &'a Briefing, host: HostId) -> Result<Launch<'a>, Setback> {
-        let pmrt = std::env::current_exe().context("cannot find where pmrt is installed")?;
-        let mut launch = Launch { briefing, host, children: Vec::new(), began: Instant::now() };
-        let common = briefing::encode(briefing);
-        let children: Vec<_> = match &briefing.layout.cables {
-            Some(cables) => cables.started_by(host.0).map(HostId).collect(),
-            None => Tree::new(briefing.layout.hosts.len()).children(host).collect(),
-        };
-        for child in children {
-            let started = Agent::start(&briefing.method, &briefing.layout.hosts[child.0], &pmrt);
-            let mut agent = started.map_err(|cause| launch.not_started(child, cause))?;
-            agent.send(
-                &[briefing::greeting().as_bytes(), &briefing::encode(&child), &common].concat(),
-            );
-            launch.children.push(Child { host: child, agent, has_greeted: false, cards: None });
-        }
-        Ok(launch)
-    }
-
-    /// Prepares this host, and returns it with the cards of the whole subtree. A host with a parent
-    /// gives up when that hangs up on `uplink`.
-    pub fn gather(
-        &mut self,
-        options: &Options,
-        uplink: Option<BorrowedFd>,
-    ) -> Result<(Prepared, Vec<Card>), Setback> {
-        let prepared = Prepared::new(options, self.briefing, self.host)?;
-        let limit = HOST_TIMEOUT.duration();
-        while let Some(waiting) = self.hear_children()? {
-            // One that has greeted has a limit of its own for its children, and tells us of those.
-            let silent = self.children.iter().find(|child| !child.has_greeted);
-            let (late, patience) = silent.map_or((waiting, limit * 3), |child| (child.host, limit));
-            let Some(left) = patience.checked_sub(self.began.elapsed()) else {
-                let cause =
-                    anyhow!("no answer in {} s ({})", patience.as_secs(), HOST_TIMEOUT.name);
-                return Err(self.not_started(late, cause));
-            };
-            self.wait(left, uplink)?;
-        }
-        let below = self.children.iter_mut().flat_map(|child| child.cards.take()).flatten();
-        let cards = below.chain([prepared.card.clone()]).collect();
-        Ok((prepared, cards))
-    }
-
-    /// Passes the plot on, and opens this host's block and its links.
-    pub fn wire(mut self, prepared: Prepared, plot: &Plot) -> Result<Wired> {
-        let line = briefing::encode(plot);
-        for child in &mut self.children {
-            // What an agent had to say on its way in is of no interest now that it has got there.
-            child.agent.take_complaint();
-            child.agent.send(&line);
-        }
-        let deadline = Instant::now() + HOST_TIMEOUT.duration();
-        while !self.children.iter().all(|child| child.agent.has_sent_all())
-            && let Some(left) = deadline.checked_duration_since(Instant::now())
-        {
-            self.wait(left, None)?;
-            self.children.iter_mut().for_each(|child| child.agent.exchange());
-        }
-        let Prepared { plan, control, switch, ranks, .. } = prepared;
-        let address_table = plot.address_table()?;
-        let block = JobBlock::create_wired(&address_table, self.host.0, plan.cpus)
-            .context("cannot make the job's shared memory")?;
-        let Layout { hosts, forwarders, cables, .. } = &self.briefing.layout;
-        let hierarchy = Hierarchy::new(hosts.len(), *forwarders);
-        let mut post = Post::open(&address_table, &plot.ports, hierarchy, self.host, control)
-            .context("cannot open the port for control traffic")?;
-        if let Some((ports, own)) = plot.switch_ports.clone().zip(switch) {
-            let fixed = |cables: &Cables| Cabling::Fixed(cables.of(self.host.0).into());
-            let cabling = cables.as_ref().map_or(Cabling::Open, fixed);
-            post.add_switch(&block, cabling, ports, own)
-                .context("cannot open the switch's port")?;
-        }
-        let agents = self.children.into_iter().map(|child| (child.host, child.agent)).collect();
-        Ok(Wired {
-            plan,
-            block,
-            station: Station::new(post, agents, cables.is_some())?,
-            ports: ranks,
-        })
-    }
-
-    /// Returns a child that has yet to answer.
-    fn hear_children(&mut self) -> Result<Option<HostId>, Setback> {
-        for index in 0..self.children.len() {
-            match self.children[index].listen() {
-                Ok(None) => {}
-                Ok(Some(Setback { cause, link })) => {
-                    return Err(Setback { cause: cause.into(), link });
-                }
-                Err(cause) => return Err(self.not_started(self.children[index].host, cause)),
-            }
-        }
-        Ok(self.children.iter().find(|child| child.cards.is_none()).map(|child| child.host))
-    }
-
-    fn wait(&self, limit: Duration, uplink: Option<BorrowedFd>) -> Result<()> {
-        let pipes = self.children.iter().flat_map(|child| child.agent.awaited());
-        // Nothing is due from the parent, so whatever stirs there is its end.
-        let uplink = uplink.as_ref().map(|uplink| (uplink.as_fd(), PollFlags::POLLIN));
-        let mut watched: Vec<_> =
-            uplink.into_iter().chain(pipes).map(|(fd, events)| PollFd::new(fd, events)).collect();
-        let limit =
-            PollTimeout::try_from(limit + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
-        if poll(&mut watched, limit).is_ok() && uplink.is_some() && watched[0].any() == Some(true) {
-            bail!("the launch was called off");
-        }
-        Ok(())
-    }
-
-    fn not_started(&self, child: HostId, cause: anyhow::Error) -> Setback {
-        let name = |host: HostId| &self.briefing.layout.hosts[host.0].name;
-        let from = Some(self.host).filter(|&host| host != HostId::HOME);
-        let from = from.map(|host| format!(" from {}", name(host))).unwrap_or_default();
-        let text = format!("cannot start the job on host {}{from}: {cause:#}", name(child));
-        Setback { cause: Trouble { status: 1, text }.into(), link: Some([self.host.0, child.0]) }
-    }
-}
-
-impl Child {
-    /// Returns what keeps its subtree from starting, if it has said so.
-    fn listen(&mut self) -> Result<Option<Setback<Trouble>>> {
-        self.agent.exchange();
-        while self.cards.is_none()
-            && let Some(line) = self.agent.next_line()
-        {
-            if !self.has_greeted {
-                self.has_greeted = briefing::is_greeting(&line)?;
-                continue;
-            }
-            match briefing::decode::<Answer>(&line)? {
-                Ok(cards) => self.cards = Some(cards),
-                Err(setback) => return Ok(Some(setback)),
-            }
-        }
-        if !self.agent.has_hung_up() {
-            return Ok(None);
-        }
-        let deadline = Instant::now() + LAST_WORDS;
-        while Instant::now() < deadline {
-            if let Some(epitaph) = self.agent.epitaph() {
-                bail!(epitaph);
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        bail!("the launch agent has closed its output")
-    }
 }

@@ -20,5 +20,5 @@ mod post;
 mod station;
 
 pub use head::{Head, News};
-pub use launch::{Wired, launch};
+pub use launch::{Wired, launch, lay_out};
 pub use station::Station;
