@@ -2,6 +2,7 @@
 //!
 //! Any of them may end at any moment, so a failure means that it is gone, and is no error.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -97,6 +98,31 @@ pub fn threads(pid: u32) -> Vec<u32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
+pub fn descriptors(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/fd"))
+}
+
+pub fn table() -> Vec<(u32, Stat)> {
+    all().into_iter().filter_map(|pid| Some((pid, Stat::of(pid)?))).collect()
+}
+
+/// The entries of `table` below `root`, each after its parent.
+pub fn descendants(table: &[(u32, Stat)], root: u32) -> Vec<(u32, Stat)> {
+    let mut children = HashMap::<u32, Vec<_>>::new();
+    table.iter().for_each(|&entry| children.entry(entry.1.parent).or_default().push(entry));
+    let (mut found, mut next) = (children.remove(&root).unwrap_or_default(), 0);
+    while let Some(&(pid, _)) = found.get(next) {
+        found.extend(children.remove(&pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// Also true of `root` itself.
+pub fn descends_from(pid: u32, root: u32) -> bool {
+    std::iter::successors(Some(pid), |&pid| Some(Stat::of(pid)?.parent)).any(|pid| pid == root)
+}
+
 fn numbered_entries(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
@@ -112,12 +138,14 @@ pub fn newest() -> Option<u32> {
 pub fn has_foreign_pids(root: u32) -> bool {
     let namespace = |pid: u32| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
     let ours = namespace(std::process::id());
-    let descends = |pid| {
-        std::iter::successors(Some(pid), |&pid| Some(Stat::of(pid)?.parent)).any(|pid| pid == root)
-    };
-    all()
-        .into_iter()
-        .any(|pid| namespace(pid).is_some_and(|theirs| Some(theirs) != ours) && descends(pid))
+    let is_foreign = |pid| namespace(pid).is_some_and(|theirs| Some(theirs) != ours);
+    all().into_iter().any(|pid| is_foreign(pid) && descends_from(pid, root))
+}
+
+/// How many processes the kernel has killed for want of memory since it started.
+pub fn oom_kills() -> Option<u64> {
+    let counters = fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
 }
 
 /// What all its threads have used.
@@ -131,10 +159,19 @@ pub fn has_tracer(pid: u32) -> bool {
 
 /// The thread that traces a process or thread.
 pub fn tracer(id: u32) -> Option<u32> {
+    status_field(id, "TracerPid:")?.parse().ok().filter(|&tracer| tracer != 0)
+}
+
+pub fn ignores(pid: u32, signal: Signal) -> bool {
+    let mask = status_field(pid, "SigIgn:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal as u32 - 1) & 1 == 1)
+}
+
+fn status_field(id: u32, label: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{id}/status")).ok()?;
     let mut lines = status.split(|&byte| byte == b'\n');
-    let tracer = lines.find_map(|line| line.strip_prefix(b"TracerPid:"))?;
-    str::from_utf8(tracer).ok()?.trim().parse().ok().filter(|&tracer| tracer != 0)
+    let value = lines.find_map(|line| line.strip_prefix(label.as_bytes()))?;
+    Some(str::from_utf8(value).ok()?.trim().into())
 }
 
 /// The value that variable `name` had when the process started.

@@ -45,6 +45,24 @@ fn both_sides_of_a_lasting_cut_end_their_ranks() {
 }
 
 #[test]
+fn ranks_on_both_sides_of_a_lasting_cut_get_their_grace() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let script =
+        "trap 'sleep 1; touch saved$PMI_RANK; exit' TERM; echo up $PMI_RANK; sleep 1000 & wait";
+    let pmrun = network.pmrun("a").env("PMRT_HOST_TIMEOUT", "3");
+    let job = pmrun.args(["-H", "a,b", "sh", "-c", script]).spawn();
+    job.await_output("up 0");
+    job.await_output("up 1");
+    network.cut("a", "b");
+    let outcome = job.wait();
+    outcome.exits_with(1).stderr_has("host b is lost");
+    await_no_leftovers(&network, &["a", "b"]);
+    assert!(
+        ["saved0", "saved1"].iter().all(|file| outcome.sandbox.directory().join(file).exists())
+    );
+}
+
+#[test]
 fn a_filtered_port_is_reported_with_the_addresses_that_were_tried() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
     network.filter("a", "iifname eth0 meta l4proto udp drop");

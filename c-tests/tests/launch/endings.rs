@@ -1,8 +1,8 @@
 //! How jobs end: the status, who is named, what output survives, and that no process does.
 
-use pmrt_c_tests::{Job, Running, Source, Toolchain, installed, repository};
+use pmrt_c_tests::{Job, Running};
 
-use super::{await_no_survivor, pmrun, program, ranks};
+use super::{await_no_survivor, placements, pmrun, program, ranks, shell};
 
 #[test]
 fn the_first_failure_is_named_and_no_output_is_lost() {
@@ -65,7 +65,7 @@ fn a_time_limit_ends_the_job() {
 /// Ranks that ignore every polite signal, with a child, an orphan, and an orphan in a session of its own.
 fn stubborn_job() -> Running {
     let script = "trap '' INT TERM HUP; sleep 1000 & (sleep 1000 &); (setsid sleep 1000 &); echo up $PMI_RANK; wait";
-    let job = ranks("-n 2", script).spawn();
+    let job = ranks("-n 2 --grace 0.2", script).spawn();
     job.await_output("up 0");
     job.await_output("up 1");
     job
@@ -94,9 +94,49 @@ fn ranks_do_not_survive_their_keeper() {
 }
 
 #[test]
-fn what_a_finished_job_leaves_behind_is_ended() {
-    let outcome = ranks("-n 2", "(trap '' TERM; setsid sleep 1000 &)").run();
-    await_no_survivor(&outcome.succeeds().sandbox);
+fn no_rank_behind_a_wrapper_survives_the_death_of_pmrun_and_its_keeper() {
+    for wrapper in ["", "setsid -w"] {
+        let script = format!("echo keeper $PPID; {wrapper} \"$0\" idle; true");
+        let job = ranks("-n 2", &script).arg(program("saving")).spawn();
+        job.await_output("up 0");
+        job.await_output("up 1");
+        let keeper = job.stdout().split_whitespace().nth(1).unwrap().to_owned();
+        // Time for pmrun to learn of ranks in sessions of their own. Once both are stopped, neither can clean up.
+        let both = "sleep 1; kill -STOP $0 $1; kill -KILL $1 $0";
+        shell(both).args([job.pid().to_string(), keeper]).run().succeeds();
+        await_no_survivor(&job.wait().sandbox);
+    }
+}
+
+#[test]
+fn a_finished_job_waits_for_those_that_hold_its_output_and_frees_the_others() {
+    let script = "setsid sleep 1000 >/dev/null 2>&1 & echo $! >detached; \
+                  sleep 1000 >/dev/null 2>&1 & echo $! >>detached; (sleep 1; echo late) &";
+    for place in placements(1) {
+        let outcome = ranks(&place, script).run();
+        outcome.succeeds().stdout_is("late\n");
+        let alive =
+            shell("sleep 0.2; for pid in $(cat detached); do cut -d' ' -f3 /proc/$pid/stat; done");
+        alive.within(&outcome.sandbox).run().stdout_is("S\nS\n");
+    }
+}
+
+#[test]
+fn the_wait_for_descendants_obeys_the_time_limit_and_a_failure_spares_none() {
+    let outcome = ranks("-n 1 --timeout 1", "sleep 1000 &").run();
+    await_no_survivor(&outcome.exits_with(124).sandbox);
+    let outcome = ranks("-n 1", "setsid sleep 1000 >/dev/null 2>&1 & exit 3").run();
+    await_no_survivor(&outcome.exits_with(3).sandbox);
+}
+
+#[test]
+fn limits_name_themselves() {
+    shell("ulimit -n 6; pmrun -n 1 true").run().exits_with(1).stderr_has("ulimit -Hn");
+    let [_, far] = placements(8);
+    shell(&format!("ulimit -n 20; pmrun {far} true")).run().exits_with(1).stderr_has("(ulimit -");
+    shell("ulimit -f 1; pmrun -n 2 true").run().exits_with(1).stderr_has("(ulimit -f)");
+    let spin = "ulimit -c 0; ulimit -St 1; while :; do :; done";
+    ranks("-n 1", spin).run().exits_with(128 + libc::SIGXCPU).stderr_has("(ulimit -t)");
 }
 
 #[test]
@@ -108,24 +148,4 @@ fn ranks_get_the_signals_of_pmrun() {
     job.await_output("saved");
     job.signal(libc::SIGTERM);
     job.wait().exits_with(143).stdout_has("bye");
-}
-
-#[test]
-fn open_mpi_is_refused_however_it_is_loaded() {
-    if installed(Toolchain::OpenMpi.compiler()).is_none() {
-        return;
-    }
-    let source = || Source::new("drop_in/identify");
-    let library = source().flags(["-shared", "-fPIC"]).build(Toolchain::OpenMpi);
-    for program in [
-        source().flags([repository("c-tests/programs/drop_in/linked.c")]).build(Toolchain::OpenMpi),
-        Source::new("drop_in/linked").flags([&library]).build(Toolchain::Plain),
-        Source::new("drop_in/opened").flags(["-ldl"]).build(Toolchain::Plain),
-    ] {
-        for flag in [None, Some("--keep-mpi")] {
-            let pmrun = Job::tool("pmrun").args(flag).args(["-n", "3"]);
-            let outcome = pmrun.args([&program, &library]).run();
-            outcome.exits_with(126).stderr_has("is linked to Open MPI").stdout_is("");
-        }
-    }
 }

@@ -20,8 +20,9 @@ fn every_name_and_spelling_starts_ranks() {
 #[test]
 fn ranks_are_told_who_they_are_in_both_dialects() {
     let script = "echo $PMI_RANK $MPI_LOCALRANKID $OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_RANK \
-                  $PMI_SIZE $MPI_LOCALNRANKS $OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_SIZE $PMI_FD";
-    let outcome = ranks("-n 2", script).env("PMI_RANK", "9").env("PMI_FD", "9").run();
+                  $PMI_SIZE $MPI_LOCALNRANKS $OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_SIZE; \
+                  [ -S /proc/self/fd/$PMI_FD ]";
+    let outcome = ranks("-n 2", script).env("PMI_RANK", "9").env("PMI_FD", "99").run();
     assert_eq!(outcome.succeeds().sorted_lines(), ["0 0 0 0 2 2 2 2", "1 1 1 1 2 2 2 2"]);
 }
 

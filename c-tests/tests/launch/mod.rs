@@ -3,7 +3,10 @@
 mod building;
 mod endings;
 mod flags;
+mod grace;
+mod input;
 mod manual;
+mod own_mpi;
 mod streams;
 mod surroundings;
 pub mod terminal;
@@ -26,6 +29,15 @@ fn ranks(flags: &str, script: &str) -> Job {
 /// A script of the user's, with our commands first in its PATH.
 fn shell(script: &str) -> Job {
     Job::command("sh").args(["-c", script]).env("PATH", path_with(&staged("bin")))
+}
+
+/// Flags for a job with `count` ranks here, and for one whose ranks are all on other hosts. Those are this
+/// machine under other names.
+fn placements(count: usize) -> [String; 2] {
+    let hosts: Vec<_> = (0..count).map(|host| format!("h{host}")).collect();
+    let agent = repository("c-tests/programs/launch/agent.sh");
+    let far = format!("--iface lo --launch-agent {} -H {}", agent.display(), hosts.join(","));
+    [format!("-n {count}"), far]
 }
 
 fn path_with(directory: &Path) -> String {

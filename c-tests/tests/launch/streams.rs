@@ -108,6 +108,6 @@ fn ranks_inherit_limits_and_no_descriptor_of_pmruns() {
     shell("ulimit -Sn 64; pmrun -n 100 sh -c 'ulimit -Sn' | sort -u").run().stdout_is("64\n");
     shell("ulimit -n 64; pmrun -n 100 true").run().fails().stderr_has("ulimit -Hn");
     let count = |job: pmrt_c_tests::Job| job.run().stdout.lines().count();
-    // The one more is the job's shared memory.
-    assert_eq!(count(pmrun("-n 3 ls /proc/self/fd")), 3 * (count(shell("ls /proc/self/fd")) + 1));
+    // The two more are the job's shared memory and the PMI socket.
+    assert_eq!(count(pmrun("-n 3 ls /proc/self/fd")), 3 * (count(shell("ls /proc/self/fd")) + 2));
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use pmrt_c_tests::{Sandbox, staged, wait_until};
 
-use super::{path_with, shell};
+use super::{path_with, placements, program, shell};
 
 const CTRL_C: &str = "\x03";
 const CTRL_D: &str = "\x04";
@@ -107,6 +107,27 @@ fn a_rank_prompts_and_reads_and_its_lines_show_at_once() {
         .press("pmrun -n 1 sh -c 'printf \"name? \"; sed s/^/hello-/'; echo status $?\n")
         .see("name? ");
     terminal.press("you\n").see("hello-you\r\n").press(CTRL_D).see("status 0");
+}
+
+#[test]
+fn an_unflushed_prompt_shows_and_input_comes_however_the_rank_waits() {
+    let (mut terminal, asking) = (Terminal::open(), program("asking"));
+    for place in placements(1) {
+        for how in ["read", "select", "poll", "epoll"] {
+            terminal.press(&format!("pmrun {place} {} {how}\n", asking.display())).see("first? ");
+            terminal.press("40\n").see("second? ").press("2\n").see("sum 42").see(PROMPT);
+        }
+    }
+}
+
+#[test]
+fn what_is_typed_ahead_and_not_read_is_left_to_the_shell() {
+    let mut terminal = Terminal::open();
+    for place in placements(1) {
+        let rank = "echo started; sleep 0.3; head -n 1 | sed s/^/job-/; sleep 0.5";
+        terminal.press(&format!("pmrun {place} sh -c '{rank}'\n")).see("started");
+        terminal.press("one\necho shell-$((1 + 1))\n").see("job-one").see("shell-2").see(PROMPT);
+    }
 }
 
 #[test]

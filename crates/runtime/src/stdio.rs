@@ -1,10 +1,32 @@
-//! C's standard output, whose buffer would die with a rank that crashes or is killed.
+//! C's standard streams. The buffer of `stdout` would die with a rank that crashes or is killed, and
+//! would hold a prompt back while the rank waits for the answer.
 
 unsafe extern "C" {
+    static stdin: *mut libc::FILE;
     static stdout: *mut libc::FILE;
     fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
     fn funlockfile(stream: *mut libc::FILE);
     fn __fbufsize(stream: *mut libc::FILE) -> usize;
+}
+
+/// It runs when the library is loaded, since a program may prompt before it joins its job.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = flush_before_each_read;
+
+/// glibc flushes a line-buffered `stdout` before it refills a stream that is line-buffered too, as a
+/// terminal is. A rank's input is a pipe, so it is marked as such. Nothing else changes for it.
+extern "C" fn flush_before_each_read() {
+    // SAFETY: the stream is libc's own, and without a new buffer glibc only sets a flag. A buffer of
+    // one byte means that the program asked for none.
+    unsafe {
+        if ftrylockfile(stdin) == 0 {
+            if __fbufsize(stdin) != 1 {
+                libc::setvbuf(stdin, std::ptr::null_mut(), libc::_IOLBF, 0);
+            }
+            funlockfile(stdin);
+        }
+    }
 }
 
 /// Never waits for another thread.

@@ -148,14 +148,6 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Gives up the job's slots while `stop` runs, in which pmrun stops its ranks and itself.
-    pub fn while_suspended(&mut self, stop: impl FnOnce()) {
-        let job = JobId(std::process::id());
-        self.send(&Request::Steer(job, Steering::Suspend));
-        stop();
-        self.send(&Request::Steer(job, Steering::Resume));
-    }
-
     /// Does here what a command has done to the job on another of its hosts.
     pub fn steer(&mut self, steering: Steering) {
         self.send(&Request::Steer(JobId(std::process::id()), steering));

@@ -11,6 +11,7 @@ mod connection;
 mod job;
 mod outdated;
 mod priority;
+pub mod query;
 pub mod queue;
 mod resources;
 mod scheduler;

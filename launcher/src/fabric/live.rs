@@ -12,8 +12,8 @@ use pmrt_sched_protocol::{Reply, Request};
 use super::picture;
 use super::survey::{State, Survey};
 use crate::daemon::commands::Arguments;
+use crate::daemon::query::Question;
 use crate::daemon::session;
-use crate::run::desk::Question;
 use crate::{print, suggest};
 
 const SHOW: &str = "\

@@ -9,7 +9,8 @@ use pmrt_switch::LinkState;
 use serde::Serialize;
 
 use crate::daemon::commands::table::aligned;
-use crate::run::desk::{self, Question, Sighting};
+use crate::daemon::query::{self, Question};
+use crate::run::FabricView;
 
 /// Blank if there is no job.
 #[derive(Default, Serialize)]
@@ -93,8 +94,8 @@ impl State {
 impl Survey {
     /// `None` if the job has no fabric.
     pub fn take(job: JobId, question: Question) -> Result<Option<Survey>> {
-        let mut answers = desk::answers::<Sighting>(job, question)?;
-        let Sighting { names, forwarders, status } =
+        let mut answers = query::answers::<FabricView>(job, question)?;
+        let FabricView { names, forwarders, status } =
             answers.next().with_context(|| format!("job {job} does not answer"))?;
         let Some(own) = status else { return Ok(None) };
         // The others are asked through pmrun.

@@ -6,13 +6,12 @@ pub mod forwarding;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pmrt_job::JobBlock;
-use pmrt_job::pmi::SOCKET_VARIABLE;
 use pmrt_sched_protocol::Balance;
 
 use super::options::{Options, Variable};
@@ -121,13 +120,12 @@ pub fn of_program(
 
 /// Where the rank finds its job, and its number under the names that the other launchers give it.
 /// `nth` is its place among the ranks of this host.
-pub fn of_rank(rank: usize, nth: usize, block: &JobBlock, pmi: Option<RawFd>) -> Vec<Variable> {
+pub fn of_rank(rank: usize, nth: usize, block: &JobBlock) -> Vec<Variable> {
     let numbered = RANK_VARIABLES.map(|name| (name, rank.to_string()));
     block
         .environment(rank)
         .into_iter()
         .chain(numbered)
-        .chain(pmi.map(|socket| (SOCKET_VARIABLE, socket.to_string())))
         .chain(LOCAL_RANK_VARIABLES.map(|name| (name, nth.to_string())))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()

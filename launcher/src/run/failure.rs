@@ -1,13 +1,19 @@
 //! Why a job failed: the line that pmrun prints and the status that it exits with.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use pmrt_job::{Api, Phase};
+use serde::{Deserialize, Serialize};
+
+use super::host::Obstacle;
+use super::limits;
 
 /// The number of `EDEADLK`.
 const DEADLOCK_STATUS: u8 = 35;
@@ -28,11 +34,13 @@ pub enum Failure {
         rank: usize,
         fault: Fault,
     },
-    /// In the words of the host that it happened on.
-    Remote {
-        status: u8,
-        text: String,
+    /// One rank runs on its own MPICH and another on pmrt.
+    MixedLibraries {
+        own: usize,
+        ours: usize,
     },
+    /// In the words of the host that it happened on.
+    Reported(FailureReport),
     KeeperDied,
     OutputLost,
     Deadlock,
@@ -40,6 +48,30 @@ pub enum Failure {
     Debugged(u8),
     TimedOut(Duration),
     Interrupted(Signal),
+}
+
+/// A failure in a form that travels between hosts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailureReport {
+    pub status: u8,
+    pub text: String,
+}
+
+impl FailureReport {
+    /// It names `host`, unless the failure has come from elsewhere.
+    pub fn new(failure: &Failure, host: Option<&str>) -> FailureReport {
+        let text = match host.filter(|_| !matches!(failure, Failure::Reported(_))) {
+            Some(host) => format!("{failure} (on {host})"),
+            None => failure.to_string(),
+        };
+        FailureReport { status: failure.status(), text }
+    }
+}
+
+impl From<FailureReport> for Failure {
+    fn from(report: FailureReport) -> Failure {
+        Failure::Reported(report)
+    }
 }
 
 /// How a rank ended badly.
@@ -82,13 +114,41 @@ impl Fault {
 }
 
 impl Failure {
+    pub fn not_started(rank: usize, program: &OsStr, obstacle: Obstacle) -> Failure {
+        let why = match obstacle {
+            Obstacle::Preparing(errno)
+            | Obstacle::Executing(
+                errno @ (Errno::EAGAIN | Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE),
+            ) => {
+                return anyhow::Error::new(errno)
+                    .context(format!("cannot start rank {rank}"))
+                    .into();
+            }
+            // The file itself was there a moment ago.
+            Obstacle::Executing(Errno::ENOENT) => "its interpreter or loader is missing",
+            Obstacle::Executing(Errno::E2BIG) => {
+                "its arguments and environment pass the kernel's limit (a quarter of ulimit -s)"
+            }
+            Obstacle::Executing(errno) => errno.desc(),
+        };
+        Failure::NotExecutable { program: program.into(), why: why.into() }
+    }
+
+    /// The rank that is at fault.
+    pub fn rank(&self) -> Option<usize> {
+        if let Failure::Rank { rank, .. } = *self { Some(rank) } else { None }
+    }
+
     pub fn status(&self) -> u8 {
         match *self {
             Failure::Usage(_) => 2,
             Failure::NotFound { .. } => 127,
             Failure::NotExecutable { .. } => 126,
-            Failure::Launcher(_) | Failure::KeeperDied | Failure::OutputLost => 1,
-            Failure::Remote { status, .. } | Failure::Debugged(status) => status,
+            Failure::Launcher(_)
+            | Failure::MixedLibraries { .. }
+            | Failure::KeeperDied
+            | Failure::OutputLost => 1,
+            Failure::Reported(FailureReport { status, .. }) | Failure::Debugged(status) => status,
             Failure::Deadlock => DEADLOCK_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
@@ -115,7 +175,9 @@ impl From<anyhow::Error> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Failure::Usage(error) | Failure::Launcher(error) => write!(f, "{error:#}"),
+            Failure::Usage(error) | Failure::Launcher(error) => {
+                f.write_str(&limits::describe(error))
+            }
             Failure::NotFound { program } => {
                 write!(f, "cannot run '{}': not found", program.display())
             }
@@ -123,7 +185,12 @@ impl fmt::Display for Failure {
                 write!(f, "cannot run '{}': {why}", program.display())
             }
             Failure::Rank { rank, fault } => write!(f, "rank {rank} {fault}"),
-            Failure::Remote { text, .. } => f.write_str(text),
+            Failure::MixedLibraries { own, ours } => write!(
+                f,
+                "rank {own} runs on its own MPICH and rank {ours} on pmrt, and the two cannot talk; \
+                 with --keep-mpi all ranks keep their MPICH"
+            ),
+            Failure::Reported(report) => f.write_str(&report.text),
             Failure::KeeperDied => {
                 f.write_str("the process that keeps the ranks (pmrt-keeper) died")
             }
@@ -150,6 +217,11 @@ impl fmt::Display for Fault {
                 write!(f, "was killed by signal {signal}")?;
                 if let Ok(name) = Signal::try_from(signal) {
                     write!(f, " ({name})")?;
+                }
+                match signal {
+                    libc::SIGXCPU => f.write_str(" at the limit of CPU time (ulimit -t)")?,
+                    libc::SIGXFSZ => f.write_str(" at the limit of a file's size (ulimit -f)")?,
+                    _ => {}
                 }
                 f.write_str(if core_dumped { ", core dumped" } else { "" })
             }

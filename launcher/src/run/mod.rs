@@ -4,9 +4,12 @@ mod config;
 mod environment;
 mod failure;
 pub mod flags;
+mod head;
 mod host;
 mod hosts;
 mod input;
+mod limits;
+mod message;
 mod options;
 mod output;
 mod placement;
@@ -33,13 +36,13 @@ use crate::tree::Tree;
 use environment::LoaderModule;
 use failure::Failure;
 use host::{Assignment, Host, Input, Launch, Outlet, Program, Start};
-use input::Stdin;
+use input::Source;
 use options::{Options, Request};
 use plan::Plan;
 use signals::Signals;
+pub use span::FabricView;
 pub use span::deputy::main as deputy;
-pub use span::desk;
-use span::{Head, Station, Wired};
+use span::{Connected, Overlay};
 use supervisor::Supervisor;
 
 pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -68,6 +71,7 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
         // SAFETY: no second thread has been started.
         unsafe { std::env::set_var(setting.name, value) };
     }
+    let descriptor_limit = limits::raise()?;
     for slip in crate::suggest::mistyped_settings() {
         let _ = writeln!(io::stderr(), "pmrun: {slip}");
     }
@@ -76,9 +80,9 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     let ranks = layout.programs.iter().map(Vec::len).sum();
     let _place = crate::daemon::queue::await_turn(&options.command_line(), ranks);
     if layout.hosts.len() > 1 {
-        let Wired { plan, block, station, ports: _ports } =
+        let Connected { plan, block, overlay, ports: _ports } =
             span::launch(arguments, options, layout)?;
-        return supervise(options, &plan, &block, Some(station));
+        return supervise(options, &plan, &block, Some(overlay), descriptor_limit);
     }
     let plan = Plan::new(options, &layout, hosts::HOME)?;
     if options.report_bindings {
@@ -93,44 +97,38 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
         None => JobBlock::create(spec),
     };
     let block = block.context("cannot make the job's shared memory")?;
-    supervise(options, &plan, &block, None)
+    supervise(options, &plan, &block, None, descriptor_limit)
 }
 
 fn supervise(
     options: &Options,
     plan: &Plan,
     block: &JobBlock,
-    station: Option<Station>,
+    overlay: Option<Overlay>,
+    descriptor_limit: libc::rlimit,
 ) -> Result<u8, Failure> {
     options.output_files.create(block.size()).map_err(Failure::Usage)?;
     let signals = Signals::catch().context("cannot catch signals")?;
-    let stdin = Stdin::new(options.stdin);
+    let stdin = Source::new(options.stdin);
     let liaison = Liaison::new(options.debugging.commands.clone())?;
     let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options));
-    let (crew, _module) = start_ranks(options, plan, block, input, outlet, &signals)?;
-    let span = station.map(|station| Head::new(station, block, options.terms)).transpose()?;
-    Ok(Supervisor::new(options, plan, block, crew, signals, (stdin, liaison), span)?.run()?)
-}
-
-/// The ranks of one host, once they have been started.
-struct Crew<'a> {
-    host: Host,
-    pmi: Option<pmi::Service<'a>>,
+    let (host, _module) =
+        start_ranks(options, plan, block, input, outlet, &signals, descriptor_limit)?;
+    let for_head = Some((stdin, liaison));
+    Ok(Supervisor::new(options, plan, block, host, signals, overlay, for_head)?.run()?)
 }
 
 /// Starts the ranks of this host. They need the module for as long as they run.
-fn start_ranks<'a>(
+fn start_ranks(
     options: &Options,
     plan: &Plan,
-    block: &'a JobBlock,
+    block: &JobBlock,
     input: impl Fn(usize) -> Input,
     outlet: Outlet,
     signals: &Signals,
-) -> Result<(Crew<'a>, LoaderModule)> {
+    descriptor_limit: libc::rlimit,
+) -> Result<(Host, LoaderModule)> {
     let module = LoaderModule::find(&Tree::locate()?)?;
-    let pmi = options.keep_mpi.then(|| pmi::Service::new(plan, block)).transpose();
-    let pmi = pmi.context("cannot make sockets for PMI")?;
-    let socket_of = |nth| pmi.as_ref().and_then(|pmi| pmi.socket_of(nth));
     let (door, debugging) = (Door::open(), &options.debugging);
     let duty = door.duty(debugging.at_start, debugging.at_crash);
     let starts: Vec<_> = (plan.programs.iter().zip(&options.programs))
@@ -162,8 +160,7 @@ fn start_ranks<'a>(
     let launches = plan.local.iter().enumerate().map(|(nth, &rank)| Launch {
         rank,
         program: plan.ranks[rank].program,
-        variables: environment::of_rank(rank, nth, block, socket_of(nth)),
-        socket: socket_of(nth),
+        variables: environment::of_rank(rank, nth, block),
         cpus: plan.ranks[rank].cpus.clone(),
         input: input(rank),
     });
@@ -173,6 +170,7 @@ fn start_ranks<'a>(
         launches: launches.collect(),
         outlet,
         signal_mask: signals.original_mask,
+        descriptor_limit,
         block: block.fd().as_raw_fd(),
     })?;
     let is_stopped = |rank: &usize| starts[plan.ranks[*rank].program] == Start::Stopped;
@@ -182,5 +180,5 @@ fn start_ranks<'a>(
         is_timed: plan.timeout.is_some(),
     };
     door.attend(block, host.root(), terms).context("cannot start a thread")?;
-    Ok((Crew { host, pmi }, module))
+    Ok((host, module))
 }

@@ -4,12 +4,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use nix::errno::Errno;
+use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
 
 use super::failure::Failure;
-use super::host::Obstacle;
 use super::hosts::Layout;
 use super::options::{self, Options, Program, Readers};
 use crate::topology::{self, Cpus, Machine};
@@ -18,7 +16,7 @@ pub struct Plan {
     /// In the order of `Options::programs`.
     pub programs: Vec<Executable>,
     /// In rank order.
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<RankPlan>,
     /// The ranks of this host.
     pub local: Vec<usize>,
     /// How many CPUs the job can keep busy here.
@@ -32,7 +30,7 @@ pub struct Executable {
     pub directory: Option<PathBuf>,
 }
 
-pub struct Seat {
+pub struct RankPlan {
     /// An index into `Plan::programs`.
     pub program: usize,
     pub host: usize,
@@ -52,27 +50,6 @@ impl Plan {
         Ok(plan)
     }
 
-    pub fn explain(&self, options: &Options, rank: usize, obstacle: Obstacle) -> Failure {
-        let program = options.programs[self.ranks[rank].program].command[0].clone().into();
-        match obstacle {
-            // The file itself was there a moment ago.
-            Obstacle::Executing(Errno::ENOENT) => Failure::NotExecutable {
-                program,
-                why: "its interpreter or loader is missing".into(),
-            },
-            Obstacle::Executing(errno) => {
-                Failure::NotExecutable { program, why: errno.desc().into() }
-            }
-            Obstacle::Preparing(Errno::EAGAIN) => anyhow!(
-                "cannot start rank {rank}: too many processes (ulimit -u, or the cgroup's pids.max)"
-            )
-            .into(),
-            Obstacle::Preparing(errno) => {
-                anyhow!("cannot start rank {rank}: {}", errno.desc()).into()
-            }
-        }
-    }
-
     /// The text of `--report-bindings`.
     pub fn bindings(&self) -> String {
         let line = |&rank: &usize| match &self.ranks[rank].cpus {
@@ -90,9 +67,9 @@ fn place_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> 
     pmrt_base::settings::check()?;
     let mut cpus = topology::usable_cpus();
     let seats = layout.programs.iter().enumerate().flat_map(|(program, hosts)| {
-        hosts.iter().map(move |&host| Seat { program, host, cpus: None })
+        hosts.iter().map(move |&host| RankPlan { program, host, cpus: None })
     });
-    let mut ranks: Vec<Seat> = seats.collect();
+    let mut ranks: Vec<RankPlan> = seats.collect();
     let size = ranks.len();
     let local: Vec<usize> = (0..size).filter(|&rank| ranks[rank].host == host).collect();
     if let Readers::One(rank) = options.stdin {

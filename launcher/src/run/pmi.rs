@@ -1,112 +1,111 @@
-//! Serves PMI-1 to the ranks of this host, so that a program can keep its own MPICH (`--keep-mpi`).
+//! Serves PMI-1 to the ranks of this host, for a program that runs on its own MPICH: by `--keep-mpi`,
+//! or because the loader module cannot reach it.
 //!
 //! What a rank says here is entered as its phase in the job block, so its faults are found as those of
 //! a pmrt rank are.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use mio::unix::SourceFd;
-use mio::{Interest, Registry, Token};
 use pmrt_job::pmi::{Entry, LONGEST_LINE, Outcome, Server};
 use pmrt_job::{Api, JobBlock, Phase};
 
+use super::message::Notice;
 use super::plan::Plan;
 
 pub struct Service<'a> {
+    plan: &'a Plan,
     block: &'a JobBlock,
-    server: Server,
-    /// In the order of `Plan::local`.
-    clients: Vec<Client>,
-    has_reported_barrier: bool,
+    /// Made at the first request.
+    server: Option<Server>,
+    clients: BTreeMap<usize, Client>,
+    at_barrier: usize,
 }
 
 struct Client {
-    rank: usize,
-    program: usize,
     socket: UnixStream,
-    /// The rank's end, until the keeper has a copy.
-    far_end: Option<UnixStream>,
     heard: Vec<u8>,
+    has_joined: bool,
     is_at_barrier: bool,
 }
 
 impl<'a> Service<'a> {
-    pub fn new(plan: &Plan, block: &'a JobBlock) -> io::Result<Service<'a>> {
-        // Libraries expect hosts to be numbered from zero in the order of their ranks.
-        let mut order = Vec::new();
-        let number = |seat: &super::plan::Seat| {
-            order.iter().position(|&host| host == seat.host).unwrap_or_else(|| {
-                order.push(seat.host);
-                order.len() - 1
-            })
-        };
-        let hosts: Vec<usize> = plan.ranks.iter().map(number).collect();
-        let client = |&rank: &usize| {
-            let (socket, far_end) = UnixStream::pair()?;
-            socket.set_nonblocking(true)?;
-            let (program, far_end) = (plan.ranks[rank].program, Some(far_end));
-            Ok(Client { rank, program, socket, far_end, heard: Vec::new(), is_at_barrier: false })
-        };
-        Ok(Service {
-            block,
-            server: Server::new(format!("pmrt_{}", block.job()), &hosts),
-            clients: plan.local.iter().map(client).collect::<io::Result<_>>()?,
-            has_reported_barrier: false,
-        })
+    pub fn new(plan: &'a Plan, block: &'a JobBlock) -> Service<'a> {
+        Service { plan, block, server: None, clients: BTreeMap::new(), at_barrier: 0 }
     }
 
-    /// The descriptor that the `nth` rank of this host is to inherit.
-    pub fn socket_of(&self, nth: usize) -> Option<RawFd> {
-        self.clients[nth].far_end.as_ref().map(AsRawFd::as_raw_fd)
+    /// Takes our non-blocking end of a rank's socket. Call `serve` whenever it is readable.
+    pub fn connect(&mut self, rank: usize, socket: UnixStream) {
+        self.clients.insert(
+            rank,
+            Client { socket, heard: Vec::new(), has_joined: false, is_at_barrier: false },
+        );
     }
 
-    /// Call it once the keeper runs, and then `serve` on events for `token`.
-    pub fn listen(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        self.clients.iter_mut().try_for_each(|client| {
-            client.far_end = None;
-            registry.register(&mut SourceFd(&client.socket.as_raw_fd()), token, Interest::READABLE)
-        })
-    }
-
-    /// Answers what has been asked. When that brings the last rank of this host to a barrier, it
-    /// returns what they have put since the last one.
-    pub fn serve(&mut self) -> Option<Vec<Entry>> {
-        for client in &mut self.clients {
-            while let Some(request) = client.next_request() {
-                let set_phase = |phase| self.block.rank(client.rank).set_phase(phase);
-                match self.server.handle(&request, client.program) {
-                    Outcome::Reply(reply) => client.reply(&reply),
-                    Outcome::Joined(reply) => {
-                        set_phase(Phase::Joined(Api::Mpi));
-                        client.reply(&reply);
+    /// Answers what `rank` has asked, and returns what the head must know of it.
+    pub fn serve(&mut self, rank: usize) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let Some(client) = self.clients.get_mut(&rank) else { return notices };
+        let cell = self.block.rank(rank);
+        while let Some(request) = client.next_request() {
+            let server = self.server.get_or_insert_with(|| server_for(self.plan, self.block));
+            // A child of a rank that runs on pmrt has inherited the socket, and is not that rank.
+            let is_child = cell.pid().is_some_and(|_| matches!(cell.phase(), Phase::Joined(_)))
+                && !client.has_joined;
+            if is_child && self.block.size() > 1 {
+                client.hang_up();
+                break;
+            }
+            let set_phase = |phase| (!is_child).then(|| cell.set_phase(phase));
+            match server.handle(&request, self.plan.ranks[rank].program) {
+                Outcome::Reply(reply) => client.reply(&reply),
+                Outcome::Joined(reply) => {
+                    if set_phase(Phase::Joined(Api::Mpi)).is_some() {
+                        client.has_joined = true;
+                        notices.push(Notice::OnOwnMpi { rank, ran_on_pmrt: cell.pid().is_some() });
                     }
-                    Outcome::Left(reply) => {
-                        set_phase(Phase::Left);
-                        client.reply(&reply);
-                    }
-                    Outcome::Aborted(code) => set_phase(Phase::Aborted(code)),
-                    Outcome::AtBarrier => client.is_at_barrier = true,
-                    Outcome::Nothing => {}
+                    client.reply(&reply);
                 }
+                Outcome::Left(reply) => {
+                    set_phase(Phase::Left);
+                    client.has_joined = false;
+                    client.reply(&reply);
+                }
+                Outcome::Aborted(code) => _ = set_phase(Phase::Aborted(code)),
+                Outcome::AtBarrier if !client.is_at_barrier => {
+                    client.is_at_barrier = true;
+                    self.at_barrier += 1;
+                    if self.at_barrier == self.plan.local.len() {
+                        notices.push(Notice::AtBarrier(server.take_fresh()));
+                    }
+                }
+                Outcome::AtBarrier | Outcome::Nothing => {}
             }
         }
-        let is_complete =
-            !self.clients.is_empty() && self.clients.iter().all(|client| client.is_at_barrier);
-        let is_new = !std::mem::replace(&mut self.has_reported_barrier, is_complete);
-        (is_complete && is_new).then(|| self.server.take_fresh())
+        notices
     }
 
     /// All ranks of the job have reached the barrier, having put `entries`.
     pub fn pass_barrier(&mut self, entries: Vec<Entry>) {
-        self.server.learn(entries);
-        self.has_reported_barrier = false;
-        for client in &mut self.clients {
+        let Some(server) = &mut self.server else { return };
+        server.learn(entries);
+        self.at_barrier = 0;
+        for client in self.clients.values_mut() {
             client.is_at_barrier = false;
             client.reply(Server::BARRIER_PASSED);
         }
     }
+}
+
+fn server_for(plan: &Plan, block: &JobBlock) -> Server {
+    // Libraries expect hosts to be numbered from zero in the order of their ranks.
+    let mut numbers = BTreeMap::new();
+    let hosts = plan.ranks.iter().map(|rank| {
+        let next = numbers.len();
+        *numbers.entry(rank.host).or_insert(next)
+    });
+    Server::new(format!("pmrt_{}", block.job()), &hosts.collect::<Vec<_>>())
 }
 
 impl Client {

@@ -1,97 +1,159 @@
-//! Which ranks are alive, and the faults that no exit status announces.
+//! The processes behind the ranks of this host.
+//!
+//! A rank has a *leader*, which the keeper has started, and perhaps a *member*, which has joined the
+//! job. Behind a wrapper they differ.
 
-use std::process::ExitStatus;
+use std::collections::BTreeMap;
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
-use pmrt_job::{JobBlock, Phase};
+use nix::unistd::{Pid, getpgid};
+use pmrt_job::{Api, JobBlock, Phase};
 
-use super::failure::Fault;
+use super::host::Tripwire;
+use crate::process;
 
-pub struct Roster {
-    members: Vec<Member>,
-    ended: usize,
+pub struct Roster<'a> {
+    block: &'a JobBlock,
+    ranks: BTreeMap<usize, Rank>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+struct Rank {
+    leader: Option<Pid>,
+    has_exited: bool,
+    member: Member,
+    /// What the head was last told.
+    phase: Phase,
+}
+
 enum Member {
-    Awaited,
-    Running(Pid),
-    /// It runs in a namespace of its own, where its process id means nothing to us.
-    Veiled(Pid),
-    /// The MPI process behind a wrapper is gone. The wrapper has until the next roll call to exit with a status.
+    /// None has joined, or it is the leader.
+    Unseen,
+    /// Behind a wrapper. One outside the leader's process group has a tripwire of its own.
+    Wrapped {
+        pid: Pid,
+        _tripwire: Option<Tripwire>,
+    },
+    Gone,
+    /// It was gone at the last look, and the wrapper has had its time to exit with a status.
     Missed,
-    Ended,
+    /// Its process id is unknown: it speaks PMI, or has a pid namespace of its own.
+    Hidden,
 }
 
-impl Roster {
-    pub fn new(size: usize) -> Roster {
-        Roster { members: vec![Member::Awaited; size], ended: 0 }
+impl Rank {
+    fn is_member_gone(&self) -> bool {
+        match self.member {
+            Member::Wrapped { pid, .. } => kill(pid, None) == Err(Errno::ESRCH),
+            Member::Gone | Member::Missed => true,
+            Member::Unseen | Member::Hidden => self.has_exited,
+        }
+    }
+}
+
+impl<'a> Roster<'a> {
+    pub fn new(block: &'a JobBlock) -> Roster<'a> {
+        let awaited = || Rank {
+            leader: None,
+            has_exited: false,
+            member: Member::Unseen,
+            phase: Phase::Launched,
+        };
+        Roster { block, ranks: block.local_ranks().iter().map(|&rank| (rank, awaited())).collect() }
     }
 
     pub fn started(&mut self, rank: usize, pid: Pid) {
-        self.members[rank] = Member::Running(pid);
+        self.ranks.entry(rank).and_modify(|rank| rank.leader = Some(pid));
     }
 
-    pub fn ended(&mut self, rank: usize, status: ExitStatus, block: &JobBlock) -> Option<Fault> {
-        self.members[rank] = Member::Ended;
-        self.ended += 1;
-        Fault::of(status, block.rank(rank).phase())
+    pub fn exited(&mut self, rank: usize) {
+        self.ranks.entry(rank).and_modify(|rank| rank.has_exited = true);
     }
 
-    pub fn all_ended(&self) -> bool {
-        self.ended == self.members.len()
+    pub fn speaks_pmi(&mut self, rank: usize) {
+        self.ranks.entry(rank).and_modify(|rank| rank.member = Member::Hidden);
     }
 
-    /// Whether the rank has finalized and its process is gone, so that nothing more can come from it.
-    pub fn has_finished(&self, rank: usize, block: &JobBlock) -> bool {
-        let cell = block.rank(rank);
-        cell.phase() == Phase::Left
-            && match self.members[rank] {
-                Member::Ended => true,
-                Member::Veiled(_) => false,
-                _ => cell.pid().is_some_and(is_gone),
+    /// Whether the rank has left the job and its process is gone, so that nothing more can come from it.
+    pub fn has_departed(&self, rank: usize) -> bool {
+        self.block.rank(rank).phase() == Phase::Left
+            && self.ranks.get(&rank).is_some_and(Rank::is_member_gone)
+    }
+
+    /// A wrapper may exit before its program has written its last file.
+    pub fn have_members_gone(&self) -> bool {
+        self.ranks.values().all(Rank::is_member_gone)
+    }
+
+    /// Finds the members that have joined behind a wrapper, and sees to it that they die with us.
+    pub fn guard_wrapped_ranks(&mut self) {
+        for (&number, rank) in &mut self.ranks {
+            let claimed = self.block.rank(number).pid().and_then(|pid| i32::try_from(pid).ok());
+            let (Member::Unseen, Some(leader), Some(pid)) =
+                (&rank.member, rank.leader, claimed.map(Pid::from_raw))
+            else {
+                continue;
+            };
+            if pid == leader {
+                continue;
             }
-    }
-
-    /// The keeper's work, as far as it can be done without the keeper.
-    pub fn kill_groups(&self) {
-        for member in &self.members {
-            if let Member::Running(leader) | Member::Veiled(leader) = *member {
-                let _ = killpg(leader, Signal::SIGKILL);
-            }
+            // The number is the rank's own word, and counts only for a process of the job.
+            rank.member = if getpgid(Some(pid)) == Ok(leader) {
+                Member::Wrapped { pid, _tripwire: None }
+            } else if process::descends_from(pid.as_raw() as u32, std::process::id()) {
+                Member::Wrapped { pid, _tripwire: Tripwire::for_process(pid).ok() }
+            } else if self.block.rank(number).phase() != Phase::Left
+                && process::has_foreign_pids(leader.as_raw() as u32)
+            {
+                Member::Hidden
+            } else {
+                Member::Gone
+            };
         }
     }
 
-    /// Finds a rank that the others would wait for in vain.
-    pub fn roll_call(&mut self, block: &JobBlock) -> Option<(usize, Fault)> {
-        let joined = block.ranks().iter().find_map(|cell| match cell.phase() {
-            Phase::Joined(api) => Some(api),
-            _ => None,
-        });
-        self.members.iter_mut().zip(block.ranks()).enumerate().find_map(|(rank, (member, cell))| {
-            let fault = match (*member, cell.phase()) {
-                (_, Phase::Aborted(code)) => Fault::Aborted(code),
-                (Member::Ended, Phase::Launched) => Fault::NeverJoined(joined?),
-                (Member::Missed, Phase::Joined(api)) => Fault::Vanished(api),
-                (Member::Running(launched), Phase::Joined(_)) => {
-                    if cell
-                        .pid()
-                        .is_some_and(|joined| joined as i32 != launched.as_raw() && is_gone(joined))
-                    {
-                        let is_veiled = crate::process::has_foreign_pids(launched.as_raw() as u32);
-                        *member = if is_veiled { Member::Veiled(launched) } else { Member::Missed };
-                    }
-                    return None;
-                }
-                _ => return None,
-            };
-            Some((rank, fault))
-        })
+    /// A rank whose member has died behind a wrapper that lives on.
+    pub fn find_vanished(&mut self) -> Option<(usize, Api)> {
+        let mut vanished = None;
+        for (&number, rank) in self.ranks.iter_mut().filter(|(_, rank)| !rank.has_exited) {
+            let is_gone = rank.is_member_gone();
+            match (self.block.rank(number).phase(), &rank.member) {
+                (Phase::Joined(api), Member::Missed) => vanished = vanished.or(Some((number, api))),
+                (Phase::Joined(_), _) if is_gone => rank.member = Member::Missed,
+                _ => {}
+            }
+        }
+        vanished
     }
-}
 
-fn is_gone(pid: u32) -> bool {
-    kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH)
+    /// In a job that is being ended: marks the dead ranks as having left, and returns those that are new.
+    pub fn write_off_the_dead(&mut self) -> Vec<usize> {
+        let is_new = |&(&number, rank): &(&usize, &Rank)| {
+            self.block.rank(number).phase() != Phase::Left && rank.is_member_gone()
+        };
+        let dead: Vec<usize> = self.ranks.iter().filter(is_new).map(|(&rank, _)| rank).collect();
+        dead.iter().for_each(|&rank| self.block.rank(rank).set_phase(Phase::Left));
+        dead
+    }
+
+    pub fn changed_phases(&mut self) -> Vec<(usize, Phase)> {
+        let change = |(&number, rank): (&usize, &mut Rank)| {
+            let phase = self.block.rank(number).phase();
+            (std::mem::replace(&mut rank.phase, phase) != phase).then_some((number, phase))
+        };
+        self.ranks.iter_mut().filter_map(change).collect()
+    }
+
+    /// Spares the wrappers, except where it cannot tell which process is the member.
+    pub fn kill_members(&self) {
+        for rank in self.ranks.values().filter(|rank| !rank.is_member_gone()) {
+            let _ = match (&rank.member, rank.leader) {
+                (&Member::Wrapped { pid, .. }, _) | (Member::Unseen, Some(pid)) => {
+                    kill(pid, Signal::SIGKILL)
+                }
+                (Member::Hidden, Some(leader)) => killpg(leader, Signal::SIGKILL),
+                _ => Ok(()),
+            };
+        }
+    }
 }

@@ -6,9 +6,16 @@ use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 /// They are passed on to the ranks and end the job.
-pub const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGHUP];
+pub const ENDING: [Signal; 6] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGQUIT,
+    Signal::SIGHUP,
+    Signal::SIGALRM,
+    Signal::SIGXCPU,
+];
 /// They are passed on to the ranks, which may use them to write a checkpoint.
-pub const FORWARDED: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
+const FORWARDED: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
 /// A rank asks pmrun to look at the job block.
 pub const SUMMONS: Signal = Signal::SIGURG;
 const _: () = assert!(SUMMONS as i32 == pmrt_job::wait_state::SUMMONS);
@@ -28,21 +35,21 @@ impl Signals {
             // Started by nohup.
             caught.remove(Signal::SIGHUP);
         }
-        // SAFETY: no handler is installed. If SIGCHLD were left ignored, exit statuses would be discarded.
-        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let original_mask = caught.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // A script's background command starts with the first two ignored, and its ranks would not
+        // hear what we pass on. If SIGCHLD were left ignored, exit statuses would be discarded.
+        for inherited in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGCHLD] {
+            // SAFETY: no handler is installed.
+            unsafe { signal(inherited, SigHandler::SigDfl) }?;
+        }
         Ok(Signals {
             queue: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
             original_mask,
         })
     }
 
-    pub fn next(&self) -> Option<Signal> {
-        self.next_with_origin().map(|(signal, _)| signal)
-    }
-
     /// With whether the terminal has sent it, and so to our whole process group.
-    pub fn next_with_origin(&self) -> Option<(Signal, bool)> {
+    pub fn next(&self) -> Option<(Signal, bool)> {
         let info = self.queue.read_signal().ok()??;
         Some((Signal::try_from(info.ssi_signo as i32).ok()?, info.ssi_code == libc::SI_KERNEL))
     }

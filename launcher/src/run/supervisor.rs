@@ -1,12 +1,12 @@
-//! pmrun's main loop: it follows the ranks, answers signals, and takes the job through its ending.
-//!
-//! The first failure decides the exit status. It is printed last, below whatever the ranks had to say.
+//! The loop of one host of a job, be it pmrun's or a deputy's. It follows the host's ranks, reports
+//! to the job's [`Head`] and obeys its orders. In pmrun it also drives the head.
 
-mod debugging;
-mod ending;
+mod orders;
+mod ranks;
 
+use std::collections::{BTreeMap, VecDeque};
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, AsRawFd};
-use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,372 +14,267 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 use nix::sys::signal::Signal;
 use pmrt_job::JobBlock;
-use pmrt_sched_protocol::Steering;
+use pmrt_sched::tree::HostId;
 
-use super::failure::Failure;
-use super::host::{Event, Host, Streams};
-use super::input::Stdin;
+use super::failure::{Failure, FailureReport};
+use super::head::Head;
+use super::host::Host;
+use super::input::{Feeder, Source};
+use super::message::{Message, Notice, Order};
 use super::options::Options;
-use super::output::{Output, Report, Stream};
 use super::plan::Plan;
+use super::pmi;
 use super::roster::Roster;
 use super::signals::{self, Signals};
-use super::span::{Head, News};
-use super::{Crew, pmi};
+use super::span::{Aggregator, Overlay};
 use crate::daemon::Client;
-use crate::debug::liaison::{Liaison, Occasion};
-use crate::watch::ranks::LocalRanks;
-use crate::watch::{Detector, Finding};
+use crate::debug::liaison::Liaison;
+use orders::Duties;
 
-const HOST: Token = Token(0);
+const KEEPER: Token = Token(0);
 const SIGNALS: Token = Token(1);
-const OUTPUT: Token = Token(2);
-const DAEMON: Token = Token(3);
-const SPAN: Token = Token(4);
-const PMI: Token = Token(5);
+const DAEMON: Token = Token(2);
+/// For what is attended to at every wake-up.
+const OTHER: Token = Token(3);
+/// The PMI socket of rank 0. Those of the other ranks follow.
+const FIRST_PMI: usize = 4;
 
-/// How often pmrun looks into the job block for what no event tells it.
+/// How often it looks into the job block for what no event tells it.
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
-
-/// The stages of a job, in order. One with a time passes to the next when that time comes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Running,
-    Lingering(Instant),
-    Signalled(Instant),
-    Killed,
-    /// No process is left, and the last output is being written. After a signal that too has a limit.
-    Draining(Option<Instant>),
-    Over,
-}
+/// How long pmrun tries to tell the other hosts that it is about to stop.
+const PAUSE_NOTICE: Duration = Duration::from_secs(2);
 
 pub struct Supervisor<'a> {
     options: &'a Options,
     plan: &'a Plan,
     block: &'a JobBlock,
     poll: Poll,
-    host: Host,
-    is_host_gone: bool,
-    pmi: Option<pmi::Service<'a>>,
-    /// The job's other hosts, if it has any.
-    span: Option<Head<'a>>,
-    daemon: Client<'a>,
     signals: Signals,
-    stdin: Stdin,
-    output: Output,
-    roster: Roster,
-    ranks: LocalRanks<'a>,
-    detector: Detector,
-    liaison: Liaison,
-    stage: Stage,
-    failure: Option<Failure>,
-    interrupted: bool,
-    time_limit: Option<Instant>,
-    next_look: Instant,
+    host: Host,
+    roster: Roster<'a>,
+    pmi: pmi::Service<'a>,
+    /// For the ranks whose input is relayed.
+    feeders: BTreeMap<usize, Feeder>,
+    daemon: Client<'a>,
+    /// Of a job that spans hosts.
+    span: Option<(Overlay, Aggregator<'a>)>,
+    /// What a job on one host has sent to itself.
+    loopback: VecDeque<Message>,
+    /// In pmrun.
+    head: Option<Head<'a>>,
+    duties: Duties,
+    /// How many processes the kernel had killed for want of memory when the job began.
+    oom_kills: Option<u64>,
+    last_look: Instant,
 }
 
 impl<'a> Supervisor<'a> {
+    /// `for_head` is given in pmrun.
     pub fn new(
         options: &'a Options,
         plan: &'a Plan,
         block: &'a JobBlock,
-        Crew { host, mut pmi }: Crew<'a>,
+        host: Host,
         signals: Signals,
-        (mut stdin, liaison): (Stdin, Liaison),
-        mut span: Option<Head<'a>>,
+        overlay: Option<Overlay>,
+        for_head: Option<(Source, Liaison)>,
     ) -> Result<Self> {
         let poll = Poll::new().context("cannot make an event queue")?;
-        for (source, token) in [(host.as_fd(), HOST), (signals.as_fd(), SIGNALS)] {
-            poll.registry().register(
-                &mut SourceFd(&source.as_raw_fd()),
-                token,
-                Interest::READABLE,
-            )?;
+        let own = [(host.as_fd().as_raw_fd(), KEEPER), (signals.as_fd().as_raw_fd(), SIGNALS)];
+        for (source, token) in
+            own.into_iter().chain(overlay.iter().map(|it| (it.descriptor(), OTHER)))
+        {
+            poll.registry().register(&mut SourceFd(&source), token, Interest::READABLE)?;
         }
-        if let Some(span) = &mut span {
-            poll.registry().register(
-                &mut SourceFd(&span.descriptor()),
-                SPAN,
-                Interest::READABLE,
-            )?;
-            let is_far_reader =
-                |&rank: &usize| options.stdin.includes(rank) && !block.is_local(rank);
-            for rank in (0..block.size()).filter(is_far_reader) {
-                stdin
-                    .connect(span.stdin_of(rank)?, block.size())
-                    .context("cannot start a thread")?;
-            }
-        }
-        pmi.iter_mut().try_for_each(|pmi| pmi.listen(poll.registry(), PMI))?;
-        let waker = Waker::new(poll.registry(), OUTPUT)?;
-        let output =
-            Output::start(options, block.size(), waker).context("cannot start a thread")?;
-        let command = options.command_line();
-        let daemon =
-            Client::join(block, host.root(), &command, options.terms, poll.registry(), DAEMON);
-        let now = Instant::now();
+        let (command, terms) = (options.command_line(), options.terms);
+        let daemon = Client::join(block, host.root(), &command, terms, poll.registry(), DAEMON);
+        let head = for_head.map(|parts| {
+            let waker = Waker::new(poll.registry(), OTHER).context("cannot make an event queue")?;
+            Head::new(options, plan, block, overlay.as_ref(), parts, waker)
+        });
+        let head = head.transpose()?;
+        let span = overlay.map(|overlay| {
+            overlay.start_switch()?;
+            Aggregator::new(block, &overlay).map(|aggregator| (overlay, aggregator))
+        });
         Ok(Supervisor {
             options,
             plan,
             block,
             poll,
-            host,
-            is_host_gone: false,
-            pmi,
-            span,
-            daemon,
             signals,
-            stdin,
-            output,
-            roster: Roster::new(block.size()),
-            ranks: LocalRanks::new(block),
-            detector: Detector::default(),
-            liaison,
-            stage: Stage::Running,
-            failure: None,
-            interrupted: false,
-            time_limit: plan.timeout.and_then(|limit| now.checked_add(limit)),
-            next_look: now + LOOK_INTERVAL,
+            host,
+            roster: Roster::new(block),
+            pmi: pmi::Service::new(plan, block),
+            feeders: BTreeMap::new(),
+            daemon,
+            span: span.transpose()?,
+            loopback: VecDeque::new(),
+            head,
+            duties: Duties::default(),
+            oom_kills: crate::process::oom_kills(),
+            last_look: Instant::now(),
         })
     }
 
     /// Returns the exit status.
     pub fn run(mut self) -> Result<u8> {
-        if self.options.debugging.at_start {
-            self.open_debugger(Occasion::Start);
-        }
-        let mut events = Events::with_capacity(8);
-        while self.stage != Stage::Over {
-            let due =
-                self.span.as_mut().map(Head::before_waiting).into_iter().chain(self.deadline());
-            let wait = due.min().map(|due| due.saturating_duration_since(Instant::now()));
-            match self.poll.poll(&mut events, wait) {
-                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
+        let mut events = Events::with_capacity(64);
+        let status = loop {
+            self.advance();
+            let has_left = (self.duties.is_dismissed && self.duties.is_vacated).then_some(0);
+            if let Some(status) = self.head.as_ref().map_or(has_left, Head::exit_status) {
+                break status;
+            }
+            let wait = self.deadline().saturating_duration_since(Instant::now());
+            match self.poll.poll(&mut events, Some(wait)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 other => other.context("cannot wait for events")?,
             }
             for event in &events {
                 match event.token() {
-                    HOST => self.hear_host()?,
+                    KEEPER => self.hear_keeper()?,
                     SIGNALS => self.take_signals(),
                     DAEMON => self.hear_daemon(),
-                    PMI => self.serve_pmi(),
-                    OUTPUT => self.hear_output(),
+                    Token(number @ FIRST_PMI..) => self.serve_pmi(number - FIRST_PMI),
                     _ => {}
                 }
             }
-            self.hear_span()?;
-            let now = Instant::now();
-            if self.deadline().is_some_and(|deadline| deadline <= now) {
-                self.meet_deadline(now);
-            }
-        }
-        Ok(self.failure.as_ref().map_or(0, Failure::status))
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        match self.stage {
-            Stage::Running => Some(self.next_look),
-            Stage::Lingering(until) | Stage::Signalled(until) => Some(until),
-            Stage::Draining(until) => until,
-            Stage::Killed | Stage::Over => None,
-        }
-    }
-
-    fn meet_deadline(&mut self, now: Instant) {
-        match self.stage {
-            Stage::Running => self.look(now),
-            Stage::Lingering(_) => self.give_notice(Signal::SIGTERM),
-            Stage::Signalled(_) => self.kill(),
-            Stage::Draining(_) => self.stage = Stage::Over,
-            Stage::Killed | Stage::Over => {}
-        }
-    }
-
-    fn look(&mut self, now: Instant) {
-        let last_look = std::mem::replace(&mut self.next_look, now + LOOK_INTERVAL) - LOOK_INTERVAL;
-        self.daemon.look(now);
-        self.mind_debugger(now - last_look);
-        if self.stage != Stage::Running {
-            return;
-        }
-        if let Some((rank, fault)) = self.roster.roll_call(self.block) {
-            self.fail(Failure::Rank { rank, fault });
-        } else if self.time_limit.is_some_and(|limit| limit <= now) {
-            self.fail(Failure::TimedOut(self.plan.timeout.unwrap_or_default()));
-        } else {
-            if let Some(span) = &mut self.span {
-                span.look(|rank| self.roster.has_finished(rank, self.block));
-            }
-            self.watch(now);
-        }
-    }
-
-    fn watch(&mut self, now: Instant) {
-        // A deadlock that the debugger has shown is one again after `continue` or `detach`.
-        if self.liaison.has_resumed() {
-            self.detector = Detector::default();
-        }
-        let finding = match &mut self.span {
-            Some(span) => self.detector.look(span.ranks(), now),
-            None => {
-                self.ranks.observe(|rank| self.roster.has_finished(rank, self.block));
-                self.detector.look(&mut self.ranks, now)
-            }
         };
-        match finding {
-            Some(finding @ Finding::Deadlock(_)) => self.meet_deadlock(finding),
-            Some(finding) => self.output.say(finding),
-            None => {}
+        self.daemon.leave();
+        self.host.collect();
+        self.span.iter_mut().for_each(|(overlay, _)| overlay.dismiss());
+        Ok(status)
+    }
+
+    fn deadline(&self) -> Instant {
+        let overlay = self.span.as_ref().map(|(overlay, _)| overlay.deadline());
+        let head = self.head.as_ref().and_then(Head::deadline);
+        let probes = self.feeders.values().filter_map(Feeder::deadline);
+        probes.chain(overlay).chain(head).fold(self.last_look + LOOK_INTERVAL, Instant::min)
+    }
+
+    /// Does all that is due, until this host has nothing more to say to itself.
+    fn advance(&mut self) {
+        self.span.iter_mut().for_each(|(overlay, _)| overlay.advance());
+        self.deliver();
+        if self.last_look.elapsed() >= LOOK_INTERVAL {
+            self.look();
         }
-        if self.stage != Stage::Running {
-            return;
+        loop {
+            self.feed_ranks();
+            self.carry_out_duties();
+            if let Some((overlay, aggregator)) = &mut self.span {
+                aggregator.report(overlay, &mut self.daemon);
+            }
+            self.attach_remote_output();
+            if let Some(head) = &mut self.head {
+                let has_all = self.span.iter().all(|(it, _)| it.streams().has_written_all());
+                head.advance(&self.roster, has_all);
+            }
+            if !self.deliver() {
+                break;
+            }
         }
+        self.span.iter_mut().for_each(|(overlay, _)| overlay.transmit());
+    }
+
+    /// Acts on the messages that have come for this host. Returns whether there were any.
+    fn deliver(&mut self) -> bool {
+        let mut has_delivered = false;
+        loop {
+            let outbox = self.head.as_mut().map(|head| std::mem::take(&mut head.outbox));
+            outbox.into_iter().flatten().for_each(|(to, message)| self.send(to, message));
+            let next = match &mut self.span {
+                Some((overlay, aggregator)) => overlay.next_message().map(|(from, message)| {
+                    (from, aggregator.take(from, message, overlay, &mut self.daemon))
+                }),
+                None => self.loopback.pop_front().map(|message| (HostId::HOME, Some(message))),
+            };
+            let Some((from, message)) = next else { return has_delivered };
+            has_delivered = true;
+            match (message, &mut self.head) {
+                (Some(Message::Order(order)), _) => self.obey(order),
+                (Some(Message::Notice(notice)), Some(head)) => head.hear(from, notice),
+                (Some(Message::Input(rank, feed)), _) => {
+                    self.feeders.entry(rank).and_modify(|feeder| feeder.take(feed));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn send(&mut self, to: HostId, message: Message) {
         match &mut self.span {
-            Some(span) => span.report(self.detector.condition()),
-            None => self.daemon.report(self.detector.condition()),
+            Some((overlay, _)) => overlay.send(to, message),
+            None => self.loopback.push_back(message),
         }
     }
 
-    fn hear_host(&mut self) -> Result<()> {
-        while !self.is_host_gone
-            && let Some(event) = self.host.next_event()?
-        {
-            match event {
-                Event::Started { rank, pid, streams } => {
-                    self.roster.started(rank, pid);
-                    self.connect(rank, streams)?;
-                }
-                Event::NotStarted { rank, obstacle } => {
-                    self.fail(self.plan.explain(self.options, rank, obstacle))
-                }
-                Event::Exited { rank, status } => {
-                    // Its last request may be an abort.
-                    self.serve_pmi();
-                    self.on_span(|span| span.local_rank_ended(rank));
-                    self.rank_ended(rank, status);
-                }
-                Event::Gone => {
-                    self.is_host_gone = true;
-                    if !self.host.has_finished_its_work() {
-                        self.roster.kill_groups();
-                        self.fail(Failure::KeeperDied);
-                    }
-                }
-            }
-        }
-        Ok(())
+    fn notify(&mut self, notice: Notice) {
+        self.send(HostId::HOME, Message::Notice(notice));
     }
 
-    /// Takes the news of the other hosts, and notices when no host has a process left.
-    fn hear_span(&mut self) -> Result<()> {
-        let news = self
-            .span
-            .as_mut()
-            .map(|span| span.advance(&self.output, &mut self.daemon))
-            .transpose()?;
-        for news in news.into_iter().flatten() {
-            match news {
-                News::Exited { rank, status } => self.rank_ended(rank, status),
-                News::Failed(failure) => self.fail(failure),
-                News::Killed => self.interrupt(Signal::SIGTERM),
-                News::Stillness if self.stage == Stage::Running => self.watch(Instant::now()),
-                News::Stillness => {}
-                News::BarrierPassed(entries) => {
-                    if let Some(pmi) = &mut self.pmi {
-                        pmi.pass_barrier(entries);
-                    }
-                }
-            }
-        }
-        let is_draining = matches!(self.stage, Stage::Draining(_) | Stage::Over);
-        let is_finished = |span: &Head| span.is_finished() && !self.liaison.is_listening();
-        if !is_draining && self.is_host_gone && self.span.as_ref().is_none_or(is_finished) {
-            self.drain();
-        }
-        Ok(())
+    /// Gives the order to this host and all below it.
+    fn order(&mut self, order: Order) {
+        let here = self.span.as_ref().map_or(HostId::HOME, |(overlay, _)| overlay.host());
+        self.send(here, Message::Order(order));
     }
 
-    fn serve_pmi(&mut self) {
-        let Some(pmi) = &mut self.pmi else { return };
-        match (pmi.serve(), &mut self.span) {
-            (Some(entries), Some(span)) => span.enter_barrier(entries),
-            (Some(entries), None) => pmi.pass_barrier(entries),
-            (None, _) => {}
-        }
+    fn report(&mut self, failure: Failure) {
+        log::debug!(target: "launch", "this host fails the job: {failure}");
+        let elsewhere = self.span.as_ref().filter(|_| self.head.is_none());
+        let name = elsewhere.map(|(overlay, _)| overlay.name(overlay.host()));
+        self.notify(Notice::Failed(FailureReport::new(&failure, name)));
     }
 
-    fn on_span(&mut self, act: impl FnOnce(&mut Head<'a>)) {
-        if let Some(span) = &mut self.span {
-            act(span);
+    fn look(&mut self) {
+        let now = Instant::now();
+        let elapsed = now - std::mem::replace(&mut self.last_look, now);
+        self.daemon.look(now);
+        self.look_at_ranks();
+        // The head must know of a rank that speaks PMI before it sees that rank's phase.
+        self.deliver();
+        if let Some((_, aggregator)) = &mut self.span {
+            aggregator.look(|rank| self.roster.has_departed(rank));
         }
-    }
-
-    fn rank_ended(&mut self, rank: usize, status: ExitStatus) {
-        let fault = self.roster.ended(rank, status, self.block);
-        if let Some(fault) = fault {
-            self.failure.get_or_insert(Failure::Rank { rank, fault });
-        }
-        if self.roster.all_ended() || fault.is_some_and(|fault| fault.ends_the_job()) {
-            self.wind_down();
-        }
-    }
-
-    fn connect(&mut self, rank: usize, Streams { stdin, stdout, stderr }: Streams) -> Result<()> {
-        self.output.carry(rank, Stream::Stdout, stdout);
-        if let Some(stderr) = stderr {
-            self.output.carry(rank, Stream::Stderr, stderr);
-        }
-        if let Some(stdin) = stdin {
-            self.stdin.connect(stdin, self.block.size()).context("cannot start a thread")?;
-        }
-        Ok(())
-    }
-
-    fn hear_output(&mut self) {
-        while let Some(report) = self.output.next_report() {
-            match report {
-                Report::WriteFailed => self.fail(Failure::OutputLost),
-                Report::Finished => self.stage = Stage::Over,
-            }
+        if let Some(head) = &mut self.head {
+            head.look(&self.roster, elapsed);
         }
     }
 
     fn hear_daemon(&mut self) {
         for steering in self.daemon.service(self.poll.registry()) {
-            match steering {
-                Steering::Kill => self.interrupt(Signal::SIGTERM),
-                steering => self.on_span(|span| span.steer(steering)),
-            }
+            self.notify(Notice::Steered(steering));
         }
     }
 
     fn take_signals(&mut self) {
-        while let Some((signal, is_from_terminal)) = self.signals.next_with_origin() {
-            match signal {
-                // Ctrl-C is the prompt's, which interrupts the job with it.
-                Signal::SIGINT if self.liaison.is_open() && is_from_terminal => {}
-                Signal::SIGINT if self.liaison.is_open() => self.liaison.signal(signal),
-                Signal::SIGTSTP => self.suspend(),
-                signals::SUMMONS if self.stage == Stage::Running => self.watch(Instant::now()),
-                signals::SUMMONS => {}
-                _ if signals::ENDING.contains(&signal) => self.interrupt(signal),
-                _ => self.signal_ranks(signal),
+        while let Some((signal, is_from_terminal)) = self.signals.next() {
+            let is_ending = signals::ENDING.contains(&signal);
+            match (signal, &mut self.head) {
+                (signals::SUMMONS, head) => {
+                    self.roster.guard_wrapped_ranks();
+                    head.iter_mut().for_each(|head| head.watch(&self.roster));
+                }
+                (Signal::SIGTSTP, Some(_)) => self.suspend(),
+                (Signal::SIGTSTP, None) => {}
+                (_, Some(head)) if is_ending => head.interrupt(signal, is_from_terminal),
+                (_, None) if is_ending => self.interrupt_deputy(signal),
+                (_, Some(_)) => self.order(Order::Signal(signal as i32)),
+                (_, None) => self.host.signal_ranks(signal),
             }
         }
     }
 
-    fn signal_ranks(&mut self, signal: Signal) {
-        self.host.signal(signal);
-        self.on_span(|span| span.signal(signal));
-    }
-
+    /// Stops the ranks of all hosts and then pmrun, and returns when it is continued.
     fn suspend(&mut self) {
-        self.on_span(Head::pause);
-        self.daemon.while_suspended(|| {
-            self.host.signal(Signal::SIGSTOP);
-            let _ = signals::stop_self();
-            self.host.signal(Signal::SIGCONT);
-        });
-        self.on_span(Head::carry_on);
+        self.order(Order::Pause(true));
+        self.deliver();
+        self.span.iter_mut().for_each(|(overlay, _)| overlay.flush(PAUSE_NOTICE));
+        let stopped = Instant::now();
+        let _ = signals::stop_self();
+        self.head.iter_mut().for_each(|head| head.excuse(stopped.elapsed()));
+        self.order(Order::Pause(false));
     }
 }

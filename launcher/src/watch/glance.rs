@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::inquiry::Inquiry;
 use super::ranks::add_unread;
 use crate::daemon::commands::inspect;
+use crate::daemon::query::{self, Question};
 use crate::process::cpu_time;
-use crate::run::desk::{self, Question};
 
 /// How long it lasts unless every rank answers, so that a rank's work shows.
 pub const LOOK: Duration = Duration::from_millis(100);
@@ -49,7 +49,7 @@ impl Glance {
         }
         let sightings = (0..block.size()).map(|_| None).collect();
         let mut whole = Glance { status, sightings, unread: Default::default() };
-        for part in desk::ask::<Glance>(whole.status.id, Question::Glance)? {
+        for part in query::ask::<Glance>(whole.status.id, Question::Glance)? {
             whole.status.absorb(part.status);
             add_unread(&mut whole.unread, part.unread);
             let pairs = whole.sightings.iter_mut().zip(part.sightings);

@@ -17,8 +17,8 @@ use pmrt_sched_protocol::{DaemonStatus, JobStatus, Reply, Request, Steering};
 use serde::Serialize;
 
 use super::process::{Stat, State};
+use super::query::{self, Question};
 use super::{outdated, server, session};
-use crate::run::desk::{self, Question};
 use crate::{print, suggest};
 pub use top::top;
 
@@ -188,7 +188,7 @@ pub fn jobs(request: &Request) -> Result<Vec<JobStatus>> {
 /// Adds the ranks on the job's other hosts. Those of a host that does not answer stay unknown.
 fn complete(job: &mut JobStatus) {
     if job.spans_hosts() {
-        let parts: Vec<JobStatus> = desk::ask(job.id, Question::Status).unwrap_or_default();
+        let parts: Vec<JobStatus> = query::ask(job.id, Question::Status).unwrap_or_default();
         job.strangers = parts.iter().filter_map(|part| part.strangers).reduce(u64::saturating_add);
         parts.into_iter().for_each(|part| job.absorb(part));
     }

@@ -1,12 +1,14 @@
-//! The keeper: it starts the ranks, reports how they end, and lets no descendant outlive the job.
+//! The keeper: it starts the ranks, reports how they end, and lets no descendant outlive a job that
+//! has not succeeded.
 //!
-//! It is a subreaper, so every orphan becomes its child, and it exits only when it has no child left. It blocks all
-//! signals and leaves pmrun's process group, so that what kills or stops pmrun does not reach it.
+//! It is a subreaper, so every orphan becomes its child. It blocks all signals and leaves pmrun's
+//! process group, so that what kills or stops pmrun does not reach it.
 
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -17,54 +19,118 @@ use nix::unistd::{Pid, setpgid};
 
 use super::link::{Link, Order};
 use super::spawn::Spawner;
-use super::{Assignment, Event, Launch, Obstacle, Outlet, streams};
+use super::{Assignment, Event, Launch, Obstacle, Outlet, Tripwire, streams};
 use crate::process::{self, Stat};
 
-pub fn run(assignment: &Assignment, link: Link, descriptor_limit: libc::rlimit) -> ! {
-    let mut keeper = Keeper { link, ranks: HashMap::new() };
-    let served = keeper.serve(assignment, Spawner::new(assignment, descriptor_limit));
-    keeper.kill_all();
+/// A shell's background commands ignore SIGINT and SIGQUIT. They get SIGTERM so long after the last
+/// rank has ended by one of those.
+const AFTER_IGNORED_SIGNAL: Duration = Duration::from_secs(1);
+
+pub fn run(assignment: &Assignment, link: Link) -> ! {
+    let mut keeper = Keeper { link, ranks: HashMap::new(), tripwires: Vec::new() };
+    let served = keeper.serve(assignment, Spawner::new(assignment));
+    match served {
+        Ok(Leftovers::Release) => keeper.tripwires.clear(),
+        Ok(Leftovers::Kill) | Err(_) => keeper.kill_all(),
+    }
     // SAFETY: _exit is always sound. What pmrun would do at its exit is not ours to do.
-    unsafe { libc::_exit(served.map_or(1, |()| 0)) }
+    unsafe { libc::_exit(served.map_or(1, |_| 0)) }
 }
+
+/// Each with its process group.
+type Processes = HashMap<u32, u32>;
 
 struct Keeper {
     link: Link,
     /// The ranks not yet reaped, whose pids therefore cannot have been reused.
     ranks: HashMap<Pid, usize>,
+    /// One for each rank's process group, for when pmrun and the keeper are killed together.
+    tripwires: Vec<Tripwire>,
+}
+
+/// What becomes of the descendants that are left when the keeper exits.
+enum Leftovers {
+    Kill,
+    Release,
 }
 
 impl Keeper {
-    /// Returns when no child is left, a rank cannot be started, or pmrun has hung up.
-    fn serve(&mut self, assignment: &Assignment, mut spawner: Spawner) -> nix::Result<()> {
+    /// Returns when no child is left, a rank cannot be started, or pmrun has no more use for us.
+    fn serve(&mut self, assignment: &Assignment, mut spawner: Spawner) -> nix::Result<Leftovers> {
         if assignment.launches.is_empty() {
-            return Ok(());
+            return Ok(Leftovers::Release);
         }
         let deaths = take_office()?;
         let mut launches = assignment.launches.iter();
+        let (mut ignorable, mut ranks_ended, mut is_childless) = (None, None::<Instant>, false);
         loop {
-            if let Some(launch) = launches.next()
-                && !self.start(launch, assignment.outlet, &mut spawner)?
-            {
-                return Ok(());
+            if let Some(launch) = launches.next() {
+                if !self.start(launch, assignment.outlet, &mut spawner)? {
+                    return Ok(Leftovers::Kill);
+                }
+                is_childless = false;
             }
-            let all_started = launches.len() == 0;
-            if all_started {
-                let mut watched = [self.link.as_fd(), deaths.as_fd()]
-                    .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-                poll(&mut watched, PollTimeout::NONE)
-                    .or_else(|e| if e == Errno::EINTR { Ok(0) } else { Err(e) })?;
+            if launches.len() == 0 {
+                if is_childless {
+                    return Ok(Leftovers::Release);
+                }
+                let limit = ranks_ended.map(|at| AFTER_IGNORED_SIGNAL.saturating_sub(at.elapsed()));
+                self.wait(&deaths, limit)?;
             }
             match self.link.receive_order() {
-                Some(Order::HungUp) => return Ok(()),
-                Some(Order::Signal(signal)) => drop(self.signal_children(signal)),
+                Some(Order::HungUp) => return Ok(Leftovers::Kill),
+                Some(Order::Release) => return Ok(Leftovers::Release),
+                Some(Order::SignalRanks(signal)) => send(&self.children(), signal),
+                Some(Order::SignalAll(signal)) => send(&self.descendants(), signal),
+                Some(Order::Terminate(signal)) => {
+                    self.terminate(signal, &mut launches)?;
+                    ignorable =
+                        matches!(signal, Signal::SIGINT | Signal::SIGQUIT).then_some(signal);
+                }
                 None => {}
             }
-            let childless = deaths.read_signal()?.is_some() && !self.reap()?;
-            if all_started && childless {
-                return Ok(());
+            if deaths.read_signal()?.is_some() {
+                is_childless = !self.reap()?;
+            }
+            ranks_ended = ranks_ended.or_else(|| self.ranks.is_empty().then(Instant::now));
+            ranks_ended.take_if(|_| ignorable.is_none());
+            if ranks_ended.take_if(|at| at.elapsed() >= AFTER_IGNORED_SIGNAL).is_some()
+                && let Some(signal) = ignorable.take()
+            {
+                let deaf = self
+                    .descendants()
+                    .into_iter()
+                    .filter(|&(pid, _)| process::ignores(pid, signal));
+                deaf.for_each(|(pid, _)| process::signal(pid, Signal::SIGTERM));
             }
         }
+    }
+
+    fn wait(&self, deaths: &SignalFd, limit: Option<Duration>) -> nix::Result<()> {
+        let limit = limit.and_then(|limit| PollTimeout::try_from(limit).ok());
+        let mut watched =
+            [self.link.as_fd(), deaths.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        match poll(&mut watched, limit.unwrap_or(PollTimeout::NONE)) {
+            Ok(_) | Err(Errno::EINTR) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The ranks that were yet to start count as ended by the signal.
+    fn terminate<'a>(
+        &self,
+        signal: Signal,
+        mut unstarted: impl Iterator<Item = &'a Launch>,
+    ) -> nix::Result<()> {
+        let all = self.descendants();
+        send(&all, signal);
+        // A stopped process would not see it.
+        send(&all, Signal::SIGCONT);
+        self.link.send_event(&Event::Signalled)?;
+        let status = ExitStatus::from_raw(signal as i32);
+        unstarted.try_for_each(|&Launch { rank, .. }| {
+            self.link.send_event(&Event::Exited { rank, status })
+        })
     }
 
     /// False if the rank could not be started.
@@ -76,13 +142,22 @@ impl Keeper {
     ) -> nix::Result<bool> {
         let rank = launch.rank;
         let connected = streams::connect(launch.input, outlet).map_err(Obstacle::Preparing);
-        let event = match connected
-            .and_then(|(streams, ends)| Ok((spawner.spawn(launch, &ends)?, streams)))
-        {
-            Ok((pid, streams)) => {
-                self.ranks.insert(pid, rank);
-                Event::Started { rank, pid, streams }
+        let started = connected.and_then(|(streams, ends)| {
+            let pid = spawner.spawn(launch, &ends)?;
+            self.ranks.insert(pid, rank);
+            // While the rank's ends are open, so that the next rank's get the same low numbers.
+            match Tripwire::for_group(pid) {
+                Ok(tripwire) => self.tripwires.push(tripwire),
+                Err(errno @ (Errno::EMFILE | Errno::ENFILE)) => {
+                    return Err(Obstacle::Preparing(errno));
+                }
+                // The rank has left its group, or a sandbox forbids the calls.
+                Err(_) => {}
             }
+            Ok((pid, streams))
+        });
+        let event = match started {
+            Ok((pid, streams)) => Event::Started { rank, pid, streams },
             Err(obstacle) => Event::NotStarted { rank, obstacle },
         };
         self.link.send_event(&event)?;
@@ -104,21 +179,19 @@ impl Keeper {
         }
     }
 
-    /// Signals each child with its process group, once, and returns the children that could be signalled.
-    fn signal_children(&self, signal: Signal) -> Vec<Pid> {
-        let mut children = children();
-        for &rank in self.ranks.keys() {
-            children.entry(rank).or_insert(rank);
-        }
-        for (&child, group) in &children {
-            let reached_with_leader = children.get(group) == Some(group);
-            if child == *group {
-                let _ = killpg(child, signal);
-            } else if !reached_with_leader {
-                let _ = kill(child, signal);
-            }
-        }
-        children.into_keys().filter(|&child| kill(child, None).is_ok()).collect()
+    fn children(&self) -> Processes {
+        let table = process::table().into_iter();
+        self.with_ranks(table.filter(|(_, stat)| stat.parent == std::process::id()))
+    }
+
+    fn descendants(&self) -> Processes {
+        self.with_ranks(process::descendants(&process::table(), std::process::id()).into_iter())
+    }
+
+    /// `/proc` may hide a rank that runs as another user.
+    fn with_ranks(&self, found: impl Iterator<Item = (u32, Stat)>) -> Processes {
+        let ranks = self.ranks.keys().map(|pid| (pid.as_raw() as u32, pid.as_raw() as u32));
+        ranks.chain(found.map(|(pid, stat)| (pid, stat.group))).collect()
     }
 
     /// Each generation that dies leaves the next to us. Only a process of another user can survive this.
@@ -128,7 +201,10 @@ impl Keeper {
                 self.ranks.remove(&pid);
                 continue;
             }
-            let killed = self.signal_children(Signal::SIGKILL);
+            let children = self.children();
+            send(&children, Signal::SIGKILL);
+            let pids = children.into_keys().map(|pid| Pid::from_raw(pid as i32));
+            let killed: Vec<_> = pids.filter(|&pid| kill(pid, None).is_ok()).collect();
             if killed.is_empty() {
                 return;
             }
@@ -165,11 +241,13 @@ fn wait(pid: i32, flags: i32) -> nix::Result<Option<(Pid, ExitStatus)>> {
     Ok((pid != 0).then(|| (Pid::from_raw(pid), ExitStatus::from_raw(status))))
 }
 
-/// Our children, each with its process group.
-fn children() -> HashMap<Pid, Pid> {
-    let child = |pid: u32| {
-        let stat = Stat::of(pid).filter(|stat| stat.parent == std::process::id())?;
-        Some((Pid::from_raw(pid as i32), Pid::from_raw(stat.group as i32)))
-    };
-    process::all().into_iter().filter_map(child).collect()
+/// Signals each process once. A leader is signalled with its group, which no fork escapes.
+fn send(processes: &Processes, signal: Signal) {
+    for (&pid, &group) in processes {
+        if pid == group {
+            let _ = killpg(Pid::from_raw(pid as i32), signal);
+        } else if processes.get(&group) != Some(&group) {
+            process::signal(pid, signal);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The socket between pmrun and its keeper: events one way, with descriptors attached, and signals the other.
+//! The socket between pmrun and its keeper: events one way, with descriptors attached, and orders the other.
 //!
 //! Both ends are the same process image, so the packets need neither a version nor a byte order.
 
@@ -23,12 +23,16 @@ const STARTED_WITH_STDIN: i32 = 1;
 const NOT_PREPARED: i32 = 2;
 const NOT_EXECUTED: i32 = 3;
 const EXITED: i32 = 4;
+const SIGNALLED: i32 = 5;
 
 pub struct Link(OwnedFd);
 
 /// What the keeper hears.
 pub enum Order {
-    Signal(Signal),
+    SignalRanks(Signal),
+    SignalAll(Signal),
+    Terminate(Signal),
+    Release,
     /// pmrun wants the job killed, or is dead itself.
     HungUp,
 }
@@ -43,9 +47,9 @@ impl Link {
     pub fn send_event(&self, event: &Event) -> nix::Result<()> {
         let mut descriptors = Vec::new();
         let (kind, rank, value) = match event {
-            Event::Started { rank, pid, streams: Streams { stdin, stdout, stderr } } => {
-                descriptors
-                    .extend(stdin.iter().chain([stdout]).chain(stderr).map(AsRawFd::as_raw_fd));
+            Event::Started { rank, pid, streams: Streams { pmi, stdin, stdout, stderr } } => {
+                let all = [pmi, stdout].into_iter().chain(stdin).chain(stderr);
+                descriptors.extend(all.map(AsRawFd::as_raw_fd));
                 (if stdin.is_some() { STARTED_WITH_STDIN } else { STARTED }, rank, pid.as_raw())
             }
             Event::NotStarted { rank, obstacle: Obstacle::Preparing(errno) } => {
@@ -55,6 +59,7 @@ impl Link {
                 (NOT_EXECUTED, rank, *errno as i32)
             }
             Event::Exited { rank, status } => (EXITED, rank, status.into_raw()),
+            Event::Signalled => (SIGNALLED, &0, 0),
             Event::Gone => return shutdown(self.0.as_raw_fd(), Shutdown::Write),
         };
         let words = [kind, *rank as i32, value].map(i32::to_ne_bytes);
@@ -66,14 +71,14 @@ impl Link {
     pub fn receive_event(&self) -> nix::Result<Option<Event>> {
         let mut words = [[0; 4]; 3];
         let mut packet = [IoSliceMut::new(words.as_flattened_mut())];
-        let mut control = nix::cmsg_space!([RawFd; 3]);
+        let mut control = nix::cmsg_space!([RawFd; 4]);
         let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
         let message =
             match recvmsg::<()>(self.0.as_raw_fd(), &mut packet, Some(&mut control), flags) {
                 Ok(message) if message.bytes == 0 => return Ok(Some(Event::Gone)),
                 Ok(message) => message,
                 Err(Errno::EAGAIN) => return Ok(None),
-                // The keeper left a signal unread. This is said once, ahead of the events that it sent.
+                // The keeper left an order unread. This is said once, ahead of the events that it sent.
                 Err(Errno::ECONNRESET) => return self.receive_event(),
                 Err(error) => return Err(error),
             };
@@ -87,9 +92,9 @@ impl Link {
         let rank = rank as usize;
         Ok(Some(match kind {
             STARTED | STARTED_WITH_STDIN => {
+                let (pmi, stdout) = take().zip(take()).ok_or(Errno::EMFILE)?;
                 let stdin = if kind == STARTED_WITH_STDIN { take() } else { None };
-                let streams =
-                    Streams { stdin, stdout: take().ok_or(Errno::EMFILE)?, stderr: take() };
+                let streams = Streams { pmi, stdin, stdout, stderr: take() };
                 Event::Started { rank, pid: Pid::from_raw(value), streams }
             }
             NOT_PREPARED => {
@@ -98,17 +103,21 @@ impl Link {
             NOT_EXECUTED => {
                 Event::NotStarted { rank, obstacle: Obstacle::Executing(Errno::from_raw(value)) }
             }
+            SIGNALLED => Event::Signalled,
             _ => Event::Exited { rank, status: ExitStatus::from_raw(value) },
         }))
     }
 
-    /// A keeper that is gone needs no signal, so failure is no error.
-    pub fn send_signal(&self, signal: Signal) {
-        let _ = send(
-            self.0.as_raw_fd(),
-            &[signal as u8],
-            MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT,
-        );
+    /// A keeper that is gone needs no order, so failure is no error.
+    pub fn send_order(&self, order: Order) {
+        let packet = match order {
+            Order::SignalRanks(signal) => [b'r', signal as u8],
+            Order::SignalAll(signal) => [b'a', signal as u8],
+            Order::Terminate(signal) => [b't', signal as u8],
+            Order::Release => [b'x', 0],
+            Order::HungUp => return self.hang_up(),
+        };
+        let _ = send(self.0.as_raw_fd(), &packet, MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT);
     }
 
     pub fn hang_up(&self) {
@@ -117,9 +126,14 @@ impl Link {
 
     /// Never waits.
     pub fn receive_order(&self) -> Option<Order> {
-        let mut number = [0];
-        match recv(self.0.as_raw_fd(), &mut number, MsgFlags::MSG_DONTWAIT) {
-            Ok(1) => Signal::try_from(i32::from(number[0])).ok().map(Order::Signal),
+        let mut packet = [0; 2];
+        let received = recv(self.0.as_raw_fd(), &mut packet, MsgFlags::MSG_DONTWAIT);
+        let signal = Signal::try_from(i32::from(packet[1])).ok();
+        match received.map(|length| (length, packet[0])) {
+            Ok((2, b'r')) => signal.map(Order::SignalRanks),
+            Ok((2, b'a')) => signal.map(Order::SignalAll),
+            Ok((2, b't')) => signal.map(Order::Terminate),
+            Ok((2, _)) => Some(Order::Release),
             Err(Errno::EAGAIN | Errno::EINTR) => None,
             _ => Some(Order::HungUp),
         }

@@ -1,12 +1,13 @@
 //! The ranks of one host, as pmrun sees them: a list of launches goes in, events come out, signals go back.
 //!
 //! Behind this interface is the keeper, a child of pmrun that is the parent and subreaper of the ranks. It ends
-//! them and all their descendants when its link to pmrun closes, for whatever reason.
+//! them and all their descendants when its link to pmrun closes, unless it was told to release them.
 
 mod keeper;
 mod link;
 mod spawn;
 mod streams;
+mod tripwire;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,22 +17,23 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::options::Variable;
-use crate::debug::attendant::{self, Word};
 use crate::topology::Cpus;
-use link::Link;
+use link::{Link, Order};
+pub use tripwire::Tripwire;
 
 /// Everything that a host needs to start its ranks.
 pub struct Assignment {
     pub programs: Vec<Program>,
     pub launches: Vec<Launch>,
     pub outlet: Outlet,
+    /// These two are as pmrun found them.
     pub signal_mask: SigSet,
+    pub descriptor_limit: libc::rlimit,
     /// The job's shared block, which every rank inherits.
     pub block: RawFd,
 }
@@ -61,8 +63,6 @@ pub struct Launch {
     pub variables: Vec<Variable>,
     pub cpus: Option<Cpus>,
     pub input: Input,
-    /// A descriptor that this rank alone inherits.
-    pub socket: Option<RawFd>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,8 +81,9 @@ pub enum Outlet {
     },
 }
 
-/// pmrun's ends of a rank's standard streams, all non-blocking.
+/// pmrun's ends of a rank's PMI socket and standard streams, all non-blocking.
 pub struct Streams {
+    pub pmi: OwnedFd,
     pub stdin: Option<OwnedFd>,
     pub stdout: OwnedFd,
     pub stderr: Option<OwnedFd>,
@@ -104,6 +105,8 @@ pub enum Event {
         rank: usize,
         status: ExitStatus,
     },
+    /// The answer to [`Host::terminate`].
+    Signalled,
     /// The keeper has ended; nothing follows.
     Gone,
 }
@@ -123,14 +126,14 @@ pub struct Host {
 impl Host {
     /// Call it before any thread starts.
     pub fn start(assignment: Assignment) -> Result<Host> {
-        let descriptor_limit = raise_descriptor_limit(&assignment)?;
+        check_descriptor_limit(&assignment)?;
         let (ours, theirs) = Link::pair().context("cannot make a socket")?;
         // SAFETY: the process has one thread, so the child may do anything.
         match unsafe { fork() }.context("cannot start a process")? {
             ForkResult::Parent { child } => Ok(Host { link: ours, keeper: child }),
             ForkResult::Child => {
                 drop(ours);
-                keeper::run(&assignment, theirs, descriptor_limit)
+                keeper::run(&assignment, theirs)
             }
         }
     }
@@ -146,13 +149,27 @@ impl Host {
     }
 
     /// Signals every rank's process group, and descendants that have lost their parent.
-    pub fn signal(&self, signal: Signal) {
-        self.link.send_signal(signal);
+    pub fn signal_ranks(&self, signal: Signal) {
+        self.link.send_order(Order::SignalRanks(signal));
+    }
+
+    /// Signals every descendant, whatever group or session it has made.
+    pub fn signal_all(&self, signal: Signal) {
+        self.link.send_order(Order::SignalAll(signal));
+    }
+
+    /// The same for a signal that ends the job. Stopped processes are continued, and no further rank starts.
+    pub fn terminate(&self, signal: Signal) {
+        self.link.send_order(Order::Terminate(signal));
+    }
+
+    /// Leaves the remaining descendants to themselves. `Event::Gone` follows.
+    pub fn release(&self) {
+        self.link.send_order(Order::Release);
     }
 
     /// Kills every rank and descendant. `Event::Gone` follows.
     pub fn kill(&self) {
-        attendant::tell(Word::Killing);
         self.link.hang_up();
     }
 
@@ -174,22 +191,15 @@ impl AsFd for Host {
     }
 }
 
-/// pmrun holds up to three descriptors for each rank. Returns the limit as it was, which the ranks get.
-fn raise_descriptor_limit(assignment: &Assignment) -> Result<libc::rlimit> {
+/// pmrun holds up to four descriptors for each rank, and the keeper two.
+fn check_descriptor_limit(assignment: &Assignment) -> Result<()> {
     const OWN_DESCRIPTORS: usize = 32;
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let of_ranks: usize = assignment
-        .launches
-        .iter()
-        .map(|launch| 2 + usize::from(launch.input == Input::Piped))
-        .sum();
-    let needed = (of_ranks + OWN_DESCRIPTORS) as u64;
-    let ranks = assignment.launches.len();
+    let of_rank = |launch: &Launch| 3 + usize::from(launch.input == Input::Piped);
+    let needed = (assignment.launches.iter().map(of_rank).sum::<usize>() + OWN_DESCRIPTORS) as u64;
+    let (ranks, hard) = (assignment.launches.len(), assignment.descriptor_limit.rlim_max);
     ensure!(
         needed <= hard,
         "{ranks} ranks need {needed} open files, and the limit (ulimit -Hn) is {hard}"
     );
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
-        .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, soft, hard))?;
-    Ok(libc::rlimit { rlim_cur: soft, rlim_max: hard })
+    Ok(())
 }

@@ -13,6 +13,7 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getppid, setpgid};
+use pmrt_job::pmi::SOCKET_VARIABLE;
 
 use super::streams::RankEnds;
 use super::{Assignment, Launch, Obstacle, Start};
@@ -42,7 +43,7 @@ struct Image {
 }
 
 impl Spawner {
-    pub fn new(assignment: &Assignment, descriptor_limit: libc::rlimit) -> Spawner {
+    pub fn new(assignment: &Assignment) -> Spawner {
         let per_rank = assignment.launches.first().map_or(&[][..], |launch| &launch.variables);
         let image = |program: &super::Program| Image {
             path: c_string(&[program.path.as_os_str()]),
@@ -50,6 +51,7 @@ impl Spawner {
             directory: program.directory.as_ref().map(|path| c_string(&[path.as_os_str()])),
             variables: (program.variables.iter())
                 .filter(|&(name, _)| per_rank.iter().all(|(own, _)| own != name))
+                .filter(|&(name, _)| name != SOCKET_VARIABLE)
                 .map(|(name, value)| assignment_string(name, value))
                 .collect(),
             start: program.start,
@@ -59,7 +61,7 @@ impl Spawner {
         Spawner {
             programs: assignment.programs.iter().map(image).collect(),
             signal_mask: assignment.signal_mask,
-            descriptor_limit,
+            descriptor_limit: assignment.descriptor_limit,
             block: assignment.block,
             keeper: Pid::this(),
             launcher: getppid(),
@@ -71,8 +73,9 @@ impl Spawner {
     pub fn spawn(&mut self, launch: &Launch, ends: &RankEnds) -> Result<Pid, Obstacle> {
         let mut stack = std::mem::take(&mut self.stack);
         let image = &self.programs[launch.program];
-        let own: Vec<_> =
-            launch.variables.iter().map(|(name, value)| assignment_string(name, value)).collect();
+        let socket = (SOCKET_VARIABLE.into(), ends.pmi.as_raw_fd().to_string().into());
+        let own = launch.variables.iter().chain([&socket]);
+        let own: Vec<_> = own.map(|(name, value)| assignment_string(name, value)).collect();
         let (arguments, environment) =
             (pointers(&image.command), pointers(image.variables.iter().chain(&own)));
         let affinity = launch.cpus.as_ref().map(|cpus| {
@@ -83,7 +86,7 @@ impl Spawner {
 
         let mut obstacle = None;
         let child = Box::new(|| {
-            obstacle = Some(match self.prepare(image, ends, launch.socket, affinity.as_ref()) {
+            obstacle = Some(match self.prepare(image, ends, affinity.as_ref()) {
                 Err(errno) => Obstacle::Preparing(errno),
                 Ok(()) => {
                     // SAFETY: the strings and the null-terminated arrays outlive the call. Unlike execve, it
@@ -120,12 +123,11 @@ impl Spawner {
         &self,
         image: &Image,
         ends: &RankEnds,
-        socket: Option<RawFd>,
         affinity: Option<&CpuSet>,
     ) -> nix::Result<()> {
         let this = Pid::from_raw(0);
         setpgid(this, this)?;
-        // The last resort, for when pmrun and the keeper are killed together.
+        // It covers the time until the keeper has set the group's tripwire.
         set_pdeathsig(Signal::SIGKILL)?;
         if getppid() != self.keeper {
             return Err(Errno::ESRCH);
@@ -135,11 +137,11 @@ impl Spawner {
         }
         // SAFETY: these calls take descriptors, or pointers to values that outlive them, and install no handler.
         unsafe {
-            for (number, end) in (0..).zip(ends) {
+            for (number, end) in (0..).zip(&ends.standard) {
                 end.as_ref()
                     .map_or(Ok(0), |end| Errno::result(libc::dup2(end.as_raw_fd(), number)))?;
             }
-            for inherited in socket.into_iter().chain([self.block]) {
+            for inherited in [ends.pmi.as_raw_fd(), self.block] {
                 Errno::result(libc::fcntl(inherited, libc::F_SETFD, 0))?;
             }
             image

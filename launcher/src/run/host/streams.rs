@@ -1,20 +1,27 @@
-//! The pipes and pseudo-terminals behind a rank's standard streams. Every descriptor here closes on exec.
+//! The pipes and pseudo-terminals behind a rank's standard streams, and its PMI socket. Every
+//! descriptor here closes on exec.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::pty::{posix_openpt, ptsname_r, unlockpt};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socketpair};
 use nix::sys::stat::Mode;
 use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 use nix::unistd::pipe2;
 
 use super::{Input, Outlet, Streams};
 
-/// The rank's own ends, by descriptor number. `None` leaves the keeper's in place.
-pub type RankEnds = [Option<OwnedFd>; 3];
+pub struct RankEnds {
+    /// By descriptor number. `None` leaves the keeper's in place.
+    pub standard: [Option<OwnedFd>; 3],
+    pub pmi: OwnedFd,
+}
 
 pub fn connect(input: Input, outlet: Outlet) -> nix::Result<(Streams, RankEnds)> {
+    let (pmi, rank_pmi) =
+        socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)?;
     let (stdin, rank_stdin) = match input {
         Input::Inherited => (None, None),
         Input::Empty => {
@@ -33,10 +40,11 @@ pub fn connect(input: Input, outlet: Outlet) -> nix::Result<(Streams, RankEnds)>
         }
         _ => pipe().map(|(reader, writer)| (Some(reader), writer))?,
     };
-    for ours in stdin.iter().chain([&stdout]).chain(&stderr) {
+    for ours in stdin.iter().chain([&pmi, &stdout]).chain(&stderr) {
         fcntl(ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     }
-    Ok((Streams { stdin, stdout, stderr }, [rank_stdin, Some(rank_stdout), Some(rank_stderr)]))
+    let standard = [rank_stdin, Some(rank_stdout), Some(rank_stderr)];
+    Ok((Streams { pmi, stdin, stdout, stderr }, RankEnds { standard, pmi: rank_pmi }))
 }
 
 fn pipe() -> nix::Result<(OwnedFd, OwnedFd)> {

@@ -12,6 +12,7 @@ use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Instant;
 
@@ -20,6 +21,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::fstat;
+use serde::{Deserialize, Serialize};
 
 use super::host::Outlet;
 use super::options::Options;
@@ -40,7 +42,7 @@ pub enum Label {
     RankAndStream,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stream {
     Stdout,
     Stderr,
@@ -71,7 +73,7 @@ fn one_destination() -> bool {
 }
 
 enum Order {
-    Carry { rank: usize, stream: Stream, source: OwnedFd },
+    Carry { rank: usize, stream: Stream, source: Pipe },
     Say(String),
 }
 
@@ -82,7 +84,24 @@ pub enum Report {
     Finished,
 }
 
+/// What the thread and the main loop both see.
+#[derive(Default)]
+struct Shared {
+    /// Bytes, to all destinations.
+    written: AtomicU64,
+    outlives_readers: AtomicBool,
+}
+
+/// One stream of one rank, until it has ended.
+struct Pipe {
+    file: File,
+    _count: Arc<()>,
+}
+
 pub struct Output {
+    shared: Arc<Shared>,
+    /// Each [`Pipe`] has a clone.
+    count: Arc<()>,
     orders: Option<Sender<Order>>,
     waker: Waker,
     reports: Receiver<Report>,
@@ -92,12 +111,12 @@ pub struct Output {
 
 impl Output {
     /// `notify` is woken when there is a report.
-    pub fn start(options: &Options, ranks: usize, notify: Waker) -> io::Result<Output> {
+    pub fn start(options: &Options, ranks: usize, notify: Arc<Waker>) -> io::Result<Output> {
         let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), ORDERS)?;
         let (orders, inbox) = mpsc::channel();
         let (outbox, reports) = mpsc::channel();
-        let notify = Arc::new(notify);
+        let shared = Arc::<Shared>::default();
         let _notify = notify.clone();
         let report = move |report| {
             let _ = outbox.send(report);
@@ -111,6 +130,7 @@ impl Output {
         let sinks = destinations.iter().map(|&stream| Sink::new(Place::Own(stream))).collect();
         let carrier = Carrier {
             poll,
+            shared: shared.clone(),
             label: options.label,
             files: options.output_files.clone(),
             ranks,
@@ -122,12 +142,39 @@ impl Output {
             report: Box::new(report),
         };
         std::thread::Builder::new().name("output".into()).spawn(move || carrier.run(&inbox))?;
-        Ok(Output { orders: Some(orders), waker, reports, _notify })
+        Ok(Output { shared, count: Arc::default(), orders: Some(orders), waker, reports, _notify })
     }
 
     /// `source` must be non-blocking.
     pub fn carry(&self, rank: usize, stream: Stream, source: OwnedFd) {
+        let source = Pipe { file: source.into(), _count: self.count.clone() };
         self.order(Order::Carry { rank, stream, source });
+    }
+
+    /// Whether no process holds any of the streams that were to be carried.
+    pub fn are_sources_closed(&self) -> bool {
+        Arc::strong_count(&self.count) == 1
+    }
+
+    /// A number that grows while output is being taken.
+    pub fn written(&self) -> u64 {
+        self.shared.written.load(Ordering::Relaxed)
+    }
+
+    /// From now on, output whose reader has left is dropped. The Ctrl-C that ends a job also ends
+    /// the `tee` behind it, and a rank must not die of that while it saves its work.
+    pub fn outlive_readers(&self) {
+        self.shared.outlives_readers.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that pmrun leaves with output unwritten, unless that would block too.
+    pub fn abandon(&self) {
+        let stderr = io::stderr();
+        let room = PollFd::new(stderr.as_fd(), PollFlags::POLLOUT);
+        if !one_destination() && poll(&mut [room], PollTimeout::ZERO) == Ok(1) {
+            let text = b"pmrun: the rest of the job's output was dropped, since nobody read it\n";
+            let _ = write_all(stderr.as_fd(), text);
+        }
     }
 
     /// Prints pmrun's own words on standard error, after what the ranks have written so far.
@@ -156,6 +203,8 @@ struct Sink {
     place: Place,
     merger: Merger,
     open: bool,
+    /// Its reader has left, and the ranks are to notice.
+    refuses: bool,
 }
 
 enum Place {
@@ -163,15 +212,25 @@ enum Place {
     File(File),
 }
 
+impl Place {
+    fn fd(&self) -> BorrowedFd<'_> {
+        match self {
+            // SAFETY: Rust's start-up code sees to it that both are open, and nobody closes them.
+            Place::Own(stream) => unsafe { BorrowedFd::borrow_raw(1 + *stream as i32) },
+            Place::File(file) => file.as_fd(),
+        }
+    }
+}
+
 impl Sink {
     fn new(place: Place) -> Sink {
-        Sink { place, merger: Merger::default(), open: true }
+        Sink { place, merger: Merger::default(), open: true, refuses: false }
     }
 }
 
 struct Source {
     /// `None` once it has ended.
-    pipe: Option<File>,
+    pipe: Option<Pipe>,
     /// Each sink that it feeds, with its number in that sink's merger.
     feeds: Vec<(usize, usize)>,
     queued: bool,
@@ -179,6 +238,7 @@ struct Source {
 
 struct Carrier {
     poll: Poll,
+    shared: Arc<Shared>,
     label: Label,
     files: Files,
     ranks: usize,
@@ -221,6 +281,12 @@ impl Carrier {
             }
         }
         self.say("", &mut chunk);
+        // A network file system reports a failed write when a descriptor is closed.
+        for sink in self.sinks.iter().filter(|sink| sink.open) {
+            if let Ok(Err(error)) = sink.place.fd().try_clone_to_owned().map(nix::unistd::close) {
+                lost(error.into(), &self.report);
+            }
+        }
         (self.report)(Report::Finished);
     }
 
@@ -228,20 +294,20 @@ impl Carrier {
     fn obey(&mut self, orders: &Receiver<Order>, chunk: &mut [u8]) -> bool {
         loop {
             match orders.try_recv() {
-                Ok(Order::Carry { rank, stream, source }) => self.add(rank, stream, source.into()),
+                Ok(Order::Carry { rank, stream, source }) => self.add(rank, stream, source),
                 Ok(Order::Say(text)) => self.say(&text, chunk),
                 Err(reason) => return reason == TryRecvError::Empty,
             }
         }
     }
 
-    fn add(&mut self, rank: usize, stream: Stream, pipe: File) {
+    fn add(&mut self, rank: usize, stream: Stream, pipe: Pipe) {
         let own = if stream == Stream::Stdout { 0 } else { self.stderr_sink };
         let mut sinks: Vec<_> = self.files.leaves(stream).then_some(own).into_iter().collect();
         for path in self.files.of(rank, self.ranks, stream).collect::<Vec<_>>() {
             match self.sink_for(path) {
                 Ok(sink) => sinks.push(sink),
-                Err(error) => lost(&error, &self.report),
+                Err(error) => lost(error, &self.report),
             }
         }
         let label = match self.label {
@@ -251,13 +317,13 @@ impl Carrier {
         };
         let token = Token(self.sources.len());
         if let Err(error) = self.poll.registry().register(
-            &mut SourceFd(&pipe.as_raw_fd()),
+            &mut SourceFd(&pipe.file.as_raw_fd()),
             token,
             Interest::READABLE,
         ) {
-            lost(&error, &self.report);
+            lost(error, &self.report);
         }
-        let pipe = sinks.iter().all(|&sink| self.sinks[sink].open).then_some(pipe);
+        let pipe = sinks.iter().all(|&sink| !self.sinks[sink].refuses).then_some(pipe);
         let feed = |&sink: &usize| (sink, self.sinks[sink].merger.add(label.clone()));
         self.sources.push(Source { pipe, feeds: sinks.iter().map(feed).collect(), queued: false });
     }
@@ -280,7 +346,7 @@ impl Carrier {
     /// Reads once. True if there may be more.
     fn read(&mut self, index: usize, chunk: &mut [u8]) -> bool {
         let source = &mut self.sources[index];
-        match source.pipe.as_ref().map(|mut pipe| pipe.read(chunk)) {
+        match source.pipe.as_ref().map(|pipe| (&pipe.file).read(chunk)) {
             Some(Ok(length @ 1..)) => {
                 for &(sink, number) in &source.feeds {
                     self.sinks[sink].merger.push(number, &chunk[..length], Instant::now());
@@ -314,19 +380,19 @@ impl Carrier {
 
     fn flush(&mut self) {
         for (index, sink) in self.sinks.iter_mut().enumerate() {
-            let written = match &sink.place {
-                _ if !sink.open => Ok(()),
-                Place::Own(Stream::Stdout) => write_all(io::stdout().as_fd(), &sink.merger.merged),
-                Place::Own(Stream::Stderr) => write_all(io::stderr().as_fd(), &sink.merger.merged),
-                Place::File(file) => write_all(file.as_fd(), &sink.merger.merged),
-            };
+            let written =
+                sink.merger.merged.chunks(CHUNK).filter(|_| sink.open).try_for_each(|bytes| {
+                    self.shared.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+                    write_all(sink.place.fd(), bytes)
+                });
             sink.merger.merged.clear();
-            if let Err(error) = written {
-                if error != Errno::EPIPE {
-                    lost(&error.into(), &self.report);
-                }
+            let Err(error) = written else { continue };
+            sink.open = false;
+            if error != Errno::EPIPE {
+                lost(error.into(), &self.report);
+            } else if !self.shared.outlives_readers.load(Ordering::Relaxed) {
                 // The ranks now meet a closed pipe themselves, as they would without pmrun.
-                sink.open = false;
+                sink.refuses = true;
                 self.sources
                     .iter_mut()
                     .filter(|source| source.feeds.iter().any(|&(sink, _)| sink == index))
@@ -336,7 +402,8 @@ impl Carrier {
     }
 }
 
-fn lost(cause: &io::Error, report: &dyn Fn(Report)) {
+fn lost(cause: io::Error, report: &dyn Fn(Report)) {
+    let cause = super::limits::describe(&cause.into());
     let _ = write_all(
         io::stderr().as_fd(),
         format!("pmrun: cannot write the job's output: {cause}\n").as_bytes(),

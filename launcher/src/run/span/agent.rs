@@ -83,15 +83,15 @@ impl Agent {
     }
 
     /// What it has written to its standard error since this was last asked.
-    pub fn take_complaint(&mut self) -> Vec<u8> {
+    pub fn take_stderr(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.complaint)
     }
 
     /// Why it has hung up: its last words and its status, once it has both.
-    pub fn epitaph(&mut self) -> Option<String> {
+    pub fn exit_reason(&mut self) -> Option<String> {
         let status = self.child.try_wait().ok()??;
         self.exchange();
-        let words = String::from_utf8_lossy(&self.take_complaint()).into_owned();
+        let words = String::from_utf8_lossy(&self.take_stderr()).into_owned();
         let lines: Vec<_> = words.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let status = match status.code() {
             Some(127) => "status 127; pmrt must be installed under the same path there".into(),

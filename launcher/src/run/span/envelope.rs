@@ -1,18 +1,19 @@
-//! Messages on a link's byte stream: a length, the sender, the addressee, and the message as postcard.
+//! Messages on a link's byte stream: frames whose preamble has the sender and the addressee, and whose
+//! body is postcard.
 //!
 //! A host that only forwards an envelope does not open it.
 
+use pmrt_base::framing::{self, Decoder};
 use pmrt_sched::tree::HostId;
 
-use super::message::Message;
+use crate::run::message::Message;
 
-const HEADER: usize = 12;
+const PREAMBLE: usize = 8;
+const LONGEST_MESSAGE: usize = 1 << 30;
 
 pub fn seal(from: HostId, to: HostId, message: &Message) -> Vec<u8> {
-    let mut bytes = postcard::to_extend(message, vec![0; HEADER]).expect("every list has a length");
-    let header = [bytes.len() - HEADER, from.0, to.0].map(|word| (word as u32).to_le_bytes());
-    bytes[..HEADER].copy_from_slice(header.as_flattened());
-    bytes
+    let body = postcard::to_allocvec(message).expect("every list has a length");
+    framing::encode([from, to].map(|host| (host.0 as u32).to_le_bytes()).as_flattened(), &body)
 }
 
 #[derive(Clone, Copy)]
@@ -21,27 +22,30 @@ pub struct Envelope<'a> {
     pub to: HostId,
     /// All of it, with the header.
     pub bytes: &'a [u8],
+    body: &'a [u8],
 }
 
 impl Envelope<'_> {
     pub fn open(self) -> Option<Message> {
-        postcard::from_bytes(&self.bytes[HEADER..]).ok()
+        postcard::from_bytes(self.body).ok()
     }
 }
 
 /// Cuts a stream into envelopes.
-#[derive(Default)]
-pub struct Slitter {
-    bytes: Vec<u8>,
-    /// How many of those have been handed out.
-    taken: usize,
+pub struct Reader {
+    decoder: Decoder,
     fed: u64,
 }
 
-impl Slitter {
+impl Default for Reader {
+    fn default() -> Reader {
+        Reader { decoder: Decoder::new(PREAMBLE, LONGEST_MESSAGE), fed: 0 }
+    }
+}
+
+impl Reader {
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.bytes.drain(..std::mem::take(&mut self.taken));
-        self.bytes.extend_from_slice(bytes);
+        self.decoder.feed(bytes);
         self.fed += bytes.len() as u64;
     }
 
@@ -51,12 +55,10 @@ impl Slitter {
     }
 
     pub fn next(&mut self) -> Option<Envelope<'_>> {
-        let rest = &self.bytes[self.taken..];
-        let (words, _) = rest.first_chunk::<HEADER>()?.as_chunks();
-        let [length, from, to] = [0, 1, 2].map(|nth| u32::from_le_bytes(words[nth]) as usize);
-        let bytes = rest.get(..HEADER + length)?;
-        self.taken += bytes.len();
-        Some(Envelope { from: HostId(from), to: HostId(to), bytes })
+        let frame = self.decoder.take().ok()??;
+        let host =
+            |nth: usize| HostId(u32::from_le_bytes(frame.preamble.as_chunks().0[nth]) as usize);
+        Some(Envelope { from: host(0), to: host(1), bytes: frame.bytes, body: frame.body })
     }
 }
 
@@ -64,26 +66,28 @@ impl Slitter {
 mod tests {
     use pmrt_job::Phase;
 
-    use super::super::conduit::{Flow, Step, StreamId};
-    use super::super::message::{Notice, Order, Trouble};
+    use super::super::streams::{Flow, Step, StreamId};
     use super::*;
+    use crate::run::failure::FailureReport;
+    use crate::run::message::{Notice, Order};
+    use crate::run::output::Stream;
 
     fn examples() -> Vec<Message> {
-        let stream = StreamId { rank: 3, descriptor: 1 };
+        let stream = StreamId { rank: 3, stream: Stream::Stdout };
         vec![
-            Message::Beat,
+            Message::Heartbeat,
             Message::Order(Order::Departed(vec![1, 4000])),
             Message::Notice(Notice::Exited { rank: 2, status: 9, phase: Phase::Aborted(-1) }),
-            Message::Notice(Notice::Trouble(Trouble { status: 127, text: "é".into() })),
-            Message::Flow(Flow { stream, step: Step::Data(vec![7; 300]) }),
+            Message::Notice(Notice::Failed(FailureReport { status: 127, text: "é".into() })),
+            Message::Output(Flow { stream, step: Step::Data(vec![7; 300]) }),
         ]
     }
 
     fn read(stream: &[u8], random: &mut fastrand::Rng) -> Vec<Message> {
-        let (mut slitter, mut messages) = (Slitter::default(), Vec::new());
+        let (mut reader, mut messages) = (Reader::default(), Vec::new());
         for piece in stream.chunks(random.usize(1..100)) {
-            slitter.feed(piece);
-            while let Some(envelope) = slitter.next() {
+            reader.feed(piece);
+            while let Some(envelope) = reader.next() {
                 messages.extend(envelope.open());
             }
         }

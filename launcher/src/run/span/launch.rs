@@ -22,10 +22,9 @@ use pmrt_sched::tree::HostId;
 use serde::Serialize;
 
 use super::hierarchy::Hierarchy;
-use super::message::Trouble;
-use super::post::Post;
-use super::station::Station;
-use crate::run::failure::Failure;
+use super::links::Links;
+use super::overlay::Overlay;
+use crate::run::failure::{Failure, FailureReport};
 use crate::run::host::Outlet;
 use crate::run::hosts::launcher::{Kind, Launcher};
 use crate::run::hosts::{Cables, Layout, Pool, slurm};
@@ -50,10 +49,10 @@ struct Prepared {
 }
 
 /// A host that knows where all others are.
-pub struct Wired {
+pub struct Connected {
     pub plan: Plan,
     pub block: JobBlock,
-    pub station: Station,
+    pub overlay: Overlay,
     /// The ports of the ranks, to be kept until the job ends.
     pub ports: Reservation,
 }
@@ -62,7 +61,7 @@ pub struct Wired {
 pub struct Joined {
     pub options: Box<Options>,
     pub outlet: Outlet,
-    pub wired: Wired,
+    pub connected: Connected,
 }
 
 /// Gives each rank its host. `None` if the user wants no more than to see that.
@@ -95,7 +94,7 @@ pub fn launch(
     arguments: Vec<OsString>,
     options: &Options,
     layout: Layout,
-) -> Result<Wired, Failure> {
+) -> Result<Connected, Failure> {
     persist(describe(arguments, options, layout, false)?, |request| {
         let (subtree, prepared, mut reports) = prepare(request, options, HostId::HOME, None)?;
         reports.sort_by_key(|report| report.host);
@@ -138,8 +137,8 @@ pub fn join() -> Result<Option<Joined>> {
     };
     // pmrun hangs up if another host has failed.
     let Ok(directory) = hear() else { return Ok(None) };
-    let wired = prepared.connect(subtree, &request, &channel.decode(&directory)?)?;
-    Ok(Some(Joined { options, outlet: request.outlet, wired }))
+    let connected = prepared.connect(subtree, &request, &channel.decode(&directory)?)?;
+    Ok(Some(Joined { options, outlet: request.outlet, connected }))
 }
 
 fn describe(
@@ -227,7 +226,7 @@ fn answer<Kept, Sent: Serialize>(
     let (kept, answer): (_, Answer<Sent>) = match outcome {
         Ok((kept, sent)) => (Some(kept), Ok(sent)),
         Err(LaunchError { cause, link }) => {
-            (None, Err(LaunchError { cause: Trouble::on(host, cause), link }))
+            (None, Err(LaunchError { cause: FailureReport::new(&cause, Some(host)), link }))
         }
     };
     say(&channel.encode(&answer))?;
@@ -282,7 +281,7 @@ impl Prepared {
         subtree: Subtree,
         request: &LaunchRequest,
         directory: &Directory,
-    ) -> Result<Wired> {
+    ) -> Result<Connected> {
         let (agents, host) = (subtree.finish(directory)?, self.report.host);
         let Prepared { plan, control, switch, ranks, .. } = self;
         let address_table = directory.address_table()?;
@@ -290,18 +289,19 @@ impl Prepared {
             .context("cannot make the job's shared memory")?;
         let Layout { hosts, forwarders, cables, .. } = &request.layout;
         let hierarchy = Hierarchy::new(hosts.len(), *forwarders);
-        let mut post = Post::open(&address_table, &directory.ports, hierarchy, host, control)
+        let mut links = Links::open(&address_table, &directory.ports, hierarchy, host, control)
             .context("cannot open the port for control traffic")?;
         if let Some((ports, own)) = directory.switch_ports.clone().zip(switch) {
             let fixed = |cables: &Cables| Cabling::Fixed(cables.of(host.0).into());
             let cabling = cables.as_ref().map_or(Cabling::Open, fixed);
-            post.add_switch(&block, cabling, ports, own)
+            links
+                .add_switch(&block, cabling, ports, own)
                 .context("cannot open the switch's port")?;
         }
-        Ok(Wired {
+        Ok(Connected {
             plan,
             block,
-            station: Station::new(post, agents, cables.is_some())?,
+            overlay: Overlay::new(links, agents, cables.is_some())?,
             ports: ranks,
         })
     }

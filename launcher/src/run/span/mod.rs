@@ -1,24 +1,22 @@
 //! A job that spans hosts.
 //!
-//! pmrun starts a deputy on each other host, along a tree. The launch channel brings each its briefing
-//! and the job's key. All later traffic goes through the post, under that key.
+//! pmrun starts a deputy on each other host, along a tree. The launch channel brings each its request
+//! and the job's key. All later traffic goes through the overlay, under that key.
 
 mod agent;
-mod briefing;
-mod canvass;
-mod conduit;
+mod aggregator;
 pub mod deputy;
-pub mod desk;
-mod duties;
 mod envelope;
-mod head;
 mod hierarchy;
 mod launch;
-mod message;
+mod links;
 mod neighbour;
-mod post;
-mod station;
+mod overlay;
+mod queries;
+mod streams;
 
-pub use head::{Head, News};
-pub use launch::{Wired, launch, lay_out};
-pub use station::Station;
+pub use aggregator::Aggregator;
+pub use launch::{Connected, launch, lay_out};
+pub use overlay::Overlay;
+pub use queries::{FabricView, Query};
+pub use streams::{Flow, StreamId};

@@ -18,7 +18,7 @@ pub enum Health {
 pub struct Neighbour {
     pub last_heard: Instant,
     /// What its launch agent said when it ended.
-    pub epitaph: Option<String>,
+    pub exit_reason: Option<String>,
     /// When its launch channel closed.
     hung_up: Option<Instant>,
     /// The length of its stream when it was last reviewed.
@@ -34,7 +34,7 @@ impl Neighbour {
     pub fn new(now: Instant, is_cabled: bool) -> Neighbour {
         Neighbour {
             last_heard: now,
-            epitaph: None,
+            exit_reason: None,
             hung_up: None,
             heard: 0,
             is_missed: false,
@@ -43,9 +43,9 @@ impl Neighbour {
         }
     }
 
-    pub fn hang_up(&mut self, epitaph: Option<String>) {
+    pub fn hang_up(&mut self, exit_reason: Option<String>) {
         self.hung_up.get_or_insert(Instant::now());
-        self.epitaph = epitaph;
+        self.exit_reason = exit_reason;
     }
 
     pub fn was_heard(&self) -> bool {

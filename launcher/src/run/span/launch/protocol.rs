@@ -13,9 +13,9 @@ use pmrt_net::Choice;
 use pmrt_sched::tree::HostId;
 use serde::{Deserialize, Serialize};
 
-use super::super::message::Trouble;
 use super::context::ProcessContext;
 use crate::run::failure::Failure;
+use crate::run::failure::FailureReport;
 use crate::run::host::Outlet;
 use crate::run::hosts::Layout;
 use crate::run::hosts::launcher::Launcher;
@@ -51,7 +51,7 @@ pub struct HostReport {
 }
 
 /// A host's answer to the request, for itself and all below it.
-pub type Answer<T> = Result<Vec<T>, LaunchError<Trouble>>;
+pub type Answer<T> = Result<Vec<T>, LaunchError<FailureReport>>;
 
 /// Why the job cannot start.
 #[derive(Serialize, Deserialize)]

@@ -13,9 +13,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::super::agent::Agent;
-use super::super::message::Trouble;
 use super::channel::{Channel, Opening};
 use super::protocol::{Answer, LaunchError, LaunchRequest};
+use crate::run::failure::FailureReport;
 
 /// How long an agent gets to exit once either side has hung up.
 const EXIT_TIME: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ impl<'a> Subtree<'a> {
     pub fn finish(mut self, message: &impl Serialize) -> Result<BTreeMap<HostId, Agent>> {
         for child in &mut self.children {
             // What an agent had to say on its way in is of no interest now that it has got there.
-            child.agent.take_complaint();
+            child.agent.take_stderr();
             child.channel.iter_mut().for_each(|channel| child.agent.send(&channel.encode(message)));
         }
         let deadline = Instant::now() + HOST_TIMEOUT.duration();
@@ -143,9 +143,13 @@ impl<'a> Subtree<'a> {
         let name = |host: HostId| &self.request.layout.hosts[host.0].name;
         let from = Some(self.host).filter(|&host| host != HostId::HOME);
         let from = from.map(|host| format!(" from {}", name(host))).unwrap_or_default();
-        let text = format!("cannot start the job on host {}{from}: {cause:#}", name(child));
+        let text = format!(
+            "cannot start the job on host {}{from}: {}",
+            name(child),
+            crate::run::limits::describe(&cause)
+        );
         LaunchError {
-            cause: Trouble { status: 1, text }.into(),
+            cause: FailureReport { status: 1, text }.into(),
             link: Some([self.host.0, child.0]),
         }
     }
@@ -172,7 +176,7 @@ impl Child {
             }
         }
         if self.agent.has_hung_up() {
-            let reason = within(EXIT_TIME, || self.agent.epitaph());
+            let reason = within(EXIT_TIME, || self.agent.exit_reason());
             bail!(reason.unwrap_or_else(|| "the launch agent has closed its output".into()));
         }
         Ok(None)

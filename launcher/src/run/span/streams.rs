@@ -1,4 +1,4 @@
-//! Carries standard streams between hosts: from a descriptor on one host into a pipe on another.
+//! Carries the ranks' output to pmrun: from a descriptor on their host into a pipe on pmrun's.
 //!
 //! A source is read only as far as its sink has given credit, so a reader that is slow holds up the
 //! writer as a pipe would, and never the orders that share the link.
@@ -13,6 +13,8 @@ use mio::{Interest, Registry, Token};
 use pmrt_sched::tree::HostId;
 use serde::{Deserialize, Serialize};
 
+use crate::run::output::Stream;
+
 /// Bytes of one stream that may be under way.
 const WINDOW: usize = 128 << 10;
 /// The size of a pipe. A read takes all that is there, so that a rank's writes stay in one piece.
@@ -24,18 +26,17 @@ pub const FIRST_TOKEN: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StreamId {
     pub rank: usize,
-    /// 0, 1 or 2.
-    pub descriptor: u8,
+    pub stream: Stream,
 }
 
 impl StreamId {
     fn token(self) -> Token {
-        Token(FIRST_TOKEN + self.rank * 3 + usize::from(self.descriptor))
+        Token(FIRST_TOKEN + self.rank * 2 + self.stream as usize)
     }
 
     fn of(token: Token) -> StreamId {
         let number = token.0 - FIRST_TOKEN;
-        StreamId { rank: number / 3, descriptor: (number % 3) as u8 }
+        StreamId { rank: number / 2, stream: [Stream::Stdout, Stream::Stderr][number % 2] }
     }
 }
 
@@ -57,7 +58,6 @@ pub enum Step {
 
 struct Source {
     file: File,
-    to: HostId,
     credit: usize,
 }
 
@@ -73,7 +73,7 @@ struct Sink {
 }
 
 #[derive(Default)]
-pub struct Conduits {
+pub struct OutputStreams {
     sources: BTreeMap<StreamId, Source>,
     sinks: BTreeMap<StreamId, Sink>,
     /// Sinks that are closed for good.
@@ -84,17 +84,16 @@ pub struct Conduits {
     pub outbox: Vec<(HostId, Flow)>,
 }
 
-impl Conduits {
-    /// Sends what can be read from the non-blocking `file` to host `to`.
+impl OutputStreams {
+    /// Sends what can be read from the non-blocking `file`.
     pub fn add_source(
         &mut self,
         stream: StreamId,
         file: OwnedFd,
-        to: HostId,
         registry: &Registry,
     ) -> io::Result<()> {
         registry.register(&mut SourceFd(&file.as_raw_fd()), stream.token(), Interest::READABLE)?;
-        self.sources.insert(stream, Source { file: file.into(), to, credit: WINDOW });
+        self.sources.insert(stream, Source { file: file.into(), credit: WINDOW });
         Ok(())
     }
 
@@ -140,6 +139,12 @@ impl Conduits {
         }
     }
 
+    pub fn refuse(&mut self, stream: StreamId) {
+        let from = self.sinks.remove(&stream).and_then(|sink| sink.from);
+        self.outbox.extend(from.map(|from| (from, Flow { stream, step: Step::Refuse })));
+        self.closed.insert(stream);
+    }
+
     /// Call it for an event on one of our tokens.
     pub fn attend(&mut self, token: Token) {
         self.read(StreamId::of(token));
@@ -176,11 +181,10 @@ impl Conduits {
                 // A pseudo-terminal ends with an error.
                 _ => Step::End,
             };
-            let to = source.to;
             if step == Step::End {
                 self.sources.remove(&stream);
             }
-            self.outbox.push((to, Flow { stream, step }));
+            self.outbox.push((HostId::HOME, Flow { stream, step }));
         }
     }
 

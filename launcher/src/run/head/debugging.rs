@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::Supervisor;
+use super::Head;
+use super::lifecycle::Event;
 use crate::debug::attendant::{self, Word};
 use crate::debug::liaison::Occasion;
 use crate::run::failure::{Failure, Fault};
 use crate::run::options::OnDeadlock;
-use crate::run::span::Head;
 use crate::watch::Finding;
 
-impl Supervisor<'_> {
+impl Head<'_> {
     /// Call it at each look, with the time since the last.
     pub(super) fn mind_debugger(&mut self, elapsed: Duration) {
         let status = attendant::status();
@@ -49,8 +49,8 @@ impl Supervisor<'_> {
             }
             OnDeadlock::Abort | OnDeadlock::Debug => {
                 self.output.say(finding);
-                self.failure.get_or_insert(Failure::Deadlock);
-                self.give_notice(Signal::SIGTERM);
+                self.ending.record(Failure::Deadlock);
+                self.step(Event::Deadlocked);
             }
         }
     }
@@ -65,7 +65,7 @@ impl Supervisor<'_> {
 
     /// The ranks are killed where they stand.
     fn end_with_debugger(&mut self, occasion: Occasion, status: u8) {
-        self.failure.get_or_insert(match occasion {
+        self.ending.record(match occasion {
             Occasion::Start => Failure::Debugged(status),
             Occasion::Deadlock => Failure::Debugged(Failure::Deadlock.status()),
             Occasion::Crash { rank, signal } => Failure::Rank {
@@ -73,8 +73,6 @@ impl Supervisor<'_> {
                 fault: Fault::Killed { signal: signal.into(), core_dumped: false },
             },
         });
-        self.daemon.leave();
-        self.on_span(Head::wind_down);
-        self.kill();
+        self.step(Event::DebuggerQuit);
     }
 }

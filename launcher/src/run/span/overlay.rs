@@ -1,6 +1,6 @@
-//! What pmrun and its deputies have in common: a place in the job's hierarchy.
+//! One host's node in the overlay, the tree along which pmrun and its deputies talk.
 //!
-//! A station passes orders down, carries streams, and watches its neighbours. Only silence proves a
+//! It passes orders down, carries output, and watches its neighbours. Only silence proves a
 //! neighbour dead. A launch channel that closes makes that proof short, but a job outlives its ssh.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -15,40 +15,32 @@ use pmrt_router::Router;
 use pmrt_sched::tree::{HostId, Tree};
 
 use super::agent::Agent;
-use super::conduit::{self, Conduits, StreamId};
 use super::hierarchy::Hierarchy;
-use super::message::{Message, Notice, Order};
+use super::links::Links;
 use super::neighbour::{Health, Neighbour};
-use super::post::Post;
+use super::streams::{self, OutputStreams, StreamId};
+use crate::run::message::{Message, Notice, Order};
 
-const POST: Token = Token(0);
+const LINKS: Token = Token(0);
 const AGENTS: Token = Token(1);
 const UPLINK: Token = Token(2);
 const WAKER: Token = Token(3);
 
 /// Between signs of life.
-const BEAT: Duration = Duration::from_millis(200);
+const HEARTBEAT: Duration = Duration::from_millis(200);
 /// How long the hosts below get to leave.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-/// What a station's owner has to act on.
-pub enum Delivery {
-    /// Orders come on every host, pmrun's included, and notices only on pmrun's.
-    Message(HostId, Message),
-    /// The parent is lost, or has left.
-    Orphaned,
-}
-
-pub struct Station {
+pub struct Overlay {
     poll: Poll,
-    post: Post,
-    conduits: Conduits,
+    links: Links,
+    streams: OutputStreams,
     /// Those that are not lost.
     neighbours: BTreeMap<HostId, Neighbour>,
     /// Of the hosts that this one has started. Under a topology they need not be its children.
     agents: BTreeMap<HostId, Agent>,
-    inbox: VecDeque<Delivery>,
-    next_beat: Instant,
+    inbox: VecDeque<(HostId, Message)>,
+    next_heartbeat: Instant,
     /// What the user was last told of one.
     partition: String,
     is_cabled: bool,
@@ -57,15 +49,15 @@ pub struct Station {
     is_over: bool,
 }
 
-impl Station {
+impl Overlay {
     /// `is_cabled` says whether the job has a topology.
-    pub fn new(post: Post, agents: BTreeMap<HostId, Agent>, is_cabled: bool) -> Result<Station> {
+    pub fn new(links: Links, agents: BTreeMap<HostId, Agent>, is_cabled: bool) -> Result<Overlay> {
         let (poll, now) = (Poll::new()?, Instant::now());
         let watch = |fd: BorrowedFd, token| {
             poll.registry().register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)
         };
-        poll.registry().register(&mut SourceFd(&post.as_raw_fd()), POST, Interest::READABLE)?;
-        let (host, hierarchy) = (post.host(), post.hierarchy());
+        poll.registry().register(&mut SourceFd(&links.as_raw_fd()), LINKS, Interest::READABLE)?;
+        let (host, hierarchy) = (links.host(), links.hierarchy());
         let parent = hierarchy.parent(host);
         if parent.is_some() {
             watch(io::stdin().as_fd(), UPLINK)?;
@@ -74,14 +66,14 @@ impl Station {
             agent.outputs().try_for_each(|pipe| watch(pipe, AGENTS))?;
         }
         let neighbour = |host| (host, Neighbour::new(now, is_cabled));
-        Ok(Station {
+        Ok(Overlay {
             neighbours: hierarchy.children(host).chain(parent).map(neighbour).collect(),
             agents,
             poll,
-            post,
-            conduits: Conduits::default(),
+            links,
+            streams: OutputStreams::default(),
             inbox: VecDeque::new(),
-            next_beat: now,
+            next_heartbeat: now,
             partition: String::new(),
             is_cabled,
             is_paused: false,
@@ -95,15 +87,15 @@ impl Station {
     }
 
     pub fn switch(&self) -> Option<&Router> {
-        self.post.switch()
+        self.links.switch()
     }
 
     pub fn host(&self) -> HostId {
-        self.post.host()
+        self.links.host()
     }
 
     pub fn hierarchy(&self) -> Hierarchy {
-        self.post.hierarchy()
+        self.links.hierarchy()
     }
 
     /// Of the hosts that do more than forward.
@@ -116,7 +108,7 @@ impl Station {
     }
 
     pub fn job(&self) -> u64 {
-        self.post.job()
+        self.links.job()
     }
 
     /// For another thread to wake the owner with. There can be only one.
@@ -136,12 +128,16 @@ impl Station {
         !self.neighbours.contains_key(&neighbour)
     }
 
+    pub fn has_neighbours(&self) -> bool {
+        !self.neighbours.is_empty()
+    }
+
     pub fn strangers(&self) -> u64 {
-        self.post.strangers()
+        self.links.strangers()
     }
 
     pub fn name(&self, host: HostId) -> &str {
-        self.post.name(host)
+        self.links.name(host)
     }
 
     /// Becomes readable when `advance` has something to do.
@@ -152,7 +148,10 @@ impl Station {
     /// When `advance` is due at the latest.
     pub fn deadline(&self) -> Instant {
         match self.inbox.is_empty() {
-            true => self.post.deadline().map_or(self.next_beat, |due| due.min(self.next_beat)),
+            true => self
+                .links
+                .deadline()
+                .map_or(self.next_heartbeat, |due| due.min(self.next_heartbeat)),
             false => Instant::now(),
         }
     }
@@ -163,7 +162,7 @@ impl Station {
         self.queue_flows();
         match to == self.host() {
             true => self.accept(to, message),
-            false => self.post.send(to, &message),
+            false => self.links.send(to, &message),
         }
     }
 
@@ -176,24 +175,30 @@ impl Station {
         self.send(HostId::HOME, Message::Notice(notice));
     }
 
-    pub fn next_delivery(&mut self) -> Option<Delivery> {
+    /// With its sender. Orders come on every host, pmrun's included, and notices only on pmrun's.
+    pub fn next_message(&mut self) -> Option<(HostId, Message)> {
         self.inbox.pop_front()
     }
 
-    pub fn conduits(&self) -> &Conduits {
-        &self.conduits
+    pub fn streams(&self) -> &OutputStreams {
+        &self.streams
     }
 
-    pub fn carry_from(&mut self, stream: StreamId, source: OwnedFd, to: HostId) -> io::Result<()> {
-        self.conduits.add_source(stream, source, to, self.poll.registry())
+    pub fn carry_from(&mut self, stream: StreamId, source: OwnedFd) -> io::Result<()> {
+        self.streams.add_source(stream, source, self.poll.registry())
     }
 
     pub fn carry_into(&mut self, stream: StreamId, pipe: OwnedFd) -> io::Result<()> {
-        self.conduits.attach(stream, pipe, self.poll.registry())
+        self.streams.attach(stream, pipe, self.poll.registry())
+    }
+
+    /// Has the source of `stream` closed.
+    pub fn refuse(&mut self, stream: StreamId) {
+        self.streams.refuse(stream);
     }
 
     pub fn drain_sources(&mut self) {
-        self.conduits.drain();
+        self.streams.drain();
     }
 
     /// Does all that is due, and never waits.
@@ -204,13 +209,13 @@ impl Station {
     /// Sends what is queued. Call it before waiting.
     pub fn transmit(&mut self) {
         self.queue_flows();
-        self.post.transmit();
+        self.links.transmit();
     }
 
     /// Waits, but no longer than `limit`, until the neighbours have all that was sent.
     pub fn flush(&mut self, limit: Duration) {
-        self.advance_until(limit, |station| {
-            station.neighbours.keys().all(|&n| station.post.is_settled(n))
+        self.advance_until(limit, |overlay| {
+            overlay.neighbours.keys().all(|&n| overlay.links.is_settled(n))
         });
     }
 
@@ -231,12 +236,12 @@ impl Station {
             self.agents = own;
         }
         self.agents.values_mut().for_each(Agent::hang_up);
-        self.advance_until(FAREWELL, |station| station.agents.values_mut().all(Agent::has_exited));
+        self.advance_until(FAREWELL, |overlay| overlay.agents.values_mut().all(Agent::has_exited));
         self.neighbours.clear();
         self.agents.clear();
     }
 
-    fn advance_until(&mut self, limit: Duration, mut is_done: impl FnMut(&mut Station) -> bool) {
+    fn advance_until(&mut self, limit: Duration, mut is_done: impl FnMut(&mut Overlay) -> bool) {
         let deadline = Instant::now() + limit;
         self.advance();
         while !is_done(self) && Instant::now() < deadline {
@@ -252,7 +257,7 @@ impl Station {
                 match event.token() {
                     AGENTS => self.hear_agents(),
                     UPLINK => self.parent_hung_up(),
-                    Token(conduit::FIRST_TOKEN..) => self.conduits.attend(event.token()),
+                    Token(streams::FIRST_TOKEN..) => self.streams.attend(event.token()),
                     _ => {}
                 }
             }
@@ -262,18 +267,18 @@ impl Station {
             wait = Some(Duration::ZERO);
         }
         let now = Instant::now();
-        for (from, message) in self.post.receive() {
+        for (from, message) in self.links.receive() {
             self.accept(from, message);
         }
-        // Events are edges, and the post takes only so much at a time. This makes a new one if more waits.
-        let post = &mut SourceFd(&self.post.as_raw_fd());
-        let _ = self.poll.registry().reregister(post, POST, Interest::READABLE);
+        // Events are edges, and the links take only so much at a time. This makes a new one if more waits.
+        let links = &mut SourceFd(&self.links.as_raw_fd());
+        let _ = self.poll.registry().reregister(links, LINKS, Interest::READABLE);
         if !self.is_over && self.switch().is_some_and(Router::is_over) {
             self.is_over = true;
-            self.inbox.push_back(Delivery::Orphaned);
+            self.order(Order::Dismiss);
         }
-        if self.next_beat <= now {
-            self.beat(now);
+        if self.next_heartbeat <= now {
+            self.review_neighbours(now);
         }
         self.transmit();
     }
@@ -287,23 +292,23 @@ impl Station {
             }
             let parent = self.parent();
             let children = self.neighbours.keys().filter(|&&other| Some(other) != parent);
-            children.for_each(|&child| self.post.send(child, &message));
+            children.for_each(|&child| self.links.send(child, &message));
         }
         match message {
-            Message::Beat => {}
-            Message::HungUp(host, epitaph) => {
+            Message::Heartbeat => {}
+            Message::HungUp(host, exit_reason) => {
                 if let Some(child) = self.neighbours.get_mut(&host) {
-                    child.hang_up(epitaph);
+                    child.hang_up(exit_reason);
                 }
             }
-            Message::Flow(flow) => self.conduits.receive(from, flow),
-            message => self.inbox.push_back(Delivery::Message(from, message)),
+            Message::Output(flow) => self.streams.receive(from, flow),
+            message => self.inbox.push_back((from, message)),
         }
     }
 
     fn queue_flows(&mut self) {
-        for (to, flow) in std::mem::take(&mut self.conduits.outbox) {
-            self.post.send(to, &Message::Flow(flow));
+        for (to, flow) in std::mem::take(&mut self.streams.outbox) {
+            self.links.send(to, &Message::Output(flow));
         }
     }
 
@@ -313,12 +318,12 @@ impl Station {
             let was_open = !agent.has_hung_up();
             agent.exchange();
             while agent.next_line().is_some() {}
-            let _ = io::stderr().write_all(&agent.take_complaint());
-            closed.extend((was_open && agent.has_hung_up()).then(|| (host, agent.epitaph())));
+            let _ = io::stderr().write_all(&agent.take_stderr());
+            closed.extend((was_open && agent.has_hung_up()).then(|| (host, agent.exit_reason())));
         }
-        for (host, epitaph) in closed {
+        for (host, exit_reason) in closed {
             let parent = self.hierarchy().parent(host).unwrap_or(HostId::HOME);
-            self.send(parent, Message::HungUp(host, epitaph));
+            self.send(parent, Message::HungUp(host, exit_reason));
         }
     }
 
@@ -328,19 +333,21 @@ impl Station {
         }
     }
 
-    fn beat(&mut self, now: Instant) {
+    fn review_neighbours(&mut self, now: Instant) {
         // Time in which this process did not run is nobody else's silence.
-        let overslept = (now - self.next_beat).saturating_sub(BEAT);
-        self.next_beat = now + BEAT;
+        let overslept = (now - self.next_heartbeat).saturating_sub(HEARTBEAT);
+        self.next_heartbeat = now + HEARTBEAT;
         let (mut lost, mut missed) = (Vec::new(), Vec::new());
         for (&host, neighbour) in &mut self.neighbours {
             // Under a topology the way to any host may lead through pmrun's.
             let is_excused = self.is_paused && (host == HostId::HOME || self.is_cabled);
-            match neighbour.review(now, self.post.heard_from(host), overslept, is_excused) {
+            match neighbour.review(now, self.links.heard_from(host), overslept, is_excused) {
                 Health::Lost => lost.push(host),
                 Health::Missed => missed.push(host),
                 // Only then, so that a link that fails in one direction falls silent in both.
-                Health::Fine if self.post.is_settled(host) => self.post.send(host, &Message::Beat),
+                Health::Fine if self.links.is_settled(host) => {
+                    self.links.send(host, &Message::Heartbeat)
+                }
                 Health::Fine => {}
             }
         }
@@ -353,7 +360,7 @@ impl Station {
 
     fn warn_of_partition(&mut self, mut missed: Vec<HostId>) {
         missed.retain(|&host| Some(host) != self.parent() && !self.hierarchy().only_forwards(host));
-        let text = missed.into_iter().find_map(|host| self.post.partition_from(host));
+        let text = missed.into_iter().find_map(|host| self.links.partition_from(host));
         if let Some(text) = text.filter(|text| *text != self.partition) {
             self.notify(Notice::Warning(format!("{text}; waiting for it to heal")));
             self.partition = text;
@@ -362,23 +369,27 @@ impl Station {
 
     fn lose(&mut self, host: HostId) {
         let Some(mut neighbour) = self.neighbours.remove(&host) else { return };
+        log::info!(target: "launch", "host {} is lost", self.name(host));
         let mut agent = self.agents.remove(&host);
         let seconds = neighbour.last_heard.elapsed().as_secs_f64().round();
         let sides =
-            self.post.partition_from(host).map(|text| format!("; {text}")).unwrap_or_default();
+            self.links.partition_from(host).map(|text| format!("; {text}")).unwrap_or_default();
         if Some(host) == self.parent() {
             // In case that the link has failed only towards us.
             let why = format!("it has not heard from {} for {seconds} s{sides}", self.name(host));
             self.notify(Notice::Lost { host: self.host(), why });
-            return self.inbox.push_back(Delivery::Orphaned);
+            // Whoever has killed pmrun wants the job dead. A failed network is nobody's wish.
+            let is_killed = host == HostId::HOME && neighbour.has_died();
+            return self.order(if is_killed { Order::Dismiss } else { Order::Abandon });
         }
         let why = if neighbour.has_died() {
-            let epitaph = agent.as_mut().and_then(Agent::epitaph).or(neighbour.epitaph.take());
-            epitaph.unwrap_or_else(|| "its launch channel has closed".into())
+            let exit_reason =
+                agent.as_mut().and_then(Agent::exit_reason).or(neighbour.exit_reason.take());
+            exit_reason.unwrap_or_else(|| "its launch channel has closed".into())
         } else if neighbour.was_heard() {
             format!("it has not answered for {seconds} s{sides}")
         } else {
-            format!("nothing has come from it in {seconds} s{sides}; {}", self.post.attempts(host))
+            format!("nothing has come from it in {seconds} s{sides}; {}", self.links.attempts(host))
         };
         self.notify(Notice::Lost { host, why });
     }

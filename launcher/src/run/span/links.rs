@@ -20,26 +20,26 @@ use pmrt_net::{Exchange, Reservation};
 use pmrt_router::{Cabling, Router, Site};
 use pmrt_sched::tree::HostId;
 
-use super::envelope::{self, Envelope, Slitter};
+use super::envelope::{self, Envelope, Reader};
 use super::hierarchy::Hierarchy;
-use super::message::Message;
+use crate::run::message::Message;
 
 /// Set in the job id of control traffic and in no process id, so that its keys differ from the ranks'.
 const CONTROL: u32 = 1 << 31;
 
-pub struct Post {
+pub struct Links {
     host: HostId,
     hierarchy: Hierarchy,
     /// One place for each host.
     address_table: &'static AddressTable,
-    links: Exchange<'static>,
+    exchange: Exchange<'static>,
     traffic: &'static Traffic,
     switch: Option<Router>,
     ports: Vec<Reservation>,
-    incoming: BTreeMap<HostId, Slitter>,
+    incoming: BTreeMap<HostId, Reader>,
 }
 
-impl Post {
+impl Links {
     /// `ports` has each host's port, and `own` holds this one's.
     pub fn open(
         address_table: &AddressTable,
@@ -47,7 +47,7 @@ impl Post {
         hierarchy: Hierarchy,
         host: HostId,
         own: Reservation,
-    ) -> io::Result<Post> {
+    ) -> io::Result<Links> {
         let ranks =
             ports.iter().enumerate().map(|(host, &port)| RankAddress { host, port }).collect();
         let address_table = AddressTable {
@@ -55,15 +55,15 @@ impl Post {
             ranks,
             ..address_table.clone()
         };
-        // A process has one post, for all its life.
+        // A process has one set of links, for all its life.
         let (address_table, traffic) = &*Box::leak(Box::new((address_table, Traffic::default())));
-        let links = Exchange::open(address_table, host.0, traffic)?.sparing();
+        let exchange = Exchange::open(address_table, host.0, traffic)?.sparing();
         let (switch, incoming) = Default::default();
-        Ok(Post {
+        Ok(Links {
             host,
             hierarchy,
             address_table,
-            links,
+            exchange,
             traffic,
             switch,
             ports: vec![own],
@@ -71,7 +71,7 @@ impl Post {
         })
     }
 
-    /// Opens the switch that serves this post and the ranks of `block`. `ports` has that of each host's.
+    /// Opens the switch that serves these links and the ranks of `block`. `ports` has that of each host's.
     pub fn add_switch(
         &mut self,
         block: &JobBlock,
@@ -114,7 +114,7 @@ impl Post {
     /// It leaves with the next `transmit`.
     pub fn send(&mut self, to: HostId, message: &Message) {
         if let Some(neighbour) = self.hierarchy.next_hop(self.host, to) {
-            self.links.connection(neighbour.0).write(&envelope::seal(self.host, to, message));
+            self.exchange.connection(neighbour.0).write(&envelope::seal(self.host, to, message));
         }
     }
 
@@ -122,12 +122,12 @@ impl Post {
     pub fn receive(&mut self) -> Vec<(HostId, Message)> {
         let mut feed =
             |from, bytes: &[u8]| self.incoming.entry(HostId(from)).or_default().feed(bytes);
-        self.links.receive(Instant::now(), &mut feed);
+        self.exchange.receive(Instant::now(), &mut feed);
         let mut messages = Vec::new();
-        for slitter in self.incoming.values_mut() {
-            while let Some(envelope @ Envelope { from, to, .. }) = slitter.next() {
+        for reader in self.incoming.values_mut() {
+            while let Some(envelope @ Envelope { from, to, .. }) = reader.next() {
                 match self.hierarchy.next_hop(self.host, to) {
-                    Some(neighbour) => self.links.connection(neighbour.0).write(envelope.bytes),
+                    Some(neighbour) => self.exchange.connection(neighbour.0).write(envelope.bytes),
                     None => messages.extend(envelope.open().map(|message| (from, message))),
                 }
             }
@@ -136,22 +136,22 @@ impl Post {
     }
 
     pub fn transmit(&mut self) {
-        self.links.flush_all(Instant::now());
+        self.exchange.flush_all(Instant::now());
     }
 
     /// When `transmit` is due, if no message comes before.
     pub fn deadline(&self) -> Option<Instant> {
-        self.links.deadline(Instant::now())
+        self.exchange.deadline(Instant::now())
     }
 
     /// Whether a neighbour has all that was sent its way.
     pub fn is_settled(&self, neighbour: HostId) -> bool {
-        self.links.existing(neighbour.0).is_none_or(|link| link.is_drained())
+        self.exchange.existing(neighbour.0).is_none_or(|link| link.is_drained())
     }
 
     /// For how many bytes a neighbour's stream has been heard, which grows as long as it lives.
     pub fn heard_from(&self, neighbour: HostId) -> u64 {
-        self.incoming.get(&neighbour).map_or(0, Slitter::fed)
+        self.incoming.get(&neighbour).map_or(0, Reader::fed)
     }
 
     /// How many datagrams were dropped as malformed, forged or another job's.
@@ -193,8 +193,8 @@ impl Post {
 }
 
 /// It stays readable until `receive` has taken all there is.
-impl AsRawFd for Post {
+impl AsRawFd for Links {
     fn as_raw_fd(&self) -> RawFd {
-        self.links.as_raw_fd()
+        self.exchange.as_raw_fd()
     }
 }

@@ -1,0 +1,4 @@
+#!/bin/sh
+# A launch agent for hosts that are this machine: agent.sh HOST WORDS...
+shift
+exec sh -c "$*"
