@@ -16,3 +16,8 @@ fn values_pack_convert_and_reduce() {
 fn misuse_has_its_error_class() {
     passes_on_pmrt("datatype/misuse", &[1]);
 }
+
+#[test]
+fn nesting_works_up_to_its_limit() {
+    passes_on_pmrt("datatype/deep", &[1, 2]);
+}

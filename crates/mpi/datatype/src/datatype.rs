@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use crate::construct::{self, TypeMap};
-use crate::error::Result;
+use crate::error::{Result, TypeError};
 use crate::layout::{Layout, Sequence};
 use crate::named::Named;
 use crate::recipe::Recipe;
@@ -25,6 +25,34 @@ struct Derived {
     map: TypeMap,
     recipe: Recipe,
     large_counts: bool,
+    /// The constructors on the longest way from here down to a named type, this one included.
+    depth: usize,
+}
+
+impl Derived {
+    /// Lets go of everything below, and hands over the derived types among it.
+    fn dismantle(&mut self, below: &mut Vec<Arc<Derived>>) {
+        // Its deeper levels are still shared with the ingredients.
+        self.map.layout = Layout::run(0, 0);
+        for old in self.recipe.ingredients_mut() {
+            if let Repr::Derived(derived) = std::mem::replace(old, Datatype::BYTE).0 {
+                below.push(derived);
+            }
+        }
+    }
+}
+
+/// Takes no stack for depth, since the last use of a type can end on any thread.
+impl Drop for Derived {
+    fn drop(&mut self) {
+        let mut below = Vec::new();
+        self.dismantle(&mut below);
+        while let Some(shared) = below.pop() {
+            if let Some(mut last) = Arc::into_inner(shared) {
+                last.dismantle(&mut below);
+            }
+        }
+    }
 }
 
 static NAMED_LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
@@ -48,6 +76,9 @@ fn name_of(shape: &'static Shape) -> Named {
 impl Datatype {
     pub const BYTE: Datatype = Datatype::named(Named::Byte);
 
+    /// Deeper nesting is refused, since walking a type recurses.
+    pub const MAX_DEPTH: usize = 2048;
+
     #[inline]
     pub const fn named(named: Named) -> Datatype {
         Datatype(Repr::Named(&NAMED_SHAPES[named as usize]))
@@ -64,8 +95,23 @@ impl Datatype {
     }
 
     fn derive(recipe: Recipe, large_counts: bool) -> Result<Datatype> {
+        let depth = match &recipe {
+            // These stand for named types in a file's representation, and are no deeper.
+            Recipe::Contiguous { old, .. } if *old == Datatype::BYTE => 0,
+            _ => recipe.ingredients().iter().map(|old| old.depth() + 1).max().unwrap_or(0),
+        };
+        if depth > Datatype::MAX_DEPTH {
+            return Err(TypeError::TooDeep);
+        }
         let map = construct::type_map(&recipe)?;
-        Ok(Datatype(Repr::Derived(Arc::new(Derived { map, recipe, large_counts }))))
+        Ok(Datatype(Repr::Derived(Arc::new(Derived { map, recipe, large_counts, depth }))))
+    }
+
+    fn depth(&self) -> usize {
+        match &self.0 {
+            Repr::Named(_) => 0,
+            Repr::Derived(derived) => derived.depth,
+        }
     }
 
     pub fn has_large_counts(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Datatype;
+
 /// A constructor's complaint. Arguments are called what the standard calls them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TypeError {
@@ -11,6 +13,8 @@ pub enum TypeError {
     Argument(String),
     /// The size or a bound does not fit an address.
     Overflow,
+    /// Constructors are nested deeper than [`Datatype::MAX_DEPTH`].
+    TooDeep,
     /// The bytes are not an encoded datatype.
     Malformed,
 }
@@ -20,6 +24,9 @@ impl fmt::Display for TypeError {
         match self {
             TypeError::Count(text) | TypeError::Argument(text) => f.write_str(text),
             TypeError::Overflow => f.write_str("the datatype's size or extent overflows MPI_Aint"),
+            TypeError::TooDeep => {
+                write!(f, "datatypes may be nested at most {} deep", Datatype::MAX_DEPTH)
+            }
             TypeError::Malformed => f.write_str("the encoded datatype is malformed"),
         }
     }

@@ -10,9 +10,6 @@ use std::collections::HashMap;
 use crate::error::{Result, TypeError};
 use crate::{Argument, Combiner, Datatype, Distribution, Named, Order, Recipe};
 
-/// Deeper nesting is refused, since walking and dropping a type recurse.
-const MAX_DEPTH: usize = 2048;
-
 /// The word of a default block size.
 const DEFAULT: i64 = i64::MIN;
 
@@ -32,7 +29,7 @@ impl Datatype {
         for _ in 0..=root {
             decoder.derive()?;
         }
-        Ok(decoder.resolve(root)?.0)
+        decoder.resolve(root)
     }
 }
 
@@ -72,8 +69,7 @@ fn word(argument: Argument) -> i64 {
 
 struct Decoder<'a, 'b> {
     bytes: &'a mut &'b [u8],
-    /// The types so far, each with its depth.
-    known: Vec<(Datatype, usize)>,
+    known: Vec<Datatype>,
 }
 
 impl Decoder<'_, '_> {
@@ -91,20 +87,20 @@ impl Decoder<'_, '_> {
         choices.get(self.word()? as usize).copied().ok_or(TypeError::Malformed)
     }
 
-    fn resolve(&self, reference: i64) -> Result<(Datatype, usize)> {
+    fn resolve(&self, reference: i64) -> Result<Datatype> {
         let found = match usize::try_from(reference) {
             Ok(index) => self.known.get(index).cloned(),
-            Err(_) => Named::ALL.get(!reference as usize).map(|&named| (named.into(), 0)),
+            Err(_) => Named::ALL.get(!reference as usize).map(|&named| named.into()),
         };
-        found.filter(|found| found.1 < MAX_DEPTH).ok_or(TypeError::Malformed)
+        found.ok_or(TypeError::Malformed)
     }
 
     fn derive(&mut self) -> Result<()> {
         let (combiner, count) = (self.choice(Combiner::ALL)?, self.word()?);
         let olds = self.words(count)?.into_iter().map(|reference| self.resolve(reference));
-        let (types, depths): (Vec<_>, Vec<_>) = olds.collect::<Result<_>>()?;
+        let types = olds.collect::<Result<_>>()?;
         let datatype = Datatype::new(self.recipe(combiner, types)?)?;
-        self.known.push((datatype, 1 + depths.into_iter().max().unwrap_or(0)));
+        self.known.push(datatype);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use crate::objects::datatype::{Type, handle_of, handle_of_named};
 fn refusal(cause: TypeError) -> Error {
     match cause {
         TypeError::Count(_) => error!(Count, "{cause}"),
+        TypeError::TooDeep => error!(Type, "{cause}"),
         TypeError::Argument(_) | TypeError::Overflow | TypeError::Malformed => {
             error!(Arg, "{cause}")
         }
