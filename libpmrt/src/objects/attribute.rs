@@ -3,6 +3,7 @@
 //! An attribute holds a reference to its keyval's handle, so a freed keyval lasts as long as its
 //! attributes do.
 
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -80,6 +81,14 @@ impl Drop for Key {
 impl PartialEq for Key {
     fn eq(&self, other: &Key) -> bool {
         self.0.handle == other.0.handle
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.handle.hash(state);
     }
 }
 

@@ -3,43 +3,69 @@
 //! The copy and delete callbacks may call MPI, even on the same object, so the lock is never held
 //! while one runs. A value whose delete callback fails stays.
 
+use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
 
 use crate::Result;
 
 /// The attributes of one object, in the order in which they were set.
 #[derive(Debug)]
-pub struct Attributes<K, V>(Mutex<Vec<(K, V)>>);
+pub struct Attributes<K, V>(Mutex<Entries<K, V>>);
 
-impl<K, V> Default for Attributes<K, V> {
-    fn default() -> Self {
-        Attributes(Mutex::default())
+#[derive(Debug)]
+struct Entries<K, V> {
+    /// Each value, with its place in `order`.
+    values: FxHashMap<K, (u64, V)>,
+    order: BTreeMap<u64, K>,
+}
+
+impl<K: Clone + Eq + Hash, V> Entries<K, V> {
+    fn insert(&mut self, key: K, value: V) {
+        self.remove(&key);
+        let place = self.order.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.order.insert(place, key.clone());
+        self.values.insert(key, (place, value));
+    }
+
+    fn remove(&mut self, key: &K) {
+        if let Some((place, _)) = self.values.remove(key) {
+            self.order.remove(&place);
+        }
     }
 }
 
-impl<K: Clone + PartialEq, V: Clone> Attributes<K, V> {
+impl<K, V> Default for Attributes<K, V> {
+    fn default() -> Self {
+        Attributes(Mutex::new(Entries { values: FxHashMap::default(), order: BTreeMap::new() }))
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Attributes<K, V> {
     pub fn get(&self, key: &K) -> Option<V> {
-        self.entries().iter().find(|(own, _)| own == key).map(|(_, value)| value.clone())
+        self.entries().values.get(key).map(|(_, value)| value.clone())
     }
 
     /// Deletes the old value, if there is one, and stores the new.
     pub fn set(&self, key: K, value: V, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
         self.delete(&key, on_delete)?;
-        self.entries().push((key, value));
+        self.entries().insert(key, value);
         Ok(())
     }
 
     pub fn delete(&self, key: &K, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
         if let Some(value) = self.get(key) {
             on_delete(key, &value)?;
-            self.entries().retain(|(own, _)| own != key);
+            self.entries().remove(key);
         }
         Ok(())
     }
 
     /// Deletes all, the newest first, with any that the callbacks add meanwhile.
     pub fn clear(&self, on_delete: impl Fn(&K, &V) -> Result<()>) -> Result<()> {
-        let newest = || self.entries().last().map(|(key, _)| key.clone());
+        let newest = || self.entries().order.values().next_back().cloned();
         while let Some(key) = newest() {
             self.delete(&key, &on_delete)?;
         }
@@ -48,16 +74,19 @@ impl<K: Clone + PartialEq, V: Clone> Attributes<K, V> {
 
     /// Gives a duplicate of the object whatever `on_copy` makes of each attribute.
     pub fn copy_to(&self, to: &Self, on_copy: impl Fn(&K, &V) -> Result<Option<V>>) -> Result<()> {
-        let entries = self.entries().clone();
+        let entries: Vec<_> = {
+            let Entries { values, order } = &*self.entries();
+            order.values().map(|key| (key.clone(), values[key].1.clone())).collect()
+        };
         for (key, value) in entries {
             if let Some(copy) = on_copy(&key, &value)? {
-                to.entries().push((key, copy));
+                to.entries().insert(key, copy);
             }
         }
         Ok(())
     }
 
-    fn entries(&self) -> MutexGuard<'_, Vec<(K, V)>> {
+    fn entries(&self) -> MutexGuard<'_, Entries<K, V>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

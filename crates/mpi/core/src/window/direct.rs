@@ -13,7 +13,7 @@ use pmrt_job::sync::{AtomicU32, AtomicU64};
 use pmrt_runtime::direct::Neighbour;
 
 use super::Lock;
-use super::memory::{AddressSpace, Attachments};
+use super::memory::{AddressSpace, Attachments, Journal};
 use super::operation::{Memory, Operation, Region};
 use crate::{Comm, Group, Result, progress, runtime};
 
@@ -61,13 +61,6 @@ pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[AddressSp
     comm.group().peers().map(process).collect()
 }
 
-/// What this process last read of a rank's attachments; for itself, the original.
-#[derive(Default)]
-struct Table {
-    version: u64,
-    attachments: Attachments,
-}
-
 pub(super) struct Direct {
     group: Group,
     rank: usize,
@@ -75,7 +68,7 @@ pub(super) struct Direct {
     /// `None` if all parts are mapped here.
     processes: Option<Box<[AddressSpace]>>,
     /// One for each rank of a dynamic window.
-    tables: Box<[Mutex<Table>]>,
+    tables: Box<[Mutex<Attachments>]>,
 }
 
 impl Lock {
@@ -141,11 +134,11 @@ impl Direct {
         let slot = self.slot(self.rank);
         self.guarded(self.rank, || {
             let mut table = self.tables[self.rank].lock();
-            change(&mut table.attachments)?;
-            table.version += 1;
-            slot.table_address.store(table.attachments.0.as_ptr() as u64, Relaxed);
-            slot.table_len.store(table.attachments.0.len() as u64, Relaxed);
-            slot.table_version.store(table.version, Release);
+            change(&mut table)?;
+            let Journal { address, len, version } = table.journal();
+            slot.table_address.store(address, Relaxed);
+            slot.table_len.store(len, Relaxed);
+            slot.table_version.store(version, Release);
             Ok(())
         })
     }
@@ -206,17 +199,16 @@ impl Direct {
         len: usize,
     ) -> Result<()> {
         let (slot, table) = (self.slot(rank), &self.tables[rank]);
-        if rank != self.rank && table.lock().version != slot.table_version.load(Acquire) {
+        if rank != self.rank && table.lock().version() != slot.table_version.load(Acquire) {
             self.guarded(rank, || {
-                let (address, len) =
-                    (slot.table_address.load(Relaxed), slot.table_len.load(Relaxed));
-                let attachments = Attachments::read_from(process, address as usize, len as usize)?;
-                *table.lock() = Table { version: slot.table_version.load(Relaxed), attachments };
-                Ok(())
+                let [address, len, version] =
+                    [&slot.table_address, &slot.table_len, &slot.table_version]
+                        .map(|word| word.load(Relaxed));
+                table.lock().catch_up(process, Journal { address, len, version })
             })?;
         }
         let table = table.lock();
-        region.addresses(0..len).try_for_each(|run| table.attachments.check(&run))
+        region.addresses(0..len).try_for_each(|run| table.check(&run))
     }
 
     /// The guard goes to whoever runs, not to the next in line, who may be waiting for a CPU.

@@ -1,62 +1,119 @@
 //! The memory that windows expose: which addresses are open, and ways to reach them.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
 use super::operation::{Limits, Memory};
 use crate::{Result, error};
 
-/// The address ranges that one rank has opened to a window: disjoint, and in ascending order.
-#[derive(Clone, Default)]
-pub(super) struct Attachments(pub Vec<[usize; 2]>);
+/// The address ranges that one rank has opened to a window. They are disjoint.
+///
+/// Another process of the host keeps a copy up to date by reading the end of the *journal*, so an
+/// access after a change costs what that change did.
+#[derive(Default)]
+pub(super) struct Attachments {
+    /// Start and end, and how often that range is attached: more than once only if it is empty.
+    ranges: BTreeMap<[usize; 2], usize>,
+    /// Changes that lead from nothing to `ranges`.
+    journal: Vec<Change>,
+    /// Counts all that was ever put in the journal.
+    version: u64,
+}
+
+/// Start, end, and how often that range is attached from now on.
+type Change = [usize; 3];
+
+/// Where a process keeps its journal, until its next change.
+pub(super) struct Journal {
+    pub address: u64,
+    pub len: u64,
+    pub version: u64,
+}
 
 impl Attachments {
-    /// A copy of the `len` ranges that another process has at `address`.
-    pub fn read_from(process: AddressSpace, address: usize, len: usize) -> Result<Attachments> {
-        let mut ranges = vec![[0; 2]; len];
-        let bytes = size_of_val(&ranges[..]);
-        let out = std::ptr::slice_from_raw_parts_mut(ranges.as_mut_ptr().cast(), bytes);
+    /// The memory of a window that is not dynamic.
+    pub fn of(base: usize, size: usize) -> Attachments {
+        let mut attachments = Attachments::default();
+        attachments.apply([base, base + size, usize::from(size > 0)]);
+        attachments
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn journal(&self) -> Journal {
+        let (address, len) = (self.journal.as_ptr() as u64, self.journal.len() as u64);
+        Journal { address, len, version: self.version }
+    }
+
+    /// Brings this copy up to date with the original in another process.
+    pub fn catch_up(&mut self, process: AddressSpace, theirs: Journal) -> Result<()> {
+        let missed = theirs.len.min(theirs.version - self.version) as usize;
+        let mut changes = vec![Change::default(); missed];
+        let end = theirs.address as usize + theirs.len as usize * size_of::<Change>();
+        let tail = end - size_of_val(&changes[..])..end;
+        let out = std::ptr::slice_from_raw_parts_mut(changes.as_mut_ptr().cast(), tail.len());
         // SAFETY: `out` is the vector, for which any bytes are valid.
-        unsafe {
-            process.copy(
-                libc::process_vm_readv,
-                std::slice::from_ref(&(address..address + bytes)),
-                out,
-            )
-        }?;
-        Ok(Attachments(ranges))
+        unsafe { process.copy(libc::process_vm_readv, std::slice::from_ref(&tail), out) }?;
+        if missed as u64 == theirs.len {
+            self.ranges.clear();
+        }
+        changes.into_iter().for_each(|change| self.apply(change));
+        self.version = theirs.version;
+        Ok(())
     }
 
     pub fn attach(&mut self, base: usize, size: usize) -> Result<()> {
-        let end = base.checked_add(size);
-        let at = self.0.partition_point(|&[start, end]| (start, end) < (base, base + 1));
-        let clear = |&end: &usize| {
-            self.0[..at].last().is_none_or(|before| before[1] <= base)
-                && self.0.get(at).is_none_or(|after| end <= after[0])
+        let is_clear = |&end: &usize| {
+            let split = [base, base.saturating_add(1)];
+            self.ranges.range(..split).next_back().is_none_or(|(before, _)| before[1] <= base)
+                && self.ranges.range(split..).next().is_none_or(|(after, _)| end <= after[0])
         };
-        let end = end.filter(clear).ok_or_else(|| {
+        let end = base.checked_add(size).filter(is_clear).ok_or_else(|| {
             error!(RmaAttach, "{size} bytes at {base:#x} overlap memory that is attached already")
         })?;
-        self.0.insert(at, [base, end]);
+        self.record([base, end, self.ranges.get(&[base, end]).map_or(1, |count| count + 1)]);
         Ok(())
     }
 
     pub fn detach(&mut self, base: usize) -> Result<()> {
-        let at = self.0.iter().rposition(|range| range[0] == base);
-        self.0.remove(at.ok_or_else(|| error!(Arg, "no memory is attached at {base:#x}"))?);
+        let longest = self.ranges.range([base, 0]..=[base, usize::MAX]).next_back();
+        let (&[_, end], &count) =
+            longest.ok_or_else(|| error!(Arg, "no memory is attached at {base:#x}"))?;
+        self.record([base, end, count - 1]);
         Ok(())
+    }
+
+    fn apply(&mut self, [start, end, count]: Change) {
+        match count {
+            0 => self.ranges.remove(&[start, end]),
+            _ => self.ranges.insert([start, end], count),
+        };
+    }
+
+    fn record(&mut self, change: Change) {
+        self.apply(change);
+        self.journal.push(change);
+        self.version += 1;
+        // Written anew, it is all news to every copy, which then starts over.
+        if self.journal.len() > 2 * self.ranges.len() + 16 {
+            let ranges = self.ranges.iter();
+            self.journal = ranges.map(|(&[start, end], &count)| [start, end, count]).collect();
+            self.version += self.journal.len() as u64;
+        }
     }
 
     /// Checks that `run` lies in one range, or in several that touch.
     pub fn check(&self, run: &Range<usize>) -> Result<()> {
         let mut reached = run.start;
-        for &[start, end] in &self.0[self.0.partition_point(|range| range[1] <= run.start)..] {
-            if start > reached || reached >= run.end {
-                break;
-            }
-            reached = end;
+        while reached < run.end {
+            let last = self.ranges.range(..=[reached, usize::MAX]).next_back();
+            let end = last.map(|(range, _)| range[1]).filter(|&end| end > reached);
+            reached = end.ok_or_else(|| not_attached(run))?;
         }
-        if reached < run.end { Err(not_attached(run)) } else { Ok(()) }
+        Ok(())
     }
 }
 
@@ -143,11 +200,16 @@ mod tests {
     fn attachments_agree_with_a_map_of_bytes() {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut attachments, mut owner) = (Attachments::default(), [None; 80]);
+        let mut copy = Attachments::default();
         for _ in 0..5000 {
             let (base, size) = (rng.usize(..64), rng.usize(1..16));
             let run = base..base + size;
             let open = owner[run.clone()].iter().filter(|byte| byte.is_some()).count();
             assert_eq!(attachments.check(&run).is_ok(), open == size);
+            if rng.u8(..8) == 0 {
+                copy.catch_up(AddressSpace(std::process::id()), attachments.journal()).unwrap();
+                assert_eq!(copy.ranges, attachments.ranges);
+            }
             if rng.bool() {
                 assert_eq!(attachments.attach(base, size).is_ok(), open == 0);
                 if open == 0 {

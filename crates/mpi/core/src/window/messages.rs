@@ -121,8 +121,7 @@ impl Messages {
         }
         parts.iter_mut().zip(&addresses).for_each(|(part, address)| part.base = address.base);
         let Part { base, size, .. } = parts[comm.rank()];
-        let attachments =
-            Attachments((size > 0).then(|| [base, base + size]).into_iter().collect());
+        let attachments = Attachments::of(base, size);
         let station = Arc::new(Station {
             group: comm.group().clone(),
             handlers: addresses.iter().map(|address| HandlerId(address.handler)).collect(),
