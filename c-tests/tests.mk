@@ -2,7 +2,7 @@
 
 .PHONY: test test-transports soak record-abi
 test: all
-	$(CARGO) test --workspace
+	@c-tests/count-skipped $(CARGO) test --workspace --no-fail-fast
 
 # The suites of messages once more, with every pair of ranks on each network transport.
 AREAS = p2p:: collectives:: communicators:: datatype:: one_sided:: io:: pm:: environment:: examples::

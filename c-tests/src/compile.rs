@@ -37,6 +37,14 @@ impl Toolchain {
         self.wrapper(Language::C)
     }
 
+    pub fn cxx_compiler(self) -> PathBuf {
+        self.wrapper(Language::Cxx)
+    }
+
+    pub fn fortran_compiler(self) -> PathBuf {
+        self.wrapper(Language::Fortran)
+    }
+
     fn flags(self) -> Vec<String> {
         match self {
             Self::PmrtAbi => vec!["--abi".into()],

@@ -11,6 +11,7 @@
 
 mod compile;
 mod job;
+mod needs;
 mod network;
 mod outcome;
 mod places;
@@ -18,9 +19,10 @@ mod sandbox;
 
 pub use compile::{Source, Toolchain};
 pub use job::{Job, Overdue, Running, wait_until};
+pub use needs::{compiles_with, installed, skipped};
 pub use network::Network;
 pub use outcome::Outcome;
-pub use places::{cache, installed, locate, repository, scalapack_tests, staged};
+pub use places::{cache, locate, repository, scalapack_tests, staged};
 pub use sandbox::Sandbox;
 
 /// Runs a self-checking program on both faces of pmrt at each job size, and requires success and

@@ -21,8 +21,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::places::skipped;
-use crate::{Job, Sandbox, installed};
+use crate::{Job, Sandbox, installed, skipped};
 
 const RULES: &str = "table inet faults {
     set cut4 { type ipv4_addr; }
@@ -84,11 +83,11 @@ impl Network {
     /// Any topology: the hosts of a segment share a switch, so a segment of two is a cable. No host
     /// forwards packets.
     pub fn of_segments(segments: &[&[&str]]) -> Option<Network> {
-        let (_, _) = (installed("/usr/sbin/ip")?, installed("/usr/sbin/nft")?);
         if !Network::is_possible() {
-            skipped("test hosts are network namespaces, which only root can make");
+            skipped("test hosts are network namespaces, which only root can make: run as root");
             return None;
         }
+        let (_, _) = (installed("/usr/sbin/ip")?, installed("/usr/sbin/nft")?);
         let sandbox = Sandbox::new();
         let switch = Namespaces::new(&sandbox);
         let mut hosts = BTreeMap::new();

@@ -1,7 +1,6 @@
 //! Where the sources, the staged tree and outside software are.
 
 use std::env;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// A path below the root of the repository.
@@ -32,25 +31,4 @@ pub fn scalapack_tests(mpi: &str) -> PathBuf {
 pub fn locate(program: impl AsRef<Path>) -> Option<PathBuf> {
     let search = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&search).map(|dir| dir.join(&program)).find(|path| path.exists())
-}
-
-/// [`locate`] for a test, which returns early on `None` and is announced as skipped. With
-/// `TEST_SKIP_NOTHING` set, as in CI, it fails instead.
-#[track_caller]
-pub fn installed(program: impl AsRef<Path>) -> Option<PathBuf> {
-    let program = program.as_ref();
-    let found = locate(program);
-    if found.is_none() {
-        let why = format!("{} is not installed", program.display());
-        assert!(env::var_os("TEST_SKIP_NOTHING").is_none(), "{why}");
-        skipped(&why);
-    }
-    found
-}
-
-/// Says that the current test does nothing, and why.
-pub(crate) fn skipped(why: &str) {
-    let thread = std::thread::current();
-    // `eprintln!` would be captured, and hidden for a test that passes.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("test"));
 }

@@ -46,3 +46,22 @@ fn test_hosts_reach_their_neighbours_unless_cut() {
     let agent = Job::command(network.agent()).args(["c", "hostname;", "pwd"]);
     network.on("a", agent).run().succeeds().stdout_is("c\n/\n");
 }
+
+/// Runs one test of this binary where an MPI's wrapper is installed and its headers are not.
+#[test]
+fn a_partial_install_is_skipped_and_counted() {
+    if std::env::var_os("TEST_PARTIAL_INSTALL").is_some() {
+        assert_eq!(pmrt_c_tests::installed("mpicc.mpich"), None);
+        return;
+    }
+    let script = r#"printf '#!/bin/sh\nexit 1\n' | tee mpicc.mpich >mpiexec.mpich; chmod +x mpi*
+        unset TEST_SKIP_NOTHING; PATH=$PWD:$PATH; "$@" && "$1" false"#;
+    let outcome = Job::command("sh")
+        .args(["-c", script, "sh"])
+        .args([pmrt_c_tests::repository("c-tests/count-skipped"), std::env::current_exe().unwrap()])
+        .args(["--exact", "harness::a_partial_install_is_skipped_and_counted"])
+        .env("TEST_PARTIAL_INSTALL", "1")
+        .run();
+    outcome.stdout_has("in part: 1\n      1 apt install mpich libmpich-dev\n");
+    outcome.exits_with(1).stdout_has("SOME TESTS FAILED");
+}

@@ -1,7 +1,7 @@
 //! Proves our constants, layouts and prototypes against the installed headers of MPICH.
 //!
-//! bindgen evaluates the same expressions under our `mpi.h` and under theirs. A peer that is not
-//! installed is skipped, with a note.
+//! The C compiler evaluates the same expressions under our `mpi.h` and under theirs. A peer that is
+//! not installed is skipped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::{env, fs};
 use pmrt_bindings::Face;
 use pmrt_bindings::constant::sections;
 use pmrt_bindings::function::{Function, functions};
+use pmrt_c_tests::{Job, Sandbox, cache, installed};
 
 const OURS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../include");
 
@@ -25,31 +26,22 @@ const STANDARD_ONLY: &str = "MPI_UNWEIGHTED MPI_WEIGHTS_EMPTY MPI_T_PVAR_ALL_HAN
 /// These were removed from MPI before its input arrays became `const`, which they are in our header.
 const CONST_HERE: [&str; 2] = ["MPI_Type_hindexed", "MPI_Type_struct"];
 
-/// Runs bindgen on `source` after `mpi.h`. It fails on any error of the compiler.
-fn translate(include: &Path, face: Face, source: &str) -> String {
+/// Compiles `declarations` and the body of `main` after `mpi.h`, and returns what the program prints.
+fn output(include: &Path, face: Face, declarations: &str, body: &str) -> String {
+    let sandbox = Sandbox::new();
+    let headers = "#include <stddef.h>\n#include <stdio.h>\n#include <mpi.h>";
+    let source = format!("{headers}\n{declarations}\nint main(void) {{\n{body}}}\n");
+    fs::write(sandbox.directory().join("probe.c"), source).unwrap();
     let abi = if face == Face::Standard { "-DMPI_ABI" } else { "-UMPI_ABI" };
-    bindgen::builder()
-        .header_contents("probe.h", &format!("#include <stddef.h>\n#include <mpi.h>\n{source}"))
-        .clang_args([&format!("-I{}", include.display()), abi])
-        .allowlist_var("probe_.*")
-        .formatter(bindgen::Formatter::None)
-        .generate()
-        .unwrap_or_else(|error| panic!("{}: {error}", include.display()))
-        .to_string()
+    let script = Job::command("sh").args(["-c", r#"cc "$1" -I "$0" probe.c && ./a.out"#]);
+    script.arg(include).arg(abi).within(&sandbox).run().succeeds().stdout.clone()
 }
 
 fn evaluate(include: &Path, face: Face, expressions: &[String]) -> BTreeMap<String, i64> {
-    let probe = |(index, text)| format!("static const long probe_{index} = (long)({text});\n");
-    let rust =
-        translate(include, face, &expressions.iter().enumerate().map(probe).collect::<String>());
-    let value = |item: &str| {
-        let (_, item) = item.split_once("constprobe_")?;
-        let index: usize = item.split_once(':')?.0.parse().ok()?;
-        Some((expressions[index].clone(), item.split_once('=')?.1.parse().ok()?))
-    };
-    let values: BTreeMap<_, _> = rust.replace(' ', "").split(';').filter_map(value).collect();
-    assert_eq!(values.len(), expressions.len(), "bindgen did not evaluate everything");
-    values
+    let print = |text| format!("printf(\"%ld\\n\", (long)({text}));\n");
+    let printed = output(include, face, "", &expressions.iter().map(print).collect::<String>());
+    assert_eq!(printed.lines().count(), expressions.len());
+    expressions.iter().cloned().zip(printed.lines().map(|line| line.parse().unwrap())).collect()
 }
 
 /// The identifiers in the headers, which tell what an older version has.
@@ -61,9 +53,7 @@ fn identifiers(include: &Path) -> BTreeSet<String> {
 
 /// `exceptions` are names on which this peer is known to differ.
 fn agrees_with(include: PathBuf, face: Face, exceptions: &[&str]) {
-    if !include.join("mpi.h").exists() {
-        return eprintln!("skipped: {} has no mpi.h", include.display());
-    }
+    let Some(_) = installed(include.join("mpi.h")) else { return };
     let known = identifiers(&include);
     let compared =
         |name: &String| known.contains(name) && !exceptions.iter().any(|e| name.starts_with(e));
@@ -92,13 +82,7 @@ fn agrees_with(include: PathBuf, face: Face, exceptions: &[&str]) {
         prototypes += &format!("{returns} ({})({parameters});\n", variant.name);
     }
     assert!(prototypes.lines().count() > 550, "too few prototypes are compared");
-    translate(&include, face, &prototypes);
-}
-
-/// Where the scripts of `suites/` install it.
-fn mpich5() -> PathBuf {
-    let home = || Path::new(&env::var_os("HOME").unwrap_or_default()).join(".cache");
-    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("pmrt/mpich5/include")
+    output(&include, face, &prototypes, "");
 }
 
 #[test]
@@ -111,10 +95,10 @@ fn debians_mpich() {
 
 #[test]
 fn mpich_5() {
-    agrees_with(mpich5(), Face::Mpich, &CONST_HERE);
+    agrees_with(cache("mpich5/include"), Face::Mpich, &CONST_HERE);
 }
 
 #[test]
 fn the_standard_abi_of_mpich_5() {
-    agrees_with(mpich5(), Face::Standard, &[]);
+    agrees_with(cache("mpich5/include"), Face::Standard, &[]);
 }
