@@ -14,7 +14,11 @@ use crate::{VERSION, print};
 
 const USAGE: &str =
     "Usage: pmrt info [--json]\n\nShows the installation, this host and the PMRT_* settings.\n";
-const ABIS: [(&str, &str); 2] = [("MPICH", "libpmrt.so"), ("MPI 5.0 standard", "libmpi_abi.so.1")];
+const ABIS: [(&str, &str); 3] = [
+    ("MPICH", "libpmrt.so"),
+    ("MPI 5.0 standard", "libmpi_abi.so.1"),
+    ("Open MPI 4 and 5", "pmrt/openmpi/libmpi.so.40"),
+];
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut as_json = false;

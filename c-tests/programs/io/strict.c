@@ -22,8 +22,8 @@ static void a_read_through_a_view_stops_at_the_end(void) {
     }
 }
 
-/* One rank's sieved writes span the bytes that the others write one at a time. */
-static void sieving_loses_no_write_of_a_neighbour(void) {
+/* One rank's writes of many runs span the bytes that the others write one at a time. */
+static void short_runs_undo_no_write_of_a_neighbour(void) {
     enum { COUNT = 2000 };
     static int data[COUNT];
     open_new();
@@ -194,7 +194,7 @@ static void a_write_may_exceed_two_gibibytes(void) {
     free(untouched);
 }
 
-TEST_MAIN(CASE(a_read_through_a_view_stops_at_the_end), CASE(sieving_loses_no_write_of_a_neighbour),
+TEST_MAIN(CASE(a_read_through_a_view_stops_at_the_end), CASE(short_runs_undo_no_write_of_a_neighbour),
           CASE(a_filetype_may_go_backwards), CASE(external32_scales_the_view),
           CASE(a_registered_representation_converts), CASE(a_sequential_file_has_only_the_shared_pointer),
           CASE(opening_fails_on_all_ranks), CASE(misuse_reaches_the_handler_of_the_file),

@@ -14,12 +14,13 @@ use pmrt_mpi::info::{Info, MAX_VALUE_LEN};
 use pmrt_mpi::task::block_on;
 use pmrt_mpi::{Comm, Result, construct, error};
 
+use crate::failure::failure;
 use crate::hints::Hints;
 use crate::shared_pointer::SharedPointer;
-use crate::storage::{Storage, failure, path_of};
+use crate::storage::{FileSystem, Locking, Storage, path_of};
 use crate::team::{self, Team};
 use crate::transfer::Split;
-use crate::{Mode, View};
+use crate::{Mode, ShortRead, View};
 
 pub struct File {
     pub(crate) comm: Arc<Comm>,
@@ -28,6 +29,7 @@ pub struct File {
     /// What to delete on close, wherever the process has moved by then.
     doomed: Option<PathBuf>,
     mode: Mode,
+    pub(crate) short_read: ShortRead,
     pub(crate) storage: Storage,
     pub(crate) shared: SharedPointer,
     pub(crate) state: Mutex<State>,
@@ -35,8 +37,8 @@ pub struct File {
 
 pub(crate) struct State {
     pub view: Arc<View>,
-    /// The individual file pointer, in etypes.
-    pub pointer: u64,
+    /// The individual file pointer, as a position: a short read can leave it inside an etype.
+    pub pointer: usize,
     pub atomic: bool,
     pub hints: Hints,
     pub split: Option<Split>,
@@ -48,7 +50,13 @@ pub fn delete(name: &OsStr) -> Result<()> {
 }
 
 impl File {
-    pub fn open(comm: &Comm, name: &OsStr, mode: Mode, info: &Info) -> Result<File> {
+    pub fn open(
+        comm: &Comm,
+        name: &OsStr,
+        mode: Mode,
+        info: &Info,
+        short_read: ShortRead,
+    ) -> Result<File> {
         comm.require_intra()?;
         let (comm, name) = (Arc::new(construct::duplicate(comm)?), path_of(name));
         let mut hints = Hints::new(comm.size());
@@ -60,31 +68,51 @@ impl File {
             }
             open_in_turn(&team, |first| Storage::open(name, mode, hints.permissions, first)).await
         })?;
-        let storage = opened.map_err(|cause| failure("open", name, cause))?;
-        let pointer = match mode.has(Mode::APPEND) {
-            true => block_on(team::greatest(&team, [storage.size().unwrap_or(0)]))?[0],
-            false => 0,
+        let mut storage = opened.map_err(|cause| failure("open", name, cause))?;
+        // The server of an NFS export sees a local file system, and must lock with its clients.
+        let [on_nfs] =
+            block_on(team::greatest(&team, [(storage.system == FileSystem::Nfs).into()]))?;
+        storage.locking = match on_nfs {
+            0 => Locking::Never,
+            _ if comm.size() == 1 || mode.has(Mode::RDONLY) => Locking::IfPossible,
+            _ => Locking::Always,
         };
+        let Storage { system, locking, .. } = storage;
+        log::debug!(target: "io", "opened {}: file system {system:?}, locks {locking:?}", name.display());
+        let mut pointer = 0;
+        if mode.has(Mode::APPEND) {
+            let size = block_on(team::agree(&team, storage.size()))?;
+            let size = size.map_err(|cause| failure("measure", name, cause))?;
+            [pointer] = block_on(team::greatest(&team, [size]))?;
+        }
         let view = Arc::new(View::new(0, Datatype::BYTE, Datatype::BYTE, "native")?);
         let absolute = || path::absolute(name).unwrap_or_else(|_| name.to_owned());
         Ok(File {
             shared: SharedPointer::new(&comm, pointer)?,
-            state: Mutex::new(State { view, pointer, atomic: false, hints, split: None }),
+            state: Mutex::new(State {
+                view,
+                pointer: pointer as usize,
+                atomic: false,
+                hints,
+                split: None,
+            }),
             doomed: mode.has(Mode::DELETE_ON_CLOSE).then(absolute),
             name: name.to_owned(),
             comm,
             mode,
+            short_read,
             storage,
         })
     }
 
-    /// Waits until all ranks have finished with the file. The descriptor goes with this value.
+    /// Waits until all ranks have finished with the file. A write that has failed since its call
+    /// returned fails this on all of them.
     pub fn close(&self) -> Result<()> {
         self.shared.close()?;
-        self.collectively("close", self.storage.flush())?;
+        let closed = self.collectively("close", self.storage.close());
         match &self.doomed {
-            Some(path) => self.on_first_rank("delete", || fs::remove_file(path)),
-            None => Ok(()),
+            Some(path) => closed.and(self.on_first_rank("delete", || fs::remove_file(path))),
+            None => closed,
         }
     }
 
@@ -117,8 +145,7 @@ impl File {
     }
 
     pub fn sync(&self) -> Result<()> {
-        let synced = if self.mode.has(Mode::RDONLY) { Ok(()) } else { self.storage.sync() };
-        self.collectively("sync", synced)
+        self.collectively("sync", self.storage.sync())
     }
 
     pub fn info(&self) -> Result<Info> {

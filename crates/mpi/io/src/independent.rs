@@ -1,8 +1,8 @@
 //! One rank's access to the bytes that a selection names.
 //!
-//! Runs that are short and close together are *sieved*: one call moves the whole stretch around
-//! them. A sieved write puts back bytes that are not its own. So it holds an exclusive lock, and on
-//! a file where that can happen every other write holds a shared one.
+//! Reads of runs that are short and close together are *sieved*: one call fetches the whole stretch
+//! around them. A sieved write would put back bytes that are not its own, and undo what anyone else
+//! wrote there meanwhile. So writes are sieved only on request, and only where all hold locks.
 
 use std::io::{self, IoSlice};
 use std::ops::Range;
@@ -10,15 +10,21 @@ use std::ops::Range;
 use pmrt_datatype::Buffer;
 
 use crate::hints::{Hints, Switch};
+use crate::lock::Sharing;
+use crate::mapped;
 use crate::selection::{Image, Selection};
 use crate::stage::Stage;
-use crate::storage::{RangeLock, Sharing, Storage};
+use crate::storage::{FileSystem, Locking, RangeLock, Storage};
 
 /// The most that is sieved or staged at a time. It fits the second-level cache.
 const PIECE: usize = 256 << 10;
 
 /// Copying this many bytes costs about as much as a system call.
 const CALL_COST: usize = 4096;
+
+/// Mapping a stretch of the file costs about as much as this many writes, and each page this many more.
+const MAPPING_COST: usize = 16;
+const PAGE_COST: usize = 4;
 
 /// How a rank reaches the file during one call.
 #[derive(Clone, Copy)]
@@ -83,8 +89,8 @@ fn is_sievable(selection: &Selection) -> bool {
 impl Access<'_> {
     /// Returns the bytes read, which are fewer than asked for at the end of the file.
     pub fn read(&self, selection: &Selection, position: usize, into: &Buffer) -> io::Result<usize> {
-        let _lock = self.lock_if_atomic(selection, position, into, Sharing::Shared)?;
-        let (mut stage, mut image) = (Stage::default(), Image::default());
+        let _lock = self.lock(selection, position, into, Sharing::Shared)?;
+        let (mut stage, mut image) = (Stage::for_pieces(into, PIECE)?, Image::default());
         for piece in pieces(selection, position, into) {
             let done = piece.start - position;
             let target = stage.target(into, done..done + piece.len());
@@ -124,14 +130,12 @@ impl Access<'_> {
     }
 
     pub fn write(&self, selection: &Selection, position: usize, data: &Buffer) -> io::Result<()> {
-        let _lock = self.lock_if_atomic(selection, position, data, Sharing::Exclusive)?;
-        let (mut stage, mut image) = (Stage::default(), Image::default());
+        let _lock = self.lock(selection, position, data, Sharing::Exclusive)?;
+        let (mut stage, mut image) = (Stage::for_pieces(data, PIECE)?, Image::default());
         for piece in pieces(selection, position, data) {
             let bytes = stage.source(data, piece.start - position..piece.end - position);
-            self.write_together(
-                &[Contribution { selection, position: piece.start, bytes }],
-                &mut image,
-            )?;
+            let only = [Contribution { selection, position: piece.start, bytes }];
+            self.write_locked(&only, selection.span(&piece), &mut image)?;
         }
         Ok(())
     }
@@ -142,22 +146,56 @@ impl Access<'_> {
         let Some(span) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
             return Ok(());
         };
+        let _lock = self.storage.lock_if_needed(span.clone(), Sharing::Exclusive)?;
+        self.write_locked(all, span, image)
+    }
+
+    fn write_locked(
+        &self,
+        all: &[Contribution<'_>],
+        span: Range<u64>,
+        image: &mut Image,
+    ) -> io::Result<()> {
         let runs = all.iter().map(|each| each.selection.run_count(each.bytes.len())).sum();
-        let sieve = self.storage.rewritable
-            && all.iter().all(|each| is_sievable(each.selection))
-            && worth_sieving(self.hints.sieve_writes, &span, runs);
-        let sharing = if sieve { Sharing::Exclusive } else { Sharing::Shared };
-        let needs_lock = self.storage.rewritable && !self.atomic;
-        let _lock = needs_lock.then(|| self.storage.lock(span.clone(), sharing)).transpose()?;
-        if sieve {
-            image.load(self.storage, span)?;
+        let is_dense = all.iter().all(|each| is_sievable(each.selection))
+            && worth_sieving(Switch::Automatic, &span, runs);
+        let sieve = self.hints.sieve_writes == Switch::Enable
+            && self.storage.locking != Locking::Never
+            && self.storage.readable;
+        if is_dense && (sieve || cover(all, &span, image)?) {
+            if sieve {
+                image.load(self.storage, span)?;
+            }
             all.iter().for_each(|each| image.scatter(each.selection, each.position, each.bytes));
             return image.store(self.storage);
         }
+        if is_dense && self.is_worth_mapping(&span, runs) {
+            return all.iter().try_for_each(|each| self.write_mapped(each));
+        }
         match all {
-            [only] => only.runs().try_for_each(|(offset, run)| self.storage.write(offset, run)),
+            [only] => self.write_runs(only),
             _ => self.write_merged(all),
         }
+    }
+
+    fn is_worth_mapping(&self, span: &Range<u64>, runs: usize) -> bool {
+        let Storage { system, locking, readable, .. } = *self.storage;
+        (system, locking, readable) == (FileSystem::Local, Locking::Never, true)
+            && self.hints.sieve_writes != Switch::Disable
+            && runs > MAPPING_COST + PAGE_COST * (span.end - span.start).div_ceil(4096) as usize
+    }
+
+    fn write_mapped(&self, one: &Contribution<'_>) -> io::Result<()> {
+        let span = one.selection.span(&one.positions());
+        // A mapping cannot lengthen the file, and truncating could cut off another's bytes.
+        self.storage.write(span.end - 1, &one.bytes[one.bytes.len() - 1..])?;
+        let runs = one.selection.runs(one.positions());
+        let is_stored = mapped::store(&*self.storage.file()?, &span, runs, one.bytes);
+        if is_stored { Ok(()) } else { self.write_runs(one) }
+    }
+
+    fn write_runs(&self, one: &Contribution<'_>) -> io::Result<()> {
+        one.runs().try_for_each(|(offset, run)| self.storage.write(offset, run))
     }
 
     fn write_merged(&self, all: &[Contribution<'_>]) -> io::Result<()> {
@@ -169,15 +207,31 @@ impl Access<'_> {
         })
     }
 
-    fn lock_if_atomic(
+    /// Locks a whole transfer, if atomic mode or the file system asks for that.
+    fn lock(
         &self,
         selection: &Selection,
         position: usize,
         data: &Buffer,
         sharing: Sharing,
     ) -> io::Result<Option<RangeLock<'_>>> {
-        let lock =
-            || self.storage.lock(selection.span(&(position..position + data.len())), sharing);
-        (self.atomic && !data.is_empty()).then(lock).transpose()
+        let span = || selection.span(&(position..position + data.len()));
+        match (self.atomic, self.storage.locking) {
+            _ if data.is_empty() => Ok(None),
+            (true, _) => self.storage.lock(span(), sharing).map(Some),
+            (false, Locking::Never) => Ok(None),
+            (false, _) => self.storage.lock_if_needed(span(), sharing),
+        }
     }
+}
+
+/// Whether the contributions leave no byte of `span` out. If so, `image` is left over that span.
+fn cover(all: &[Contribution<'_>], span: &Range<u64>, image: &mut Image) -> io::Result<bool> {
+    if all.iter().map(|each| each.bytes.len() as u64).sum::<u64>() < span.end - span.start {
+        return Ok(false);
+    }
+    // They may overlap, so their lengths do not tell.
+    image.clear(span.clone())?;
+    all.iter().for_each(|each| image.mark(each.selection, each.positions()));
+    Ok(image.is_all_marked())
 }

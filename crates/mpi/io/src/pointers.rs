@@ -13,6 +13,16 @@ pub enum Whence {
     End,
 }
 
+/// Where a read that meets the end of the file leaves the individual file pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShortRead {
+    /// After what was asked for, as the standard says and Open MPI does.
+    AfterRequest,
+    /// After the last byte read, if the call blocks, neither buffer nor view has gaps, and no other
+    /// rank's access is interleaved. This is what MPICH does.
+    AfterData,
+}
+
 fn outside(offset: i64) -> Error {
     error!(Arg, "offset = {offset} leads outside the view")
 }
@@ -24,7 +34,8 @@ fn displaced(origin: u64, offset: i64) -> Option<u64> {
 impl File {
     pub fn position(&self) -> Result<u64> {
         self.check_seekable()?;
-        Ok(self.state.lock().pointer)
+        let state = self.state.lock();
+        Ok((state.pointer / state.view.unit) as u64)
     }
 
     pub fn shared_position(&self) -> Result<u64> {
@@ -34,8 +45,10 @@ impl File {
     pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
         self.check_seekable()?;
         let origin = self.fixed_origin(whence)?;
-        let pointer = &mut self.state.lock().pointer;
-        *pointer = displaced(origin.unwrap_or(*pointer), offset).ok_or_else(|| outside(offset))?;
+        let mut state = self.state.lock();
+        let origin = origin.unwrap_or((state.pointer / state.view.unit) as u64);
+        let target = displaced(origin, offset).ok_or_else(|| outside(offset))?;
+        state.pointer = state.view.position_of(target)?;
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use pmrt_datatype::{Buffer, Datatype, TypeError};
 
+use crate::failure::reserve;
 use crate::storage::Storage;
 
 /// A filetype repeated without end from a displacement on.
@@ -28,6 +29,10 @@ impl Selection {
 
     pub fn is_empty(&self) -> bool {
         self.filetype.size() == 0
+    }
+
+    pub fn is_gapless(&self) -> bool {
+        self.filetype.is_gapless()
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -109,11 +114,40 @@ pub(crate) struct Image {
 impl Image {
     /// Reads `span`, with zeros beyond the end of the file. Returns where the file's bytes end.
     pub fn load(&mut self, storage: &Storage, span: Range<u64>) -> io::Result<u64> {
-        self.start = span.start;
-        self.bytes.resize((span.end - span.start) as usize, 0);
+        self.place(&span)?;
         let len = storage.read(span.start, &mut self.bytes)?;
         self.bytes[len..].fill(0);
         Ok(span.start + len as u64)
+    }
+
+    /// Lets it hold `len` bytes without another allocation.
+    pub fn reserve(&mut self, len: usize) -> io::Result<()> {
+        reserve(&mut self.bytes, len)
+    }
+
+    fn place(&mut self, span: &Range<u64>) -> io::Result<()> {
+        let len = (span.end - span.start) as usize;
+        self.reserve(len)?;
+        self.bytes.resize(len, 0);
+        self.start = span.start;
+        Ok(())
+    }
+
+    /// Makes it `span`, with no byte marked.
+    pub fn clear(&mut self, span: Range<u64>) -> io::Result<()> {
+        self.place(&span).map(|()| self.bytes.fill(0))
+    }
+
+    pub fn mark(&mut self, selection: &Selection, positions: Range<usize>) {
+        static MARKS: [u8; 8192] = [1; 8192];
+        let buffer = self.buffer(selection, positions.clone());
+        for start in positions.clone().step_by(MARKS.len()) {
+            buffer.unpack(start, &MARKS[..MARKS.len().min(positions.end - start)]);
+        }
+    }
+
+    pub fn is_all_marked(&self) -> bool {
+        !self.bytes.contains(&0)
     }
 
     pub fn store(&self, storage: &Storage) -> io::Result<()> {

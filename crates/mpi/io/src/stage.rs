@@ -1,19 +1,32 @@
 //! A user's buffer as plain bytes: in place if it has no gaps, and otherwise through a copy.
 
 use std::ops::Range;
-use std::slice;
+use std::{io, slice};
 
 use pmrt_datatype::Buffer;
+
+use crate::failure::reserve;
 
 /// Room for packed bytes, reused from one piece of a transfer to the next.
 #[derive(Default)]
 pub(crate) struct Stage(Vec<u8>);
 
 impl Stage {
+    /// A stage that holds up to `len` bytes without another allocation.
+    pub fn with_room(len: usize) -> io::Result<Stage> {
+        let mut stage = Stage::default();
+        reserve(&mut stage.0, len).map(|()| stage)
+    }
+
+    /// The same for pieces of `data`, which need no room if it has no gaps.
+    pub fn for_pieces(data: &Buffer, len: usize) -> io::Result<Stage> {
+        Stage::with_room(if data.contiguous().is_some() { 0 } else { len.min(data.len()) })
+    }
+
     /// `len` bytes of the stage itself, with whatever they held.
     pub fn room(&mut self, len: usize) -> &mut [u8] {
         if self.0.len() < len {
-            self.0 = vec![0; len];
+            self.0.resize(len, 0);
         }
         &mut self.0[..len]
     }

@@ -1,7 +1,11 @@
-//! One rank's descriptor of a file: whole transfers, range locks, and the class of each failure.
+//! One rank's descriptor of a file: whole transfers, and the locks that its file system needs.
+//!
+//! An NFS client serves reads from its cache, and rounds a write up to a cached page, stale bytes
+//! and all, unless a range of the file is locked. Taking a lock drops the cache, and releasing it
+//! sends what was written. So on NFS every access holds a lock, as it does in ROMIO.
 
 use std::ffi::OsStr;
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -10,28 +14,46 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use parking_lot::{Mutex, MutexGuard};
-use pmrt_mpi::{Error, ErrorClass};
+use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 use crate::Mode;
+use crate::lock::{self, Sharing};
 
 pub(crate) struct Storage {
-    file: File,
-    /// Whether a write may read the bytes around its own and write them back.
-    pub rewritable: bool,
+    /// `None` once it is closed.
+    file: RwLock<Option<File>>,
+    pub system: FileSystem,
+    pub locking: Locking,
+    pub readable: bool,
+    writable: bool,
     /// Range locks belong to the descriptor, so its threads take turns.
     lock_holder: Mutex<()>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sharing {
-    Shared,
-    Exclusive,
+/// What this rank finds the file to be on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileSystem {
+    /// One whose mappings and writes share this host's page cache.
+    Local,
+    Nfs,
+    /// One that keeps its clients coherent by itself, such as Lustre.
+    Other,
+    /// It is no regular file.
+    Device,
+}
+
+/// Whether accesses outside atomic mode hold locks. All ranks of a file have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Locking {
+    Never,
+    /// No two ranks write, so a server without a lock service is no reason to fail.
+    IfPossible,
+    Always,
 }
 
 /// A lock on a range of the file, released when dropped.
 pub(crate) struct RangeLock<'a> {
-    storage: &'a Storage,
+    file: MappedRwLockReadGuard<'a, File>,
     _turn: MutexGuard<'a, ()>,
 }
 
@@ -45,26 +67,8 @@ pub(crate) fn path_of(name: &OsStr) -> &Path {
     Path::new(OsStr::from_bytes(&name[DRIVERS.into_iter().find(has).map_or(0, str::len)..]))
 }
 
-/// The MPI error for a failed attempt to `action` the file.
-pub(crate) fn failure(action: &str, path: &Path, cause: io::Error) -> Error {
-    let class = match cause.raw_os_error().unwrap_or(0) {
-        libc::ENOENT => ErrorClass::NoSuchFile,
-        libc::EEXIST => ErrorClass::FileExists,
-        libc::EACCES | libc::EPERM => ErrorClass::Access,
-        libc::EROFS => ErrorClass::ReadOnly,
-        libc::ENOSPC | libc::EFBIG => ErrorClass::NoSpace,
-        libc::EDQUOT => ErrorClass::Quota,
-        libc::EBUSY | libc::ETXTBSY => ErrorClass::FileInUse,
-        libc::ENAMETOOLONG | libc::ENOTDIR | libc::EISDIR | libc::ELOOP => ErrorClass::BadFile,
-        libc::ENOMEM => ErrorClass::NoMem,
-        libc::EFAULT => ErrorClass::Buffer,
-        _ => ErrorClass::Io,
-    };
-    Error::new(class, format_args!("cannot {action} {}: {cause}", path.display()))
-}
-
 /// Repeats a system call that a signal interrupts.
-fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
+pub(crate) fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
     loop {
         match usize::try_from(call()).map_err(|_| io::Error::last_os_error()) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -93,31 +97,43 @@ impl Storage {
             {
                 (open(false)?, false)
             }
+            // An NFS client remembers that a name was absent until it opens the directory.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !first => {
+                let _ = fs::read_dir(Path::new(".").join(path.parent().unwrap_or(path)));
+                (open(true)?, true)
+            }
             outcome => (outcome?, true),
         };
-        let kind = file.metadata()?.file_type();
-        if kind.is_dir() {
-            return Err(io::Error::from_raw_os_error(libc::EISDIR));
-        }
-        let rewritable = readable && writable && kind.is_file() && has_cheap_locks(&file);
-        Ok(Storage { file, rewritable, lock_holder: Mutex::new(()) })
+        let system = FileSystem::of(&file)?;
+        let (file, locking, lock_holder) = (Some(file).into(), Locking::Never, Mutex::new(()));
+        Ok(Storage { file, system, locking, readable, writable, lock_holder })
+    }
+
+    pub fn file(&self) -> io::Result<MappedRwLockReadGuard<'_, File>> {
+        RwLockReadGuard::try_map(self.file.read_recursive(), Option::as_ref)
+            .map_err(|_| io::Error::from_raw_os_error(libc::EBADF))
     }
 
     pub fn size(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len())
+        /// Any lock drops the cached size, and this one is in no transfer's way.
+        const UNUSED: Range<u64> = i64::MAX as u64 - 1..i64::MAX as u64;
+        let _lock = self.lock_if_needed(UNUSED, Sharing::Shared)?;
+        Ok(self.file()?.metadata()?.len())
     }
 
     pub fn resize(&self, size: u64) -> io::Result<()> {
-        self.file.set_len(size)
+        self.file()?.set_len(size)
     }
 
     pub fn preallocate(&self, size: u64) -> io::Result<()> {
         if size == 0 {
             return Ok(());
         }
+        // Where the file system cannot allocate, the C library reads and writes each block.
+        let (_lock, file) = (self.lock_if_needed(0..size, Sharing::Exclusive)?, self.file()?);
         loop {
             // SAFETY: the call takes no pointer.
-            match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as libc::off_t) } {
+            match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size as libc::off_t) } {
                 0 => return Ok(()),
                 libc::EINTR => {}
                 code => return Err(io::Error::from_raw_os_error(code)),
@@ -126,20 +142,40 @@ impl Storage {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        match self.file.sync_data() {
+        if !self.writable {
+            return Ok(());
+        }
+        match self.file()?.sync_data() {
             // A device such as /dev/null has nothing to flush.
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             outcome => outcome,
         }
     }
 
-    /// Does what closing does: a network file system sends its cached writes and reports on them.
-    pub fn flush(&self) -> io::Result<()> {
-        let Ok(copy) = self.file.try_clone() else { return Ok(()) };
-        // SAFETY: the copy is ours to close.
-        match unsafe { libc::close(copy.into_raw_fd()) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
+    /// Closes the descriptor, and reports a write that failed after its call had returned.
+    pub fn close(&self) -> io::Result<()> {
+        let written = match self.system {
+            FileSystem::Local if self.writable => self.check_writeback(),
+            FileSystem::Local | FileSystem::Device => Ok(()),
+            FileSystem::Nfs | FileSystem::Other => self.sync(),
+        };
+        let Some(file) = self.file.write().take() else { return written };
+        // SAFETY: the descriptor is ours to close.
+        let closed = unsafe { libc::close(file.into_raw_fd()) };
+        let cause = io::Error::last_os_error();
+        let is_closed = closed == 0 || cause.kind() == io::ErrorKind::Interrupted;
+        written.and(if is_closed { Ok(()) } else { Err(cause) })
+    }
+
+    /// Learns how the writes to the device have gone so far, and starts no more.
+    fn check_writeback(&self) -> io::Result<()> {
+        let (file, wait) = (self.file()?, libc::SYNC_FILE_RANGE_WAIT_BEFORE);
+        // SAFETY: the call takes no pointer.
+        match retry(|| unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, wait) as isize }) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) => {
+                Ok(())
+            }
+            outcome => outcome.map(drop),
         }
     }
 
@@ -147,7 +183,7 @@ impl Storage {
     pub fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         let mut done = 0;
         while done < into.len() {
-            match self.file.read_at(&mut into[done..], offset + done as u64) {
+            match self.file()?.read_at(&mut into[done..], offset + done as u64) {
                 Ok(0) => break,
                 Ok(len) => done += len,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -158,7 +194,7 @@ impl Storage {
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all_at(bytes, offset)
+        self.file()?.write_all_at(bytes, offset)
     }
 
     /// Writes `pieces`, none of them empty, one after the other.
@@ -167,12 +203,13 @@ impl Storage {
         mut offset: u64,
         mut pieces: &mut [IoSlice<'_>],
     ) -> io::Result<()> {
+        let file = self.file()?;
         while !pieces.is_empty() {
             let count = pieces.len().min(libc::UIO_MAXIOV as usize) as libc::c_int;
             // SAFETY: an `IoSlice` is an `iovec`, and the first `count` are valid.
             let written = retry(|| unsafe {
                 libc::pwritev(
-                    self.file.as_raw_fd(),
+                    file.as_raw_fd(),
                     pieces.as_ptr().cast(),
                     count,
                     offset as libc::off_t,
@@ -189,54 +226,59 @@ impl Storage {
 
     /// Waits for a lock on a range that is not empty.
     pub fn lock(&self, range: Range<u64>, sharing: Sharing) -> io::Result<RangeLock<'_>> {
-        let turn = self.lock_holder.lock();
-        let kind = if sharing == Sharing::Shared { libc::F_RDLCK } else { libc::F_WRLCK };
-        self.set_lock(kind, range.start, range.end - range.start)?;
-        Ok(RangeLock { storage: self, _turn: turn })
+        let held = RangeLock { _turn: self.lock_holder.lock(), file: self.file()? };
+        let sharing = if self.readable { sharing } else { Sharing::Exclusive };
+        lock::acquire(&held.file, range, sharing)?;
+        Ok(held)
     }
 
-    fn set_lock(&self, kind: libc::c_int, start: u64, len: u64) -> io::Result<()> {
-        let request = libc::flock {
-            l_type: kind as libc::c_short,
-            l_whence: libc::SEEK_SET as libc::c_short,
-            l_start: start as libc::off_t,
-            l_len: len as libc::off_t,
-            l_pid: 0,
-        };
-        // SAFETY: the request outlives the call.
-        retry(|| unsafe {
-            libc::fcntl(self.file.as_raw_fd(), libc::F_OFD_SETLKW, &request) as isize
-        })
-        .map(drop)
+    /// The lock that the file system needs around an access, if it needs one.
+    pub fn lock_if_needed(
+        &self,
+        range: Range<u64>,
+        sharing: Sharing,
+    ) -> io::Result<Option<RangeLock<'_>>> {
+        match self.locking {
+            Locking::Never => Ok(None),
+            Locking::Always => self.lock(range, sharing).map(Some),
+            Locking::IfPossible => match self.lock(range, sharing) {
+                Err(error) if error.raw_os_error() == Some(libc::ENOLCK) => Ok(None),
+                outcome => outcome.map(Some),
+            },
+        }
     }
 }
 
 impl Drop for RangeLock<'_> {
     fn drop(&mut self) {
-        // Releasing everything splits no lock, and so cannot fail.
-        let _ = self.storage.set_lock(libc::F_UNLCK, 0, 0);
+        lock::release(&self.file);
     }
 }
 
-/// Whether the file system is local, so that a lock is no trip over the network.
-fn has_cheap_locks(file: &File) -> bool {
-    const ZFS: libc::c_long = 0x2fc1_2fc1;
-    let mut system = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the call fills in `system` when it succeeds.
-    let kind = unsafe {
-        if libc::fstatfs(file.as_raw_fd(), system.as_mut_ptr()) != 0 {
-            return false;
+impl FileSystem {
+    fn of(file: &File) -> io::Result<FileSystem> {
+        let kind = file.metadata()?.file_type();
+        if kind.is_dir() {
+            return Err(io::Error::from_raw_os_error(libc::EISDIR));
         }
-        system.assume_init().f_type
-    };
-    matches!(
-        kind,
-        libc::EXT4_SUPER_MAGIC
+        if !kind.is_file() {
+            return Ok(FileSystem::Device);
+        }
+        let mut system = MaybeUninit::<libc::statfs>::zeroed();
+        // SAFETY: the call fills in `system`, for which zeros are valid too.
+        let magic = unsafe {
+            let _ = retry(|| libc::fstatfs(file.as_raw_fd(), system.as_mut_ptr()) as isize);
+            system.assume_init().f_type
+        };
+        Ok(match magic {
+            libc::NFS_SUPER_MAGIC => FileSystem::Nfs,
+            libc::EXT4_SUPER_MAGIC
             | libc::XFS_SUPER_MAGIC
             | libc::BTRFS_SUPER_MAGIC
             | libc::F2FS_SUPER_MAGIC
             | libc::TMPFS_MAGIC
-            | libc::OVERLAYFS_SUPER_MAGIC
-            | ZFS
-    )
+            | libc::OVERLAYFS_SUPER_MAGIC => FileSystem::Local,
+            _ => FileSystem::Other,
+        })
+    }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use pmrt_datatype::Buffer;
 use pmrt_mpi::task::block_on;
-use pmrt_mpi::{Result, error};
+use pmrt_mpi::{ErrorClass, Result, error};
 
-use crate::File;
 use crate::hints::Hints;
 use crate::independent::Access;
 use crate::team::Team;
-use crate::two_phase::Plan;
+use crate::two_phase::{Comparison, Plan};
 use crate::view::Payload;
+use crate::{File, ShortRead};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -47,6 +47,8 @@ struct Transfer {
     positions: Range<usize>,
     hints: Hints,
     atomic: bool,
+    /// Whether the individual file pointer gives back what a read does not find.
+    rewinds: bool,
 }
 
 impl File {
@@ -55,11 +57,18 @@ impl File {
         self.prepare(direction, place, data, |etypes| self.shared.advance(etypes))?.run_alone(self)
     }
 
+    /// The same for a non-blocking call, whose file pointer never depends on the outcome.
+    pub fn start(&self, direction: Direction, place: Place, data: &Buffer) -> Result<usize> {
+        let transfer =
+            self.prepare(direction, place, data, |etypes| self.shared.advance(etypes))?;
+        Transfer { rewinds: false, ..transfer }.run_alone(self)
+    }
+
     /// A collective transfer.
     pub fn transfer_all(&self, direction: Direction, place: Place, data: &Buffer) -> Result<usize> {
-        let transfer = self.prepare(direction, place, data, |etypes| self.take_in_order(etypes))?;
+        let (mut transfer, prepared) = self.prepare_all(direction, place, data)?;
         let len = block_on(transfer.move_together(self, &self.comm.link()))?;
-        transfer.finish(len)
+        prepared.and(transfer.finish(self, len))
     }
 
     /// A collective write that waits for no other rank until its future is polled.
@@ -69,12 +78,11 @@ impl File {
         place: Place,
         data: &Buffer,
     ) -> Result<impl Future<Output = Result<usize>> + Send + use<>> {
-        let transfer =
-            self.prepare(Direction::Write, place, data, |etypes| self.take_in_order(etypes))?;
+        let (mut transfer, prepared) = self.prepare_all(Direction::Write, place, data)?;
         let (file, team) = (self.clone(), self.comm.owned_link());
         Ok(async move {
             let len = transfer.move_together(&file, &team).await?;
-            transfer.finish(len)
+            prepared.and(transfer.finish(&file, len))
         })
     }
 
@@ -95,6 +103,25 @@ impl File {
             .ok_or_else(|| error!(Io, "no such split collective has begun"))
     }
 
+    /// A rank that has no memory takes part without data, so that the others do not wait for it,
+    /// and fails afterwards.
+    fn prepare_all(
+        &self,
+        direction: Direction,
+        place: Place,
+        data: &Buffer,
+    ) -> Result<(Transfer, Result<()>)> {
+        let prepare =
+            |data| self.prepare(direction, place, data, |etypes| self.take_in_order(etypes));
+        let nothing = Buffer::empty();
+        match prepare(data) {
+            Err(error) if error.class() == ErrorClass::NoMem => {
+                Ok((prepare(&nothing)?, Err(error)))
+            }
+            outcome => Ok((outcome?, Ok(()))),
+        }
+    }
+
     fn prepare(
         &self,
         direction: Direction,
@@ -113,16 +140,21 @@ impl File {
             let state = self.state.lock();
             (state.view.clone(), state.hints, state.atomic)
         };
+        let rewinds = (direction, place) == (Direction::Read, Place::Individual)
+            && self.short_read == ShortRead::AfterData
+            && view.selection.is_gapless()
+            && data.datatype().is_gapless();
         let payload = Payload::new(view, direction, data)?;
+        let at = |offset| payload.positions(payload.view.position_of(offset)?);
         let positions = match place {
-            Place::At(offset) => payload.positions(offset)?,
-            Place::Shared => payload.positions(take_shared(payload.etypes())?)?,
+            Place::At(offset) => at(offset)?,
+            Place::Shared => at(take_shared(payload.etypes())?)?,
             Place::Individual => {
                 let pointer = &mut self.state.lock().pointer;
-                payload.positions(*pointer).inspect(|_| *pointer += payload.etypes())?
+                payload.positions(*pointer).inspect(|positions| *pointer = positions.end)?
             }
         };
-        Ok(Transfer { direction, payload, positions, hints, atomic })
+        Ok(Transfer { direction, payload, positions, hints, atomic, rewinds })
     }
 }
 
@@ -133,7 +165,7 @@ impl Transfer {
 
     fn run_alone(self, file: &File) -> Result<usize> {
         let len = self.move_alone(file)?;
-        self.finish(len)
+        self.finish(file, len)
     }
 
     /// Returns the bytes moved, as the file counts them.
@@ -149,11 +181,13 @@ impl Transfer {
         }
     }
 
-    async fn move_together(&self, file: &File, team: &impl Team) -> Result<usize> {
+    async fn move_together(&mut self, file: &File, team: &impl Team) -> Result<usize> {
         let (access, Payload { view, stored, .. }) = (self.access(file), &self.payload);
-        let plan =
-            Plan::make(team, &access, self.direction, &view.selection, self.positions.clone());
-        match (plan.await?, self.direction) {
+        let positions = self.positions.clone();
+        let Comparison { plan, interleaved } =
+            Plan::compare(team, &access, self.direction, &view.selection, positions).await?;
+        self.rewinds &= !interleaved;
+        match (plan, self.direction) {
             (None, _) => self.move_alone(file),
             (Some(plan), Direction::Read) => {
                 file.check("read", plan.read(team, &access, stored).await?)
@@ -164,7 +198,14 @@ impl Transfer {
         }
     }
 
-    fn finish(self, len: usize) -> Result<usize> {
+    fn finish(self, file: &File, len: usize) -> Result<usize> {
+        if self.rewinds && len < self.positions.len() {
+            let pointer = &mut file.state.lock().pointer;
+            // Another thread may have moved it on.
+            if *pointer == self.positions.end {
+                *pointer = self.positions.start + len;
+            }
+        }
         match self.direction {
             Direction::Read => self.payload.deliver(len),
             Direction::Write => Ok(self.payload.written()),

@@ -13,6 +13,7 @@ use pmrt_mpi::{Result, error};
 use crate::Direction;
 use crate::hints::Switch;
 use crate::independent::{Access, Contribution};
+use crate::lock::Sharing;
 use crate::selection::{Image, Selection};
 use crate::stage::Stage;
 use crate::team::{self, Team, Transfers};
@@ -54,6 +55,23 @@ pub(crate) struct Plan {
     positions: Vec<Range<usize>>,
 }
 
+/// What the ranks learn by comparing their accesses.
+pub(crate) struct Comparison {
+    /// `None` if each does better on its own.
+    pub plan: Option<Plan>,
+    /// Whether one starts before that of the rank below has ended.
+    pub interleaved: bool,
+}
+
+/// All the memory that a rank needs for the rounds.
+struct Buffers {
+    /// For each aggregator.
+    own: Vec<Stage>,
+    /// For each rank that this one serves.
+    theirs: Vec<Stage>,
+    image: Image,
+}
+
 /// What a rank tells the others of its access.
 struct Summary {
     positions: Range<usize>,
@@ -86,14 +104,13 @@ impl Summary {
 }
 
 impl Plan {
-    /// Compares the ranks' accesses. `None` if each does better on its own.
-    pub async fn make(
+    pub async fn compare(
         team: &impl Team,
         access: &Access<'_>,
         direction: Direction,
         selection: &Selection,
         positions: Range<usize>,
-    ) -> Result<Option<Plan>> {
+    ) -> Result<Comparison> {
         let (hints, idle) = (access.hints, positions.is_empty());
         let willing = match direction {
             _ if access.atomic || !(idle || selection.ascending) => Switch::Disable,
@@ -101,11 +118,7 @@ impl Plan {
             Direction::Write => hints.aggregate_writes,
         };
         let summary = Summary {
-            span: if idle || willing == Switch::Disable {
-                0..0
-            } else {
-                selection.span(&positions)
-            },
+            span: if idle || !selection.ascending { 0..0 } else { selection.span(&positions) },
             runs: if idle { 0 } else { selection.run_count(positions.len()) as u64 },
             positions: positions.clone(),
             willing,
@@ -114,17 +127,22 @@ impl Plan {
         };
         let all = team::gather(team, summary.to_words()).await?;
         let all: Vec<Summary> = all.into_iter().map(Summary::from_words).collect();
-        let Some(span) = shared_span(&all, direction) else { return Ok(None) };
+        let interleaved = (all.windows(2))
+            .any(|pair| !pair[1].span.is_empty() && pair[1].span.start + 1 < pair[0].span.end);
+        let Some(span) = shared_span(&all, direction) else {
+            return Ok(Comparison { plan: None, interleaved });
+        };
 
         // Hints ought to agree; where they do not, the first rank's count.
         let Summary { aggregators, window, .. } = all[0];
-        Ok(Some(Plan {
+        let plan = Plan {
             span: span.start - span.start % window..span.end,
             window,
             aggregators: (0..aggregators).map(|index| index * team.size() / aggregators).collect(),
             mine: Share { selection: selection.clone(), positions },
             positions: all.into_iter().map(|summary| summary.positions).collect(),
-        }))
+        };
+        Ok(Comparison { plan: Some(plan), interleaved })
     }
 
     /// For each round, each aggregator with its window.
@@ -161,6 +179,35 @@ impl Plan {
         received.into_iter().map(share).collect()
     }
 
+    /// Takes memory before the first round, while all ranks can still give up together.
+    async fn allocate(
+        &self,
+        team: &impl Team,
+        others: &[(usize, Share)],
+        data: &Buffer,
+    ) -> Result<io::Result<Buffers>> {
+        let (mut own, mut theirs) = (vec![0; self.aggregators.len()], vec![0; others.len()]);
+        let mut longest = 0;
+        for round in self.rounds() {
+            for (most, (_, window)) in own.iter_mut().zip(&round) {
+                *most = self.mine.within(window).len().max(*most);
+            }
+            let Some(window) = window_of(team.rank(), &round) else { continue };
+            longest = longest.max((window.end - window.start) as usize);
+            for (most, (_, share)) in theirs.iter_mut().zip(others) {
+                *most = share.within(window).len().max(*most);
+            }
+        }
+        let allocate = || {
+            let own = own.into_iter().map(|len| Stage::for_pieces(data, len));
+            let own = own.collect::<io::Result<_>>()?;
+            let theirs = theirs.into_iter().map(Stage::with_room).collect::<io::Result<_>>()?;
+            let mut image = Image::default();
+            image.reserve(longest).map(|()| Buffers { own, theirs, image })
+        };
+        team::agree(team, allocate()).await
+    }
+
     /// Writes every rank's data. A failure of the file on any rank is returned on all.
     pub async fn write(
         &self,
@@ -169,9 +216,12 @@ impl Plan {
         data: &Buffer,
     ) -> Result<io::Result<()>> {
         let others = self.trade_shares(team).await?;
-        let (mut own_stages, mut their_stages) =
-            (stages(self.aggregators.len()), stages(others.len()));
-        let (mut image, mut outcome) = (Image::default(), Ok(()));
+        let Buffers { own: mut own_stages, theirs: mut their_stages, mut image } =
+            match self.allocate(team, &others, data).await? {
+                Ok(buffers) => buffers,
+                Err(cause) => return Ok(Err(cause)),
+            };
+        let mut outcome = Ok(());
         for round in self.rounds() {
             let (mut transfers, mut parts) = (Transfers::new(team), Vec::new());
             let mut arriving = Vec::new();
@@ -221,13 +271,18 @@ impl Plan {
         let [end_of_file] = team::greatest(team, [*size.as_ref().unwrap_or(&0)]).await?;
         self.span.end = self.span.end.min(end_of_file);
         let others = self.trade_shares(team).await?;
-        let (mut own_stages, mut their_stages) =
-            (stages(self.aggregators.len()), stages(others.len()));
-        let (mut image, mut outcome) = (Image::default(), size.map(drop));
+        let Buffers { own: mut own_stages, theirs: mut their_stages, mut image } =
+            match self.allocate(team, &others, into).await? {
+                Ok(buffers) => buffers,
+                Err(cause) => return Ok(Err(cause)),
+            };
+        let mut outcome = size.map(drop);
         for round in self.rounds() {
             let mut transfers = Transfers::new(team);
             if let Some(window) = window_of(team.rank(), &round) {
-                outcome = outcome.and(image.load(access.storage, window.clone()).map(drop));
+                let lock = access.storage.lock_if_needed(window.clone(), Sharing::Shared);
+                let loaded = image.load(access.storage, window.clone());
+                outcome = outcome.and(lock.and(loaded).map(drop));
                 for ((rank, share), stage) in others.iter().zip(&mut their_stages) {
                     let part = share.within(window);
                     if !part.is_empty() {
@@ -255,10 +310,6 @@ impl Plan {
         }
         team::agree(team, outcome.map(|()| self.mine.within(&(0..end_of_file)).len())).await
     }
-}
-
-fn stages(count: usize) -> Vec<Stage> {
-    (0..count).map(|_| Stage::default()).collect()
 }
 
 fn window_of(rank: usize, round: &[(usize, Range<u64>)]) -> Option<&Range<u64>> {

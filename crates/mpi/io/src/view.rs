@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use pmrt_base::limits;
 use pmrt_datatype::{Buffer, Datatype};
 use pmrt_mpi::{Result, error};
 
 use crate::Direction;
+use crate::failure::reserve;
 use crate::representation::Representation;
 use crate::selection::Selection;
 
@@ -19,7 +21,7 @@ pub struct View {
     pub(crate) representation: Representation,
     pub(crate) selection: Selection,
     /// The bytes of an etype in the file: the unit of offsets and file pointers. Never zero.
-    unit: usize,
+    pub(crate) unit: usize,
 }
 
 impl View {
@@ -54,7 +56,7 @@ impl View {
 
     /// Where in the file the etype at `offset` starts.
     pub fn byte_offset(&self, offset: u64) -> Result<u64> {
-        Ok(self.selection.offset_of(self.positions(offset, 1)?.start))
+        Ok(self.selection.offset_of(self.positions(self.position_of(offset)?, 1)?.start))
     }
 
     /// The offset of the first etype that starts at or after the end of a file of `size` bytes.
@@ -62,12 +64,17 @@ impl View {
         self.selection.position_at(size).div_ceil(self.unit) as u64
     }
 
-    fn positions(&self, offset: u64, len: usize) -> Result<Range<usize>> {
-        let range = || {
-            let start = (offset as usize).checked_mul(self.unit)?;
-            Some(start..start.checked_add(len).filter(|&end| self.selection.reaches(end))?)
-        };
-        range().ok_or_else(|| error!(Arg, "{len} bytes at offset {offset} lie outside any file"))
+    /// The position at which the etype at `offset` starts.
+    pub(crate) fn position_of(&self, offset: u64) -> Result<usize> {
+        let position = (offset as usize).checked_mul(self.unit);
+        position.ok_or_else(|| error!(Arg, "offset {offset} lies outside any file"))
+    }
+
+    fn positions(&self, start: usize, len: usize) -> Result<Range<usize>> {
+        let end = start.checked_add(len).filter(|&end| self.selection.reaches(end));
+        let outside =
+            || error!(Arg, "{len} bytes at offset {} lie outside any file", start / self.unit);
+        Ok(start..end.ok_or_else(outside)?)
     }
 }
 
@@ -87,7 +94,11 @@ impl Payload {
         let (stored, converted) = if view.selection.is_empty() {
             (Buffer::empty(), None)
         } else if representation.converts(direction) {
-            let mut bytes = vec![0; representation.converted_len(data)?];
+            let (mut bytes, len) = (Vec::new(), representation.converted_len(data)?);
+            reserve(&mut bytes, len).map_err(|_| {
+                error!(NoMem, "cannot convert {len} bytes of data: {}", limits::of_memory())
+            })?;
+            bytes.resize(len, 0);
             if direction == Direction::Write {
                 representation.export(data, &mut bytes)?;
             }
@@ -111,9 +122,9 @@ impl Payload {
         (self.stored.len() / self.view.unit) as u64
     }
 
-    /// The positions of the transfer if it starts at `offset`.
-    pub fn positions(&self, offset: u64) -> Result<Range<usize>> {
-        self.view.positions(offset, self.stored.len())
+    /// The positions of the transfer if it starts at `start`.
+    pub fn positions(&self, start: usize) -> Result<Range<usize>> {
+        self.view.positions(start, self.stored.len())
     }
 
     /// The user's bytes that a complete write has taken.

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use pmrt_datatype::Datatype;
-use pmrt_io::{File, Mode, Whence};
+use pmrt_io::{File, Mode, ShortRead, Whence};
 use pmrt_mpi::Comm;
 
 use super::prelude::*;
@@ -56,6 +56,10 @@ fn whence_of(whence: abi::Whence) -> Whence {
     }
 }
 
+fn short_read(face: Face) -> ShortRead {
+    if face == Face::Mpich { ShortRead::AfterData } else { ShortRead::AfterRequest }
+}
+
 pub fn file_open(
     call: &Call,
     comm: &Arc<Comm>,
@@ -67,7 +71,7 @@ pub fn file_open(
     call.raise_on(Handle::FILE_NULL);
     fh.set(None::<Handle>)?;
     let name = OsStr::from_bytes(filename.to_bytes());
-    fh.create(Arc::new(File::open(comm, name, decode_mode(amode)?, &info)?))
+    fh.create(Arc::new(File::open(comm, name, decode_mode(amode)?, &info, short_read(call.face))?))
 }
 
 pub fn file_close(call: &Call, fh: InOut) -> Result<()> {

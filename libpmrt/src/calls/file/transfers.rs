@@ -29,7 +29,7 @@ fn start(
     buf: &Buffer,
     request: Out,
 ) -> Result<()> {
-    let bytes = fh.value.transfer(direction, place, buf)?;
+    let bytes = fh.value.start(direction, place, buf)?;
     request.set(request::completed(fh.handle.owner(), moved(bytes))?)
 }
 
