@@ -29,6 +29,8 @@ const SOFTWARE: &[(&str, &[&str], &str)] = &[
     ("munged", &[], "munge"),
     ("meson", &["ninja"], "meson ninja-build"),
     ("pkg-config", &[], "pkgconf"),
+    ("autoreconf", &[], "autoconf"),
+    ("libtoolize", &[], "libtool"),
     ("groff", &[], "groff-base"),
     ("clang", &[], "clang libomp-dev"),
     ("c++", &[], "g++"),

@@ -65,7 +65,7 @@ fn the_standard_library_has_every_function_of_mpichs() {
 #[test]
 fn mpichs_cxx_library_works_on_top() {
     for peer in [Toolchain::Mpich, Toolchain::Mpich5] {
-        if installed(peer.compiler()).is_some() {
+        if installed(peer.cxx_compiler()).is_some() {
             let source = Source::new("bindings/cxx_layer.cc").flags(["-w"]);
             Job::pmrun(2, source.build(peer))
                 .run()

@@ -59,7 +59,7 @@ fn layout_fact(name: &str, line: &str) -> Option<String> {
 
 #[test]
 fn the_released_interface_is_recorded_and_still_there() {
-    let Some(_) = installed("gdb") else { return };
+    let Some(_) = installed("gdb").and(installed("gcc")) else { return };
     let headers = OWN_HEADERS.into_iter().chain(["mpi.h", "mpi_abi/mpi.h"]).flat_map(declarations);
     let libraries = ["libpmrt.so", "libmpi_abi.so.1"].into_iter().flat_map(symbols);
     let present: BTreeSet<String> = headers.chain(libraries).collect();

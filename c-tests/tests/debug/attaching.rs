@@ -97,7 +97,9 @@ fn a_rank_that_a_plain_gdb_holds_counts_the_same() {
     let mut gdb = gdb.stdin(Stdio::piped()).within(job.sandbox()).spawn();
     gdb.await_output("(gdb)");
     if gdb.stderr().contains("ptrace") {
-        return eprintln!("skipped: only a process's ancestors may trace it here");
+        return pmrt_c_tests::skipped(
+            "needs to attach to a process: sysctl kernel.yama.ptrace_scope=0",
+        );
     }
     await_state(&job, |state| state == "checking");
     let outcome = attach(&job).end_with("print rank");

@@ -69,7 +69,7 @@ fn every_declared_subroutine_links_and_mpichs_module_takes_the_same_arguments() 
         let flags = ["-shared", "-fPIC", "-Wl,--no-undefined", &format!("{module}_calls.f90")];
         Job::tool("mpifort").args(flags).within(&sandbox).run().succeeds();
     }
-    if installed(Toolchain::Mpich.compiler()).is_some() {
+    if installed(Toolchain::Mpich.fortran_compiler()).is_some() {
         // MPICH 4.0 declares this one flag an integer. It takes calls that came later on trust.
         let source =
             calls_of("mpi").replace("call MPI_Parrived", "!").replace("call PMPI_Parrived", "!");

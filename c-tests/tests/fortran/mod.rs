@@ -26,7 +26,10 @@ fn output(program: PathBuf) -> String {
 /// MPICH's builds, as far as they are installed and gfortran can read their modules.
 fn peers(interface: &str) -> impl Iterator<Item = Toolchain> {
     let conda = (interface == "-DHEADER").then_some(Toolchain::Mpich5);
-    conda.into_iter().chain([Toolchain::Mpich]).filter(|peer| installed(peer.compiler()).is_some())
+    conda
+        .into_iter()
+        .chain([Toolchain::Mpich])
+        .filter(|peer| installed(peer.fortran_compiler()).is_some())
 }
 
 #[track_caller]
@@ -118,7 +121,7 @@ fn libraries_opened_apart_share_the_constants_and_a_c_tool_sees_their_calls() {
 
 #[test]
 fn an_object_compiled_against_mpichs_header_links_with_our_library() {
-    if has_gfortran() && installed(Toolchain::Mpich.compiler()).is_some() {
+    if has_gfortran() && installed(Toolchain::Mpich.fortran_compiler()).is_some() {
         let object = source("messages.F90").flags(["-DHEADER", "-c"]).build(Toolchain::Mpich);
         let linked = Job::tool("mpifort").arg(object).run();
         assert!(

@@ -17,6 +17,7 @@ fn with_tree_at(name: &str, script: &str) -> Job {
 /// `script` has to leave `out/in_c` and `out/in_cxx`, which then find the moved library by themselves.
 #[track_caller]
 fn builds(script: &str) {
+    let Some(_) = installed("c++") else { return };
     let checks = "out/in_c; pmrun -n 2 out/in_cxx; ldd out/in_c | grep -F \"$TREE/lib\"";
     with_tree_at("moved tree", &format!("{script}\n{checks}"))
         .run()

@@ -10,7 +10,8 @@ use super::{moved_tree, pmrun, program, ranks, shell};
 fn isolated(namespaces: &str, script: &str) -> Option<Job> {
     let unshare = format!("unshare --map-root-user {namespaces}");
     if !shell(&format!("{unshare} true")).run().status.success() {
-        pmrt_c_tests::installed("/a kernel that grants user namespaces")?;
+        pmrt_c_tests::skipped("needs user namespaces: run as root, or allow them");
+        return None;
     }
     Some(shell(&format!("{unshare} sh -ec \"$0\" \"$@\"")).arg(script))
 }

@@ -16,7 +16,7 @@ impl Machine {
 
     pub(super) fn that_binds() -> Option<Machine> {
         if std::thread::available_parallelism().unwrap().get() < affinity(0).len() {
-            eprintln!("skipped: under a cgroup's quota nothing is bound");
+            pmrt_c_tests::skipped("needs whole CPUs: run without a cgroup's quota");
             return None;
         }
         Machine::new()

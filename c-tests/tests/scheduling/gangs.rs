@@ -206,7 +206,7 @@ fn lists_have_priorities_where_they_may_be_raised() {
     let nice = |pid: i32| unsafe { libc::getpriority(libc::PRIO_PROCESS, pid as u32) };
     let Some(machine) = Machine::new().filter(|_| is_root() && nice(0) == 0) else { return };
     if !machine.pmrun("-n 1 --schedule local nice -n -1 true").run().stderr.is_empty() {
-        return eprintln!("skipped: priorities cannot be raised here");
+        return pmrt_c_tests::skipped("needs the right to raise priorities: run as root");
     }
     let job = machine.plain("-n 1", "spin");
     let rank = machine.await_ranks(&job, "running")[0];

@@ -22,7 +22,7 @@ impl Machine {
     /// `None`, and a note that the test is skipped, on a host with one CPU.
     fn new() -> Option<Machine> {
         let [first, second, ..] = affinity(0)[..] else {
-            eprintln!("skipped: this test needs two CPUs");
+            pmrt_c_tests::skipped("needs a machine with two CPUs");
             return None;
         };
         Some(Machine { sandbox: Sandbox::new(), cpus: [first, second] })
@@ -142,7 +142,7 @@ fn is_root() -> bool {
     // SAFETY: the call takes nothing.
     let root = unsafe { libc::geteuid() } == 0;
     if !root {
-        eprintln!("skipped: this test needs root");
+        pmrt_c_tests::skipped("needs a second user: run as root");
     }
     root
 }

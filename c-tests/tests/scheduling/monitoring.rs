@@ -79,6 +79,9 @@ fn another_host_answers_whoever_its_sshd_lets_in() {
 #[test]
 fn a_job_on_two_hosts_has_a_master_on_each() {
     let Some(network) = Network::switched(&["a", "b"]) else { return };
+    if !pmrt_c_tests::compiles_with("cc", &["-fopenmp"]) {
+        return;
+    }
     let program = Source::new("resources/hybrid").flags(["-fopenmp"]).build(Toolchain::Pmrt);
     let pmrun = network.pmrun("a").args(["--balance", "dpb", "-H", "a,b"]);
     let _job = pmrun.arg(program).arg("unshared").spawn();

@@ -2,11 +2,17 @@
 
 use std::path::PathBuf;
 
-use pmrt_c_tests::{Job, Source, Toolchain, installed, repository, staged, wait_until};
+use pmrt_c_tests::{
+    Job, Source, Toolchain, compiles_with, installed, repository, staged, wait_until,
+};
 use serde_json::json;
 
 use super::allocation::await_last_line;
 use super::{Machine, affinity};
+
+fn has_openmp(_: &Machine) -> bool {
+    compiles_with("cc", &["-fopenmp"])
+}
 
 fn with_gcc(flags: &[&str]) -> PathBuf {
     Source::new("resources/teams").flags(["-fopenmp"]).flags(flags).build(Toolchain::Plain)
@@ -32,7 +38,9 @@ impl Machine {
 
     fn with_clang(&self, name: &str, flags: &[&str]) -> Option<PathBuf> {
         let programs = repository("c-tests/programs");
-        let clang = Job::command(installed("clang")?).within(&self.sandbox).args(flags);
+        let clang = Job::command(compiles_with("clang", &["-fopenmp"]).then_some("clang")?)
+            .within(&self.sandbox)
+            .args(flags);
         let clang =
             clang.args(["-fopenmp", "-O1", "-Wall", "-Wextra", "-Werror", "-o", name, "-I"]);
         clang.args([&programs, &programs.join("resources/teams.c")]).run().succeeds();
@@ -42,7 +50,7 @@ impl Machine {
 
 #[test]
 fn every_construct_of_gcc_follows_however_it_is_linked() {
-    let Some(machine) = Machine::with("--cpus 5") else { return };
+    let Some(machine) = Machine::with("--cpus 5").filter(has_openmp) else { return };
     machine.runs_all_constructs(&[&with_gcc(&[])]);
     machine.runs_all_constructs(&[&with_gcc(&["-fno-plt", "-fsanitize=address"])]);
     let opener = Source::new("resources/opener").build(Toolchain::Plain);
@@ -51,7 +59,7 @@ fn every_construct_of_gcc_follows_however_it_is_linked() {
 
 #[test]
 fn every_construct_of_llvm_follows_however_it_is_linked() {
-    let Some(machine) = Machine::with("--cpus 5") else { return };
+    let Some(machine) = Machine::with("--cpus 5").filter(has_openmp) else { return };
     let Some(program) = machine.with_clang("teams", &[]) else { return };
     machine.runs_all_constructs(&[&program]);
     let opener = Source::new("resources/opener").build(Toolchain::Plain);
@@ -63,7 +71,7 @@ fn every_construct_of_llvm_follows_however_it_is_linked() {
 
 #[test]
 fn the_first_team_has_its_share_and_without_the_flag_nothing_is_changed() {
-    let Some(machine) = Machine::with("--cpus 16") else { return };
+    let Some(machine) = Machine::with("--cpus 16").filter(has_openmp) else { return };
     let once = |job: Job| job.arg(with_gcc(&[])).arg("once").run();
     once(machine.balanced("equip -n 1")).succeeds().stdout_is("16 of 16\n");
     once(machine.balanced("lend -n 1").env("OMP_NUM_THREADS", "3")).stdout_is("3 of 3\n");
@@ -78,7 +86,7 @@ fn the_first_team_has_its_share_and_without_the_flag_nothing_is_changed() {
 
 #[test]
 fn a_job_makes_room_for_another_and_outlives_the_daemon() {
-    let Some(machine) = Machine::that_binds() else { return };
+    let Some(machine) = Machine::that_binds().filter(has_openmp) else { return };
     let start = || machine.balanced("equip -n 1").arg(with_gcc(&[])).arg("follow").spawn();
     let first = start();
     await_last_line(&first, "team of 2");
@@ -103,7 +111,7 @@ fn a_job_makes_room_for_another_and_outlives_the_daemon() {
 
 #[test]
 fn jobs_that_do_not_fit_take_turns() {
-    let Some(machine) = Machine::with("--cpus 2") else { return };
+    let Some(machine) = Machine::with("--cpus 2").filter(has_openmp) else { return };
     let jobs = [(); 2].map(|()| machine.mpi("--balance equip -n 2", "traffic"));
     machine.await_switches(6);
     jobs.iter().for_each(|job| drop(machine.await_shares(job, &[1, 1])));
@@ -112,7 +120,7 @@ fn jobs_that_do_not_fit_take_turns() {
 
 #[test]
 fn cpus_move_to_the_rank_that_computes_longest() {
-    let Some(machine) = Machine::with("--cpus 8") else { return };
+    let Some(machine) = Machine::with("--cpus 8").filter(has_openmp) else { return };
     let job = machine.balanced("dpb -n 2").arg(hybrid(Toolchain::PmrtAbi)).arg("shared").spawn();
     job.await_output("teams 6 2");
     assert!(job.stdout().starts_with("teams 4 4\n"));
@@ -125,22 +133,22 @@ fn cpus_move_to_the_rank_that_computes_longest() {
 #[test]
 fn a_rank_lends_its_cpus_while_it_waits_in_mpi() {
     for cpus in ["--cpus 2", "--cpus 6"] {
-        let Some(machine) = Machine::with(cpus) else { return };
+        let Some(machine) = Machine::with(cpus).filter(has_openmp) else { return };
         machine.balanced("lend -n 2").arg(hybrid(Toolchain::Pmrt)).arg("borrow").run().succeeds();
     }
 }
 
 #[test]
 fn a_deadlock_is_still_found() {
-    let Some(machine) = Machine::new() else { return };
+    let Some(machine) = Machine::new().filter(has_openmp) else { return };
     machine.balanced("dpb -n 2").arg(hybrid(Toolchain::Pmrt)).arg("hang").run().exits_with(35);
 }
 
 #[test]
 fn the_profiler_feeds_the_daemon_under_any_mpi() {
-    let Some(machine) = Machine::with("") else { return };
+    let Some(machine) = Machine::with("").filter(has_openmp) else { return };
     let mut jobs = vec![machine.pmrun("--profile -n 2").arg(hybrid(Toolchain::Pmrt))];
-    if let Some(mpiexec) = installed("mpiexec.mpich") {
+    if let Some(mpiexec) = installed(Toolchain::Mpich.compiler()).and(installed("mpiexec.mpich")) {
         let pmrt =
             Job::tool("pmrt").within(&machine.sandbox).args(["profile", "-o", "mpich", "--"]);
         let mpiexec = pmrt.env("UCX_NET_DEVICES", "lo").arg(mpiexec).args(["-n", "2"]);

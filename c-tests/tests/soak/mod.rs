@@ -39,7 +39,8 @@ fn holdings(pid: i32) -> (usize, usize) {
 
 #[test]
 fn every_job_that_is_spared_gives_the_right_answer() {
-    let Some(network) = Network::switched(&HOSTS) else { return };
+    let has_openmp = |_: &Network| pmrt_c_tests::compiles_with("cc", &["-fopenmp"]);
+    let Some(network) = Network::switched(&HOSTS).filter(has_openmp) else { return };
     let (seconds, seed) = (setting("SOAK_SECONDS", 12), setting("SOAK_SEED", 1));
     let (mut random, programs) = (Rng::with_seed(seed), Programs::build());
     network.on(STEADY_HOST, Job::tool("pmrt").args(["daemon", "start"])).run().succeeds();

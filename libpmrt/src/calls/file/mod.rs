@@ -57,7 +57,11 @@ fn whence_of(whence: abi::Whence) -> Whence {
 }
 
 fn short_read(face: Face) -> ShortRead {
-    if face == Face::Mpich { ShortRead::AfterData } else { ShortRead::AfterRequest }
+    if face.descriptor().short_read_advances_fully {
+        ShortRead::AfterRequest
+    } else {
+        ShortRead::AfterData
+    }
 }
 
 pub fn file_open(
