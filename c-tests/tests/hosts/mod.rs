@@ -1,7 +1,10 @@
 //! Jobs that span hosts.
 
+mod allocations;
+mod environment;
 mod faults;
 mod launching;
+mod placement;
 mod pmi;
 mod rerouting;
 mod slurm;

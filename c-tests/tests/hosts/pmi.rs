@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pmrt_c_tests::{Job, Network, Sandbox, Source, Toolchain, installed};
+use pmrt_c_tests::{Job, Network, Sandbox, Source, Toolchain, cache, installed};
 
 use super::{pmrun_on_loopback, program};
 
@@ -28,13 +28,68 @@ fn hydra_starts_a_pmrt_program_on_two_hosts() {
     assert_eq!(outcome.succeeds().sorted_lines(), expected);
 }
 
+/// What `neighbours` prints, with so many ranks on each rank's host.
+fn sharing(counts: &[usize]) -> Vec<String> {
+    (0..).zip(counts).map(|(rank, near)| format!("{rank}: program 0, shared {near}")).collect()
+}
+
+#[test]
+fn ranks_of_a_host_share_memory_under_every_hydra() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    for hydra in
+        [installed("mpiexec.hydra"), installed(cache("mpich5/bin/mpiexec"))].iter().flatten()
+    {
+        for (flags, counts) in [
+            ("-hosts a:2,b:1 -n 3", &[2, 2, 1][..]),
+            ("-hosts a,b -n 5", &[3, 2, 3, 2, 3]),
+            ("-pmi-port -hosts a:2,b:1 -n 3", &[2, 2, 1]),
+        ] {
+            let job = Job::command(hydra).args(["-launcher", "rsh", "-launcher-exec"]);
+            let job = job.arg(network.agent()).args(flags.split(' ')).arg(program("neighbours"));
+            assert_eq!(network.on("a", job).run().succeeds().sorted_lines(), sharing(counts));
+        }
+    }
+}
+
+#[test]
+fn open_mpi_starts_a_pmrt_program_through_pmix() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let neighbours = program("neighbours");
+    let launchers = [installed("mpiexec.openmpi"), installed(cache("openmpi5/bin/mpirun"))];
+    for launcher in launchers.iter().flatten() {
+        let mpirun = |flags: &str| {
+            let job = Job::command(launcher).env("TMPDIR", network.sandbox().directory());
+            let job = job.env("OMPI_MCA_plm_rsh_agent", network.agent());
+            let job = job.env("PRTE_MCA_plm_ssh_agent", network.agent());
+            network.on(
+                "a",
+                job.args(["--allow-run-as-root", "--bind-to", "none"]).args(flags.split(' ')),
+            )
+        };
+        let outcome = mpirun("-H a:2,b:1 -n 3").arg(&neighbours).run();
+        assert_eq!(outcome.succeeds().sorted_lines(), sharing(&[2, 2, 1]));
+        let two = mpirun("--oversubscribe -n 1").arg(&neighbours).args([":", "-n", "1"]);
+        let outcome = two.arg(&neighbours).run();
+        let expected = ["0: program 0, shared 2", "1: program 1, shared 2"];
+        assert_eq!(outcome.succeeds().sorted_lines(), expected);
+        mpirun("--oversubscribe -n 2").arg(program("endings")).arg("abort").run().exits_with(7);
+    }
+}
+
 #[test]
 fn a_launcher_that_cannot_be_joined_is_named() {
-    let Some(open_mpi) = installed("mpiexec.openmpi") else { return };
-    let Some(network) = Network::switched(&["a"]) else { return };
-    let job = Job::command(open_mpi).args(["--allow-run-as-root", "--oversubscribe", "-n", "2"]);
-    let outcome = network.on("a", job.arg(program("rounds"))).run();
+    let outcome = Job::command(program("rounds")).env("OMPI_COMM_WORLD_SIZE", "2").run();
     outcome.fails().stderr_has("another launcher started it").never_says("rank 0 of");
+}
+
+#[test]
+fn a_missing_libpmix_is_named() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.directory().join("libpmix.so.2"), "").unwrap();
+    let job = Job::command(program("rounds"))
+        .within(&sandbox)
+        .env("LD_LIBRARY_PATH", sandbox.directory());
+    job.env("PMIX_NAMESPACE", "job").run().fails().stderr_has("libpmix.so.2 is needed");
 }
 
 #[test]

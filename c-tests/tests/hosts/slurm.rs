@@ -25,7 +25,7 @@ impl Cluster {
              SlurmctldPidFile={at}/controller.pid\nSlurmdPidFile={at}/%n.pid\n\
              ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n\
              SelectType=select/cons_tres\nSlurmdParameters=config_overrides\nMailProg=/bin/true\n\
-             NodeName=node[1-2] CPUs=2\nPartitionName=all Nodes=ALL Default=YES\n"
+             TmpFS={at}/spool-%n\nSchedulerParameters=bf_interval=1\nNodeName=node[1-2] CPUs=2\nPartitionName=all Nodes=ALL Default=YES\n"
         );
         fs::write(directory.join("slurm.conf"), configuration).unwrap();
         fs::write(directory.join("cgroup.conf"), "CgroupPlugin=cgroup/v1\n").unwrap();
@@ -85,8 +85,37 @@ fn jobs_start_inside_an_allocation_and_under_srun() {
         matches!(text.as_deref(), Ok("0 node1\n1 node2\n" | "1 node2\n0 node1\n"))
     });
 
-    let outcome = cluster.command("srun -N2 -n4 --mpi=pmi2").arg(&rounds).run();
-    assert_eq!(outcome.succeeds().sorted_lines(), expected);
+    let mut plugins = vec!["pmi2"];
+    let known = cluster.command("srun --mpi=list").run();
+    if (known.stdout.clone() + &known.stderr).contains("pmix_v") {
+        plugins.push("pmix");
+    }
+    for plugin in plugins {
+        let outcome = cluster.command(&format!("srun -N2 -n4 --mpi={plugin}")).arg(&rounds).run();
+        assert_eq!(outcome.succeeds().sorted_lines(), expected);
+    }
     cluster.command("srun -N2 --mpi=pmi2").arg(program("endings")).arg("abort").run().fails();
     cluster.command("srun -N2 --mpi=none").arg(&rounds).run().fails().stderr_has("srun --mpi=pmi2");
+
+    let outcome =
+        cluster.command("salloc -N1 -n2 -w node1 : -N1 -n2 -w node2").args([&pmrun, &rounds]).run();
+    assert_eq!(outcome.succeeds().sorted_lines(), expected);
+    let withheld = cluster.command("salloc -N2").arg(&pmrun).env("A", "a").env("SECRET", "s");
+    withheld
+        .args(["-genvlist", "A", "sh", "-c", "echo $A$SECRET"])
+        .run()
+        .succeeds()
+        .stdout_is("a\na\n");
+
+    let Some(script) = installed("script") else { return };
+    let shell = format!(
+        "srun -N2 -n4 --pty sh -c '[ $SLURM_PROCID != 0 ] || {} {} >shell.out </dev/null'",
+        pmrun.display(),
+        rounds.display()
+    );
+    let mut terminal = cluster.on("a", Job::command(script).args(["-qec", &shell, "/dev/null"]));
+    terminal = terminal.stdin(std::process::Stdio::piped());
+    terminal.run().succeeds();
+    let text = fs::read_to_string(cluster.network.sandbox().directory().join("shell.out")).unwrap();
+    assert!(expected.iter().all(|line| text.contains(line)), "{text}");
 }

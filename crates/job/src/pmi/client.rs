@@ -2,25 +2,48 @@
 
 use super::LONGEST_LINE;
 use super::line::Line;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 /// Bytes in one value. Written in hexadecimal they fit the limits of every launcher.
 const PIECE: usize = 400;
 
 pub struct Client {
-    socket: BufReader<UnixStream>,
+    socket: BufReader<File>,
     store: String,
 }
 
 impl Client {
-    pub fn open(socket: UnixStream) -> io::Result<Client> {
-        let mut client = Client { socket: BufReader::new(socket), store: String::new() };
-        client.demand("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
-        let reply = client.demand("cmd=get_my_kvsname", "my_kvsname")?;
-        client.store = Line(&reply).get("kvsname").ok_or_else(|| unexpected(&reply))?.into();
-        Ok(client)
+    pub fn open(socket: impl Into<OwnedFd>) -> io::Result<Client> {
+        Client::on(socket.into()).initialized()
+    }
+
+    /// Calls the launcher at `HOST:PORT` as its process `id`. Also returns our rank and the job's size.
+    pub fn connect(address: &str, id: usize) -> io::Result<(Client, usize, usize)> {
+        let socket = TcpStream::connect(address)
+            .map_err(|cause| io::Error::new(cause.kind(), format!("{address}: {cause}")))?;
+        socket.set_nodelay(true)?;
+        let mut client = Client::on(socket.into());
+        client.demand(&format!("cmd=initack pmiid={id}"), "initack")?;
+        let mut setting = |name| {
+            let line = client.hear("set")?;
+            Line(&line).number::<usize>(name).ok_or_else(|| unexpected(&line))
+        };
+        let (size, rank, _) = (setting("size")?, setting("rank")?, setting("debug")?);
+        Ok((client.initialized()?, rank, size))
+    }
+
+    fn on(socket: OwnedFd) -> Client {
+        Client { socket: BufReader::new(socket.into()), store: String::new() }
+    }
+
+    fn initialized(mut self) -> io::Result<Client> {
+        self.demand("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        let reply = self.demand("cmd=get_my_kvsname", "my_kvsname")?;
+        self.store = Line(&reply).get("kvsname").ok_or_else(|| unexpected(&reply))?.into();
+        Ok(self)
     }
 
     /// Which program of the launcher's command line this is.
@@ -63,7 +86,7 @@ impl Client {
         self.demand("cmd=barrier_in", "barrier_out").map(drop)
     }
 
-    pub fn finalize(mut self) -> io::Result<()> {
+    pub fn finalize(&mut self) -> io::Result<()> {
         self.ask("cmd=finalize", "finalize_ack").map(drop)
     }
 
@@ -79,6 +102,10 @@ impl Client {
 
     fn ask(&mut self, request: &str, expected: &str) -> io::Result<String> {
         self.send(request)?;
+        self.hear(expected)
+    }
+
+    fn hear(&mut self, expected: &str) -> io::Result<String> {
         let mut reply = String::new();
         match self.socket.by_ref().take(LONGEST_LINE as u64).read_line(&mut reply)? {
             0 => Err(io::Error::other("the launcher has hung up")),
@@ -124,6 +151,7 @@ mod tests {
     use super::super::{Outcome, Server};
     use super::*;
     use std::io::Write;
+    use std::os::unix::net::UnixStream;
 
     /// A client whose launcher has `answer` for each line.
     fn served(mut answer: impl FnMut(&str) -> String + Send + 'static) -> io::Result<Client> {

@@ -1,44 +1,110 @@
-//! Joins a job that another launcher started, through PMI.
-//!
-//! The lowest rank of each host does what `pmrun` would have done there: it reserves ports and makes
-//! the job block. Only those ranks read the cards of all hosts.
+//! Joins a job that another launcher started, through PMI-1 or PMIx.
+
+mod pmix;
+mod wire_up;
 
 use parking_lot::Mutex;
-use pmrt_job::addresses::{AddressTable, HostAddresses, JobKey, RankAddress};
-use pmrt_job::pmi::{Client, SOCKET_VARIABLE, mapping};
-use pmrt_job::{JobBlock, JobId, JobSpec};
-use pmrt_net::{Choice, Reservation, interfaces};
-use std::collections::BTreeSet;
-use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::net::UnixStream;
+use pmrt_job::JobBlock;
+use pmrt_job::pmi::{Client, PORT_VARIABLE, SOCKET_VARIABLE, mapping};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
-use std::{env, fs, io};
+use std::{env, io};
 
-/// Variables by which other launchers say how many processes they started, and what to do instead.
+/// Variables by which other launchers say how many processes they started, and what to do if they
+/// offer no way to join them. The innermost launcher's comes first.
 const SIZES: [(&str, &str); 3] = [
     ("PMI_SIZE", "it offers no PMI_FD; start it with pmrun"),
-    ("OMPI_COMM_WORLD_SIZE", "start it with pmrun"),
-    ("SLURM_STEP_NUM_TASKS", "start it with pmrun, or with srun --mpi=pmi2"),
+    ("OMPI_COMM_WORLD_SIZE", "it offers no PMIx; start it with pmrun"),
+    ("SLURM_STEP_NUM_TASKS", "start it with pmrun, or with srun --mpi=pmi2 or --mpi=pmix"),
 ];
 
-static LAUNCHER: Mutex<Option<Client>> = Mutex::new(None);
+static LAUNCHER: Mutex<Option<Box<dyn Launcher>>> = Mutex::new(None);
 static PROGRAM: OnceLock<u32> = OnceLock::new();
+
+/// A store of values, each of which one rank puts and any can get after a barrier.
+trait Launcher: Send {
+    fn program(&mut self) -> io::Result<Option<u32>>;
+    /// A number for the host of each rank, if the launcher tells.
+    fn hosts(&mut self, _size: usize) -> io::Result<Option<Vec<usize>>> {
+        Ok(None)
+    }
+    fn put(&mut self, key: &str, bytes: &[u8]) -> io::Result<()>;
+    fn get(&mut self, owner: usize, key: &str) -> io::Result<Vec<u8>>;
+    fn barrier(&mut self) -> io::Result<()>;
+    fn finalize(&mut self);
+    fn abort(&mut self, code: i32);
+}
+
+struct Pmi {
+    client: Client,
+    rank: usize,
+}
+
+impl Launcher for Pmi {
+    fn program(&mut self) -> io::Result<Option<u32>> {
+        self.client.program()
+    }
+
+    fn hosts(&mut self, size: usize) -> io::Result<Option<Vec<usize>>> {
+        Ok(self.client.get(mapping::KEY)?.and_then(|text| mapping::decode(&text, size)))
+    }
+
+    fn put(&mut self, key: &str, bytes: &[u8]) -> io::Result<()> {
+        self.client.put_bytes(&format!("{}-{key}", self.rank), bytes)
+    }
+
+    fn get(&mut self, owner: usize, key: &str) -> io::Result<Vec<u8>> {
+        self.client.get_bytes(&format!("{owner}-{key}"))
+    }
+
+    fn barrier(&mut self) -> io::Result<()> {
+        self.client.barrier()
+    }
+
+    fn finalize(&mut self) {
+        let _ = self.client.finalize();
+    }
+
+    fn abort(&mut self, code: i32) {
+        self.client.abort(code);
+    }
+}
+
+/// A launcher, our rank and the job's size.
+type Connection = (Box<dyn Launcher>, usize, usize);
 
 /// The job and our rank in it, unless this process is alone.
 pub fn join() -> io::Result<Option<(JobBlock, usize)>> {
-    let (Some(size @ 2..), Some(rank), Some(socket)) =
-        (number("PMI_SIZE"), number("PMI_RANK"), number(SOCKET_VARIABLE))
-    else {
-        return refuse_others().map(|()| None);
-    };
-    let mut launcher = LAUNCHER.lock();
-    let joined = adopt(socket).and_then(Client::open).and_then(|client| {
-        let client = launcher.insert(client);
-        client.program()?.into_iter().for_each(|program| _ = PROGRAM.set(program));
-        meet(client, rank, size)
+    let Some((protocol, connection)) = connect() else { return refuse_others().map(|()| None) };
+    let mut kept = LAUNCHER.lock();
+    let joined = connection.and_then(|(launcher, rank, size)| {
+        log::debug!(target: "launch", "joining through {protocol} as rank {rank} of {size}");
+        let launcher = kept.insert(launcher);
+        launcher.program()?.into_iter().for_each(|program| _ = PROGRAM.set(program));
+        Ok(Some((wire_up::wire_up(&mut **launcher, rank, size)?, rank)))
     });
-    let explain = |cause| io::Error::other(format!("cannot join the job through PMI: {cause}"));
-    joined.map(|block| Some((block, rank))).map_err(explain)
+    joined.map_err(|cause| {
+        io::Error::other(format!("cannot join the job through {protocol}: {cause}"))
+    })
+}
+
+fn connect() -> Option<(&'static str, io::Result<Connection>)> {
+    let pmi = |(client, rank, size)| (Box::new(Pmi { client, rank }) as _, rank, size);
+    if let (Some(size @ 2..), Some(rank), Some(socket)) =
+        (number("PMI_SIZE"), number("PMI_RANK"), number(SOCKET_VARIABLE))
+    {
+        let client = adopt(socket).and_then(Client::open);
+        return Some(("PMI", client.map(|client| pmi((client, rank, size)))));
+    }
+    if let (Ok(address), Some(id)) = (env::var(PORT_VARIABLE), number("PMI_ID")) {
+        return Some((PORT_VARIABLE, Client::connect(&address, id).map(pmi)));
+    }
+    // A process that is alone needs no library.
+    let is_alone = SIZES.iter().find_map(|(name, _)| number::<u64>(name)) == Some(1)
+        && env::var_os("SLURM_HET_SIZE").is_none();
+    (env::var_os("PMIX_NAMESPACE").is_some() && !is_alone).then(|| {
+        ("PMIx", pmix::Pmix::open().map(|(pmix, rank, size)| (Box::new(pmix) as _, rank, size)))
+    })
 }
 
 /// Which program of the launcher's command line this is.
@@ -48,14 +114,14 @@ pub fn program() -> Option<u32> {
 
 /// A launcher takes a rank that exits without this for one that has failed.
 pub fn leave() {
-    if let Some(client) = LAUNCHER.lock().take() {
-        let _ = client.finalize();
+    if let Some(mut launcher) = LAUNCHER.lock().take() {
+        launcher.finalize();
     }
 }
 
 pub fn abort(code: i32) {
-    if let Some(mut client) = LAUNCHER.try_lock().and_then(|mut launcher| launcher.take()) {
-        client.abort(code);
+    if let Some(mut launcher) = LAUNCHER.try_lock().and_then(|mut kept| kept.take()) {
+        launcher.abort(code);
     }
 }
 
@@ -67,9 +133,7 @@ fn number<T: std::str::FromStr>(variable: &str) -> Option<T> {
 fn refuse_others() -> io::Result<()> {
     let size_in =
         |(name, advice)| Some((name, number(name).filter(|&size: &u64| size > 1)?, advice));
-    let later_rank =
-        || Some(("PMIX_RANK", number("PMIX_RANK").filter(|&rank| rank > 0)?, SIZES[1].1));
-    match SIZES.into_iter().find_map(size_in).or_else(later_rank) {
+    match SIZES.into_iter().find_map(size_in) {
         Some((name, value, advice)) => Err(io::Error::other(format!(
             "this program uses pmrt but another launcher started it ({name}={value}); {advice}"
         ))),
@@ -77,7 +141,7 @@ fn refuse_others() -> io::Result<()> {
     }
 }
 
-fn adopt(fd: RawFd) -> io::Result<UnixStream> {
+fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: a stat of zeroes is valid, and the calls fail on a closed descriptor. The launcher has
     // left the socket for the MPI library, which we are.
     unsafe {
@@ -88,116 +152,6 @@ fn adopt(fd: RawFd) -> io::Result<UnixStream> {
             return Err(io::Error::other(cause));
         }
         libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-        Ok(UnixStream::from_raw_fd(fd))
-    }
-}
-
-fn meet(client: &mut Client, rank: usize, size: usize) -> io::Result<JobBlock> {
-    if rank >= size || size > pmrt_job::block::MAX_RANKS {
-        return Err(io::Error::other(format!("there can be no rank {rank} in a job of {size}")));
-    }
-    // Where the launcher does not tell, no two ranks share memory.
-    let hosts = client.get(mapping::KEY)?.and_then(|text| mapping::decode(&text, size));
-    let hosts = hosts.unwrap_or_else(|| (0..size).collect());
-    let first_on = |host| hosts.iter().position(|&other| other == host).unwrap_or(rank);
-    let leaders: Vec<usize> = hosts.iter().copied().map(first_on).collect();
-    let locator_key = format!("pmrt-block-{}", leaders[rank]);
-
-    client.put_bytes(&format!("pmrt-cpus-{rank}"), &own_cpus())?;
-    client.barrier()?;
-    let mut made = None;
-    if leaders[rank] == rank {
-        let block = lead(client, rank, &leaders)?;
-        client.put_bytes(&locator_key, block.environment(rank)[0].1.as_bytes())?;
-        made = Some(block);
-    } else {
-        // The one within `lead`.
-        client.barrier()?;
-    }
-    client.barrier()?;
-    let block = match made {
-        Some(block) => block,
-        None => JobBlock::locate(&String::from_utf8_lossy(&client.get_bytes(&locator_key)?))?,
-    };
-    let _ = block.rank(rank).claim(std::process::id());
-    // The block is found through its maker, which must not exit before.
-    client.barrier()?;
-    Ok(block)
-}
-
-/// Makes this host's block. `leaders` has, for each rank, the lowest rank of its host.
-fn lead(client: &mut Client, rank: usize, leaders: &[usize]) -> io::Result<JobBlock> {
-    let local: Vec<usize> = (0..leaders.len()).filter(|&other| leaders[other] == rank).collect();
-    let mut cpus = BTreeSet::new();
-    for other in &local {
-        let numbers = client.get_bytes(&format!("pmrt-cpus-{other}"))?;
-        cpus.extend(numbers.as_chunks::<2>().0.iter().copied());
-    }
-    let (cpus, choice) = (cpus.len().max(1), Choice::from_settings()?);
-    let is_one_host = local.len() == leaders.len();
-    if is_one_host && !choice.forced {
-        client.barrier()?;
-        return JobBlock::create(JobSpec { size: local.len(), cpus });
-    }
-
-    let ports = Box::leak(Box::new(choice.reserve(local.len())?));
-    let own = card(&choice, ports, is_one_host, local.len() > cpus)?;
-    client.put_bytes(&format!("pmrt-card-{rank}"), &own.encode())?;
-    client.barrier()?;
-    let order: Vec<usize> = (0..leaders.len()).filter(|&other| leaders[other] == other).collect();
-    let read = |leader| AddressTable::decode(&client.get_bytes(&format!("pmrt-card-{leader}"))?);
-    let cards = order.iter().map(read).collect::<io::Result<Vec<_>>>()?;
-    let host_of = |leader: &usize| order.partition_point(|other| other < leader);
-    let address_table = join_cards(&cards, leaders.iter().map(host_of))
-        .ok_or_else(|| io::Error::other("the hosts differ in PMRT_TRANSPORT or in their ranks"))?;
-    JobBlock::create_wired(&address_table, host_of(&rank), cpus)
-}
-
-/// The address table of this host's ranks alone.
-fn card(
-    choice: &Choice,
-    ports: &Reservation,
-    is_one_host: bool,
-    crowded: bool,
-) -> io::Result<AddressTable> {
-    let name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
-    let stays_here = is_one_host && choice.interfaces.is_none();
-    let addresses = if stays_here { vec![interfaces::LOOPBACK] } else { choice.addresses()? };
-    Ok(AddressTable {
-        job: JobId(std::process::id()),
-        key: JobKey::random()?,
-        transport: choice.transport,
-        forced: choice.forced,
-        crowded,
-        hosts: vec![HostAddresses { name, addresses }],
-        ranks: ports.ports().map(|port| RankAddress { host: 0, port }).collect(),
-    })
-}
-
-/// The job takes its id and key from the first card. `hosts` gives the card of each rank.
-fn join_cards(cards: &[AddressTable], hosts: impl Iterator<Item = usize>) -> Option<AddressTable> {
-    let first = cards.first()?;
-    let agrees =
-        |card: &AddressTable| (card.transport, card.forced) == (first.transport, first.forced);
-    let mut ranks: Vec<_> = cards.iter().map(|card| card.ranks.iter()).collect();
-    cards.iter().all(agrees).then_some(AddressTable {
-        crowded: cards.iter().any(|card| card.crowded),
-        hosts: cards.iter().map(|card| card.hosts[0].clone()).collect(),
-        ranks: hosts
-            .map(|host| Some(RankAddress { host, ..*ranks[host].next()? }))
-            .collect::<Option<_>>()?,
-        ..first.clone()
-    })
-}
-
-/// The numbers of the CPUs in our affinity mask, two bytes each.
-fn own_cpus() -> Vec<u8> {
-    // SAFETY: a set of zeroes is the empty one, the call fills it in, and all numbers lie within it.
-    unsafe {
-        let mut set: libc::cpu_set_t = std::mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-        let numbers =
-            (0..libc::CPU_SETSIZE as u16).filter(|&cpu| libc::CPU_ISSET(cpu.into(), &set));
-        numbers.flat_map(u16::to_le_bytes).collect()
+        Ok(OwnedFd::from_raw_fd(fd))
     }
 }

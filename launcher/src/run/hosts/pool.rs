@@ -52,7 +52,7 @@ impl<'a> Pool<'a> {
             let chosen = options.programs.iter().flat_map(|program| &program.hosts);
             let usable = entries.iter().filter(|_| is_used).chain(chosen);
             asked.extend(usable.filter(|entry| entry.slots != Some(0)).map(|e| known.number(e)));
-            asked.push(HOME);
+            asked.extend(asked.is_empty().then_some(HOME));
         }
         let switches = cabled.iter().flat_map(|file| &file.hosts);
         let switches = switches.map(|entry| known.number(entry)).collect();
