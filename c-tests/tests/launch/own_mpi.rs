@@ -27,6 +27,16 @@ fn ranks_without_the_module_are_one_job_and_pmrun_says_so_once() {
 }
 
 #[test]
+fn an_emptied_environment_makes_no_copies_of_rank_0() {
+    let peer = installed(Toolchain::Mpich.compiler()).map(|_| Toolchain::Mpich);
+    for toolchain in [Toolchain::Pmrt].into_iter().chain(peer) {
+        let rounds = Source::new("hosts/rounds").build(toolchain);
+        let outcome = pmrun("-n 2 env -i UCX_NET_DEVICES=lo").arg(rounds).arg("2").run();
+        outcome.succeeds().stdout_has("rank 0 of 2").stdout_has("rank 1 of 2");
+    }
+}
+
+#[test]
 fn a_job_on_two_libraries_is_ended() {
     if installed(Toolchain::Mpich.compiler()).is_none() {
         return;

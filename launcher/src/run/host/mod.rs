@@ -3,6 +3,7 @@
 //! Behind this interface is the keeper, a child of pmrun that is the parent and subreaper of the ranks. It ends
 //! them and all their descendants when its link to pmrun closes, unless it was told to release them.
 
+mod env_command;
 mod keeper;
 mod link;
 mod spawn;

@@ -15,12 +15,15 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getppid, setpgid};
 use pmrt_job::pmi::SOCKET_VARIABLE;
 
+use super::env_command::place_for_assignments;
 use super::streams::RankEnds;
 use super::{Assignment, Launch, Obstacle, Start};
 use crate::process;
 
 /// What the child needs beyond the room in which `execvpe` may copy the arguments.
 const STACK: usize = 64 << 10;
+/// With a rank's own variables, these are all that an MPICH needs in order to find its job.
+const SIZE_VARIABLES: [&str; 2] = ["PMI_SIZE", "MPI_LOCALNRANKS"];
 
 pub struct Spawner {
     programs: Vec<Image>,
@@ -39,6 +42,8 @@ struct Image {
     directory: Option<CString>,
     /// Without those that each rank sets for itself.
     variables: Vec<CString>,
+    /// Under `env -i`: where in the command the rank's variables go, and those that go with them.
+    reassigned: Option<(usize, Vec<CString>)>,
     start: Start,
 }
 
@@ -54,6 +59,11 @@ impl Spawner {
                 .filter(|&(name, _)| name != SOCKET_VARIABLE)
                 .map(|(name, value)| assignment_string(name, value))
                 .collect(),
+            reassigned: place_for_assignments(&program.command).map(|at| {
+                let sizes =
+                    SIZE_VARIABLES.map(|name| program.variables.get_key_value(OsStr::new(name)));
+                (at, sizes.into_iter().flatten().map(|(n, v)| assignment_string(n, v)).collect())
+            }),
             start: program.start,
         };
         let words =
@@ -76,8 +86,11 @@ impl Spawner {
         let socket = (SOCKET_VARIABLE.into(), ends.pmi.as_raw_fd().to_string().into());
         let own = launch.variables.iter().chain([&socket]);
         let own: Vec<_> = own.map(|(name, value)| assignment_string(name, value)).collect();
-        let (arguments, environment) =
-            (pointers(&image.command), pointers(image.variables.iter().chain(&own)));
+        let environment = pointers(image.variables.iter().chain(&own));
+        let mut arguments = pointers(&image.command);
+        if let Some((at, sizes)) = &image.reassigned {
+            arguments.splice(*at..*at, own.iter().chain(sizes).map(|word| word.as_ptr()));
+        }
         let affinity = launch.cpus.as_ref().map(|cpus| {
             let mut set = CpuSet::new();
             cpus.iter().try_for_each(|&cpu| set.set(cpu)).map(|()| set)
