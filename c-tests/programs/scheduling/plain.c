@@ -1,9 +1,11 @@
 /* Programs that do not use the runtime. Each says "started", and goes on until the file "stop" exists. */
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +48,45 @@ static void polls(void) {
     while (!exists("stop")) CHECK_EQ(epoll_wait(queue, &event, 1, 200), 0);
 }
 
+static int pipe_ends[2];
+
+static void *receive_with_limit(void *unused) {
+    int ends[2];
+    char byte;
+    struct timeval limit = {600, 0};
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    CHECK(!setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit));
+    FAIL("recv has returned %zd", recv(ends[0], &byte, 1, 0));
+    return unused;
+}
+
+static void *await_events(void *unused) {
+    struct epoll_event event;
+    for (int queue = epoll_create1(0);;) CHECK_EQ(epoll_wait(queue, &event, 1, 3), 0);
+    return unused;
+}
+
+static void *write_much(void *unused) {
+    static char data[1 << 20];
+    for (;;) CHECK_EQ(write(pipe_ends[1], data, sizeof data), sizeof data);
+    return unused;
+}
+
+static void *read_slowly(void *unused) {
+    static char data[1 << 16];
+    for (;; sleep_ms(1)) CHECK(read(pipe_ends[0], data, sizeof data) > 0);
+    return unused;
+}
+
+/* One thread computes, while the others are in calls that a stop would interrupt or cut short. */
+static void threads_wait(void) {
+    void *(*const bodies[])(void *) = {receive_with_limit, await_events, write_much, read_slowly};
+    pthread_t thread;
+    CHECK(!pipe(pipe_ends));
+    for (int at = 0; at < LENGTH(bodies); at++) CHECK(!pthread_create(&thread, NULL, bodies[at], NULL));
+    spin();
+}
+
 /* Holds a child at a breakpoint, as a debugger does, until the file "continue" exists. */
 static void debugs(void) {
     int status;
@@ -79,7 +120,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } modes[] = {{"spin", spin},   {"wakes", wakes},   {"undisturbed", undisturbed},
-                 {"polls", polls}, {"debugs", debugs}, {"scribbles", scribbles}};
+                 {"polls", polls}, {"debugs", debugs}, {"scribbles", scribbles},
+                 {"threads-wait", threads_wait}};
     CHECK_EQ(argc, 2);
     for (int at = 0; at < LENGTH(modes); at++) {
         if (strcmp(modes[at].name, argv[1])) continue;

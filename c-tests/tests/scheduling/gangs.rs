@@ -137,6 +137,36 @@ fn a_sleeping_rank_of_a_held_job_gets_no_signal() {
 }
 
 #[test]
+fn threads_in_system_calls_notice_no_switch() {
+    let Some(machine) = Machine::new() else { return };
+    let threaded = machine.plain("-n 2 --quantum 10", "threads-wait");
+    let other = machine.plain("-n 2 --quantum 10 --schedule batch", "spin");
+    machine.await_switches(100);
+    if is_root() {
+        machine.await_ranks(&threaded, "stopped");
+        machine.await_ranks(&threaded, "running");
+    }
+    machine.finish([threaded, other]);
+}
+
+#[test]
+fn threads_that_are_held_singly_outlive_the_daemon_and_can_be_killed() {
+    let Some(machine) = Machine::new().filter(|_| is_root()) else { return };
+    let threaded = machine.plain("-n 2", "threads-wait");
+    let other = machine.plain("-n 2 --quantum 3000 --schedule batch", "spin");
+    let ranks = machine.await_ranks(&threaded, "stopped");
+    let tracer = status_of(ranks[0], "TracerPid");
+    machine.sandbox.kill(machine.count("pid") as i32);
+    wait_until("the old daemon has let go", || status_of(ranks[0], "TracerPid") != tracer);
+    machine
+        .await_ranks(&threaded, "stopped")
+        .into_iter()
+        .for_each(|rank| machine.sandbox.kill(rank));
+    threaded.wait().fails().stderr_has("signal 9");
+    machine.finish([other]);
+}
+
+#[test]
 fn a_gang_stops_with_a_rank_that_a_debugger_holds() {
     let Some(machine) = Machine::new() else { return };
     let (debugged, other) = (machine.plain("-n 2", "spin"), machine.plain("-n 2", "spin"));

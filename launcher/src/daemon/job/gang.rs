@@ -1,6 +1,6 @@
 //! A job's processes, and the means to take them off their CPUs and put them back.
 //!
-//! Ranks park at the gate by themselves. Only a process that goes on computing gets a signal. The
+//! Ranks park at the gate by themselves. Only a process that goes on computing is stopped. The
 //! gate is held before any signal and opened after the last, and marked likewise around a
 //! confinement, which is how `pmrun` knows what to undo if the daemon dies in between.
 
@@ -109,6 +109,10 @@ impl Gang {
     }
 
     pub fn look(&mut self) {
+        if self.is_said_to_be_checking().is_some() {
+            // A thread can have only one tracer.
+            self.members.iter_mut().for_each(Member::release_threads);
+        }
         // Nothing stirs in a job that our own debugger has stopped.
         if self.block.gate().oversight() != Oversight::Checking {
             self.members.retain_mut(Member::look);
@@ -139,7 +143,9 @@ impl Gang {
     /// After a look at a held job: stops the processes that go on computing. Returns how many.
     pub fn sweep(&mut self, now: Instant) -> usize {
         let window = now - std::mem::replace(&mut self.swept_at, now);
-        let stopped = |member: &mut Member| usize::from(member.is_busy(window) && member.stop());
+        let may_trace = self.is_said_to_be_checking().is_none();
+        let stopped =
+            |member: &mut Member| usize::from(member.is_busy(window) && member.preempt(may_trace));
         match self.is_said_to_be_checking() {
             Some(true) => 0,
             _ => self.members.iter_mut().map(stopped).sum(),
@@ -158,6 +164,11 @@ impl Gang {
             Oversight::None => None,
             oversight => Some(oversight == Oversight::Checking),
         }
+    }
+
+    /// Whether the daemon itself is the tracer of threads of process `pid`.
+    pub fn traces(&self, pid: u32) -> bool {
+        self.members.iter().any(|member| member.pid == pid && member.has_held_threads())
     }
 
     /// After a look: whether a debugger holds one of its threads.

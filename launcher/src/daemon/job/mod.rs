@@ -3,9 +3,11 @@
 //! Its ranks can write all of its block. So the daemon takes no process id from there to signal,
 //! and no bound: what it reads there can only change how that same job is shown or scheduled.
 
+mod exposure;
 mod gang;
 mod member;
 mod status;
+mod tracer;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -119,6 +121,7 @@ impl Job {
             self.gang.release(now);
         }
         if self.history.back().is_some_and(|&(_, last)| last != turn) {
+            log::debug!(target: "sched", "job {} is granted {grant:?}", self.id);
             self.history.drain(..self.history.len().saturating_sub(HISTORY - 1));
             self.history.push_back((now, turn));
         }

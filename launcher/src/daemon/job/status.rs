@@ -30,8 +30,12 @@ impl Job {
         now: Instant,
     ) -> JobStatus {
         let members = census.descendants(self.registration.root, is_launcher).into_iter();
+        let as_shown = |pid, stat: Stat| match stat.state {
+            State::Traced if self.gang.traces(pid) => Stat { state: State::Stopped, ..stat },
+            _ => stat,
+        };
         let members: HashMap<u32, Stat> =
-            members.filter_map(|pid| Some((pid, telling_thread(pid)?))).collect();
+            members.filter_map(|pid| Some((pid, as_shown(pid, telling_thread(pid)?)))).collect();
         let any = |state| members.values().any(|stat| stat.state == state);
         let seems_held = || if watched { self.gang.is_checking() } else { any(State::Traced) };
         let state = match (self.stage, self.condition, self.grant) {
