@@ -25,5 +25,6 @@ mod released;
 mod scheduling;
 mod sms;
 mod soak;
+mod threads;
 mod transports;
 mod weather;

@@ -5,7 +5,6 @@
 //! keeps a rank's figures in bounded space, and [`report`] joins the ranks' figures. [`session`] and
 //! [`scribe`] see to it that this happens however the run ends.
 
-mod biased;
 mod entry;
 mod feed;
 mod function;

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::SystemTime;
 
+use pmrt_base::lock::BiasedMutex;
 use pmrt_base::settings::{PROFILE, PROFILE_TRACE};
 
-use crate::biased::Biased;
 use crate::entry::Frame;
 use crate::function::FUNCTIONS;
 use crate::mpi::{Library, Mpi};
@@ -28,7 +28,7 @@ pub struct Session {
     pub rank: usize,
     pub run: Run,
     pub scribe: Scribe,
-    recorder: Biased<Recorder>,
+    recorder: BiasedMutex<Recorder>,
     process: u32,
     /// After `MPI_Finalize`, and in the child of a fork.
     over: AtomicBool,
@@ -68,11 +68,9 @@ pub fn begin() {
     let (clock, traced, mpi_library) = (Clock::new(), PROFILE_TRACE.is_on(), mpi.version());
     let most_events = if traced { trace::events_per_rank(world_size) } else { 0 };
     let concurrent = mpi.admits_concurrent_calls();
-    // SAFETY: only calls of MPI own it, and the program has said whether those overlap.
-    let recorder =
-        unsafe { Biased::new(Recorder::new(world_size, most_events, concurrent), !concurrent) };
+    let recorder = BiasedMutex::new(Recorder::new(world_size, most_events, concurrent));
     let job = mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
-    recorder.own(|recorder| recorder.resume(clock.now()));
+    recorder.with(|recorder| recorder.resume(clock.now()));
     if prefix.as_encoded_bytes().ends_with(b"/") {
         prefix.push("pmrt-profile");
     }
@@ -132,34 +130,35 @@ extern "C" fn leave_child_alone() {
 
 impl Session {
     pub fn forget_request(&self, frame: &Frame) {
-        self.recorder.own(|recorder| recorder.forget_request(&self.mpi, frame));
+        self.recorder.with(|recorder| recorder.forget_request(&self.mpi, frame));
     }
 
     /// Safe in a signal handler.
     pub fn is_recording_now(&self) -> bool {
-        self.recorder.is_taken()
+        self.recorder.is_locked()
     }
 
     #[inline]
     pub fn record(&self, call: &Call) {
-        self.recorder.own(|recorder| {
+        self.recorder.with(|recorder| {
             self.unfinished.start.store(0, Relaxed);
             recorder.record(&self.mpi, call);
         });
     }
 
     pub fn detector(&self) -> pmrt_period::Detector {
-        self.recorder.visit(|recorder| recorder.detector().clone())
+        self.recorder.visit().detector().clone()
     }
 
     /// The figures so far, encoded.
     pub fn part(&self) -> Vec<u8> {
-        let ((figures, sites), unfinished) = self.recorder.visit(|recorder| {
+        let ((figures, sites), unfinished) = {
+            let recorder = self.recorder.visit();
             let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
             let unfinished =
                 since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].title());
             (recorder.snapshot(self.clock.now(), since), unfinished)
-        });
+        };
         let mut part = Part::new(self.rank, figures, &sites, self.clock.seconds_per_tick());
         part.rank.unfinished_call = unfinished.map(String::from);
         part.encode()
@@ -168,8 +167,8 @@ impl Session {
     /// `MPI_Pcontrol`, with the levels that the standard suggests.
     pub fn control(&self, level: c_int) {
         match level {
-            0 => self.recorder.visit(|recorder| recorder.pause(self.clock.now())),
-            1 => self.recorder.visit(|recorder| recorder.resume(self.clock.now())),
+            0 => self.recorder.visit().pause(self.clock.now()),
+            1 => self.recorder.visit().resume(self.clock.now()),
             2 => self.scribe.save_now(),
             _ => {}
         }

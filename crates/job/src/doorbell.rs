@@ -5,10 +5,12 @@
 //! epoch, which voids every ticket, so no wake-up falls between the last look and the sleep. Ringing
 //! a bell that nobody armed makes no system call.
 
-use crate::sync::{Futex, Ordering, fence};
+use crate::sync::{AtomicU32, Futex, Ordering, fence};
 use std::time::Duration;
 
 const ARMED: u32 = 1;
+/// Longer than a scheduler tick, so that setting the timer does not reprogram the hardware.
+pub const NAP: Duration = Duration::from_millis(10);
 
 #[repr(transparent)]
 #[derive(Default)]
@@ -64,10 +66,12 @@ impl Doorbell {
     }
 
     /// Rings without waiting for the caller's stores to reach the other cores, which would cost a
-    /// cache miss a message. A tap can miss a thread that is arming at that very moment, so a
-    /// sleeper that may be tapped limits its first sleep and then looks again.
+    /// cache miss a message. A tap can miss a thread that is arming at that very moment, which a
+    /// [`Sleeper`] makes up for.
     #[inline(always)]
     pub fn tap(&self) {
+        #[cfg(loom)]
+        let _stores = self.0.in_flight();
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
         let word = self.0.load(Ordering::Relaxed);
         if word & ARMED != 0 {
@@ -94,5 +98,56 @@ impl Doorbell {
     pub fn rouse(&self) {
         self.ring();
         self.0.wake_all();
+    }
+}
+
+/// A thread's share in an armed bell that may be tapped. The last to go disarms the bell, to spare
+/// wakers a call. `tests/wakeup_model.rs` checks it with `loom`.
+pub struct Sleeper<'a> {
+    bell: &'a Doorbell,
+    sleepers: &'a AtomicU32,
+    ticket: Ticket,
+    has_napped: bool,
+}
+
+impl<'a> Sleeper<'a> {
+    /// All threads that sleep on `bell` count themselves in the same `sleepers`.
+    pub fn arm(bell: &'a Doorbell, sleepers: &'a AtomicU32) -> Sleeper<'a> {
+        sleepers.fetch_add(1, Ordering::SeqCst);
+        Sleeper { bell, sleepers, ticket: bell.arm(), has_napped: false }
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.bell.is_current(self.ticket)
+    }
+
+    pub fn has_napped(&self) -> bool {
+        self.has_napped
+    }
+
+    /// The caller looks for its news before each call. The first sleep is a nap, after which the
+    /// stores of a tapper that missed this thread have long arrived. Later ones have no limit.
+    pub fn sleep(&mut self) {
+        self.has_napped |= self.bell.sleep(self.ticket, (!self.has_napped).then_some(NAP));
+    }
+
+    pub fn sleep_at_most(&self, limit: Duration) {
+        self.bell.sleep(self.ticket, Some(limit));
+    }
+}
+
+impl Drop for Sleeper<'_> {
+    fn drop(&mut self) {
+        if self.sleepers.fetch_sub(1, Ordering::SeqCst) == 1 && self.bell.disarm(self.ticket) {
+            fence(Ordering::SeqCst);
+            if self.sleepers.load(Ordering::SeqCst) != 0 {
+                // A newcomer may have gone to sleep in the epoch that we just ended.
+                self.bell.rouse();
+            }
+        }
     }
 }

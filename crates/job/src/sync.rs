@@ -13,6 +13,8 @@ pub struct Futex {
     word: AtomicU32,
     #[cfg(loom)]
     queue: (loom::sync::Mutex<()>, loom::sync::Condvar),
+    #[cfg(loom)]
+    taps: loom::sync::Mutex<()>,
 }
 
 impl std::ops::Deref for Futex {
@@ -48,8 +50,18 @@ impl Futex {
 
 #[cfg(loom)]
 impl Futex {
-    /// The model has no clock, so a wake-up that is lost shows as a deadlock.
-    pub fn wait(&self, expected: u32, _limit: Option<Duration>) -> bool {
+    /// Held during a tap. It orders nothing but the end of a nap, which stands for time: by then a tap
+    /// has either not begun, and will see the armed bell, or its thread's stores have arrived.
+    pub fn in_flight(&self) -> impl Sized {
+        self.taps.lock().unwrap()
+    }
+
+    /// Without a limit, a wake-up that is lost shows as a deadlock.
+    pub fn wait(&self, expected: u32, limit: Option<Duration>) -> bool {
+        if limit.is_some() {
+            drop(self.in_flight());
+            return true;
+        }
         let queue = self.queue.0.lock().unwrap();
         if self.word.load(Ordering::Relaxed) == expected {
             drop(self.queue.1.wait(queue));

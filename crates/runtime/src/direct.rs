@@ -3,13 +3,14 @@
 //! Sandboxes forbid these calls and some memory cannot be pinned, so every caller has another way.
 
 use crate::process::Process;
+use pmrt_base::checkers::valgrind;
 use pmrt_base::settings;
 use pmrt_job::sync::Ordering;
 use std::io;
 
-/// Lets the job's other ranks reach this one's memory.
+/// Lets the job's other ranks reach this one's memory. Valgrind would not know what they write.
 pub(crate) fn permit(process: &Process) {
-    if process.size() > 1 && settings::SINGLE_COPY.is_on() {
+    if process.size() > 1 && settings::SINGLE_COPY.is_on() && !valgrind::is_active() {
         // Under Yama only a named process and its descendants may; without Yama this fails harmlessly.
         // SAFETY: the call takes no pointer.
         unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(process.block().maker())) };

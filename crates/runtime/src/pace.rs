@@ -49,8 +49,6 @@ pub(crate) struct Habits {
     tight_since: AtomicU64,
     /// Threads in a wait that has outlasted its first polls. They may well share a CPU.
     pub waiters: AtomicU32,
-    /// Threads that have armed the rank's bell.
-    pub sleepers: AtomicU32,
 }
 
 /// One stretch of waiting in which nothing has moved.

@@ -7,52 +7,27 @@
 use crate::process::Process;
 use crate::reporter::{self, Rest};
 use crate::wait::{Awaited, Progress};
-use pmrt_job::Doorbell;
-use pmrt_job::doorbell::Ticket;
+use pmrt_job::doorbell::{NAP, Sleeper};
 use pmrt_job::gate::Spin;
-use std::sync::atomic::Ordering;
+use pmrt_job::sync::AtomicU32;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-/// Longer than a scheduler tick, so that setting the timer does not reprogram the hardware.
-const NAP: Duration = Duration::from_millis(10);
 const DOZE: Duration = Duration::from_micros(500);
 /// Polls between arming and sleeping.
 const LINGER: u32 = 8;
 
-/// A thread's share in the rank's armed bell. The last to go disarms it, to spare wakers a call.
-struct Armed<'a> {
-    process: &'a Process,
-    bell: &'a Doorbell,
-    ticket: Ticket,
+fn arm(process: &Process) -> Sleeper<'static> {
+    static SLEEPERS: LazyLock<AtomicU32> = LazyLock::new(AtomicU32::default);
+    Sleeper::arm(&process.cell().door.bell, &SLEEPERS)
 }
 
-impl Armed<'_> {
-    fn new(process: &Process) -> Armed<'_> {
-        process.habits.sleepers.fetch_add(1, Ordering::SeqCst);
-        let bell = process.bell_of(process.rank());
-        Armed { process, bell, ticket: bell.arm() }
-    }
-
-    /// A nap for a rank that is to keep its CPU.
-    fn spin(&self) {
-        let start = Instant::now();
-        while self.bell.is_current(self.ticket) && start.elapsed() < NAP {
-            self.process.pass_gate();
-            std::hint::spin_loop();
-        }
-    }
-}
-
-impl Drop for Armed<'_> {
-    fn drop(&mut self) {
-        let sleepers = &self.process.habits.sleepers;
-        if sleepers.fetch_sub(1, Ordering::SeqCst) == 1 && self.bell.disarm(self.ticket) {
-            std::sync::atomic::fence(Ordering::SeqCst);
-            if sleepers.load(Ordering::SeqCst) != 0 {
-                // A newcomer may have gone to sleep in the epoch that we just ended.
-                self.bell.rouse();
-            }
-        }
+/// A nap for a rank that is to keep its CPU.
+fn spin(process: &Process, sleeper: &Sleeper) {
+    let start = Instant::now();
+    while sleeper.is_current() && start.elapsed() < NAP {
+        process.pass_gate();
+        std::hint::spin_loop();
     }
 }
 
@@ -60,11 +35,10 @@ impl Drop for Armed<'_> {
 pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Progress {
     let mut rest = awaited.reporter().is_some().then(|| Rest::begin(process));
     loop {
-        let armed = Armed::new(process);
-        let mut limit = Some(NAP);
+        let mut sleeper = arm(process);
         let mut polls = LINGER;
-        while armed.bell.is_current(armed.ticket) {
-            let question = rest.as_ref().and_then(|rest| rest.question(armed.ticket));
+        while sleeper.is_current() {
+            let question = rest.as_ref().and_then(|rest| rest.question(sleeper.ticket()));
             for _ in 0..polls {
                 match awaited.poll() {
                     Progress::Stuck => std::hint::spin_loop(),
@@ -82,7 +56,7 @@ pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Pr
                 }
                 match question {
                     Some(question) => rest.answer(question, reporter),
-                    None if limit.is_none() || reporter.expects_stillness() => {
+                    None if sleeper.has_napped() || reporter.expects_stillness() => {
                         rest.summon_if_last()
                     }
                     None => {}
@@ -92,13 +66,13 @@ pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Pr
                 && rest.is_some()
                 && !process.habits.is_contended()
             {
-                armed.spin();
-            } else if armed.bell.sleep(armed.ticket, limit) {
-                limit = None;
+                spin(process, &sleeper);
+            } else {
+                sleeper.sleep();
             }
             polls = 1;
         }
-        drop(armed);
+        drop(sleeper);
         match awaited.poll() {
             Progress::Stuck => {}
             progress => return progress,
@@ -108,9 +82,9 @@ pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Pr
 
 /// A poller's short sleep.
 pub(crate) fn doze(process: &Process, has_news: &mut dyn FnMut() -> bool) {
-    let armed = Armed::new(process);
+    let sleeper = arm(process);
     if !has_news() {
-        armed.bell.sleep(armed.ticket, Some(DOZE));
+        sleeper.sleep_at_most(DOZE);
     }
     process.habits.rested();
 }

@@ -1,5 +1,6 @@
 //! Threads of the runtime's own, which the application must not notice.
 
+use pmrt_base::checkers::valgrind;
 use std::io;
 use std::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
@@ -13,7 +14,10 @@ pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Resu
         libc::sigfillset(all.as_mut_ptr());
         libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let spawned = Builder::new().name(name.into()).spawn(body);
+        let spawned = Builder::new().name(name.into()).spawn(|| {
+            valgrind::adopt_this_thread();
+            body();
+        });
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
         spawned
     }

@@ -2,13 +2,14 @@
 //! engine is made for the first, and stays for any that come later.
 
 use crate::comm::{Comm, Reservation};
-use crate::engine::{self, Engine, engine};
+use crate::engine::{self, Engine};
 use crate::group::Group;
 use crate::{Result, error, progress, task};
 use once_cell::sync::OnceCell;
 use pmrt_job::Api;
 use pmrt_runtime::Process;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 struct Predefined {
     world: Arc<Comm>,
@@ -16,13 +17,15 @@ struct Predefined {
 }
 
 static PREDEFINED: OnceCell<Predefined> = OnceCell::new();
+static USERS: AtomicUsize = AtomicUsize::new(0);
 
-/// `concurrent` says whether threads will call at the same time. It cannot be taken back.
+/// `concurrent` says whether threads will call at the same time. It cannot be taken back. Two users
+/// may be on different threads, whatever each was promised.
 pub fn initialize(concurrent: bool) -> Result<()> {
     let process = Process::join(Api::Mpi).map_err(|cause| error!(Other, "{cause}"))?;
     PREDEFINED.get_or_try_init(|| start(process)).inspect_err(|_| process.leave(Api::Mpi))?;
-    if concurrent {
-        engine().share();
+    if USERS.fetch_add(1, Ordering::AcqRel) > 0 || concurrent {
+        Engine::admit_threads();
     }
     Ok(())
 }
@@ -30,7 +33,7 @@ pub fn initialize(concurrent: bool) -> Result<()> {
 /// Ends one use, once nothing is left here that another process waits for.
 pub fn finalize() {
     progress::wait_in_engine(None, |engine| engine.is_flushed().then_some(()));
-    process().leave(Api::Mpi);
+    leave();
 }
 
 /// Ends the use by the world model, which all processes do together. Since all have then completed
@@ -40,8 +43,13 @@ pub fn finalize_world() -> Result<()> {
         Some(board) => board.farewell(),
         None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
     }
-    process().leave(Api::Mpi);
+    leave();
     Ok(())
+}
+
+fn leave() {
+    process().leave(Api::Mpi);
+    USERS.fetch_sub(1, Ordering::AcqRel);
 }
 
 /// Waits until all members of a communicator that is being disconnected have come here.

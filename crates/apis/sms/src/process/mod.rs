@@ -122,7 +122,7 @@ impl Dsm {
         member.set_view(View::new(memory, own.is_some()));
         pmrt_runtime::direct::withdraw(self.node);
         fault::watch(geometry.base, geometry.base + geometry.span)?;
-        imports::redirect(geometry.page_size);
+        imports::redirect();
         Ok(())
     }
 
@@ -198,7 +198,7 @@ impl Dsm {
         let Some(member) = self.member else { return self.host.meet(call, need) };
         member.ask(Some(need), |caller| Request::Meet { caller, call });
         if fault::is_watched(self.geometry.base) {
-            imports::redirect(self.geometry.page_size);
+            imports::redirect();
         }
         Ok(())
     }
