@@ -145,7 +145,8 @@ check-headers:
 # Explores every interleaving of the rings and the wake-up with loom.
 .PHONY: model-check
 model-check:
-	RUSTFLAGS="--cfg loom" $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p pmrt-runtime --test models
+	RUSTFLAGS="--cfg loom" $(CARGO) test --target-dir "$(CARGO_TARGET_DIR)/loom" -p pmrt-base -p pmrt-job -p pmrt-runtime \
+		--test lock_model --test wakeup_model --test models
 
 lint: lint-fortran
 	$(CARGO) fmt --all --check

@@ -13,3 +13,14 @@ test-mpich: all
 
 test-installing:
 	suites/installing
+
+# Programs that others have built for Open MPI.
+.PHONY: test-open-mpi
+test-open-mpi: all
+	suites/lammps debian
+	suites/gromacs
+	suites/hpcc
+	suites/openfoam
+	suites/lammps conda
+	suites/hdf5 --open-mpi
+	suites/mpi4py --open-mpi 3

@@ -11,6 +11,12 @@ fn bad_handles_are_caught_and_errors_name_their_cause() {
 }
 
 #[test]
+fn running_out_of_memory_is_an_error_that_names_the_limit() {
+    let program = Source::new("bindings/memory").build(Toolchain::Pmrt);
+    Job::pmrun(1, program).run().succeeds().stdout_has("ok objects");
+}
+
+#[test]
 fn the_tool_interface_shows_the_settings() {
     passes_on_pmrt("bindings/tools", &[2]);
 }

@@ -18,6 +18,7 @@ mod installing;
 mod io;
 mod launch;
 mod one_sided;
+mod open_mpi;
 mod p2p;
 mod pm;
 mod profiler;

@@ -45,6 +45,8 @@ pub struct Descriptor {
     pub codes_are_classes: bool,
     /// A call returns success once a handler of the C++ library or of an extension has run.
     pub handlers_settle: bool,
+    /// Every call that completes several requests sets their `MPI_ERROR`, even if none has failed.
+    pub sets_error_fields: bool,
     /// A read that meets the end of the file moves the file pointer by all that it asked for.
     pub short_read_advances_fully: bool,
     /// `MPI_Wtime` counts from its first call, and programs keep it in a `float`.
@@ -65,6 +67,7 @@ const MPICH: Descriptor = Descriptor {
     first_added_code: 0x4000_0000,
     codes_are_classes: false,
     handlers_settle: true,
+    sets_error_fields: false,
     short_read_advances_fully: false,
     clock_starts_at_zero: false,
     deals_factors: false,
@@ -89,6 +92,7 @@ const OPEN_MPI: Descriptor = Descriptor {
     first_added_code: super::ERR_LASTCODE.of(Face::OpenMpi) as i32 + 1,
     codes_are_classes: true,
     handlers_settle: false,
+    sets_error_fields: true,
     short_read_advances_fully: true,
     clock_starts_at_zero: true,
     deals_factors: true,

@@ -113,7 +113,7 @@ impl<'c> List<'c> {
         self.call.conclude(completion, status)
     }
 
-    /// Takes `count` outcomes. The statuses' error fields are set only if one of them is a failure.
+    /// Takes `count` outcomes. The standard sets the error fields only if one of them is a failure.
     #[inline(always)]
     fn take_many(
         self,
@@ -121,7 +121,11 @@ impl<'c> List<'c> {
         place: impl Fn(usize) -> usize,
         statuses: Option<Status>,
     ) -> Result<()> {
-        self.take_from(0, count, &place, statuses)
+        self.take_from(0, count, &place, statuses)?;
+        if let Some(statuses) = statuses.filter(|_| self.call.face.descriptor().sets_error_fields) {
+            (0..count).for_each(|nth| statuses.at(nth).set_error(0));
+        }
+        Ok(())
     }
 
     /// [`List::take_many`], of which the outcomes before `first` have been taken.

@@ -21,7 +21,6 @@ pub struct Section {
 pub struct Constant {
     /// Without the prefix `MPI_`.
     pub name: &'static str,
-    pub mpich: i64,
     values: [Value; Face::ALL.len()],
     /// For a handle, the objects whose addresses stand for it in Open MPI's ABI.
     objects: Vec<&'static str>,
@@ -98,8 +97,7 @@ impl Constant {
         let name = words.next()?;
         let values = words.by_ref().take(Face::ALL.len()).map(Value::parse);
         let values = values.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-        let constant = Constant { name, mpich: 0, values, objects: words.collect() };
-        Some(Constant { mpich: constant.number(Face::Mpich), ..constant })
+        Some(Constant { name, values, objects: words.collect() })
     }
 
     pub fn c_name(&self) -> String {

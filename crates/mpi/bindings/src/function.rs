@@ -69,7 +69,6 @@ pub struct Function {
     pub anytime: bool,
     /// The ABIs that have it, if not all do.
     only: Vec<Face>,
-    pub mpich_only: bool,
     pub hidden: bool,
 }
 
@@ -178,7 +177,6 @@ impl Function {
                 _ => function.only.push(Face::marked(mark)?),
             }
         }
-        function.mpich_only = !function.is_in(Face::Standard);
         Some(function)
     }
 
