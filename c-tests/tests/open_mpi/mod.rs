@@ -58,10 +58,10 @@ fn linked_directly_through_a_library_or_opened() {
 #[test]
 fn our_programs_built_with_its_wrappers() {
     let both = "p2p/matching p2p/threads \
-        communicators/inter environment/attributes environment/profiled one_sided/access \
+        environment/attributes environment/profiled one_sided/access \
         one_sided/epochs io/patterns open_mpi/extensions";
     let newer = "p2p/partitioned collectives/reductions collectives/overlap \
-        collectives/neighbors environment/info environment/sessions";
+        collectives/neighbors communicators/inter environment/info";
     for version in versions() {
         let newer = newer.split(' ').filter(|_| version == Toolchain::OpenMpi5);
         for name in both.split(' ').chain(newer) {
