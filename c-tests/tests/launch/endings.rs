@@ -110,7 +110,8 @@ fn no_rank_behind_a_wrapper_survives_the_death_of_pmrun_and_its_keeper() {
 
 #[test]
 fn a_finished_job_waits_for_those_that_hold_its_output_and_frees_the_others() {
-    let script = "setsid sleep 1000 >/dev/null 2>&1 & echo $! >detached; \
+    let script = "fallocate -n -l 128K $(find /proc/$$/fd -lname '/memfd:*') || exit; \
+                  setsid sleep 1000 >/dev/null 2>&1 & echo $! >detached; \
                   sleep 1000 >/dev/null 2>&1 & echo $! >>detached; (sleep 1; echo late) &";
     for place in placements(1) {
         let outcome = ranks(&place, script).run();
@@ -118,6 +119,12 @@ fn a_finished_job_waits_for_those_that_hold_its_output_and_frees_the_others() {
         let alive =
             shell("sleep 0.2; for pid in $(cat detached); do cut -d' ' -f3 /proc/$pid/stat; done");
         alive.within(&outcome.sandbox).run().stdout_is("S\nS\n");
+        let memory = "stat -L -c %b $(find /proc/$(head -n 1 detached)/fd -lname '/memfd:*')";
+        let blocks = shell(memory).within(&outcome.sandbox).run();
+        assert!(
+            blocks.succeeds().stdout.trim().parse::<u32>().unwrap() < 256,
+            "the job's memory is kept"
+        );
     }
 }
 
@@ -127,6 +134,13 @@ fn the_wait_for_descendants_obeys_the_time_limit_and_a_failure_spares_none() {
     await_no_survivor(&outcome.exits_with(124).sandbox);
     let outcome = ranks("-n 1", "setsid sleep 1000 >/dev/null 2>&1 & exit 3").run();
     await_no_survivor(&outcome.exits_with(3).sandbox);
+}
+
+#[test]
+fn a_rank_that_cannot_start_ends_the_others_as_any_failure_does() {
+    let script =
+        "printf '#!/missing\\n' >bad; chmod +x bad; pmrun --grace 1000 sleep 1000 : -n 2 ./bad";
+    shell(script).run().exits_with(126).stderr_has("its interpreter or loader is missing");
 }
 
 #[test]

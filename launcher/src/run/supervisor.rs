@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
+use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::signal::Signal;
+use nix::sys::stat::fstat;
 use pmrt_job::JobBlock;
 use pmrt_sched::tree::HostId;
 
@@ -142,8 +144,14 @@ impl<'a> Supervisor<'a> {
             }
         };
         self.daemon.leave();
-        self.host.collect();
+        let has_survivors = self.host.collect();
         self.span.iter_mut().for_each(|(overlay, _)| overlay.dismiss());
+        if has_survivors {
+            // They have inherited the job's memory, and would keep all of it for as long as they live.
+            let empty = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+            let size = fstat(self.block.fd()).map_or(0, |status| status.st_size);
+            let _ = fallocate(self.block.fd(), empty, 0, size);
+        }
         Ok(status)
     }
 

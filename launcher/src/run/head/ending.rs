@@ -64,7 +64,7 @@ impl Head<'_> {
     /// pmrun has received a signal that ends a job.
     pub fn interrupt(&mut self, signal: Signal, is_from_terminal: bool) {
         // Ctrl-C is the prompt's, which interrupts the job with it.
-        if signal == Signal::SIGINT && self.liaison.is_open() {
+        if signal == Signal::SIGINT && self.state == State::Running && self.liaison.is_open() {
             if !is_from_terminal {
                 self.liaison.signal(signal);
             }

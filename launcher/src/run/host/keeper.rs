@@ -26,15 +26,22 @@ use crate::process::{self, Stat};
 /// rank has ended by one of those.
 const AFTER_IGNORED_SIGNAL: Duration = Duration::from_secs(1);
 
+/// The exit status of a keeper that has left descendants alive.
+pub const RELEASED_SOME: i32 = 2;
+
 pub fn run(assignment: &Assignment, link: Link) -> ! {
     let mut keeper = Keeper { link, ranks: HashMap::new(), tripwires: Vec::new() };
     let served = keeper.serve(assignment, Spawner::new(assignment));
+    let mut status = served.as_ref().map_or(1, |_| 0);
     match served {
-        Ok(Leftovers::Release) => keeper.tripwires.clear(),
+        Ok(Leftovers::Release) => {
+            keeper.tripwires.clear();
+            status = if keeper.reap() == Ok(true) { RELEASED_SOME } else { 0 };
+        }
         Ok(Leftovers::Kill) | Err(_) => keeper.kill_all(),
     }
     // SAFETY: _exit is always sound. What pmrun would do at its exit is not ours to do.
-    unsafe { libc::_exit(served.map_or(1, |_| 0)) }
+    unsafe { libc::_exit(status) }
 }
 
 /// Each with its process group.
@@ -55,7 +62,7 @@ enum Leftovers {
 }
 
 impl Keeper {
-    /// Returns when no child is left, a rank cannot be started, or pmrun has no more use for us.
+    /// Returns when no child is left, or pmrun has no more use for us.
     fn serve(&mut self, assignment: &Assignment, mut spawner: Spawner) -> nix::Result<Leftovers> {
         if assignment.launches.is_empty() {
             return Ok(Leftovers::Release);
@@ -65,10 +72,11 @@ impl Keeper {
         let (mut ignorable, mut ranks_ended, mut is_childless) = (None, None::<Instant>, false);
         loop {
             if let Some(launch) = launches.next() {
-                if !self.start(launch, assignment.outlet, &mut spawner)? {
-                    return Ok(Leftovers::Kill);
-                }
                 is_childless = false;
+                if !self.start(launch, assignment.outlet, &mut spawner)? {
+                    self.give_up([launch].into_iter().chain(&mut launches))?;
+                    is_childless = !self.reap()?;
+                }
             }
             if launches.len() == 0 {
                 if is_childless {
@@ -83,7 +91,8 @@ impl Keeper {
                 Some(Order::SignalRanks(signal)) => send(&self.children(), signal),
                 Some(Order::SignalAll(signal)) => send(&self.descendants(), signal),
                 Some(Order::Terminate(signal)) => {
-                    self.terminate(signal, &mut launches)?;
+                    self.terminate(signal)?;
+                    self.give_up(&mut launches)?;
                     ignorable =
                         matches!(signal, Signal::SIGINT | Signal::SIGQUIT).then_some(signal);
                 }
@@ -116,18 +125,17 @@ impl Keeper {
         }
     }
 
-    /// The ranks that were yet to start count as ended by the signal.
-    fn terminate<'a>(
-        &self,
-        signal: Signal,
-        mut unstarted: impl Iterator<Item = &'a Launch>,
-    ) -> nix::Result<()> {
+    fn terminate(&self, signal: Signal) -> nix::Result<()> {
         let all = self.descendants();
         send(&all, signal);
         // A stopped process would not see it.
         send(&all, Signal::SIGCONT);
-        self.link.send_event(&Event::Signalled)?;
-        let status = ExitStatus::from_raw(signal as i32);
+        self.link.send_event(&Event::Signalled)
+    }
+
+    /// In a job that has failed already, ranks that will never start count as having exited.
+    fn give_up<'a>(&self, mut unstarted: impl Iterator<Item = &'a Launch>) -> nix::Result<()> {
+        let status = ExitStatus::from_raw(libc::EXIT_FAILURE << 8);
         unstarted.try_for_each(|&Launch { rank, .. }| {
             self.link.send_event(&Event::Exited { rank, status })
         })

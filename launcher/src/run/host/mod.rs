@@ -97,7 +97,7 @@ pub enum Event {
         pid: Pid,
         streams: Streams,
     },
-    /// The keeper gives up, and kills the ranks that it has started.
+    /// The keeper starts no further rank.
     NotStarted {
         rank: usize,
         obstacle: Obstacle,
@@ -177,12 +177,15 @@ impl Host {
     /// After `Event::Gone`: whether the keeper had finished its work. Its id stays taken.
     pub fn has_finished_its_work(&self) -> bool {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
-        matches!(waitid(Id::Pid(self.keeper), flags), Ok(WaitStatus::Exited(_, 0)))
+        matches!(
+            waitid(Id::Pid(self.keeper), flags),
+            Ok(WaitStatus::Exited(_, 0 | keeper::RELEASED_SOME))
+        )
     }
 
-    /// After `Event::Gone`, and once the daemon is done with the job.
-    pub fn collect(&self) {
-        let _ = waitpid(self.keeper, None);
+    /// After `Event::Gone`, and once the daemon is done with the job. Returns whether descendants live on.
+    pub fn collect(&self) -> bool {
+        matches!(waitpid(self.keeper, None), Ok(WaitStatus::Exited(_, keeper::RELEASED_SOME)))
     }
 }
 

@@ -2,7 +2,7 @@
 //! descriptor here closes on exec.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::pty::{posix_openpt, ptsname_r, unlockpt};
@@ -22,6 +22,10 @@ pub struct RankEnds {
 pub fn connect(input: Input, outlet: Outlet) -> nix::Result<(Streams, RankEnds)> {
     let (pmi, rank_pmi) =
         socketpair(AddressFamily::Unix, SockType::Stream, None, SockFlag::SOCK_CLOEXEC)?;
+    // Scripts take the numbers below 10 for their own redirections.
+    let raised = fcntl(rank_pmi, FcntlArg::F_DUPFD_CLOEXEC(10))?;
+    // SAFETY: the descriptor is new.
+    let rank_pmi = unsafe { OwnedFd::from_raw_fd(raised) };
     let (stdin, rank_stdin) = match input {
         Input::Inherited => (None, None),
         Input::Empty => {
