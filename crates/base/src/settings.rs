@@ -45,6 +45,7 @@ settings! {
     TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp"]), "auto", "What carries messages: udp and tcp serve all pairs of ranks, the others use shared memory within a host";
     IFACE: Kind::Text, "", "The interfaces, addresses or subnets that a job may use, with commas between them";
     PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
+    ENCRYPTION: Kind::Switch, "on", "Encrypt messages between hosts; off is for a network that is trusted";
     SYNC_SENDS: Kind::Switch, "off", "Make every standard send wait for its receive, as pmrun --sync-sends does";
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
     PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";

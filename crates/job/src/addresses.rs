@@ -1,20 +1,21 @@
 //! How the ranks of a job reach each other over a network: one table, the same on all its hosts.
 //!
-//! Each host reserves a port for each of its ranks before they start, so the launcher gathers one
-//! card from each host and spreads one table, and no rank ever asks another for its address.
+//! Each host reserves a port for each of its ranks before they start, so the launcher gathers
+//! the addresses of each host and spreads one table, and no rank ever asks another for its address.
 
 use crate::block::MAX_RANKS;
 use crate::peer::JobId;
+use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::{fmt, fs};
 
 /// The most addresses by which a host is known.
 pub const MAX_ADDRESSES: usize = 8;
 /// Changes with the encoding.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Transport {
     #[default]
     Udp,
@@ -31,7 +32,7 @@ impl fmt::Display for Transport {
 }
 
 /// The secret from which all keys of a job are derived.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobKey(pub [u8; 32]);
 
 impl JobKey {
@@ -48,7 +49,7 @@ impl fmt::Debug for JobKey {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostAddresses {
     /// What messages call the host. It is never resolved.
     pub name: String,
@@ -57,14 +58,14 @@ pub struct HostAddresses {
 }
 
 /// Where one rank is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RankAddress {
     /// An index into [`AddressTable::hosts`].
     pub host: usize,
     pub port: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddressTable {
     pub job: JobId,
     pub key: JobKey,
@@ -81,80 +82,24 @@ pub struct AddressTable {
 impl AddressTable {
     /// The bytes hold the key: they are for the launch channel and the job block only.
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = vec![FORMAT, self.transport as u8, self.forced.into(), self.crowded.into()];
-        out.extend(self.job.0.to_le_bytes());
-        out.extend(self.key.0);
-        out.extend((self.hosts.len() as u32).to_le_bytes());
-        for host in &self.hosts {
-            out.extend((host.name.len() as u32).to_le_bytes());
-            out.extend(host.name.as_bytes());
-            out.extend((host.addresses.len() as u32).to_le_bytes());
-            out.extend(host.addresses.iter().flat_map(|address| match address {
-                IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
-                IpAddr::V6(address) => address.octets(),
-            }));
-        }
-        out.extend((self.ranks.len() as u32).to_le_bytes());
-        for place in &self.ranks {
-            out.extend((place.host as u32).to_le_bytes());
-            out.extend(place.port.to_le_bytes());
-        }
-        out
+        postcard::to_extend(self, vec![FORMAT]).expect("every list has a length")
     }
 
     pub fn decode(bytes: &[u8]) -> io::Result<AddressTable> {
-        let cause = match bytes.first() {
-            Some(&FORMAT) | None => "the table of the job's hosts is damaged",
-            Some(_) => "the job's hosts run different versions of pmrt",
-        };
-        Reader(bytes)
-            .address_table()
-            .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, cause))
-    }
-}
-
-struct Reader<'a>(&'a [u8]);
-
-impl Reader<'_> {
-    fn address_table(&mut self) -> Option<AddressTable> {
-        let [FORMAT, transport, forced @ ..=1, crowded @ ..=1] = self.array()? else { return None };
-        let transport = *[Transport::Udp, Transport::Tcp].get(usize::from(transport))?;
-        let (job, key) = (JobId(u32::from_le_bytes(self.array()?)), JobKey(self.array()?));
-        let hosts = self.list(MAX_RANKS, Reader::host)?;
-        let ranks = self.list(MAX_RANKS, |reader| {
-            let host = reader.number().filter(|&host| host < hosts.len())?;
-            Some(RankAddress { host, port: u16::from_le_bytes(reader.array()?) })
-        })?;
-        let (forced, crowded) = (forced == 1, crowded == 1);
-        self.0.is_empty().then_some(AddressTable {
-            job,
-            key,
-            transport,
-            forced,
-            crowded,
-            hosts,
-            ranks,
-        })
+        let invalid = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
+        if bytes.first().is_some_and(|&format| format != FORMAT) {
+            return Err(invalid("the job's hosts run different versions of pmrt"));
+        }
+        match postcard::take_from_bytes::<AddressTable>(bytes.get(1..).unwrap_or_default()) {
+            Ok((table, [])) if table.is_valid() => Ok(table),
+            _ => Err(invalid("the table of the job's hosts is damaged")),
+        }
     }
 
-    fn host(&mut self) -> Option<HostAddresses> {
-        let len = self.number()?;
-        let name = String::from_utf8(self.0.split_off(..len)?.to_vec()).ok()?;
-        let address = |reader: &mut Self| Some(Ipv6Addr::from(reader.array()?).to_canonical());
-        Some(HostAddresses { name, addresses: self.list(MAX_ADDRESSES, address)? })
-    }
-
-    fn list<T>(&mut self, most: usize, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        let count = self.number().filter(|count| (1..=most).contains(count))?;
-        (0..count).map(|_| item(self)).collect()
-    }
-
-    fn number(&mut self) -> Option<usize> {
-        Some(u32::from_le_bytes(self.array()?) as usize)
-    }
-
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
+    fn is_valid(&self) -> bool {
+        (1..=MAX_RANKS).contains(&self.ranks.len())
+            && self.ranks.iter().all(|rank| rank.host < self.hosts.len())
+            && self.hosts.iter().all(|host| (1..=MAX_ADDRESSES).contains(&host.addresses.len()))
     }
 }
 
@@ -191,7 +136,7 @@ pub(crate) mod tests {
                 damaged[random.usize(..bytes.len())] = random.u8(..) >> random.u8(..8);
             }
             if let Ok(address_table) = AddressTable::decode(&damaged) {
-                assert_eq!(address_table.encode(), damaged);
+                assert_eq!(AddressTable::decode(&address_table.encode()).unwrap(), address_table);
                 assert!(
                     address_table.ranks.iter().all(|place| place.host < address_table.hosts.len())
                 );

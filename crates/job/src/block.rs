@@ -22,10 +22,10 @@ pub const RANK_VARIABLE: &str = "PMRT_RANK";
 pub const MAX_RANKS: usize = 4096;
 
 /// What is set aside for the address table, if there is one.
-const WIRING_ROOM: usize = 32 * GRANULE;
+const TABLE_SPACE: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobSpec {
@@ -44,7 +44,7 @@ struct Identity {
     size: AtomicU32,
     cpus: AtomicU32,
     /// The length of the encoded address table, or 0.
-    wiring_len: AtomicU32,
+    table_len: AtomicU32,
     host: AtomicU32,
 }
 
@@ -116,7 +116,7 @@ impl JobBlock {
             host,
         )?;
         let identity = &block.header().identity;
-        identity.wiring_len.store(address_table.len() as u32, Ordering::Relaxed);
+        identity.table_len.store(address_table.len() as u32, Ordering::Relaxed);
         identity.host.store(host as u32, Ordering::Relaxed);
         identity.layout.store(LAYOUT, Ordering::Relaxed);
         identity.token.store(block.token, Ordering::Relaxed);
@@ -148,21 +148,21 @@ impl JobBlock {
             ));
         }
         let origin = (read(&identity.maker), identity.token.load(Ordering::Relaxed));
-        let (wiring_len, host) = (read(&identity.wiring_len), read(&identity.host));
-        JobBlock::map(segment, spec, origin, wiring_len as usize, host as usize)
+        let (table_len, host) = (read(&identity.table_len), read(&identity.host));
+        JobBlock::map(segment, spec, origin, table_len as usize, host as usize)
     }
 
     fn map(
         segment: Segment,
         spec: JobSpec,
         (maker, token): (u32, u64),
-        wiring_len: usize,
+        table_len: usize,
         host: usize,
     ) -> io::Result<JobBlock> {
         let mapping = segment.map(0, cells_end(spec.size))?;
         let (mut network, mut local_ranks) = (None, Vec::from_iter(0..spec.size));
-        if wiring_len != 0 {
-            let bytes = segment.read(cells_end(spec.size) as u64, wiring_len.min(WIRING_ROOM))?;
+        if table_len != 0 {
+            let bytes = segment.read(cells_end(spec.size) as u64, table_len.min(TABLE_SPACE))?;
             let address_table = AddressTable::decode(&bytes)?;
             if address_table.ranks.len() != spec.size || host >= address_table.hosts.len() {
                 let cause = "the table of hosts is not this job's";
@@ -309,12 +309,9 @@ impl JobBlock {
     /// Maps `len` bytes, zero at first, that lie `offset` behind the cells. The offset is a multiple
     /// of [`GRANULE`].
     pub fn region(&self, offset: u64, len: usize) -> io::Result<Mapping> {
-        let wiring_room = if self.network.is_some() { WIRING_ROOM } else { 0 };
-        let start = (cells_end(self.spec.size) + wiring_room) as u64 + offset;
-        self.segment.grow(start + len as u64)?;
-        let mapping = self.segment.map(start, len)?;
-        mapping.omit_from_dumps();
-        Ok(mapping)
+        let table_space = if self.network.is_some() { TABLE_SPACE } else { 0 };
+        let start = (cells_end(self.spec.size) + table_space) as u64 + offset;
+        self.segment.region(start, len)
     }
 
     #[inline]

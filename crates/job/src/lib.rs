@@ -17,5 +17,5 @@ pub mod wait_state;
 
 pub use block::{JobBlock, JobSpec};
 pub use doorbell::Doorbell;
-pub use peer::{JobId, Peer};
+pub use peer::JobId;
 pub use rank::{Api, Phase, RankCell};

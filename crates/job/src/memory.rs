@@ -3,6 +3,7 @@
 //! A segment has no name, so nothing is left behind, and it can only grow, so no process can make
 //! another's access fault.
 
+use pmrt_base::limits;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
@@ -26,7 +27,8 @@ impl Segment {
     pub fn create(name: &CStr) -> io::Result<Segment> {
         let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
         // SAFETY: the name is a C string.
-        let fd = checked(unsafe { libc::memfd_create(name.as_ptr(), flags) })?;
+        let fd =
+            checked(unsafe { libc::memfd_create(name.as_ptr(), flags) }).map_err(limits::named)?;
         // SAFETY: the descriptor is new and ours.
         let segment = Segment(unsafe { File::from_raw_fd(fd) });
         // SAFETY: the call takes no pointer.
@@ -48,7 +50,11 @@ impl Segment {
 
     /// Opens the segment that process `pid` of the same user holds as descriptor `fd`.
     pub fn open_in(pid: u32, fd: RawFd) -> io::Result<Segment> {
-        let file = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}"))?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/{pid}/fd/{fd}"))
+            .map_err(limits::named)?;
         Segment::adopt(file.into())
     }
 
@@ -88,6 +94,12 @@ impl Segment {
         self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
+    /// Maps `len` bytes that are zero at first, and are left out of core dumps.
+    pub fn region(&self, offset: u64, len: usize) -> io::Result<Mapping> {
+        self.grow(offset + len as u64)?;
+        self.map(offset, len).inspect(Mapping::omit_from_dumps)
+    }
+
     /// Maps `len` bytes from `offset`, a multiple of [`GRANULE`]. They must exist.
     pub fn map(&self, offset: u64, len: usize) -> io::Result<Mapping> {
         if offset.checked_add(len as u64).is_none_or(|end| self.size().is_ok_and(|size| end > size))
@@ -102,7 +114,7 @@ impl Segment {
         };
         match NonNull::new(start.cast()) {
             Some(base) if start != libc::MAP_FAILED => Ok(Mapping { base, len }),
-            _ => Err(io::Error::last_os_error()),
+            _ => Err(limits::named(io::Error::last_os_error())),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Names for jobs and their processes.
+//! The number by which users name a job.
 
 use std::fmt;
 
-/// Tells the processes of one launch from those of another.
+/// The process id of the job's launcher.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
 )]
@@ -12,11 +12,4 @@ impl fmt::Display for JobId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(out)
     }
-}
-
-/// One process: a job, and a rank in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Peer {
-    pub job: JobId,
-    pub rank: u32,
 }

@@ -6,6 +6,7 @@ use crate::process::Process;
 use pmrt_base::checkers::valgrind;
 use pmrt_base::settings;
 use pmrt_job::sync::Ordering;
+use pmrt_transport::Endpoint;
 use std::io;
 
 /// Lets the job's other ranks reach this one's memory. Valgrind would not know what they write.
@@ -28,13 +29,13 @@ pub fn withdraw(process: &Process) {
 pub struct Neighbour(libc::pid_t);
 
 impl Neighbour {
-    /// Tries rank `rank`, which has joined. Finding the job's token in its memory also proves that
+    /// Tries a process that has joined. Finding the job's token in its memory also proves that
     /// its process id means the same here, which it need not in another PID namespace.
-    pub fn reach(process: &Process, rank: usize) -> Option<Neighbour> {
-        let cell = &process.cells()[rank];
+    pub fn reach(process: &Process, peer: Endpoint) -> Option<Neighbour> {
+        let (block, cell) = process.endpoints().cell(peer);
         let address = cell.token_address.load(Ordering::Acquire) as usize;
         if address == 0
-            || !process.is_near(rank)
+            || !process.endpoints().is_near(peer)
             || process.cell().token_address.load(Ordering::Relaxed) == 0
         {
             return None;
@@ -43,7 +44,7 @@ impl Neighbour {
         let mut token = 0u64;
         // SAFETY: the target is a local of that length.
         unsafe { neighbour.read(address, (&raw mut token).cast(), size_of::<u64>()) }.ok()?;
-        (token == process.block().token().0).then_some(neighbour)
+        (token == block.token().0).then_some(neighbour)
     }
 
     pub fn pid(self) -> libc::pid_t {

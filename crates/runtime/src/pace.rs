@@ -6,6 +6,7 @@
 //!
 //! Hosts may be containers on one machine, where a rank of another host can need this CPU unseen. So
 //! in a job that spans hosts a rank yields where it would spin, and learns from how long that takes.
+//! A short wait for its own host is exempt, and makes no system call, until a yield has shown a rival.
 
 use crate::process::Process;
 use pmrt_job::gate::Spin;
@@ -18,6 +19,8 @@ const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
 /// How long to wait awake. Waking a halted CPU can take a fifth of this in a virtual machine.
 const PATIENCE: u64 = 250 * MICROSECOND;
+/// How long a wait for the own host is taken to be short.
+const LOCAL_PATIENCE: u64 = 50 * MICROSECOND;
 /// After this a batch job's rank still spins, but on its doorbell, where it can answer an inquiry.
 const BATCH_PATIENCE: u64 = 10 * MILLISECOND;
 /// A yield that lasts this long has probably fed somebody a whole time slice.
@@ -87,6 +90,9 @@ impl Patience {
                 Step::Sleep
             } else if process.block().local_ranks().len() < process.size()
                 && !yields_are_shunned(process, now)
+                && (process.network().is_some_and(|network| network.was_listened_to())
+                    || process.habits.hand_overs.load(Relaxed) > 0
+                    || waited > LOCAL_PATIENCE)
             {
                 process.habits.mind_unseen_rival(process, now);
                 Step::Yield

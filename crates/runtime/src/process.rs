@@ -4,19 +4,24 @@
 //! A process that no launcher started, or that a rank started, is a job of one. A forked child is no
 //! member at all.
 
-use crate::layout::{BOARD_BYTES, Port};
+use crate::layout;
 use crate::membership::{self, find_job, launched_rank};
 use crate::pace::Habits;
-use crate::remote::Network;
+
+use crate::thread::spawn_quiet;
 use crate::wait::Progress;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use pmrt_base::settings;
-use pmrt_job::addresses::AddressTable;
-use pmrt_job::memory::Mapping;
-use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Peer, Phase, RankCell};
-use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use pmrt_base::{limits, logger, settings};
+use pmrt_job::memory::{Mapping, Segment};
+use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Phase, RankCell};
+use pmrt_transport::endpoint::job_id;
+use pmrt_transport::net::Network;
+use pmrt_transport::shm::Domain;
+use pmrt_transport::{Channel, Endpoint, Endpoints, Port};
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 static PROCESS: OnceCell<Process> = OnceCell::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
@@ -27,10 +32,11 @@ pub struct Process {
     /// The cells of this host's other ranks, starting with the next.
     neighbours: Vec<&'static RankCell>,
     rank: usize,
+    endpoints: Endpoints,
     network: Option<&'static Network>,
     /// For each API, how often it has joined and not left.
     members: Mutex<[usize; Api::ALL.len()]>,
-    open_ports: AtomicU32,
+
     pub(crate) habits: Habits,
 }
 
@@ -84,6 +90,13 @@ impl Process {
         PROCESS.get().map(Process::rank).or_else(launched_rank).unwrap_or(0)
     }
 
+    /// Says why, and ends the whole job.
+    pub fn fail(cause: &dyn Display) -> ! {
+        let line = format!("pmrt: rank {}: {cause}\n", Process::rank_for_messages());
+        let _ = io::stderr().write_all(line.as_bytes());
+        Process::abort(1)
+    }
+
     /// Ends the whole job with status `code`. The caller has said why.
     pub fn abort(code: i32) -> ! {
         // SAFETY: a null stream means all of them.
@@ -111,8 +124,40 @@ impl Process {
         self.cells.len()
     }
 
-    pub fn peer(&self) -> Peer {
-        Peer { job: self.block.job(), rank: self.rank as u32 }
+    #[inline]
+    pub fn endpoint(&self) -> Endpoint {
+        self.endpoints.me()
+    }
+
+    #[inline]
+    pub fn endpoints(&self) -> &Endpoints {
+        &self.endpoints
+    }
+
+    /// See [`Endpoints::host`].
+    pub fn host(&self) -> usize {
+        self.endpoints.host(self.endpoint())
+    }
+
+    /// A port is opened once.
+    pub fn open(&'static self, port: Port) -> io::Result<Channel> {
+        Channel::open(&self.endpoints, port)
+    }
+
+    /// Adds another job of this host to the endpoints, and returns that of its rank 0. Both jobs are
+    /// on this host alone, and each of their ranks does this with the same new `memory`.
+    pub fn connect(&self, other: JobBlock, memory: Segment) -> io::Result<Endpoint> {
+        if [self.block, &other].iter().any(|block| block.address_table().is_some()) {
+            return Err(io::Error::other("only jobs that use no network can be connected"));
+        }
+        let other = &*Box::leak(Box::new(other));
+        Ok(self.endpoints.add_job(other, |first| {
+            let mut jobs = [(self.block, 0), (other, first.index())];
+            jobs.sort_by_key(|job| job_id(job.0));
+            let members = jobs.into_iter().flat_map(|(block, first)| members(block, first));
+            let memory = Box::new(move |offset, len| memory.region(offset, len));
+            Domain::new(members.collect(), self.endpoint(), memory, Process::fail)
+        }))
     }
 
     /// Whether some host has more of the job's ranks than CPUs. All ranks agree on it.
@@ -121,30 +166,7 @@ impl Process {
         self.block.is_crowded()
     }
 
-    /// The least rank with which `rank` may share memory. Those with the same one may all do so.
-    pub fn island_of(&self, rank: usize) -> usize {
-        match self.block.address_table() {
-            None => 0,
-            Some(address_table) if address_table.forced => rank,
-            Some(AddressTable { ranks, .. }) => {
-                ranks.iter().position(|other| other.host == ranks[rank].host).unwrap_or(rank)
-            }
-        }
-    }
-
-    /// Whether this rank may share memory with `rank`. If not, only channels reach it: no bell does.
-    pub fn is_near(&self, rank: usize) -> bool {
-        let forced = self.block.address_table().is_some_and(|address_table| address_table.forced);
-        rank == self.rank || (!forced && self.block.is_local(rank))
-    }
-
-    /// Whether `rank` is known to have left the job.
-    pub fn has_left(&self, rank: usize) -> bool {
-        self.cells[rank].phase() == Phase::Left
-            || self.network.is_some_and(|network| network.has_left(rank))
-    }
-
-    pub(crate) fn network(&self) -> Option<&'static Network> {
+    pub fn network(&self) -> Option<&'static Network> {
         self.network
     }
 
@@ -167,20 +189,21 @@ impl Process {
         &self.cells[self.rank]
     }
 
+    /// The bell on which this process's threads sleep.
     #[inline]
-    pub fn bell_of(&self, rank: usize) -> &'static Doorbell {
-        &self.cells[rank].door.bell
+    pub fn bell(&self) -> &'static Doorbell {
+        &self.cell().door.bell
     }
 
-    /// Maps all ranks' boards, [`BOARD_BYTES`] each.
-    pub fn map_boards(&self) -> io::Result<Mapping> {
-        self.block.region(0, self.size() * BOARD_BYTES)
+    /// The bell of a process that is near.
+    #[inline]
+    pub fn bell_of(&self, endpoint: Endpoint) -> &'static Doorbell {
+        &self.endpoints.cell(endpoint).1.door.bell
     }
 
-    /// Returns whether `port` was still free.
-    pub(crate) fn take_port(&self, port: Port) -> bool {
-        let bit = 1 << port.index();
-        self.open_ports.fetch_or(bit, Ordering::Relaxed) & bit == 0
+    /// Maps a part of the memory that `api` has in common with the job's other ranks on this host.
+    pub fn map(&self, api: Api, offset: u64, len: usize) -> io::Result<Mapping> {
+        self.block.region(layout::offset(api, self.block.local_ranks().len()) + offset, len)
     }
 
     fn start() -> io::Result<Process> {
@@ -197,24 +220,32 @@ impl Process {
             }
         };
         let block = &*Box::leak(Box::new(block));
-        let (members, open_ports, habits) = Default::default();
+        logger::start(&format!("rank-{rank}"))?;
         let mut neighbours = block.local_ranks().to_vec();
         neighbours.retain(|&other| other != rank);
         neighbours.sort_by_key(|&other| other < rank);
         let neighbours = neighbours.into_iter().map(|other| block.rank(other)).collect();
-        let address_table = block.address_table().filter(|_| block.size() > 1);
-        let network = address_table
-            .map(|address_table| Network::start(block, address_table, rank))
-            .transpose()?;
+        let table = block.address_table().filter(|_| block.size() > 1);
+        let network =
+            table.map(|table| Network::open(block, table, rank, Process::fail)).transpose()?;
+        if let Some(network) = network {
+            spawn_quiet("pmrt-network", || network.serve()).map_err(limits::named)?;
+        }
+        let local = block.local_ranks().len();
+        log::debug!(target: "transport", "{local} of {} ranks are on this host", block.size());
+        let memory =
+            Box::new(move |offset, len| block.region(layout::ports_offset(local) + offset, len));
+        let me = Endpoint::from_index(rank);
+        let domain = Domain::new(members(block, 0).collect(), me, memory, Process::fail);
         let process = Process {
             block,
             cells: block.ranks(),
             neighbours,
             rank,
+            endpoints: Endpoints::new(block, rank, domain, network),
             network,
-            members,
-            open_ports,
-            habits,
+            members: Mutex::default(),
+            habits: Habits::default(),
         };
         crate::direct::permit(&process);
 
@@ -225,4 +256,11 @@ impl Process {
         unsafe { libc::pthread_atfork(None, None, Some(detach)) };
         Ok(process)
     }
+}
+
+/// The ranks of a job on this host, whose rank 0 has the endpoint with index `first`.
+fn members(block: &JobBlock, first: usize) -> impl Iterator<Item = (Endpoint, &Doorbell)> {
+    let member =
+        move |&rank: &usize| (Endpoint::from_index(first + rank), &block.rank(rank).door.bell);
+    block.local_ranks().iter().map(member)
 }

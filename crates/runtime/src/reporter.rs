@@ -75,7 +75,7 @@ impl Drop for Errand {
     fn drop(&mut self) {
         ERRANDS.fetch_sub(1, Ordering::SeqCst);
         self.0.cell().wait_state.stir();
-        self.0.bell_of(self.0.rank()).ring();
+        self.0.bell().ring();
     }
 }
 
@@ -129,7 +129,7 @@ impl<'a> Rest<'a> {
         let (spell, epoch) =
             (self.process.cell().wait_state.pulse().spell, question.ticket.epoch());
         let round = (question.inquiry, spell, epoch);
-        if !self.process.bell_of(self.process.rank()).is_current(question.ticket)
+        if !self.process.bell().is_current(question.ticket)
             || shared.as_ref().is_some_and(|latest| latest.inquiry > question.inquiry)
         {
             // The question has been overtaken, and this thread is about to get the next.

@@ -8,6 +8,7 @@ use crate::pace::{Patience, Step};
 use crate::process::Process;
 use crate::reporter::Reporter;
 use crate::sleep;
+use pmrt_job::wait_report::{Need, Wait};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -47,6 +48,18 @@ impl<F: FnMut() -> Progress> Awaited for F {
     #[inline]
     fn poll(&mut self) -> Progress {
         self()
+    }
+}
+
+/// A wait for just one thing.
+impl Reporter for Need {
+    fn describe(&mut self, wait: &mut Wait) -> bool {
+        wait.needs.push(self.clone());
+        false
+    }
+
+    fn expects_stillness(&self) -> bool {
+        matches!(self, Need::ChannelMessage { .. })
     }
 }
 

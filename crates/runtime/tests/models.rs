@@ -8,7 +8,8 @@ use loom::sync::Arc;
 use loom::thread;
 use pmrt_job::Doorbell;
 use pmrt_job::sync::{AtomicU32, Ordering, fence};
-use pmrt_runtime::ring::{Consumer, Producer, Ring, Slot};
+use pmrt_transport::Endpoint;
+use pmrt_transport::shm::ring::{Consumer, Producer, Ring, Slot};
 
 const SLOTS: usize = 2;
 
@@ -18,7 +19,7 @@ fn ring() -> (Producer, Consumer) {
     let ring = unsafe {
         Ring::new(Box::leak(Box::default()), slots, vec![0; 128].leak().as_mut_ptr(), 128)
     };
-    (Producer::new(ring), Consumer::new(ring))
+    (Producer::new(ring), Consumer::new(ring, Endpoint::from_index(0)))
 }
 
 /// The sleeper's side of the wake-up.

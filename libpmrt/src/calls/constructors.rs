@@ -102,7 +102,7 @@ pub fn comm_split_type(
     let colour = match (kind, info.hint("mpi_hw_resource_type"), info.hint("mpi_pset_name")) {
         (Some(Shared | OmpiBoard | OmpiHost | OmpiCu | OmpiCluster), ..)
         | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
-            Some(runtime::process().island_of(runtime::process().rank()))
+            Some(runtime::process().host())
         }
         (Some(ResourceGuided), _, Some("mpi://WORLD")) => Some(0),
         (Some(ResourceGuided), _, Some("mpi://SELF"))

@@ -1,12 +1,12 @@
 //! What PM's calls return. Errors are negative.
 
 use libc::{c_char, c_int};
-use pmrt_runtime::mailbox::Refusal;
-use pmrt_runtime::syscall;
+use pmrt_pm::mailbox::Refusal;
+use pmrt_pm::syscall;
 
 /// Channels are numbered from 0 to one less than this.
 pub const PM_CHANNELS: c_int = 8;
-const _: () = assert!(PM_CHANNELS == pmrt_runtime::layout::USER_CHANNELS as c_int);
+const _: () = assert!(PM_CHANNELS == pmrt_pm::CHANNELS as c_int);
 
 pub const PM_SUCCESS: c_int = 0;
 /// No room, no message, or not yet stable: try again later.

@@ -7,9 +7,9 @@ mod state;
 
 use codes::*;
 use libc::{c_int, c_void};
-use pmrt_runtime::endpoint::Wakeup;
-use pmrt_runtime::layout::USER_MTU;
-use pmrt_runtime::syscall::Direction;
+use pmrt_pm::MTU;
+use pmrt_pm::Wakeup;
+use pmrt_pm::syscall::Direction;
 use state::{Outcome, guarded};
 pub use state::{pm_channel, pm_context};
 
@@ -75,7 +75,7 @@ pub extern "C" fn pm_close_channel(channel: *mut pm_channel) -> c_int {
 /// The longest message on the channel, in bytes; 0 if that is not open.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_mtu(channel: *const pm_channel) -> usize {
-    state::endpoint(channel).map_or(0, |_| USER_MTU)
+    state::opened(channel).map_or(0, |_| MTU)
 }
 
 /// Gives the buffer in which to build a message of `len` bytes for rank `dest`, aligned as by
@@ -89,8 +89,8 @@ pub unsafe extern "C" fn pm_get_send_buf(
 ) -> c_int {
     guarded(|| {
         // SAFETY: the caller gives a pointer that is null or writable.
-        let (endpoint, buf) = (state::endpoint(channel)?, unsafe { place(buf) }?);
-        *buf = endpoint.begin_send(dest as usize, len)?.cast();
+        let (opened, buf) = (state::opened(channel)?, unsafe { place(buf) }?);
+        *buf = opened.begin_send(dest as usize, len)?.cast();
         Ok(())
     })
 }
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn pm_get_send_buf(
 /// Sends the message that was built in the buffer from `pm_get_send_buf`.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_send(channel: *mut pm_channel) -> c_int {
-    guarded(|| Ok(state::endpoint(channel)?.send()?))
+    guarded(|| Ok(state::opened(channel)?.send()?))
 }
 
 /// Hands out the next message, in place and aligned as by `malloc`, or returns `PM_AGAIN`. `len` and
@@ -111,10 +111,10 @@ pub unsafe extern "C" fn pm_receive(
     source: *mut c_int,
 ) -> c_int {
     guarded(|| {
-        let endpoint = state::endpoint(channel)?;
+        let opened = state::opened(channel)?;
         // SAFETY: the caller gives pointers that are null or writable.
         let (buf, len, source) = unsafe { (place(buf)?, len.as_mut(), source.as_mut()) };
-        let message = endpoint.begin_receive()?;
+        let message = opened.begin_receive()?;
         *buf = message.data.cast();
         len.into_iter().for_each(|len| *len = message.len);
         source.into_iter().for_each(|source| *source = message.source as c_int);
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn pm_receive(
 /// Gives back the buffer from `pm_receive`.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_put_receive_buf(channel: *mut pm_channel) -> c_int {
-    guarded(|| Ok(state::endpoint(channel)?.end_receive()?))
+    guarded(|| Ok(state::opened(channel)?.end_receive()?))
 }
 
 /// Waits until a message is there. It returns `PM_SYSCALL_DONE` while the channel holds the result of a
@@ -133,7 +133,7 @@ pub extern "C" fn pm_put_receive_buf(channel: *mut pm_channel) -> c_int {
 /// The channel can be used again after either.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_wait(channel: *mut pm_channel) -> c_int {
-    guarded(|| match state::endpoint(channel)?.wait()? {
+    guarded(|| match state::opened(channel)?.wait()? {
         Wakeup::Message => Ok(()),
         Wakeup::Terminated => Err(Code(PM_TERMINATED)),
         Wakeup::SyscallDone => Err(Code(PM_SYSCALL_DONE)),
@@ -144,15 +144,17 @@ pub extern "C" fn pm_wait(channel: *mut pm_channel) -> c_int {
 /// message arrives first, so that two ranks that flood each other can read and go on.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_wait_send_buf(channel: *mut pm_channel, dest: c_int, len: usize) -> c_int {
-    guarded(|| Ok(state::endpoint(channel)?.wait_for_room(dest as usize, len)?))
+    guarded(|| Ok(state::opened(channel)?.wait_for_room(dest as usize, len)?))
 }
 
 /// `PM_SUCCESS` if all that this rank has sent is in its receivers' buffers, `PM_AGAIN` if not yet.
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_send_stable(channel: *mut pm_channel) -> c_int {
-    guarded(|| {
-        if state::endpoint(channel)?.pending().send == 0 { Ok(()) } else { Err(Code(PM_AGAIN)) }
-    })
+    guarded(
+        || {
+            if state::opened(channel)?.pending().send == 0 { Ok(()) } else { Err(Code(PM_AGAIN)) }
+        },
+    )
 }
 
 /// Counts the messages that the channel holds.
@@ -163,7 +165,7 @@ pub unsafe extern "C" fn pm_get_channel_status(
 ) -> c_int {
     guarded(|| {
         // SAFETY: the caller gives a pointer that is null or writable.
-        let (pending, status) = (state::endpoint(channel)?.pending(), unsafe { place(status) }?);
+        let (pending, status) = (state::opened(channel)?.pending(), unsafe { place(status) }?);
         *status = pm_channel_status {
             send_pending: pending.send,
             receive_pending: pending.receive,
@@ -181,8 +183,8 @@ pub unsafe extern "C" fn pm_save_channel(
 ) -> c_int {
     guarded(|| {
         // SAFETY: the caller gives a pointer that is null or writable.
-        let (endpoint, context) = (state::endpoint(channel)?, unsafe { place(context) }?);
-        *context = state::keep(endpoint.save()?);
+        let (opened, context) = (state::opened(channel)?, unsafe { place(context) }?);
+        *context = state::keep(opened.save()?);
         Ok(())
     })
 }
@@ -191,8 +193,8 @@ pub unsafe extern "C" fn pm_save_channel(
 #[unsafe(no_mangle)]
 pub extern "C" fn pm_restore_channel(channel: *mut pm_channel, context: *mut pm_context) -> c_int {
     guarded(|| {
-        let endpoint = state::endpoint(channel)?;
-        state::give_up(context, |saved| Ok(endpoint.restore(saved)?))
+        let opened = state::opened(channel)?;
+        state::give_up(context, |saved| Ok(opened.restore(saved)?))
     })
 }
 
@@ -233,8 +235,8 @@ pub unsafe extern "C" fn pm_syscall_write(
 pub unsafe extern "C" fn pm_syscall_result(channel: *mut pm_channel, result: *mut isize) -> c_int {
     guarded(|| {
         // SAFETY: the caller gives a pointer that is null or writable.
-        let (endpoint, result) = (state::endpoint(channel)?, unsafe { place(result) }?);
-        *result = match endpoint.syscall.collect()? {
+        let (opened, result) = (state::opened(channel)?, unsafe { place(result) }?);
+        *result = match opened.syscall.collect()? {
             Ok(bytes) => bytes as isize,
             Err(error) => -error.raw_os_error().unwrap_or(libc::EIO) as isize,
         };
@@ -243,7 +245,7 @@ pub unsafe extern "C" fn pm_syscall_result(channel: *mut pm_channel, result: *mu
 }
 
 /// # Safety
-/// As for [`pmrt_runtime::syscall::SyscallCell::submit`], unless `buf` is null.
+/// As for [`pmrt_pm::syscall::SyscallCell::submit`], unless `buf` is null.
 unsafe fn submit(
     channel: *mut pm_channel,
     direction: Direction,
@@ -251,12 +253,12 @@ unsafe fn submit(
     buf: *mut c_void,
     len: usize,
 ) -> Outcome<()> {
-    let endpoint = state::endpoint(channel)?;
+    let opened = state::opened(channel)?;
     if buf.is_null() && len > 0 {
         return Err(Code(PM_ERR_NULL));
     }
     // SAFETY: the caller's promise.
-    Ok(unsafe { endpoint.syscall.submit(direction, fd, buf.cast(), len) }?)
+    Ok(unsafe { opened.syscall.submit(direction, fd, buf.cast(), len) }?)
 }
 
 /// # Safety

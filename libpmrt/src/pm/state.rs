@@ -5,9 +5,9 @@ use super::codes::*;
 use libc::c_int;
 use parking_lot::Mutex;
 use pmrt_job::Api;
+use pmrt_pm::PmChannel;
+use pmrt_pm::mailbox::Context;
 use pmrt_runtime::Process;
-use pmrt_runtime::endpoint::Endpoint;
-use pmrt_runtime::mailbox::Context;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,7 +20,7 @@ pub(super) type Outcome<T> = Result<T, Code>;
 /// One of a process's channels. At a time, one thread may build a message on it and one may read one.
 pub struct pm_channel {
     /// It outlives a close, and with it the unread messages.
-    endpoint: OnceLock<Endpoint>,
+    opened: OnceLock<PmChannel>,
     open: AtomicBool,
 }
 
@@ -28,7 +28,7 @@ pub struct pm_channel {
 pub struct pm_context(Context);
 
 static CHANNELS: [pm_channel; PM_CHANNELS as usize] =
-    [const { pm_channel { endpoint: OnceLock::new(), open: AtomicBool::new(false) } };
+    [const { pm_channel { opened: OnceLock::new(), open: AtomicBool::new(false) } };
         PM_CHANNELS as usize];
 /// Calls of `pm_init` without their `pm_finalize`.
 static USERS: AtomicUsize = AtomicUsize::new(0);
@@ -81,10 +81,10 @@ pub(super) fn open(number: c_int) -> Outcome<*mut pm_channel> {
     let _changing = CHANGING.lock();
     let process = process()?;
     let channel = CHANNELS.get(number as usize).ok_or(Code(PM_ERR_CHANNEL_NUMBER))?;
-    if channel.endpoint.get().is_none() {
-        let endpoint = Endpoint::open(process, number as u8)
+    if channel.opened.get().is_none() {
+        let opened = PmChannel::open(process, number as u8)
             .map_err(|cause| system_failure("pm_open_channel", cause))?;
-        channel.endpoint.get_or_init(|| endpoint);
+        channel.opened.get_or_init(|| opened);
     }
     match channel.open.swap(true, Ordering::Release) {
         true => Err(Code(PM_ERR_ALREADY_OPEN)),
@@ -98,8 +98,8 @@ pub(super) fn close(handle: *const pm_channel) -> Outcome<()> {
 }
 
 #[inline(always)]
-pub(super) fn endpoint(handle: *const pm_channel) -> Outcome<&'static Endpoint> {
-    find(handle)?.endpoint.get().ok_or(Code(PM_ERR_NOT_OPEN))
+pub(super) fn opened(handle: *const pm_channel) -> Outcome<&'static PmChannel> {
+    find(handle)?.opened.get().ok_or(Code(PM_ERR_NOT_OPEN))
 }
 
 #[inline(always)]
@@ -120,7 +120,7 @@ fn find(handle: *const pm_channel) -> Outcome<&'static pm_channel> {
 impl pm_channel {
     fn close(&self) {
         self.open.store(false, Ordering::Release);
-        self.endpoint.get().map(Endpoint::let_go);
+        self.opened.get().map(PmChannel::let_go);
     }
 }
 

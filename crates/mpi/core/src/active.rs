@@ -7,7 +7,7 @@
 use crate::engine::{Engine, engine};
 use crate::{Result, error, runtime};
 use once_cell::sync::OnceCell;
-use pmrt_job::Peer;
+use pmrt_transport::Endpoint;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -17,7 +17,7 @@ const ABSENCE: Duration = Duration::from_micros(500);
 
 pub trait Handler: Send + Sync {
     /// `message` is aligned to a cache line.
-    fn handle(&self, from: Peer, message: &[u8], replies: &mut Sender<'_>);
+    fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>);
 }
 
 /// Names a handler in the process that registered it. None is used twice.
@@ -31,26 +31,21 @@ impl Sender<'_> {
         Sender(engine)
     }
 
-    /// Sends the `len` bytes that `fill` writes, at most [`Sender::longest`]. If the ring is full they
+    /// Sends the `len` bytes that `fill` writes, at most 32 KiB. If there is no room they
     /// are queued without a bound, so a sender of many watches [`Sender::queued`].
     pub fn send(
         &mut self,
-        to: Peer,
+        to: Endpoint,
         handler: HandlerId,
         len: usize,
         mut fill: impl FnMut(&mut [u8]),
     ) {
-        self.0.post_active(to.rank as usize, handler.0, len, &mut fill);
-    }
-
-    /// The longest message: at least 16 KiB, and the same in all processes.
-    pub fn longest(&self) -> usize {
-        self.0.longest_body()
+        self.0.post_active(to, handler.0, len, &mut fill);
     }
 
     /// How many frames wait for room on the way to `peer`.
-    pub fn queued(&self, peer: Peer) -> usize {
-        self.0.queued_for(peer.rank as usize)
+    pub fn queued(&self, peer: Endpoint) -> usize {
+        self.0.queued_for(peer)
     }
 }
 
@@ -73,9 +68,9 @@ impl HandlerId {
             pmrt_runtime::thread::spawn_quiet("pmrt-progress", serve)
                 .map(|handle| handle.thread().clone())
         };
-        let thread = THREAD
-            .get_or_try_init(start)
-            .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
+        let thread = THREAD.get_or_try_init(start).map_err(|cause| {
+            error!(NoMem, "cannot start a thread: {}", pmrt_base::limits::named(cause))
+        })?;
         engine().handlers.insert(self.0, handler);
         thread.unpark();
         Ok(())

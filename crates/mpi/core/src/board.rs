@@ -14,8 +14,9 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_datatype::{Buffer, Kernel};
 use pmrt_job::memory::{Mapping, Shared};
-use pmrt_job::{Doorbell, Peer};
-use pmrt_runtime::layout::BOARD_BYTES;
+use pmrt_job::{Api, Doorbell};
+use pmrt_runtime::layout::MPI_BYTES;
+use pmrt_transport::Endpoint;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -23,7 +24,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 /// Everybody reads everybody, so beyond these sizes a tree of messages is faster.
 const MOST_MEMBERS: usize = 32;
 const LONGEST_OPERAND: usize = 1024;
-const BOARDS: usize = BOARD_BYTES / size_of::<Panel>();
+const BOARDS: usize = MPI_BYTES / size_of::<Panel>();
 
 #[repr(C, align(128))]
 struct Sheet {
@@ -47,13 +48,13 @@ unsafe impl Sync for Panel {}
 
 /// One member's board during one lease.
 #[derive(Clone, Copy)]
-struct Member {
+struct Tenant {
     panel: &'static Panel,
     tenancy: u32,
     bell: &'static Doorbell,
 }
 
-impl Member {
+impl Tenant {
     /// What the member's sheet bears once it has been given `stamp` under this lease.
     #[inline(always)]
     fn mark(&self, stamp: u32) -> u64 {
@@ -63,7 +64,7 @@ impl Member {
 
 /// Drops those who have come from the front of `absent`.
 #[inline(always)]
-fn all_came(absent: &mut &[Member], round: u32, stamp: u32) -> bool {
+fn all_came(absent: &mut &[Tenant], round: u32, stamp: u32) -> bool {
     while let [first, rest @ ..] = absent
         && first.panel.sheets[round as usize % 2].stamp.load(Ordering::Acquire) == first.mark(stamp)
     {
@@ -73,44 +74,53 @@ fn all_came(absent: &mut &[Member], round: u32, stamp: u32) -> bool {
 }
 
 #[inline(never)]
-fn wait_for_all(mut absent: &[Member], round: u32, stamp: u32) {
+fn wait_for_all(mut absent: &[Tenant], round: u32, stamp: u32) {
     progress::wait_until(|| all_came(&mut absent, round, stamp));
 }
 
 static MAPPING: OnceCell<Mapping> = OnceCell::new();
 /// For each of our boards: `None` while it is leased, otherwise who may still be reading it.
-static VACANCIES: Mutex<[Option<Vec<Member>>; BOARDS]> =
+static VACANCIES: Mutex<[Option<Vec<Tenant>>; BOARDS]> =
     Mutex::new([const { Some(Vec::new()) }; BOARDS]);
 
 pub(crate) fn map(process: &pmrt_runtime::Process) -> std::io::Result<()> {
-    MAPPING.get_or_try_init(|| process.map_boards()).map(drop)
+    MAPPING
+        .get_or_try_init(|| {
+            process.map(Api::Mpi, 0, process.block().local_ranks().len() * MPI_BYTES)
+        })
+        .map(drop)
 }
 
-fn panel(rank: usize, index: usize) -> &'static Panel {
-    &MAPPING.get().expect("MPI is initialized").slice(rank * BOARD_BYTES, BOARDS)[index]
+/// `None` unless `owner` is a rank of this job that shares memory with this one.
+fn panel(owner: Endpoint, index: usize) -> Option<&'static Panel> {
+    let (process, mapping) = (runtime::process(), MAPPING.get().expect("MPI is initialized"));
+    let rank =
+        process.endpoints().own_rank(owner).filter(|_| process.endpoints().is_near(owner))?;
+    let place = process.block().local_ranks().binary_search(&rank).ok()?;
+    mapping.slice(place * MPI_BYTES, BOARDS).get(index)
 }
 
 /// One of this rank's boards.
 pub(crate) struct Lease {
     index: usize,
     panel: &'static Panel,
-    members: Vec<Member>,
+    members: Vec<Tenant>,
 }
 
 impl Lease {
     pub fn take() -> Option<Lease> {
         let has_gone =
-            |member: &Member| member.panel.tenancy.load(Ordering::Acquire) != member.tenancy;
+            |member: &Tenant| member.panel.tenancy.load(Ordering::Acquire) != member.tenancy;
         let mut vacancies = VACANCIES.lock();
         let index = vacancies
             .iter()
             .position(|readers| readers.as_ref().is_some_and(|all| all.iter().all(has_gone)))?;
-        let panel = panel(runtime::process().rank(), index);
+        let panel = panel(runtime::process().endpoint(), index)?;
         vacancies[index] = None;
         Some(Lease { index, panel, members: Vec::new() })
     }
 
-    /// How a seat names the lease; never 0.
+    /// How a binding names the lease; never 0.
     pub fn to_bits(&self) -> u64 {
         u64::from(self.panel.tenancy.load(Ordering::Relaxed)) << 32 | (self.index as u64 + 1)
     }
@@ -141,21 +151,20 @@ impl Board {
     pub(crate) fn new(
         mut lease: Lease,
         rank: usize,
-        seats: impl ExactSizeIterator<Item = (Peer, u64)>,
+        bindings: impl ExactSizeIterator<Item = (Endpoint, u64)>,
     ) -> Option<Board> {
-        if !(2..=MOST_MEMBERS).contains(&seats.len()) {
+        if !(2..=MOST_MEMBERS).contains(&bindings.len()) {
             return None;
         }
-        let member = |(peer, bits): (Peer, u64)| {
-            runtime::process().is_near(peer.rank as usize).then_some(())?;
-            let panel = panel(peer.rank as usize, (bits as u32).checked_sub(1)? as usize);
-            Some(Member {
+        let member = |(peer, bits): (Endpoint, u64)| {
+            let panel = panel(peer, (bits as u32).checked_sub(1)? as usize)?;
+            Some(Tenant {
                 panel,
                 tenancy: (bits >> 32) as u32,
-                bell: runtime::process().bell_of(peer.rank as usize),
+                bell: runtime::process().bell_of(peer),
             })
         };
-        lease.members = seats.map(member).collect::<Option<_>>()?;
+        lease.members = bindings.map(member).collect::<Option<_>>()?;
         Some(Board { lease, rank, round: AtomicU32::new(0) })
     }
 

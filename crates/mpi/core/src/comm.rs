@@ -1,28 +1,30 @@
 //! Communicators.
 //!
 //! Each member chooses for itself the context under which it receives, and a sender uses its
-//! receiver's. Making a communicator thus takes one exchange of [`Seat`]s and no agreement, whatever
+//! receiver's. Making a communicator thus takes one exchange of [`Binding`]s and no agreement, whatever
 //! other threads are making meanwhile.
 
 use crate::board::{Board, Lease};
+use crate::engine::receive::Selector;
 use crate::engine::send::Address;
 use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
 use crate::group::Group;
 use crate::link::CommLink;
 use crate::runtime;
 use crate::topology::Topology;
-use std::sync::Arc;
+use pmrt_transport::Endpoint;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// What the other members need to know of one member of a new communicator. It is plain data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
-pub struct Seat {
+pub struct Binding {
     context: u64,
     board: u64,
 }
 
-/// This process's seat in a communicator that is being made.
+/// This process's binding in a communicator that is being made.
 pub struct Reservation {
     context: Context,
     lease: Option<Lease>,
@@ -41,8 +43,8 @@ impl Reservation {
         }
     }
 
-    pub fn seat(&self) -> Seat {
-        Seat { context: self.context.0, board: self.lease.as_ref().map_or(0, Lease::to_bits) }
+    pub fn binding(&self) -> Binding {
+        Binding { context: self.context.0, board: self.lease.as_ref().map_or(0, Lease::to_bits) }
     }
 }
 
@@ -54,7 +56,8 @@ impl Default for Reservation {
 
 #[derive(Clone, Copy)]
 struct Route {
-    peer: u32,
+    peer: Endpoint,
+    is_remote: bool,
     context: Context,
 }
 
@@ -64,6 +67,9 @@ pub struct Comm {
     context: Context,
     /// To the members that can be addressed: the remote group, if there is one.
     routes: Box<[Route]>,
+    /// Whether any of those is on another host.
+    spans_hosts: bool,
+    hosts: OnceLock<Box<[usize]>>,
     inter: Option<Inter>,
     /// Collective operations so far. Users call them one at a time.
     /// Blocking ones count apart from the others. As on other MPIs, a program then works even if its
@@ -80,24 +86,25 @@ struct Inter {
 }
 
 impl Comm {
-    /// An intracommunicator of `group`, which holds this process, from its members' seats in order.
-    pub fn new(group: Group, mine: Reservation, seats: &[Seat]) -> Comm {
-        let mut comm = Comm::addressing(group.clone(), &group, mine.context, seats);
-        let boards = seats.iter().map(|seat| seat.board);
+    /// An intracommunicator of `group`, which holds this process, from its members' bindings in order.
+    pub fn new(group: Group, mine: Reservation, bindings: &[Binding]) -> Comm {
+        let mut comm = Comm::addressing(group.clone(), &group, mine.context, bindings);
+        let boards = bindings.iter().map(|binding| binding.board);
         comm.board =
             mine.lease.and_then(|lease| Board::new(lease, comm.rank, group.peers().zip(boards)));
         comm
     }
 
-    /// An intercommunicator, from the seats of the remote group. `local` is an intracommunicator of
+    /// An intercommunicator, from the bindings of the remote group. `local` is an intracommunicator of
     /// this side that serves no other purpose.
     pub fn new_inter(
         local: Arc<Comm>,
         remote: Group,
         mine: Reservation,
-        remote_seats: &[Seat],
+        remote_bindings: &[Binding],
     ) -> Comm {
-        let mut comm = Comm::addressing(local.group.clone(), &remote, mine.context, remote_seats);
+        let mut comm =
+            Comm::addressing(local.group.clone(), &remote, mine.context, remote_bindings);
         comm.inter = Some(Inter { remote, local });
         comm
     }
@@ -149,6 +156,18 @@ impl Comm {
         self.inter.as_ref().map(|inter| &inter.local)
     }
 
+    /// Whether a rank that can be addressed shares no memory with this process.
+    #[inline]
+    pub fn spans_hosts(&self) -> bool {
+        self.spans_hosts
+    }
+
+    /// For each rank that can be addressed, the least that shares memory with it.
+    pub fn hosts(&self) -> &[usize] {
+        let peers = self.routes.iter().map(|route| route.peer);
+        self.hosts.get_or_init(|| runtime::process().endpoints().first_on_host(peers).into())
+    }
+
     /// The context under which this process receives.
     pub fn context(&self) -> Context {
         self.context
@@ -188,22 +207,27 @@ impl Comm {
 
     #[inline(always)]
     pub(crate) fn address(&self, plane: Plane, rank: usize, tag: Tag) -> Address {
-        let Route { peer, context } = self.routes[rank];
+        let Route { peer, context, .. } = self.routes[rank];
         Address {
-            peer: peer as usize,
+            peer,
             envelope: Envelope { context: context.on(plane), source: self.rank as u32, tag },
         }
     }
 
     /// What a receive accepts; `None` for [`Partner::Null`].
     #[inline(always)]
-    pub(crate) fn pattern(&self, plane: Plane, source: Partner, tag: Tag) -> Option<Envelope> {
+    pub(crate) fn selector(&self, plane: Plane, source: Partner, tag: Tag) -> Option<Selector> {
         let source = match source {
             Partner::Rank(rank) => rank,
             Partner::Any => Envelope::ANY_SOURCE,
             Partner::Null => return None,
         };
-        Some(Envelope { context: self.context.on(plane), source, tag })
+        let is_remote = self.spans_hosts
+            && self.routes.get(source as usize).is_none_or(|route| route.is_remote);
+        Some(Selector {
+            pattern: Envelope { context: self.context.on(plane), source, tag },
+            is_remote,
+        })
     }
 
     #[inline]
@@ -214,19 +238,22 @@ impl Comm {
         Tag((place << 1 | u32::from(outlives_call)) & Tag::MAX.0)
     }
 
-    fn addressing(group: Group, partners: &Group, context: Context, seats: &[Seat]) -> Comm {
-        assert_eq!(partners.size(), seats.len());
-        let rank = group.rank_of(runtime::process().peer()).expect("this process is a member");
-        let route = |(peer, seat): (pmrt_job::Peer, &Seat)| Route {
-            peer: peer.rank,
-            context: Context(seat.context),
+    fn addressing(group: Group, partners: &Group, context: Context, bindings: &[Binding]) -> Comm {
+        assert_eq!(partners.size(), bindings.len());
+        let rank = group.rank_of(runtime::process().endpoint()).expect("this process is a member");
+        let route = |(peer, binding): (Endpoint, &Binding)| Route {
+            peer,
+            is_remote: !runtime::process().endpoints().is_near(peer),
+            context: Context(binding.context),
         };
-        let routes = partners.peers().zip(seats).map(route).collect();
+        let routes: Box<[Route]> = partners.peers().zip(bindings).map(route).collect();
         let (sequences, owner) = Default::default();
         Comm {
             group,
             rank,
             context,
+            spans_hosts: routes.iter().any(|route| route.is_remote),
+            hosts: OnceLock::new(),
             routes,
             inter: None,
             sequences,

@@ -1,12 +1,12 @@
 //! Ordered sets of processes, and the standard's algebra on them.
 //!
-//! A group is immutable and never holds a process twice. Evenly spaced ranks of one job, which is
+//! A group is immutable and never holds a process twice. Evenly spaced endpoints, which is
 //! what most groups are, take constant memory however they were made.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use pmrt_job::{JobId, Peer};
+use pmrt_transport::Endpoint;
 
 use crate::{Result, error};
 
@@ -15,16 +15,16 @@ pub struct Group(Members);
 
 #[derive(Clone, Debug)]
 enum Members {
-    Strided { first: Peer, stride: u32, size: u32 },
+    Strided { first: Endpoint, stride: usize, size: usize },
     Listed(Arc<List>),
     Empty,
 }
 
 #[derive(Debug)]
 struct List {
-    peers: Vec<Peer>,
+    peers: Vec<Endpoint>,
     /// Built by the first reverse look-up.
-    ranks: OnceLock<HashMap<Peer, usize>>,
+    ranks: OnceLock<HashMap<Endpoint, usize>>,
 }
 
 /// How alike two groups or two communicators are.
@@ -44,28 +44,22 @@ pub type Triplet = [i32; 3];
 impl Group {
     pub const EMPTY: Group = Group(Members::Empty);
 
-    /// Ranks `0..size` of one job.
-    pub fn range(job: JobId, size: usize) -> Group {
+    /// So many consecutive endpoints, as the ranks of a job are.
+    pub fn range(first: Endpoint, size: usize) -> Group {
         match size {
             0 => Group::EMPTY,
-            _ => Group(Members::Strided {
-                first: Peer { job, rank: 0 },
-                stride: 1,
-                size: size as u32,
-            }),
+            _ => Group(Members::Strided { first, stride: 1, size }),
         }
     }
 
     /// The group of `peers`, which must be distinct, in their order.
-    pub fn of(peers: impl IntoIterator<Item = Peer>) -> Group {
-        let peers: Vec<Peer> = peers.into_iter().collect();
+    pub fn of(peers: impl IntoIterator<Item = Endpoint>) -> Group {
+        let peers: Vec<Endpoint> = peers.into_iter().collect();
         let Some(&first) = peers.first() else { return Group::EMPTY };
-        let stride = peers.get(1).map_or(1, |second| second.rank.saturating_sub(first.rank));
-        let evenly_spaced = |pair: &[Peer]| {
-            pair[1].job == first.job && pair[0].rank.checked_add(stride) == Some(pair[1].rank)
-        };
+        let stride = peers.get(1).map_or(1, |second| second.index().saturating_sub(first.index()));
+        let evenly_spaced = |pair: &[Endpoint]| pair[0].index() + stride == pair[1].index();
         if stride > 0 && peers.windows(2).all(evenly_spaced) {
-            return Group(Members::Strided { first, stride, size: peers.len() as u32 });
+            return Group(Members::Strided { first, stride, size: peers.len() });
         }
         Group(Members::Listed(Arc::new(List { peers, ranks: OnceLock::new() })))
     }
@@ -73,7 +67,7 @@ impl Group {
     #[inline]
     pub fn size(&self) -> usize {
         match &self.0 {
-            Members::Strided { size, .. } => *size as usize,
+            Members::Strided { size, .. } => *size,
             Members::Listed(list) => list.peers.len(),
             Members::Empty => 0,
         }
@@ -85,23 +79,22 @@ impl Group {
 
     /// The member at `rank`, which must be below [`Group::size`].
     #[inline]
-    pub fn peer(&self, rank: usize) -> Peer {
+    pub fn peer(&self, rank: usize) -> Endpoint {
         debug_assert!(rank < self.size());
         match &self.0 {
             Members::Strided { first, stride, .. } => {
-                Peer { job: first.job, rank: first.rank + rank as u32 * stride }
+                Endpoint::from_index(first.index() + rank * stride)
             }
             Members::Listed(list) => list.peers[rank],
             Members::Empty => unreachable!("the empty group has no rank {rank}"),
         }
     }
 
-    pub fn rank_of(&self, peer: Peer) -> Option<usize> {
+    pub fn rank_of(&self, peer: Endpoint) -> Option<usize> {
         match &self.0 {
             Members::Strided { first, stride, size } => {
-                let distance = peer.rank.checked_sub(first.rank)?;
-                (peer.job == first.job && distance % stride == 0 && distance / stride < *size)
-                    .then_some((distance / stride) as usize)
+                let distance = peer.index().checked_sub(first.index())?;
+                (distance % stride == 0 && distance / stride < *size).then_some(distance / stride)
             }
             Members::Listed(list) => {
                 let ranks =
@@ -112,11 +105,11 @@ impl Group {
         }
     }
 
-    pub fn contains(&self, peer: Peer) -> bool {
+    pub fn contains(&self, peer: Endpoint) -> bool {
         self.rank_of(peer).is_some()
     }
 
-    pub fn peers(&self) -> impl ExactSizeIterator<Item = Peer> + '_ {
+    pub fn peers(&self) -> impl ExactSizeIterator<Item = Endpoint> + '_ {
         (0..self.size()).map(|rank| self.peer(rank))
     }
 
@@ -207,11 +200,11 @@ mod tests {
     use crate::ErrorClass;
 
     fn world() -> Group {
-        Group::range(JobId(1), 10)
+        Group::range(Endpoint::from_index(0), 10)
     }
 
-    fn ranks(group: &Group) -> Vec<u32> {
-        group.peers().map(|peer| peer.rank).collect()
+    fn ranks(group: &Group) -> Vec<usize> {
+        group.peers().map(Endpoint::index).collect()
     }
 
     #[test]
@@ -231,7 +224,7 @@ mod tests {
         let translated: Vec<_> =
             (0..4).map(|rank| world().translate(rank, &odd).unwrap()).collect();
         assert_eq!(translated, [None, Some(0), None, Some(1)]);
-        assert_eq!(odd.rank_of(Peer { job: JobId(2), rank: 1 }), None);
+        assert_eq!(odd.rank_of(Endpoint::from_index(11)), None);
     }
 
     #[test]
@@ -239,7 +232,7 @@ mod tests {
         let reversed = world().include_ranges(&[[9, 0, -1]]).unwrap();
         assert_eq!(world().compare(&reversed), Likeness::Similar);
         assert_eq!(world().compare(&world().exclude(&[]).unwrap()), Likeness::Identical);
-        assert_eq!(world().compare(&Group::range(JobId(2), 10)), Likeness::Unequal);
+        assert_eq!(world().compare(&Group::range(Endpoint::from_index(10), 10)), Likeness::Unequal);
     }
 
     #[test]

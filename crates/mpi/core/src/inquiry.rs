@@ -12,10 +12,10 @@ use crate::group::Group;
 use crate::runtime;
 use crate::window::Stall;
 use once_cell::sync::OnceCell;
-use pmrt_job::Peer;
 use pmrt_job::ranks::RankSet;
 use pmrt_job::wait_report::{Communicator, Message, Need, Party, Wait, WaitReport};
 use pmrt_runtime::reporter::Reporter;
+use pmrt_transport::Endpoint;
 use std::sync::Arc;
 
 /// Beyond this a list of members is of no use to a reader.
@@ -100,12 +100,12 @@ fn list(wait: &mut Wait, needs: impl Iterator<Item = Need>) {
 
 fn window_needs(stall: &Stall, engine: &Engine) -> Vec<Need> {
     match stall {
-        Stall::Lock(target) => vec![Need::WindowLock { target: target.rank }],
+        Stall::Lock(target) => vec![Need::WindowLock { target: rank_in_job(*target) }],
         Stall::Handshake(comm) => {
             let awaited = |operation| match operation {
                 Operation::Receive(pattern) if same(pattern.context, comm.context()) => {
                     Some(Need::WindowEpoch {
-                        peer: comm.group().peers().nth(pattern.source as usize)?.rank,
+                        peer: rank_in_job(comm.group().peers().nth(pattern.source as usize)?),
                     })
                 }
                 _ => None,
@@ -169,7 +169,7 @@ impl Directory {
         let group = entry
             .map(|(comm, _)| partners(comm))
             .filter(|group| (envelope.source as usize) < group.size());
-        let in_job = group.map(|group| group.peer(envelope.source as usize).rank);
+        let in_job = group.map(|group| rank_in_job(group.peer(envelope.source as usize)));
         let party = Party { in_job, in_comm: Some(envelope.source) };
         Message {
             party,
@@ -180,12 +180,12 @@ impl Directory {
     }
 
     fn departure(&self, to: &Address, bytes: usize) -> Message {
-        let peer = Peer { rank: to.peer as u32, ..runtime::process().peer() };
+        let peer = to.peer;
         let found = self.0.iter().find_map(|entry @ (comm, _)| {
             let rank = partners(comm).rank_of(peer)?;
             same(context_of(comm, rank), to.envelope.context).then_some((entry, rank as u32))
         });
-        let party = Party { in_job: Some(peer.rank), in_comm: found.map(|(_, rank)| rank) };
+        let party = Party { in_job: Some(rank_in_job(peer)), in_comm: found.map(|(_, rank)| rank) };
         let comm = found.map(|(entry, _)| communicator(entry)).unwrap_or_default();
         Message { party, tag: to.envelope.tag.0, bytes, comm }
     }
@@ -193,12 +193,17 @@ impl Directory {
 
 fn communicator((comm, name): &(Arc<Comm>, String)) -> Communicator {
     let remote = comm.remote_group().into_iter().flat_map(Group::peers);
-    let members: RankSet = comm.group().peers().chain(remote).map(|peer| peer.rank).collect();
+    let members: RankSet = comm.group().peers().chain(remote).map(rank_in_job).collect();
     Communicator {
-        identity: Some((partners(comm).peer(0).rank, context_of(comm, 0).0)),
+        identity: Some((rank_in_job(partners(comm).peer(0)), context_of(comm, 0).0)),
         name: name.clone(),
         members: if members.ranges() <= MOST_RANGES { members } else { RankSet::default() },
     }
+}
+
+/// How a report names a process.
+fn rank_in_job(endpoint: Endpoint) -> u32 {
+    runtime::process().endpoints().peer(endpoint).rank
 }
 
 /// The group whose ranks a send or receive names.

@@ -4,13 +4,13 @@ use crate::comm::Comm;
 use crate::engine::sink::Sink;
 use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
-use crate::request::Request;
+use crate::request::{self, Request};
 use crate::{Error, Result, runtime};
 use pmrt_collective::Link;
 use pmrt_datatype::{Buffer, Kernel};
 use std::ops::Deref;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 /// The messages of one operation on a communicator, which `C` borrows or owns.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct CommLink<C> {
     tag: Tag,
 }
 
-/// A message of a collective operation: its request, unless it was over when it began.
+/// A message of a collective operation: its request, until it is over. Dropping it sooner cancels it.
 pub struct Transfer(Result<Option<Request>>);
 
 impl Future for Transfer {
@@ -30,8 +30,21 @@ impl Future for Transfer {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         match &mut self.0 {
             Ok(None) => Poll::Ready(Ok(())),
-            Ok(Some(request)) => Pin::new(request).poll(context).map_ok(drop),
+            Ok(Some(request)) => {
+                let outcome = ready!(Pin::new(request).poll(context));
+                self.0 = Ok(None);
+                Poll::Ready(outcome.map(drop))
+            }
             Err(error) => Poll::Ready(Err(error.clone())),
+        }
+    }
+}
+
+impl Drop for Transfer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Ok(Some(request)) = self.0 {
+            request::abandon(request);
         }
     }
 }
@@ -49,9 +62,9 @@ impl<C: Deref<Target = Comm>> CommLink<C> {
 
     #[inline]
     fn receive(&self, from: usize, sink: Sink) -> Transfer {
-        let pattern = self.comm.pattern(self.plane, Partner::Rank(from as u32), self.tag);
+        let selector = self.comm.selector(self.plane, Partner::Rank(from as u32), self.tag);
         Transfer(
-            p2p::start_receive(self.comm.owner(), pattern.expect("a rank is not null"), sink)
+            p2p::start_receive(self.comm.owner(), selector.expect("a rank is not null"), sink)
                 .map(Some),
         )
     }

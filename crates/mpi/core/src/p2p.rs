@@ -1,8 +1,8 @@
 //! Point-to-point operations. Ranks and tags have been checked against the communicator.
 
 use crate::comm::Comm;
-use crate::engine::receive::Arrival;
-use crate::engine::send::{Address, Letter};
+use crate::engine::receive::{Arrival, Selector};
+use crate::engine::send::{Address, SendDescriptor};
 use crate::engine::sink::Sink;
 use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
@@ -75,7 +75,7 @@ pub fn isend_on(
     if mode == Mode::Standard && engine.send_at_once(&to, data) {
         engine.requests.complete_fresh(request, Status::EMPTY);
     } else {
-        engine.start_send(request, letter(&to, data, mode));
+        engine.start_send(request, describe(&to, data, mode));
     }
     Ok(request)
 }
@@ -88,7 +88,7 @@ pub fn send_init(
     mode: Mode,
 ) -> Result<Request> {
     let nature = match address(comm, Plane::PointToPoint, dest, tag)? {
-        Some(to) => Nature::Send(Box::new(letter(&to, data, mode))),
+        Some(to) => Nature::Send(Box::new(describe(&to, data, mode))),
         None => Nature::Null(Status::EMPTY),
     };
     request::persistent(comm.owner(), nature)
@@ -97,12 +97,12 @@ pub fn send_init(
 /// A truncated receive has both a status and an error, so this gives a whole [`Completion`].
 #[inline(always)]
 pub fn recv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Completion> {
-    if let (Partner::Rank(rank), Some(pattern)) =
-        (source, comm.pattern(Plane::PointToPoint, source, tag))
+    if let (Partner::Rank(rank), Some(selector)) =
+        (source, comm.selector(Plane::PointToPoint, source, tag))
         && !task::any_woken()
         && let Some(status) = engine().receive_at_once(
             comm.address(Plane::PointToPoint, rank as usize, tag).peer,
-            &pattern,
+            &selector.pattern,
             into,
         )
     {
@@ -129,15 +129,15 @@ pub fn irecv_on(
     source: Partner,
     tag: Tag,
 ) -> Result<Request> {
-    match comm.pattern(plane, source, tag) {
-        Some(pattern) => start_receive(comm.owner(), pattern, Sink::storing(into)),
+    match comm.selector(plane, source, tag) {
+        Some(selector) => start_receive(comm.owner(), selector, Sink::storing(into)),
         None => request::completed(comm.owner(), Status::NULL),
     }
 }
 
 pub fn recv_init(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Request> {
-    let nature = match comm.pattern(Plane::PointToPoint, source, tag) {
-        Some(pattern) => Nature::Receive(Box::new((pattern, Sink::storing(into)))),
+    let nature = match comm.selector(Plane::PointToPoint, source, tag) {
+        Some(selector) => Nature::Receive(Box::new((selector, Sink::storing(into)))),
         None => Nature::Null(Status::NULL),
     };
     request::persistent(comm.owner(), nature)
@@ -161,27 +161,29 @@ pub fn sendrecv(
 }
 
 pub fn probe(comm: &Comm, source: Partner, tag: Tag) -> Status {
-    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else { return Status::NULL };
-    wait_for_match(pattern, |engine| engine.probe(&pattern))
+    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else {
+        return Status::NULL;
+    };
+    wait_for_match(selector.pattern, |engine| engine.probe(&selector))
 }
 
 pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Status> {
-    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else {
+    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else {
         return Some(Status::NULL);
     };
-    look_in_engine(|engine| engine.probe(&pattern))
+    look_in_engine(|engine| engine.probe(&selector))
 }
 
 /// `None` for [`Partner::Null`].
 pub fn mprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Message> {
-    let pattern = comm.pattern(Plane::PointToPoint, source, tag)?;
-    Some(wait_for_match(pattern, |engine| claim(engine, comm, &pattern)))
+    let selector = comm.selector(Plane::PointToPoint, source, tag)?;
+    Some(wait_for_match(selector.pattern, |engine| claim(engine, comm, &selector)))
 }
 
 /// What [`mprobe`] would give, if it need not wait.
 pub fn improbe(comm: &Comm, source: Partner, tag: Tag) -> Option<Option<Message>> {
-    let Some(pattern) = comm.pattern(Plane::PointToPoint, source, tag) else { return Some(None) };
-    look_in_engine(|engine| claim(engine, comm, &pattern)).map(Some)
+    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else { return Some(None) };
+    look_in_engine(|engine| claim(engine, comm, &selector)).map(Some)
 }
 
 /// Returns the send's request, unless it is complete already.
@@ -197,15 +199,15 @@ pub(crate) fn start_send(
         return Ok(None);
     }
     let request = engine.requests.open(owner)?;
-    engine.start_send(request, letter(to, data, mode));
+    engine.start_send(request, describe(to, data, mode));
     Ok(Some(request))
 }
 
 #[inline(always)]
-pub(crate) fn start_receive(owner: u64, pattern: Envelope, sink: Sink) -> Result<Request> {
+pub(crate) fn start_receive(owner: u64, selector: Selector, sink: Sink) -> Result<Request> {
     let mut engine = engine();
     let request = engine.requests.open(owner)?;
-    engine.start_receive(request, pattern, sink);
+    engine.start_receive(request, selector, sink);
     Ok(request)
 }
 
@@ -219,12 +221,12 @@ fn address(comm: &Comm, plane: Plane, dest: Partner, tag: Tag) -> Result<Option<
 }
 
 #[inline(always)]
-fn letter(to: &Address, data: &Buffer, mode: Mode) -> Letter {
-    Letter { to: *to, data: data.clone(), synchronous: mode == Mode::Synchronous }
+fn describe(to: &Address, data: &Buffer, mode: Mode) -> SendDescriptor {
+    SendDescriptor { to: *to, data: data.clone(), synchronous: mode == Mode::Synchronous }
 }
 
-fn claim(engine: &mut Engine, comm: &Comm, pattern: &Envelope) -> Option<Message> {
-    engine.claim(pattern).map(|(envelope, arrival)| Message {
+fn claim(engine: &mut Engine, comm: &Comm, selector: &Selector) -> Option<Message> {
+    engine.claim(selector).map(|(envelope, arrival)| Message {
         envelope,
         arrival,
         owner: comm.owner(),

@@ -5,9 +5,9 @@ use crate::engine::{Engine, engine};
 use crate::envelope::Envelope;
 use crate::inquiry::Subject;
 use crate::{runtime, task};
-use pmrt_job::Peer;
 use pmrt_runtime::reporter::Reporter;
 use pmrt_runtime::{Awaited, Progress};
+use pmrt_transport::Endpoint;
 
 /// A wait that is over when `look` gives something. `look` runs with the engine locked.
 struct InEngine<F, T> {
@@ -134,8 +134,8 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
 
 /// Makes `peer` look again at what it waits for.
 #[inline]
-pub fn wake(peer: Peer) {
-    runtime::process().bell_of(peer.rank as usize).ring();
+pub fn wake(peer: Endpoint) {
+    runtime::process().bell_of(peer).ring();
 }
 
 /// Does what can be done without blocking. Returns whether anything happened.

@@ -3,12 +3,13 @@
 //! In a list of requests `None` stands for `MPI_REQUEST_NULL`. Calls on lists only find out which
 //! requests are complete; the caller then takes each outcome with [`finish`].
 
+use crate::engine::receive::Selector;
 pub use crate::engine::requests::Request;
 use crate::engine::requests::{Entry, State, Work};
-use crate::engine::send::Letter;
+use crate::engine::send::SendDescriptor;
 use crate::engine::sink::Sink;
 use crate::engine::{Engine, engine};
-use crate::envelope::{Envelope, Status};
+use crate::envelope::Status;
 use crate::progress::{look_in_engine, wait_in_engine};
 use crate::task::{self, Task};
 use crate::{Error, Result, error};
@@ -26,8 +27,8 @@ pub trait Generalized: Send + Sync {
 /// What a request is, if it is more than one operation that was started once.
 #[derive(Clone)]
 pub(crate) enum Nature {
-    Send(Box<Letter>),
-    Receive(Box<(Envelope, Sink)>),
+    Send(Box<SendDescriptor>),
+    Receive(Box<(Selector, Sink)>),
     /// Persistent, with `MPI_PROC_NULL` as its partner.
     Null(Status),
     Task(Arc<dyn Fn() -> Task + Send + Sync>),
@@ -206,13 +207,13 @@ pub fn start(request: Request) -> Result<()> {
     };
     entry.state = State::Active;
     match nature {
-        Nature::Send(letter) => {
-            let letter = Letter::clone(letter);
-            engine.start_send(request, letter);
+        Nature::Send(send) => {
+            let send = SendDescriptor::clone(send);
+            engine.start_send(request, send);
         }
         Nature::Receive(receive) => {
-            let (pattern, sink) = (**receive).clone();
-            engine.start_receive(request, pattern, sink);
+            let (selector, sink) = (**receive).clone();
+            engine.start_receive(request, selector, sink);
         }
         &Nature::Null(status) => engine.requests.complete(request, status, None),
         Nature::Task(start) => {
@@ -255,6 +256,15 @@ pub fn free(request: Request) -> Result<()> {
     }
     drop(engine);
     if let Some(Nature::Generalized { callbacks, .. }) = nature { callbacks.free() } else { Ok(()) }
+}
+
+/// Takes back a send or a receive or, if it is too late for that, waits for it. Afterwards its buffer
+/// is no longer touched.
+#[cold]
+pub(crate) fn abandon(request: Request) {
+    engine().cancel(request);
+    wait_in_engine(Some(request), |engine| engine.is_settled(request).then_some(()));
+    let _ = free(request);
 }
 
 /// A request that is complete from the start.

@@ -6,7 +6,8 @@ use crate::engine::{self, Engine};
 use crate::group::Group;
 use crate::{Result, error, progress, task};
 use once_cell::sync::OnceCell;
-use pmrt_job::Api;
+use pmrt_job::memory::Segment;
+use pmrt_job::{Api, JobBlock};
 use pmrt_runtime::Process;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -61,6 +62,15 @@ pub fn quiesce(comm: &Comm) -> Result<()> {
     task::block_on(bridge.barrier())
 }
 
+/// Makes the ranks of another job of this host reachable, and returns their group. See
+/// [`Process::connect`].
+pub fn connect(other: JobBlock, memory: Segment) -> Result<Group> {
+    let size = other.size();
+    let first = process().connect(other, memory);
+    let first = first.and_then(|first| engine().follow_endpoints().map(|()| first));
+    Ok(Group::range(first.map_err(|cause| error!(Other, "{cause}"))?, size))
+}
+
 /// Ends the job with status `code`.
 pub fn abort(code: i32) -> ! {
     Process::abort(code)
@@ -85,7 +95,7 @@ fn predefined() -> &'static Predefined {
     PREDEFINED.get().expect("MPI is initialized")
 }
 
-/// Every process reserves its first seat here, so the world's seats are alike and need no exchange.
+/// Every process reserves its first binding here, so the world's bindings are alike and need no exchange.
 fn start(process: &'static Process) -> Result<Predefined> {
     let engine = crate::board::map(process).and_then(|()| Engine::new(process));
     engine::install(
@@ -93,11 +103,11 @@ fn start(process: &'static Process) -> Result<Predefined> {
     );
     let of = |group: Group| {
         let mine = Reservation::new();
-        let seats = vec![mine.seat(); group.size()];
-        Arc::new(Comm::new(group, mine, &seats))
+        let bindings = vec![mine.binding(); group.size()];
+        Arc::new(Comm::new(group, mine, &bindings))
     };
     Ok(Predefined {
-        world: of(Group::range(process.peer().job, process.size())),
-        alone: of(Group::of([process.peer()])),
+        world: of(Group::range(process.endpoints().of_rank(0), process.size())),
+        alone: of(Group::of([process.endpoint()])),
     })
 }

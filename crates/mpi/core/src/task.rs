@@ -128,5 +128,5 @@ fn wake(data: *const ()) {
         woken.push(request);
         ANY_WOKEN.store(true, Ordering::Relaxed);
     }
-    progress::wake(runtime::process().peer());
+    progress::wake(runtime::process().endpoint());
 }

@@ -18,4 +18,5 @@ mod wire;
 
 pub use bare::Bare;
 pub use connection::{Batch, Carriage, Connection, Rejection};
+pub use seal::job_id;
 pub use wire::{Ends, Header, VERSION};

@@ -6,8 +6,10 @@
 use std::ops::Range;
 
 const MAGIC: [u8; 2] = *b"pm";
-pub const VERSION: u8 = 1;
-pub(crate) const HEADER: usize = 24;
+pub const VERSION: u8 = 2;
+/// Beside the version: the datagram is not encrypted.
+pub(crate) const CLEAR: u8 = 0x80;
+pub(crate) const HEADER: usize = 32;
 pub(crate) const TAG: usize = 16;
 /// The most holes that one acknowledgement names.
 pub(crate) const MAX_HOLES: usize = 32;
@@ -16,7 +18,7 @@ const HAS_ACK: u8 = 1;
 const URGENT: u8 = 2;
 const SEARCHING: u8 = 4;
 
-/// One direction of a connection. No two connections under one key may have the same.
+/// One direction of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ends {
     pub job: u32,
@@ -37,6 +39,8 @@ pub struct Header {
     /// Which of its paths the source sent it on.
     pub path: u8,
     pub ends: Ends,
+    /// Drawn at random by the source, for this connection.
+    pub incarnation: u64,
     /// Counts the source's datagrams on this connection. Data that is sent again gets a new one.
     pub number: u64,
 }
@@ -46,7 +50,7 @@ impl Header {
         let mut from = Reader(datagram);
         let [first, second, version, path] = from.array()?;
         let ends = Ends { job: from.u32()?, source: from.u32()?, destination: from.u32()? };
-        let header = Header { version, path, ends, number: from.u64()? };
+        let header = Header { version, path, ends, incarnation: from.u64()?, number: from.u64()? };
         ([first, second] == MAGIC && from.0.len() >= TAG).then_some(header)
     }
 
@@ -56,6 +60,7 @@ impl Header {
         for word in [self.ends.job, self.ends.source, self.ends.destination] {
             to.put(word.to_le_bytes());
         }
+        to.put(self.incarnation.to_le_bytes());
         to.put(self.number.to_le_bytes());
     }
 }

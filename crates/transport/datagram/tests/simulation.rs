@@ -66,7 +66,7 @@ struct World {
 impl World {
     fn new(weather: Weather, seed: u64) -> World {
         let paths = vec![1472; weather.outages.len()];
-        let carriage = Carriage { paths, window: weather.window, lossless: false };
+        let carriage = Carriage { paths, window: weather.window, lossless: false, trusted: false };
         let sides =
             [ENDS, ENDS.reversed()].map(|ends| Connection::new(&KEY, ends, carriage.clone()));
         let (now, written, read, link_free, travelling, sent, most_travelling) = Default::default();
@@ -284,7 +284,7 @@ fn a_path_that_breaks_in_either_direction_is_left() {
 
 #[test]
 fn only_the_genuine_datagram_counts_and_only_once() {
-    let carriage = Carriage { paths: vec![1472], window: 1 << 20, lossless: false };
+    let carriage = Carriage { paths: vec![1472], window: 1 << 20, lossless: false, trusted: false };
     let (now, secret) = (Instant::now(), b"for rank four only");
     let sent_by = |key, ends| {
         let (mut sender, mut out) = (Connection::new(key, ends, carriage.clone()), vec![0; 1472]);

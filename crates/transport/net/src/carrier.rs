@@ -15,12 +15,14 @@ pub(crate) enum Verdict {
     Stranger,
 }
 
-/// What the network says about an address. Anybody could have made it up.
+/// What a carrier has been told. Anybody could have made up what the network says of an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Notice {
     /// The host is there, but nobody listens on the port.
     Refused(SocketAddr),
     TooLarge(SocketAddr),
+    /// This process has met one of its limits, with this `errno`.
+    Exhausted(i32),
 }
 
 /// Its descriptor is readable whenever `receive` has something to do.

@@ -20,6 +20,12 @@ pub struct Trouble {
     text: String,
 }
 
+impl Trouble {
+    pub(crate) fn fatal(text: String) -> Trouble {
+        Trouble { fatal: true, text }
+    }
+}
+
 impl fmt::Display for Trouble {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.text)
@@ -49,6 +55,7 @@ pub(crate) struct Contacts<'a> {
     /// Ranks whose connections have something to send or to wait for.
     pub busy: Vec<usize>,
     pub senders: Census,
+    pub trusts_network: bool,
     pub troubles: Vec<Trouble>,
 }
 
@@ -70,7 +77,10 @@ impl Contacts<'_> {
         let ends = Ends { job: job.0, source: self.rank as u32, destination: peer as u32 };
         // The carrier gives sizes and window before anything is sent.
         let (paths, lossless) = (vec![0; addresses.len()], *transport == Transport::Tcp);
-        let connection = Connection::new(&key.0, ends, Carriage { paths, window: 0, lossless });
+        let carriage = Carriage { paths, window: 0, lossless, trusted: self.trusts_network };
+        let connection = Connection::new(&key.0, ends, carriage);
+        let host = &hosts[ranks[peer].host].name;
+        log::debug!(target: "transport", "peer {peer} on {host}: {transport} to {addresses:?}");
         let contact = Contact {
             connection,
             addresses,
@@ -126,12 +136,16 @@ impl Contacts<'_> {
             }
             Err(Rejection::Repeat) => Verdict::Repeat,
             Err(Rejection::Stranger) => Verdict::Stranger,
-            Err(Rejection::Version(theirs)) => {
+            Err(mismatch) => {
                 let host = &self.address_table.hosts[self.address_table.ranks[peer].host].name;
-                let text = format!(
-                    "rank {peer} on {host} uses another version of pmrt (protocols {theirs} and {VERSION})"
-                );
-                self.troubles.push(Trouble { fatal: true, text });
+                let what = match mismatch {
+                    Rejection::Version(theirs) => {
+                        format!("version of pmrt (protocols {theirs} and {VERSION})")
+                    }
+                    _ => "value of PMRT_ENCRYPTION".into(),
+                };
+                let text = format!("rank {peer} on {host} uses another {what}");
+                self.troubles.push(Trouble::fatal(text));
                 Verdict::Stranger
             }
         }

@@ -8,6 +8,7 @@ use crate::census::Census;
 use crate::contacts::{Contact, Contacts, Trouble};
 use crate::tcp::Tcp;
 use crate::udp::Udp;
+use pmrt_base::limits;
 use pmrt_datagram::{Batch, Connection};
 use pmrt_job::addresses::{AddressTable, RankAddress, Transport};
 use pmrt_job::traffic::Traffic;
@@ -51,13 +52,26 @@ impl<'a> Exchange<'a> {
         traffic: &'a Traffic,
     ) -> io::Result<Exchange<'a>> {
         let (transport, port) = (address_table.transport, address_table.ranks[rank].port);
-        let carrier = open_carrier(address_table, rank).map_err(|cause| {
-            io::Error::new(cause.kind(), format!("cannot open {transport} port {port}: {cause}"))
-        })?;
+        let carrier =
+            open_carrier(address_table, rank).map_err(limits::named).map_err(|cause| {
+                io::Error::new(
+                    cause.kind(),
+                    format!("cannot open {transport} port {port}: {cause}"),
+                )
+            })?;
         let all = address_table.ranks.iter().map(|_| None).collect();
         let (busy, troubles) = Default::default();
         let senders = Census::new();
-        let contacts = Contacts { address_table, rank, traffic, all, busy, senders, troubles };
+        let contacts = Contacts {
+            address_table,
+            rank,
+            traffic,
+            all,
+            busy,
+            senders,
+            trusts_network: false,
+            troubles,
+        };
         let outbox = vec![0; LARGEST].into();
         Ok(Exchange { carrier, contacts, outbox, stalled: None, edition: 0, is_sparing: false })
     }
@@ -65,6 +79,12 @@ impl<'a> Exchange<'a> {
     /// For traffic that is in no hurry: the switch watches a peer's host only once that seems silent.
     pub fn sparing(self) -> Self {
         Exchange { is_sparing: true, ..self }
+    }
+
+    /// For a network that the user trusts: nothing is encrypted.
+    pub fn in_the_clear(mut self) -> Self {
+        self.contacts.trusts_network = true;
+        self
     }
 
     /// The connection to `peer`, for writing to it.
@@ -208,6 +228,9 @@ impl<'a> Exchange<'a> {
         let contact = all[peer].as_mut().expect("it was introduced");
         let gateway = traffic.signpost.gateway_to(contact.host);
         contact.gateway = gateway.map(|gateway| SocketAddr::new(here, gateway.port));
+        if let Some(switch) = contact.gateway {
+            log::debug!(target: "transport", "peer {peer}: a detour through the switch at {switch}");
+        }
         for (path, &address) in contact.addresses.iter().enumerate() {
             let size = match gateway {
                 Some(gateway) => gateway.datagram_size,
@@ -218,7 +241,14 @@ impl<'a> Exchange<'a> {
     }
 
     fn heed(&mut self, notice: Notice) {
-        let (Notice::Refused(address) | Notice::TooLarge(address)) = notice;
+        let address = match notice {
+            Notice::Refused(address) | Notice::TooLarge(address) => address,
+            Notice::Exhausted(errno) => {
+                let cause = limits::named(io::Error::from_raw_os_error(errno));
+                let text = format!("cannot open a TCP stream to another rank: {cause}");
+                return self.contacts.troubles.push(Trouble::fatal(text));
+            }
+        };
         let is_direct = |contact: &&mut Box<Contact>| contact.gateway.is_none();
         for contact in self.contacts.all.iter_mut().flatten().filter(is_direct) {
             let Some(path) = contact.addresses.iter().position(|&known| known == address) else {
@@ -229,9 +259,7 @@ impl<'a> Exchange<'a> {
                 Notice::Refused(_) => {
                     contact.refused |= connection.path().is_none_or(|used| used == path)
                 }
-                Notice::TooLarge(_) => {
-                    connection.set_datagram_size(path, self.carrier.datagram_size(address))
-                }
+                _ => connection.set_datagram_size(path, self.carrier.datagram_size(address)),
             }
         }
     }

@@ -21,3 +21,8 @@ pub use exchange::Exchange;
 pub use ports::{PortRange, Reservation};
 pub use system::Alarm;
 pub use trunk::Trunk;
+
+/// A number that names the job with this table, on all its hosts.
+pub fn job_id(table: &pmrt_job::addresses::AddressTable) -> u64 {
+    pmrt_datagram::job_id(&table.key.0)
+}

@@ -100,7 +100,8 @@ fn open(transport: Transport, address: Option<IpAddr>) -> io::Result<(Socket, Ip
     };
     let open = |address: IpAddr| {
         let domain = Domain::for_address(SocketAddr::new(address, 0));
-        let socket = Socket::new(domain, kind.nonblocking(), None)?;
+        let socket =
+            Socket::new(domain, kind.nonblocking(), None).map_err(pmrt_base::limits::named)?;
         if address.is_ipv6() {
             socket.set_only_v6(false)?;
         }

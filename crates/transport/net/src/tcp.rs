@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IoSlice, Read};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const LISTENER: Token = Token(0);
 const PREFIX: usize = size_of::<u16>();
@@ -20,8 +20,11 @@ const WINDOW: usize = 1 << 20;
 /// Streams of unknown origin that are kept beyond one for each rank.
 const SPARE_STREAMS: usize = 64;
 
+const SILENT: Duration = Duration::from_secs(1);
+
 struct Stream {
     socket: Socket,
+    opened: Instant,
     /// The rank and address that we dialled, if we did.
     dialled: Option<(usize, SocketAddr)>,
     /// Where we last meant to send on it.
@@ -88,16 +91,25 @@ impl Tcp {
             (&mut SourceFd(&socket.as_raw_fd()), Interest::READABLE | Interest::WRITABLE);
         self.poll.registry().register(source, self.last_token, both)?;
         let (address, proven, input, output) = Default::default();
-        let stream = Stream { socket, dialled, address, proven, input, output };
+        let stream =
+            Stream { socket, opened: Instant::now(), dialled, address, proven, input, output };
         self.streams.insert(self.last_token, stream);
         Ok(self.last_token)
     }
 
     fn accept(&mut self) {
-        while let Ok((socket, _)) = self.listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
-        {
-            let is_unknown = |stream: &Stream| !stream.proven && stream.dialled.is_none();
-            let mut unknown = self.streams.iter().filter(|(_, stream)| is_unknown(stream));
+        loop {
+            let socket = match self.listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
+                Ok((socket, _)) => socket,
+                // The kernel says so even when nobody is waiting.
+                Err(_) if !self.is_called() => return,
+                Err(error) if exhaustion(&error).is_none() => return,
+
+                Err(_) if self.drop_silent_stream() => continue,
+                Err(error) => return self.notices.extend(exhaustion(&error)),
+            };
+
+            let mut unknown = self.streams.iter().filter(|(_, stream)| stream.is_unknown());
             if let Some((&oldest, _)) = unknown.next()
                 && unknown.count() >= self.routes.len() + SPARE_STREAMS
             {
@@ -106,6 +118,21 @@ impl Tcp {
             // Whoever dialled will dial again.
             let _ = self.adopt(socket, None);
         }
+    }
+
+    fn is_called(&self) -> bool {
+        let mut listener =
+            libc::pollfd { fd: self.listener.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the call is given the one entry that there is.
+        unsafe { libc::poll(&mut listener, 1, 0) == 1 }
+    }
+
+    /// Closes a stream on which nothing genuine has come for far longer than a rank takes to send
+    /// it. Returns whether there was one.
+    fn drop_silent_stream(&mut self) -> bool {
+        let is_silent = |stream: &Stream| stream.is_unknown() && stream.opened.elapsed() > SILENT;
+        let silent = self.streams.iter().find(|(_, stream)| is_silent(stream));
+        silent.map(|found| *found.0).is_some_and(|token| self.streams.remove(&token).is_some())
     }
 
     /// Writes and reads all that a stream allows.
@@ -171,7 +198,8 @@ impl Carrier for Tcp {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
                 self.notices.push(Notice::Refused(address));
             }
-            Err(_) => {}
+            Err(error) if exhaustion(&error).is_none() || self.drop_silent_stream() => {}
+            Err(error) => self.notices.extend(exhaustion(&error)),
         }
         true
     }
@@ -209,6 +237,10 @@ impl AsRawFd for Tcp {
 }
 
 impl Stream {
+    fn is_unknown(&self) -> bool {
+        !self.proven && self.dialled.is_none()
+    }
+
     fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
         let prefix = (datagram.len() as u16).to_le_bytes();
         let written = match self.output.len() {
@@ -236,6 +268,11 @@ fn write(socket: &Socket, first: &[u8], second: &[u8]) -> io::Result<usize> {
     let parts = [IoSlice::new(first), IoSlice::new(second)];
     let outcome = socket.send_vectored_with_flags(&parts, libc::MSG_NOSIGNAL);
     outcome.or_else(|error| unless_blocked(error).map(|()| 0))
+}
+
+fn exhaustion(error: &io::Error) -> Option<Notice> {
+    let is_limit = |errno: &i32| [libc::EMFILE, libc::ENFILE, libc::ENOMEM].contains(errno);
+    error.raw_os_error().filter(is_limit).map(Notice::Exhausted)
 }
 
 fn unless_blocked(error: io::Error) -> io::Result<()> {

@@ -1,12 +1,13 @@
 //! Locks, conditions and barriers for a job that is one site: a few words of real shared memory.
 
 use super::Chore;
+use super::service;
 use crate::statistics::LockUse;
 use crate::{Call, IDS, Result};
 use pmrt_job::memory::{Mapping, Shared};
 use pmrt_job::wait_report::Need;
 use pmrt_runtime::reporter::Reporter;
-use pmrt_runtime::{Awaited, Process, Progress, service};
+use pmrt_runtime::{Awaited, Process, Progress};
 use std::cell::UnsafeCell;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -68,7 +69,7 @@ unsafe impl Shared for Sheet {}
 unsafe impl Sync for Sheet {}
 
 pub struct Host {
-    node: &'static Process,
+    runtime: &'static Process,
     chore: Chore,
     /// Kept within reach, for leak checkers.
     _mapping: &'static Mapping,
@@ -80,12 +81,12 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn open(node: &'static Process, chore: Chore) -> io::Result<Host> {
-        let len = size_of::<Words>() + node.size() * size_of::<Sheet>();
-        let mapping: &Mapping = Box::leak(Box::new(service::map_commons(node, len)?));
-        let (words, sheets) = (mapping.get(0), mapping.slice(size_of::<Words>(), node.size()));
+    pub fn open(runtime: &'static Process, chore: Chore) -> io::Result<Host> {
+        let len = size_of::<Words>() + runtime.size() * size_of::<Sheet>();
+        let mapping: &Mapping = Box::leak(Box::new(service::map_commons(runtime, len)?));
+        let (words, sheets) = (mapping.get(0), mapping.slice(size_of::<Words>(), runtime.size()));
         Ok(Host {
-            node,
+            runtime,
             _mapping: mapping,
             chore,
             words,
@@ -159,7 +160,7 @@ impl Host {
 
     /// One thread of a process at a time.
     pub fn meet(&self, call: Call, need: Need) -> Result {
-        let (barrier, me) = (&self.words.barrier, self.node.rank());
+        let (barrier, me) = (&self.words.barrier, self.runtime.rank());
         if self.shown.lock().replace(call) != Some(call) {
             let mut bytes = [0; 64];
             postcard::to_slice(&call, &mut bytes).expect("a call is short");
@@ -180,7 +181,7 @@ impl Host {
         }
         barrier.arrived.store(0, Relaxed);
         barrier.passed.store(passed.wrapping_add(1), Release);
-        self.node.cells().iter().for_each(|cell| cell.door.bell.tap());
+        self.runtime.cells().iter().for_each(|cell| cell.door.bell.tap());
         Ok(())
     }
 
@@ -195,13 +196,13 @@ impl Host {
     /// Rings up to `most` processes that await something wanted, in turn from the next one on.
     #[cold]
     fn wake(&self, mut most: usize, is_wanted: impl Fn(u64) -> bool) {
-        let next = self.node.rank() + 1;
+        let next = self.runtime.rank() + 1;
         for process in (next..self.sheets.len()).chain(0..next) {
             let awaited = self.sheets[process].awaited.0.load(SeqCst);
             if awaited == ANYTHING {
-                self.node.bell_of(process).ring();
+                self.runtime.cells()[process].door.bell.ring();
             } else if most > 0 && is_wanted(awaited) {
-                self.node.bell_of(process).ring();
+                self.runtime.cells()[process].door.bell.ring();
                 most -= 1;
             }
         }
@@ -209,13 +210,13 @@ impl Host {
 
     fn wait(&self, need: Need, notice: Option<Notice<'_>>, is_over: impl FnMut() -> bool) {
         let mut wait = Wait { host: self, need, notice, is_posted: false, is_over };
-        self.node.wait(&mut wait);
+        self.runtime.wait(&mut wait);
         if let (true, Some((_, count))) = (wait.is_posted, notice) {
             count.inspect(|count| _ = count.fetch_sub(1, SeqCst));
             let mut sleepers = self.sleepers.lock();
             *sleepers -= 1;
             if *sleepers == 0 {
-                self.sheets[self.node.rank()].awaited.0.store(0, SeqCst);
+                self.sheets[self.runtime.rank()].awaited.0.store(0, SeqCst);
             }
         }
     }
@@ -251,7 +252,7 @@ impl<F: FnMut() -> bool> Awaited for Wait<'_, F> {
         let mut sleepers = self.host.sleepers.lock();
         *sleepers += 1;
         let awaited = if *sleepers == 1 { awaited } else { ANYTHING };
-        self.host.sheets[self.host.node.rank()].awaited.0.store(awaited, SeqCst);
+        self.host.sheets[self.host.runtime.rank()].awaited.0.store(awaited, SeqCst);
         count.inspect(|count| _ = count.fetch_add(1, SeqCst));
         self.is_posted = true;
         true

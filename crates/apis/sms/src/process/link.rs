@@ -2,10 +2,12 @@
 //!
 //! A message is a run of frames, and the last of them has a head of one byte.
 
+use super::service::Service;
 use crate::protocol::Message;
 use crate::{Counts, Result, failure};
-use pmrt_runtime::service::Service;
-use pmrt_runtime::{Channel, Port, Process};
+use pmrt_runtime::Process;
+use pmrt_runtime::layout::SMS_PORT;
+use pmrt_transport::Channel;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
@@ -14,10 +16,10 @@ const LONGEST_FRAME: usize = 60 << 10;
 const LONGEST_SPARE: usize = 256 << 10;
 
 pub struct Link {
-    node: &'static Process,
+    runtime: &'static Process,
     service: &'static Service,
     channel: Channel,
-    /// For each receiver with a full ring: its messages, and how much of the first has left.
+    /// For each receiver without room: its messages, and how much of the first has left.
     backlog: BTreeMap<u32, (VecDeque<Vec<u8>>, usize)>,
     /// For each sender, the frames so far of a long message.
     partial: BTreeMap<u32, Vec<u8>>,
@@ -28,10 +30,10 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(node: &'static Process, service: &'static Service) -> io::Result<Link> {
-        let channel = Channel::open(node, Port::Sms)?;
+    pub fn open(runtime: &'static Process, service: &'static Service) -> io::Result<Link> {
+        let channel = runtime.open(SMS_PORT)?;
         let (backlog, partial, spare, needs_look, counts) = Default::default();
-        Ok(Link { node, service, channel, backlog, partial, spare, needs_look, counts })
+        Ok(Link { runtime, service, channel, backlog, partial, spare, needs_look, counts })
     }
 
     pub fn send(&mut self, to: u32, message: &Message) {
@@ -76,18 +78,23 @@ impl Link {
 
     /// Sends `bytes` from `sent` on, and returns how far it came.
     fn push(&mut self, to: u32, bytes: &[u8], mut sent: usize) -> usize {
-        let (to, longest) = (to as usize, self.channel.longest_body().min(LONGEST_FRAME));
+        let (rank, to) = (to as usize, self.runtime.endpoints().of_rank(to as usize));
+        let longest = self.channel.longest_body(to).min(LONGEST_FRAME);
         while let len @ 1.. = longest.min(bytes.len() - sent)
             && let Some(room) = self.channel.reserve(to, len)
         {
+            let (body, is_last) = (&bytes[sent..][..len], sent + len == bytes.len());
             // SAFETY: that much room was reserved.
             unsafe {
                 room.head.write(0);
-                room.body.copy_from_nonoverlapping(bytes[sent..].as_ptr(), len);
+                self.channel.publish_body(to, room, is_last.into(), body);
             }
             sent += len;
-            self.channel.publish(to, usize::from(sent == bytes.len()), len);
-            if self.node.is_near(to) { self.service.call(to) } else { self.needs_look = true }
+            if self.runtime.endpoints().is_near(to) {
+                self.service.call(rank)
+            } else {
+                self.needs_look = true
+            }
         }
         sent
     }
@@ -96,9 +103,11 @@ impl Link {
     pub fn receive(&mut self, messages: &mut VecDeque<(u32, Message)>) -> Result<bool> {
         let mut moved = false;
         self.needs_look = false;
-        for inlet in self.service.inlets(&mut self.channel) {
-            let from = inlet.sender() as u32;
-            while let Some(frame) = inlet.peek() {
+        let mut next = self.service.first_source(&mut self.channel);
+        while let Some(source) = next {
+            while let Some(frame) = self.channel.peek(source) {
+                let from = frame.from.index() as u32;
+
                 // SAFETY: the frame is not yet released.
                 let body = unsafe { std::slice::from_raw_parts(frame.body, frame.body_len) };
                 self.counts.bytes_received += body.len() as u64;
@@ -117,10 +126,11 @@ impl Link {
                     messages.push_back((from, message.ok_or_else(garbled)?));
                     self.counts.messages_received += 1;
                 }
-                inlet.advance(&frame);
-                inlet.release();
+                self.channel.consume(source, &frame);
+                self.channel.release(source);
                 moved = true;
             }
+            next = self.channel.poll(|| false);
         }
         Ok(moved)
     }

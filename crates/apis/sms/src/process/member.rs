@@ -4,6 +4,7 @@
 //! engine touches no shared memory under protections, so a fault handler can always take it.
 
 use super::link::Link;
+use super::service::{Client, Service};
 use super::space::{Memory, View};
 use super::{Chore, fail, or_fail};
 use crate::protocol::{Access, Caller, Message, Reply, Request, Site};
@@ -12,7 +13,6 @@ use crate::{Counts, Result, failure};
 use parking_lot::Mutex;
 use pmrt_job::wait_report::Need;
 use pmrt_runtime::reporter::Reporter;
-use pmrt_runtime::service::{Client, Service};
 use pmrt_runtime::{Awaited, Process, Progress};
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -24,7 +24,7 @@ const AWAKE_SHARE: u32 = 2;
 const LONGEST_AWAKE: Duration = Duration::from_millis(3);
 
 pub struct Member {
-    node: &'static Process,
+    runtime: &'static Process,
     service: &'static Service,
     chore: Chore,
     engine: Mutex<Engine>,
@@ -53,17 +53,18 @@ struct Engine {
 impl Member {
     /// The first process of a site brings its `memory`.
     pub fn start(
-        node: &'static Process,
+        runtime: &'static Process,
         memory: Option<Memory>,
         chore: Chore,
     ) -> io::Result<&'static Member> {
-        let service = &*Box::leak(Box::new(Service::open(node)?));
-        let leader_of: Vec<_> = (0..node.size()).map(|rank| node.island_of(rank) as u32).collect();
-        let (me, leader) = (node.rank() as u32, leader_of[node.rank()]);
+        let service = &*Box::leak(Box::new(Service::open(runtime)?));
+        let leader_of: Vec<_> =
+            super::leaders(runtime).into_iter().map(|rank| rank as u32).collect();
+        let (me, leader) = (runtime.rank() as u32, leader_of[runtime.rank()]);
         let engine = Engine {
             me,
             leader,
-            link: Link::open(node, service)?,
+            link: Link::open(runtime, service)?,
             site: memory.map(|memory| Site::new(memory, &leader_of, leader)),
             view: None,
             inbox: VecDeque::new(),
@@ -75,7 +76,7 @@ impl Member {
             has_stopped: false,
         };
         let member = &*Box::leak(Box::new(Member {
-            node,
+            runtime,
             service,
             chore,
             engine: Mutex::new(engine),
@@ -137,7 +138,7 @@ impl Member {
                 self.pump(engine);
             }
             if engine.link.is_behind() {
-                self.service.call(self.node.rank());
+                self.service.call(self.runtime.rank());
             }
         }
         is_done
@@ -146,7 +147,7 @@ impl Member {
     fn wait(&self, need: Option<Need>, is_over: impl FnMut(&mut Engine) -> bool) {
         let awake = LONGEST_AWAKE.min(self.last_wait.lock().elapsed() / AWAKE_SHARE);
         self.service
-            .attend(self, || self.node.wait(&mut Until { member: self, need, awake, is_over }));
+            .attend(self, || self.runtime.wait(&mut Until { member: self, need, awake, is_over }));
         *self.last_wait.lock() = Instant::now();
     }
 
@@ -163,7 +164,7 @@ impl Member {
             }
         }
         if moved {
-            self.node.cell().wait_state.stir();
+            self.runtime.cell().wait_state.stir();
             self.wake_callers(engine, waiting);
         }
         moved
@@ -171,7 +172,7 @@ impl Member {
 
     fn wake_callers(&self, engine: &Engine, done_before: usize) {
         if engine.done.len() > done_before || !engine.reports.is_empty() {
-            self.node.bell_of(self.node.rank()).ring();
+            self.runtime.bell().ring();
         }
     }
 
@@ -192,8 +193,8 @@ impl Member {
         engine.post(0, Message::Report(Box::new(report)));
         self.pump(&mut engine);
         drop(engine);
-        (self.node.rank() == 0).then(|| {
-            self.wait(None, |engine| engine.reports.len() == self.node.size());
+        (self.runtime.rank() == 0).then(|| {
+            self.wait(None, |engine| engine.reports.len() == self.runtime.size());
             std::mem::take(&mut self.engine.lock().reports).into_values().collect()
         })
     }
@@ -303,7 +304,7 @@ impl<F: FnMut(&mut Engine) -> bool> Awaited for Until<'_, F> {
             return if moved { Progress::Moved } else { Progress::Stuck };
         }
         if engine.link.is_behind() {
-            self.member.service.call(self.member.node.rank());
+            self.member.service.call(self.member.runtime.rank());
         }
         Progress::Done
     }

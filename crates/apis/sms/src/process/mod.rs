@@ -6,6 +6,7 @@ mod imports;
 mod link;
 mod member;
 mod memory;
+mod service;
 mod space;
 mod wrappers;
 
@@ -40,7 +41,7 @@ static HOLDERS: [AtomicUsize; IDS] = [const { AtomicUsize::new(0) }; IDS];
 pub type Chore = fn() -> bool;
 
 pub struct Dsm {
-    node: &'static Process,
+    runtime: &'static Process,
     geometry: Geometry,
     host: Host,
     /// `None` if the whole job shares real memory.
@@ -53,9 +54,13 @@ pub struct Dsm {
 
 /// Says why, and ends the job.
 pub fn fail(Failure(cause): &Failure) -> ! {
-    let line = format!("pmrt: rank {}: {cause}\n", Process::rank_for_messages());
-    let _ = io::stderr().write_all(line.as_bytes());
-    Process::abort(1)
+    Process::fail(cause)
+}
+
+/// For each process, the first of those that share memory with it.
+fn leaders(runtime: &Process) -> Vec<usize> {
+    let endpoints = runtime.endpoints();
+    endpoints.first_on_host((0..runtime.size()).map(|rank| endpoints.of_rank(rank)))
 }
 
 fn or_fail<T>(outcome: Result<T>) -> T {
@@ -78,7 +83,7 @@ impl Dsm {
         process.meet(call)?;
         process.map(own).map_err(system)?;
         // A site's memory is opened through its first process, which must not end before that.
-        if (0..process.node.size()).any(|rank| process.node.island_of(rank) != rank) {
+        if leaders(process.runtime).into_iter().enumerate().any(|(rank, leader)| rank != leader) {
             process.meet(call)?;
         }
         Ok(process)
@@ -86,25 +91,26 @@ impl Dsm {
 
     /// The first process of a site makes its memory.
     fn open(chore: Chore) -> io::Result<(Dsm, Option<Memory>)> {
-        let (node, geometry) = (Process::join(Api::Sms)?, Geometry::find()?);
-        let (host, mut own) = (Host::open(node, chore)?, None);
-        if node.island_of(node.rank()) == node.rank() {
+        let (runtime, geometry) = (Process::join(Api::Sms)?, Geometry::find()?);
+        let (host, mut own) = (Host::open(runtime, chore)?, None);
+        let leaders = leaders(runtime);
+        if leaders[runtime.rank()] == runtime.rank() {
             let segment = &*Box::leak(Box::new(Segment::create(c"pmrt-sms")?));
-            host.memory_of(node.rank()).store(segment.as_fd().as_raw_fd() as u32, Release);
+            host.memory_of(runtime.rank()).store(segment.as_fd().as_raw_fd() as u32, Release);
             own = Some(Memory { geometry, segment });
         }
-        let is_one_site = (0..node.size()).all(|rank| node.is_near(rank));
-        let member = if is_one_site { None } else { Some(Member::start(node, own, chore)?) };
+        let is_one_site = leaders.iter().all(|&leader| leader == 0);
+        let member = if is_one_site { None } else { Some(Member::start(runtime, own, chore)?) };
         let (collective, heap, has_shut_down) = Default::default();
-        Ok((Dsm { node, geometry, host, member, collective, heap, has_shut_down }, own))
+        Ok((Dsm { runtime, geometry, host, member, collective, heap, has_shut_down }, own))
     }
 
     fn map(&self, own: Option<Memory>) -> io::Result<()> {
-        let (geometry, leader) = (self.geometry, self.node.island_of(self.node.rank()));
+        let (geometry, leader) = (self.geometry, leaders(self.runtime)[self.runtime.rank()]);
         let memory = match own {
             Some(memory) => memory,
             None => {
-                let pid = self.node.cells()[leader].pid().unwrap_or(0);
+                let pid = self.runtime.cells()[leader].pid().unwrap_or(0);
                 let segment =
                     Segment::open_in(pid, self.host.memory_of(leader).load(Acquire) as i32)
                         .map_err(|cause| {
@@ -120,7 +126,7 @@ impl Dsm {
             return Ok(());
         };
         member.set_view(View::new(memory, own.is_some()));
-        pmrt_runtime::direct::withdraw(self.node);
+        pmrt_runtime::direct::withdraw(self.runtime);
         fault::watch(geometry.base, geometry.base + geometry.span)?;
         imports::redirect();
         Ok(())
@@ -147,11 +153,11 @@ impl Dsm {
     }
 
     pub fn rank(&self) -> usize {
-        self.node.rank()
+        self.runtime.rank()
     }
 
     pub fn size(&self) -> usize {
-        self.node.size()
+        self.runtime.size()
     }
 
     pub fn shut_down(&self) -> Result {
@@ -162,7 +168,7 @@ impl Dsm {
             self.print_statistics();
         }
         self.member.inspect(|member| member.stop());
-        self.node.leave(Api::Sms);
+        self.runtime.leave(Api::Sms);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Communicator constructors.
 //!
-//! Each one is a single exchange of [`Member`] records, from which every process works out the same
+//! Each one is a single exchange of [`Record`] records, from which every process works out the same
 //! groups. A constructor gives `None` to a process that is not in the result.
 
 mod subset;
@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use pmrt_collective::inter::Bridge;
 use pmrt_collective::{Link, broadcast};
-use pmrt_job::{JobId, Peer};
+use pmrt_transport::{Endpoint, Peer};
 
 use crate::collective::{Links, Plain, buffer_of, census};
-use crate::comm::{Reservation, Seat};
+use crate::comm::{Binding, Reservation};
 use crate::group::Likeness;
 use crate::{Comm, Error, Group, Request, Result, Status, Tag, error, runtime, task};
 use subset::Subset;
@@ -20,28 +20,35 @@ use subset::Subset;
 /// What one process tells the others.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Member {
+struct Record {
     /// In the new intracommunicator, or in the one behind a new intercommunicator.
-    within: Seat,
-    between: Seat,
-    job: u32,
-    rank: u32,
+    within: Binding,
+    between: Binding,
+    job: u64,
+    rank: u64,
     colour: i32,
     key: i32,
 }
 
 // SAFETY: integers without padding.
-unsafe impl Plain for Member {}
+unsafe impl Plain for Record {}
 
 const NO_COLOUR: i32 = -1;
 
-impl Member {
+impl Record {
     fn peer(&self) -> Peer {
-        Peer { job: JobId(self.job), rank: self.rank }
+        Peer { job: self.job, rank: self.rank as u32 }
+    }
+
+    fn endpoint(&self) -> Endpoint {
+        runtime::process()
+            .endpoints()
+            .find(self.peer())
+            .expect("the jobs of a communicator are connected")
     }
 }
 
-/// This process's seats in a communicator that is being made.
+/// This process's bindings in a communicator that is being made.
 struct Applicant {
     within: Reservation,
     between: Reservation,
@@ -52,65 +59,65 @@ impl Applicant {
         Applicant { within: Reservation::new(), between: Reservation::without_board() }
     }
 
-    fn member(&self, colour: i32, key: i32) -> Member {
-        let Peer { job, rank } = runtime::process().peer();
-        Member {
-            within: self.within.seat(),
-            between: self.between.seat(),
-            job: job.0,
-            rank,
+    fn member(&self, colour: i32, key: i32) -> Record {
+        let Peer { job, rank } = runtime::process().endpoints().peer(runtime::process().endpoint());
+        Record {
+            within: self.within.binding(),
+            between: self.between.binding(),
+            job,
+            rank: rank.into(),
             colour,
             key,
         }
     }
 
-    fn join(self, Roll { local, remote }: &Roll) -> Comm {
-        let group = |members: &[Member]| Group::of(members.iter().map(Member::peer));
-        let within = Comm::new(group(local), self.within, &seats(local, |member| member.within));
+    fn join(self, Roster { local, remote }: &Roster) -> Comm {
+        let group = |members: &[Record]| Group::of(members.iter().map(Record::endpoint));
+        let within = Comm::new(group(local), self.within, &bindings(local, |member| member.within));
         match remote {
             None => within,
             Some(remote) => {
-                let seats = seats(remote, |member| member.between);
-                Comm::new_inter(Arc::new(within), group(remote), self.between, &seats)
+                let bindings = bindings(remote, |member| member.between);
+                Comm::new_inter(Arc::new(within), group(remote), self.between, &bindings)
             }
         }
     }
 }
 
-fn seats(members: &[Member], seat: fn(&Member) -> Seat) -> Vec<Seat> {
-    members.iter().map(seat).collect()
+fn bindings(members: &[Record], binding: fn(&Record) -> Binding) -> Vec<Binding> {
+    members.iter().map(binding).collect()
 }
 
 /// The members of one group or two, in the order of their ranks.
-struct Roll {
-    local: Vec<Member>,
-    remote: Option<Vec<Member>>,
+struct Roster {
+    local: Vec<Record>,
+    remote: Option<Vec<Record>>,
 }
 
-impl Roll {
-    async fn call<L: Link<Error = Error>>(links: &Links<L>, mine: Member) -> Result<Roll> {
+impl Roster {
+    async fn call<L: Link<Error = Error>>(links: &Links<L>, mine: Record) -> Result<Roster> {
         match links {
-            Links::Within(link) => Ok(Roll { local: census(link, mine).await?, remote: None }),
+            Links::Within(link) => Ok(Roster { local: census(link, mine).await?, remote: None }),
             Links::Between(bridge @ Bridge { local, remote }) => {
                 let mut local = census(local, mine).await?;
                 let mut remote = vec![mine; remote.size()];
                 // SAFETY: both vectors are left alone until the operation is over.
                 let (ours, theirs) = unsafe { (buffer_of(&mut local), buffer_of(&mut remote)) };
                 bridge.swap_and_spread(&ours, &theirs).await?;
-                Ok(Roll { local, remote: Some(remote) })
+                Ok(Roster { local, remote: Some(remote) })
             }
         }
     }
 
-    fn of(comm: &Comm, mine: Member) -> Result<Roll> {
-        task::block_on(Roll::call(&Links::of(comm), mine))
+    fn of(comm: &Comm, mine: Record) -> Result<Roster> {
+        task::block_on(Roster::call(&Links::of(comm), mine))
     }
 }
 
 pub fn duplicate(comm: &Comm) -> Result<Comm> {
     let applicant = Applicant::new();
-    let roll = Roll::of(comm, applicant.member(0, 0))?;
-    Ok(applicant.join(&roll).with_topology_of(comm))
+    let roster = Roster::of(comm, applicant.member(0, 0))?;
+    Ok(applicant.join(&roster).with_topology_of(comm))
 }
 
 /// `deliver` gets the duplicate before the request completes.
@@ -120,8 +127,8 @@ pub fn start_duplicate(
 ) -> Result<Request> {
     let (applicant, links, parent) = (Applicant::new(), Links::owning(comm), comm.clone());
     task::spawn(comm.owner(), async move {
-        let roll = Roll::call(&links, applicant.member(0, 0)).await?;
-        deliver(applicant.join(&roll).with_topology_of(&parent));
+        let roster = Roster::call(&links, applicant.member(0, 0)).await?;
+        deliver(applicant.join(&roster).with_topology_of(&parent));
         Ok(Status::EMPTY)
     })
 }
@@ -129,13 +136,13 @@ pub fn start_duplicate(
 /// A `colour` is at most `i32::MAX`.
 pub fn split(comm: &Comm, colour: Option<usize>, key: i32) -> Result<Option<Comm>> {
     let (applicant, colour) = (Applicant::new(), colour.map_or(NO_COLOUR, |colour| colour as i32));
-    let mut roll = Roll::of(comm, applicant.member(colour, key))?;
-    for members in [Some(&mut roll.local), roll.remote.as_mut()].into_iter().flatten() {
+    let mut roster = Roster::of(comm, applicant.member(colour, key))?;
+    for members in [Some(&mut roster.local), roster.remote.as_mut()].into_iter().flatten() {
         members.retain(|member| member.colour == colour);
         members.sort_by_key(|member| member.key);
     }
-    let left_out = colour == NO_COLOUR || roll.remote.as_ref().is_some_and(Vec::is_empty);
-    Ok((!left_out).then(|| applicant.join(&roll)))
+    let left_out = colour == NO_COLOUR || roster.remote.as_ref().is_some_and(Vec::is_empty);
+    Ok((!left_out).then(|| applicant.join(&roster)))
 }
 
 /// The members of an intracommunicator may pass different groups, if those are disjoint.
@@ -151,8 +158,8 @@ pub fn create_group(comm: &Comm, group: &Group, tag: Tag) -> Result<Option<Comm>
     comm.require_intra()?;
     let Some(link) = Subset::new(comm, group, tag)? else { return Ok(None) };
     let applicant = Applicant::new();
-    let roll = task::block_on(Roll::call(&Links::Within(link), applicant.member(0, 0)))?;
-    Ok(Some(applicant.join(&roll)))
+    let roster = task::block_on(Roster::call(&Links::Within(link), applicant.member(0, 0)))?;
+    Ok(Some(applicant.join(&roster)))
 }
 
 /// `name` tells calls apart that threads make at the same time.
@@ -183,7 +190,7 @@ pub fn connect(local: &Comm, leader: usize, contact: Option<Contact<'_>>) -> Res
 pub fn connect_groups(
     local: &Group,
     leader: usize,
-    remote_leader: Option<Peer>,
+    remote_leader: Option<Endpoint>,
     name: &[u8],
 ) -> Result<Comm> {
     let (comm, tag) = (runtime::world(), tag_for(name));
@@ -202,9 +209,9 @@ async fn meet<L: Link<Error = Error>>(
     let mut local = census(link, applicant.member(0, 0)).await?;
     let mut remote_size = [0];
     swap_through(link, leader, &contact, &mut [local.len()], &mut remote_size).await?;
-    let mut remote = vec![Member::default(); remote_size[0]];
+    let mut remote = vec![Record::default(); remote_size[0]];
     swap_through(link, leader, &contact, &mut local, &mut remote).await?;
-    let comm = applicant.join(&Roll { local, remote: Some(remote) });
+    let comm = applicant.join(&Roster { local, remote: Some(remote) });
     if comm.remote_group().is_some_and(|remote| !remote.intersection(comm.group()).is_empty()) {
         return Err(error!(Comm, "the two groups of an intercommunicator overlap"));
     }
@@ -233,10 +240,10 @@ async fn swap_through<T: Plain, L: Link<Error = Error>>(
 pub fn merge(comm: &Comm, high: bool) -> Result<Comm> {
     comm.require_inter()?;
     let applicant = Applicant::new();
-    let Roll { local, remote } = Roll::of(comm, applicant.member(0, high.into()))?;
+    let Roster { local, remote } = Roster::of(comm, applicant.member(0, high.into()))?;
     let mut sides: Vec<_> = remote.into_iter().chain([local]).collect();
     sides.sort_by_key(|side| (side[0].key, side[0].peer()));
-    Ok(applicant.join(&Roll { local: sides.concat(), remote: None }))
+    Ok(applicant.join(&Roster { local: sides.concat(), remote: None }))
 }
 
 impl Comm {
@@ -277,6 +284,6 @@ impl Comm {
 impl Group {
     /// The rank of this process, if it is a member.
     pub fn own_rank(&self) -> Option<usize> {
-        self.rank_of(runtime::process().peer())
+        self.rank_of(runtime::process().endpoint())
     }
 }

@@ -25,7 +25,7 @@ impl Engine {
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { self.channel.look_through_backlog(see) };
+        unsafe { self.channel.inspect(see) };
         unmatched
     }
 }

@@ -2,10 +2,11 @@
 
 use super::Engine;
 use super::requests::{Entry, Request, State, Work};
-use super::send::{Address, Letter};
+use super::send::{Address, SendDescriptor};
 use crate::envelope::{Context, Envelope, Status};
 use crate::request::Nature;
 use pmrt_datatype::Buffer;
+use std::collections::BTreeSet;
 
 /// A message that waits for its other half.
 #[derive(Clone, Copy)]
@@ -61,43 +62,43 @@ impl Engine {
         let outflows = self.transfers.outflows.iter();
         let short = outflows.filter(|(_, outflow)| self.is_short_of_credit(outflow));
         let serials: Vec<_> = short.map(|(&serial, _)| serial).collect();
-        let mut starved = vec![false; self.outboxes.len()];
+        let mut starved = BTreeSet::new();
         for serial in serials {
             let Ok(stand_in) = self.requests.open(0) else { break };
             let entry = self.requests.entry(stand_in);
             (entry.detached, entry.work) = (true, Work::Sending(serial));
             let outflow = self.transfers.outflows.get_mut(&serial).expect("it was just listed");
-            let copy = outflow.copy.insert(outflow.letter.data.to_vec());
-            // SAFETY: the copy stays in the outflow, unchanged, as long as the letter does.
-            outflow.letter.data = unsafe { Buffer::bytes(copy.as_mut_ptr(), copy.len()) };
-            starved[outflow.letter.to.peer] = true;
+            let copy = outflow.copy.insert(outflow.send.data.to_vec());
+            // SAFETY: the copy stays in the outflow, unchanged, as long as the descriptor does.
+            outflow.send.data = unsafe { Buffer::bytes(copy.as_mut_ptr(), copy.len()) };
+            starved.insert(outflow.send.to.peer);
             let request = std::mem::replace(&mut outflow.request, stand_in);
             self.requests.complete(request, Status::EMPTY, None);
         }
         // The credit doubles each time, so that a long run of such sends stalls only a few times.
-        for (outbox, _) in self.outboxes.iter_mut().zip(starved).filter(|&(_, starved)| starved) {
-            let gift = self.window + outbox.gifts;
+        for peer in starved {
+            let outbox = self.outbox(peer);
+            let gift = outbox.window + outbox.gifts;
             outbox.gifts += gift;
             outbox.credit += gift;
         }
     }
 
     fn is_short_of_credit(&self, outflow: &super::rendezvous::Outflow) -> bool {
-        let Letter { data, synchronous, .. } = &outflow.letter;
+        let SendDescriptor { to, data, synchronous } = &outflow.send;
         // Without a window every send is meant to wait.
-        self.window > 0
-            && !synchronous
-            && data.len() <= self.outboxes[outflow.letter.to.peer].eager_limit
-            && outflow.copy.is_none()
+        let is_short =
+            |outbox: &super::outbox::Outbox| outbox.window > 0 && data.len() <= outbox.eager_limit;
+        !synchronous && outflow.copy.is_none() && self.outboxes.get(to.peer).is_some_and(is_short)
     }
 
     fn operation_of(&self, entry: &Entry) -> Option<Operation> {
-        let send = |letter: &Letter| Operation::Send(letter.to, letter.data.len());
+        let sending = |send: &SendDescriptor| Operation::Send(send.to, send.data.len());
         match &entry.work {
             Work::Posted(pattern, _) => Some(Operation::Receive(*pattern)),
-            Work::Queued(letter) => Some(send(letter)),
+            Work::Queued(send, _) => Some(sending(send)),
             Work::Sending(serial) => {
-                self.transfers.outflows.get(serial).map(|outflow| send(&outflow.letter))
+                self.transfers.outflows.get(serial).map(|outflow| sending(&outflow.send))
             }
             Work::None | Work::Task(..) => None,
         }

@@ -4,29 +4,35 @@
 //! Most programs match at or near the front, so each queue is a plain list. A search that would go
 //! deeper moves the list into a hash index, whose entries are thus all older than the list's. Every
 //! entry moves once, which makes matching linear in the number of messages whatever their order.
+//! So is cancelling: the first cancellation in the index has it keep track of where each entry is.
 
 use crate::envelope::Envelope;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::hash::Hash;
 
 /// How far a list is searched.
 const DEPTH: usize = 32;
 
 pub(crate) struct Posted<T> {
     list: VecDeque<(Envelope, T)>,
-    /// By pattern, each with its age.
-    index: FxHashMap<Envelope, VecDeque<(u64, T)>>,
+    /// By pattern, each with its age. A withdrawn receive leaves a gap, but none at the front.
+    index: FxHashMap<Envelope, VecDeque<(u64, Option<T>)>>,
     indexed: u64,
+    /// The ages of all receives in the index, or of none.
+    ages: FxHashMap<T, u64>,
+    withdrawn_since_sweep: usize,
 }
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Posted { list: VecDeque::new(), index: FxHashMap::default(), indexed: 0 }
+        let (list, index, ages) = Default::default();
+        Posted { list, index, indexed: 0, ages, withdrawn_since_sweep: 0 }
     }
 }
 
-impl<T: PartialEq> Posted<T> {
+impl<T: Copy + Eq + Hash> Posted<T> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.list.is_empty() && self.index.is_empty()
@@ -47,18 +53,24 @@ impl<T: PartialEq> Posted<T> {
 
     /// Returns whether the receive was still waiting.
     pub fn withdraw(&mut self, pattern: &Envelope, receive: &T) -> bool {
-        if let Some(at) = find_from_both_ends(&self.list, DEPTH, |entry| entry.1 == *receive) {
+        if let Some(at) = find_near_ends(&self.list, |entry| entry.1 == *receive) {
             return self.list.remove(at).is_some();
         }
         self.spill();
-        let found = |bucket| {
-            find_from_both_ends(bucket, usize::MAX, |entry: &(u64, T)| entry.1 == *receive)
-        };
-        self.index
-            .get(pattern)
-            .and_then(found)
-            .and_then(|at| self.remove_indexed(*pattern, at))
-            .is_some()
+        if self.ages.is_empty() {
+            let all = self.index.values().flatten();
+            self.ages.extend(all.filter_map(|&(age, receive)| Some((receive?, age))));
+        }
+        let place = |age| self.index.get(pattern)?.binary_search_by_key(age, |entry| entry.0).ok();
+        let Some(at) = self.ages.get(receive).and_then(place) else { return false };
+        self.remove_indexed(*pattern, at);
+        self.withdrawn_since_sweep += 1;
+        if self.withdrawn_since_sweep > self.ages.len() {
+            self.withdrawn_since_sweep = 0;
+            self.index.values_mut().for_each(|bucket| bucket.retain(|entry| entry.1.is_some()));
+            self.index.shrink_to_fit();
+        }
+        true
     }
 
     #[inline(never)]
@@ -79,7 +91,10 @@ impl<T: PartialEq> Posted<T> {
     fn spill(&mut self) {
         for (pattern, receive) in self.list.drain(..) {
             self.indexed += 1;
-            self.index.entry(pattern).or_default().push_back((self.indexed, receive));
+            self.index.entry(pattern).or_default().push_back((self.indexed, Some(receive)));
+            if !self.ages.is_empty() {
+                self.ages.insert(receive, self.indexed);
+            }
         }
     }
 
@@ -92,7 +107,13 @@ impl<T: PartialEq> Posted<T> {
 
     fn remove_indexed(&mut self, pattern: Envelope, at: usize) -> Option<T> {
         let Entry::Occupied(mut bucket) = self.index.entry(pattern) else { return None };
-        let (_, receive) = bucket.get_mut().remove(at)?;
+        let receive = bucket.get_mut().get_mut(at)?.1.take()?;
+        if !self.ages.is_empty() {
+            self.ages.remove(&receive);
+        }
+        while bucket.get().front().is_some_and(|entry| entry.1.is_none()) {
+            bucket.get_mut().pop_front();
+        }
         if bucket.get().is_empty() {
             bucket.remove();
         }
@@ -100,16 +121,19 @@ impl<T: PartialEq> Posted<T> {
     }
 }
 
-fn find_from_both_ends<T>(
-    list: &VecDeque<T>,
-    depth: usize,
-    wanted: impl Fn(&T) -> bool,
-) -> Option<usize> {
-    let ends = (0..list.len().div_ceil(2).min(depth)).flat_map(|at| [at, list.len() - 1 - at]);
+fn find_near_ends<T>(list: &VecDeque<T>, wanted: impl Fn(&T) -> bool) -> Option<usize> {
+    let ends = (0..list.len().div_ceil(2).min(DEPTH)).flat_map(|at| [at, list.len() - 1 - at]);
     ends.into_iter().find(|&at| wanted(&list[at]))
 }
 
-pub(crate) struct Unexpected<T> {
+/// A message that its sender may ask back.
+pub(crate) trait Named {
+    type Name: Eq + Hash;
+
+    fn name(&self) -> Option<Self::Name>;
+}
+
+pub(crate) struct Unexpected<T: Named> {
     list: VecDeque<(Envelope, T)>,
     by_age: FxHashMap<u64, (Envelope, T)>,
     /// The ages of the messages that each pattern accepts. Taking a message leaves its age in the
@@ -117,12 +141,14 @@ pub(crate) struct Unexpected<T> {
     index: FxHashMap<Envelope, VecDeque<u64>>,
     indexed: u64,
     taken_since_sweep: usize,
+    /// The ages of all messages in the index that have a name, from the first withdrawal on.
+    ages: Option<FxHashMap<T::Name, u64>>,
 }
 
-impl<T> Default for Unexpected<T> {
+impl<T: Named> Default for Unexpected<T> {
     fn default() -> Self {
         let (list, by_age, index) = Default::default();
-        Unexpected { list, by_age, index, indexed: 0, taken_since_sweep: 0 }
+        Unexpected { list, by_age, index, indexed: 0, taken_since_sweep: 0, ages: None }
     }
 }
 
@@ -132,7 +158,12 @@ enum Place {
     Indexed(u64),
 }
 
-impl<T> Unexpected<T> {
+impl<T: Named> Unexpected<T> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.list.len() + self.by_age.len()
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.list.is_empty() && self.by_age.is_empty()
@@ -163,12 +194,11 @@ impl<T> Unexpected<T> {
         self.remove(place)
     }
 
-    /// Takes the one message with this envelope that is `wanted`.
-    pub fn withdraw(&mut self, envelope: &Envelope, wanted: impl Fn(&T) -> bool) -> Option<T> {
+    pub fn withdraw(&mut self, name: T::Name) -> Option<T> {
         self.spill();
-        let is_it = |age: &u64| self.by_age.get(age).is_some_and(|(_, message)| wanted(message));
-        let bucket = self.index.get(envelope)?;
-        let age = bucket[find_from_both_ends(bucket, usize::MAX, is_it)?];
+        let named = |(&age, (_, message)): (&u64, &(Envelope, T))| Some((message.name()?, age));
+        let ages = self.ages.get_or_insert_with(|| self.by_age.iter().filter_map(named).collect());
+        let age = *ages.get(&name)?;
         self.remove(Place::Indexed(age)).map(|(_, message)| message)
     }
 
@@ -200,6 +230,9 @@ impl<T> Unexpected<T> {
             for pattern in envelope.patterns() {
                 self.index.entry(pattern).or_default().push_back(self.indexed);
             }
+            if let Some(ages) = &mut self.ages {
+                ages.extend(message.name().map(|name| (name, self.indexed)));
+            }
             self.by_age.insert(self.indexed, (envelope, message));
         }
     }
@@ -210,6 +243,9 @@ impl<T> Unexpected<T> {
             Place::Indexed(age) => age,
         };
         let message = self.by_age.remove(&age);
+        if let (Some(ages), Some((_, message))) = (&mut self.ages, &message) {
+            message.name().map(|name| ages.remove(&name));
+        }
         self.taken_since_sweep += 1;
         if self.taken_since_sweep > self.by_age.len() {
             self.sweep();
@@ -219,6 +255,7 @@ impl<T> Unexpected<T> {
 
     fn sweep(&mut self) {
         self.taken_since_sweep = 0;
+        self.ages = None;
         self.index.retain(|_, bucket| {
             bucket.retain(|age| self.by_age.contains_key(age));
             !bucket.is_empty()
@@ -233,6 +270,14 @@ impl<T> Unexpected<T> {
 mod tests {
     use super::*;
     use crate::envelope::{Context, Tag};
+
+    impl Named for u32 {
+        type Name = u32;
+
+        fn name(&self) -> Option<u32> {
+            Some(*self)
+        }
+    }
 
     fn take_first(
         model: &mut Vec<(Envelope, u32)>,
@@ -259,12 +304,12 @@ mod tests {
                     receives.push((pattern, id));
                     unexpected.push(message, id);
                     messages.push((message, id));
-                } else if let (0, Some(&(pattern, old)), Some(&(message, older))) =
+                } else if let (0, Some(&(pattern, old)), Some(&(_, older))) =
                     (random.u32(..9), random.choice(&receives), random.choice(&messages))
                 {
                     assert!(posted.withdraw(&pattern, &old) && !posted.withdraw(&pattern, &old));
                     take_first(&mut receives, |_, id| id == old);
-                    let withdrawn = unexpected.withdraw(&message, |&id| id == older);
+                    let withdrawn = unexpected.withdraw(older);
                     assert_eq!(withdrawn, take_first(&mut messages, |_, id| id == older));
                 } else {
                     let receive = take_first(&mut receives, |pattern, _| pattern.accepts(&message));

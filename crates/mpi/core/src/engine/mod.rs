@@ -1,7 +1,7 @@
 //! The engine: it moves messages between MPI's requests and the channel.
 //!
 //! Nothing here blocks or calls the user. Whoever waits calls [`Engine::progress`] again and again.
-//! Peers are ranks of the job; what a communicator calls them is only a part of the envelope.
+//! Peers are endpoints; what a communicator calls them is only a part of the envelope.
 
 mod backlog;
 pub(crate) mod inspect;
@@ -19,9 +19,11 @@ pub(crate) use lock::{engine, install, seize};
 
 use crate::active::{Handler, Sender};
 use matching::{Posted, Unexpected};
-use outbox::Outbox;
-use pmrt_base::settings;
-use pmrt_runtime::{Channel, Frame, Port, Process};
+use outbox::{EagerLimits, Outbox};
+
+use pmrt_runtime::Process;
+use pmrt_runtime::layout::MPI_PORT;
+use pmrt_transport::{Channel, Endpoint, Frame, PerEndpoint, Source};
 use receive::Arrival;
 use rendezvous::Transfers;
 use requests::{Request, Requests};
@@ -39,111 +41,111 @@ pub(crate) struct Engine {
     pub requests: Requests,
     posted: Posted<Request>,
     unexpected: Unexpected<Arrival>,
-    outboxes: Box<[Outbox]>,
+    outboxes: PerEndpoint<Outbox>,
+    limits: EagerLimits,
     /// Peers whose outbox is not empty.
-    backlogged: Vec<usize>,
+    backlogged: Vec<Endpoint>,
     transfers: Transfers,
     pub handlers: FxHashMap<u64, Arc<dyn Handler>>,
-    /// How much eager payload one peer may leave unmatched here.
-    window: usize,
-    /// The inlet that is polled first.
-    turn: usize,
+    /// Whether a probe has just looked for a message that may come from another host.
+    pub probes_network: bool,
+    /// Whether the user has been told that unmatched messages pile up.
+    has_warned: bool,
     /// Calls of `progress`, by which the progress thread tells that it is not needed.
     pub polls: u32,
 }
 
-/// Over a network an offer costs a round trip, so by default all that is one chunk goes without.
-fn eager_limit(process: &Process, peer: usize) -> usize {
-    let setting = &settings::EAGER_LIMIT;
-    if process.is_near(peer) || setting.is_set() {
-        setting.bytes()
-    } else {
-        rendezvous::REMOTE_CHUNK
-    }
-}
-
 impl Engine {
     pub fn new(process: &'static Process) -> io::Result<Engine> {
-        let channel = Channel::open(process, Port::Mpi)?;
-        // Without credit every send is an offer, which waits for its receive.
-        let window = match settings::SYNC_SENDS.is_on() {
-            true => 0,
-            false => ((32 << 20) / process.size()).clamp(128 << 10, 4 << 20),
-        };
-        let longest = channel.longest_body();
-        let outbox = |peer| Outbox::new(window, eager_limit(process, peer).min(longest));
         Ok(Engine {
             process,
-            channel,
+            channel: process.open(MPI_PORT)?,
             requests: Requests::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
-            outboxes: (0..process.size()).map(outbox).collect(),
+            outboxes: PerEndpoint::default(),
+            limits: EagerLimits::from_settings(),
             backlogged: Vec::new(),
-            transfers: Transfers::new(process.size()),
+            transfers: Transfers::default(),
             handlers: FxHashMap::default(),
-            window,
-            turn: 0,
+            probes_network: false,
+            has_warned: false,
             polls: 0,
         })
     }
 
+    /// Makes the engine reach the jobs that the process was connected to since.
+    pub fn follow_endpoints(&mut self) -> io::Result<()> {
+        self.channel.follow_table()
+    }
+
     /// Handles what has arrived and sends what has room. Returns whether anything happened.
     ///
-    /// It stops reading once `goal` is complete: the frames behind it are better left in the ring
+    /// It stops reading once `goal` is complete: the frames behind it are better left in the channel
     /// until their receives are posted.
     #[inline(always)]
     pub fn progress(&mut self, goal: Option<Request>) -> bool {
         self.polls = self.polls.wrapping_add(1);
-        let mut moved = false;
-        let inlets = self.channel.inlets().len();
-        let mut place = self.turn;
-        for _ in 0..inlets {
-            let next = if place + 1 == inlets { 0 } else { place + 1 };
-            if self.channel.inlet(place).has_frame() {
-                moved = true;
-                if self.drain(place, goal) {
-                    self.turn = next;
-                    break;
-                }
-            }
-            place = next;
+        let source = self.poll(goal);
+        if let Some(source) = source {
+            self.read(source, goal);
         }
-        if !self.backlogged.is_empty() {
-            moved |= self.pump();
+        source.is_some() | (!self.backlogged.is_empty() && self.pump())
+    }
+
+    pub fn has_frame(&mut self) -> bool {
+        self.poll(None).is_some()
+    }
+
+    /// The sockets are read only for a wait that another host can end.
+    #[inline(always)]
+    fn poll(&mut self, goal: Option<Request>) -> Option<Source> {
+        self.channel.poll(|| {
+            std::mem::take(&mut self.probes_network)
+                || self.requests.awaits_network(goal)
+                || (goal.is_none() && !self.handlers.is_empty())
+        })
+    }
+
+    /// Gives each sender a turn, starting with those in `source`.
+    #[inline(never)]
+    fn read(&mut self, mut source: Source, goal: Option<Request>) {
+        let mut left = self.channel.polls_a_round();
+        while !self.drain(source, goal)
+            && left > 1
+            && let Some(next) = self.channel.poll(|| false)
+        {
+            (source, left) = (next, left - 1);
         }
-        moved
     }
 
     /// Returns whether `goal` was reached.
-    #[inline(never)]
-    fn drain(&mut self, place: usize, goal: Option<Request>) -> bool {
+    #[inline(always)]
+    fn drain(&mut self, source: Source, goal: Option<Request>) -> bool {
         self.requests.stirred = true;
-        let from = self.channel.inlet(place).sender();
-        let Some(mut frame) = self.channel.inlet(place).peek() else { return false };
+        let Some(mut frame) = self.channel.peek(source) else { return false };
         let mut left = FRAMES_A_TURN;
         let reached = loop {
-            self.handle(from, &frame);
-            let inlet = self.channel.inlet(place);
-            inlet.advance(&frame);
+            self.handle(frame.from, &frame);
+            self.channel.consume(source, &frame);
             left -= 1;
             if goal.is_some_and(|goal| !self.requests.is_active(goal)) {
                 break true;
             }
-            let Some(next) = inlet.peek().filter(|_| left > 0) else { break false };
+            let Some(next) = self.channel.peek(source).filter(|_| left > 0) else { break false };
             if frame.body_len >= rendezvous::SHORTEST_CHUNK {
                 // The sender fills this room while we read on.
-                inlet.release();
+                self.channel.release(source);
             }
-            inlet.read_ahead();
+            self.channel.read_ahead(source);
             frame = next;
         };
-        self.channel.inlet(place).release();
+        self.channel.release(source);
         reached
     }
 
     #[inline(always)]
-    fn handle(&mut self, from: usize, frame: &Frame) {
+    fn handle(&mut self, from: Endpoint, frame: &Frame) {
         // SAFETY: the frame is released only after it was handled.
         match unsafe { Head::read_with_payload(frame) } {
             (Head::Eager { envelope }, payload) => self.on_eager(from, envelope, payload, None),
@@ -152,7 +154,7 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn handle_rare(&mut self, from: usize, frame: Frame) {
+    fn handle_rare(&mut self, from: Endpoint, frame: Frame) {
         // SAFETY: as in `handle`.
         let (head, body) = unsafe { Head::read_with_payload(&frame) };
         match head {
@@ -166,23 +168,14 @@ impl Engine {
             Head::Accept { serial, len } => self.on_accept(serial, len),
             Head::Chunk { serial } => self.on_chunk(from, serial, body),
             Head::Done { serial } => self.end_outflow(serial, false),
-            Head::Cancel { envelope, serial } => self.on_cancel(from, envelope, serial),
+            Head::Cancel { serial } => self.on_cancel(from, serial),
             Head::Cancelled { serial } => self.end_outflow(serial, true),
-            Head::Credit { bytes } => self.outboxes[from].credit += bytes,
+            Head::Credit { bytes } => self.outbox(from).credit += bytes,
             Head::Active { handler } => {
                 if let Some(handler) = self.handlers.get(&handler).cloned() {
-                    let from = self.peer(from);
                     handler.handle(from, body, &mut Sender::new(self));
                 }
             }
         }
-    }
-
-    pub fn has_frame(&mut self) -> bool {
-        self.channel.has_frame()
-    }
-
-    fn peer(&self, rank: usize) -> pmrt_job::Peer {
-        pmrt_job::Peer { rank: rank as u32, ..self.process.peer() }
     }
 }

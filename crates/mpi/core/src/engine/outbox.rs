@@ -1,24 +1,49 @@
-//! What waits for room in the ring to a peer, and the credit that bounds eager payload.
+//! What waits for room on the way to a peer, and the credit that bounds eager payload.
 //!
 //! Frames leave in the order in which they were queued, and nothing overtakes the queue, so messages
 //! keep their order. Credit bounds payload, not envelopes: a send without credit becomes an offer.
 
 use super::Engine;
+use super::rendezvous::{REMOTE_CHUNK, Reach};
 use super::requests::Request;
 use super::wire::{Head, Serial};
+use pmrt_base::copy::StreamWriter;
+use pmrt_base::settings;
+use pmrt_transport::{Endpoint, State};
 use std::collections::VecDeque;
 
 /// What an eager message costs beyond its payload, so that a flood of empty ones is held back too.
 const OVERHEAD: usize = 96;
 
+const LEAST_WINDOW: usize = 128 << 10;
+
+/// What the settings say about eager sends.
+pub(super) struct EagerLimits {
+    has_sync_sends: bool,
+    near: usize,
+    remote: usize,
+}
+
+impl EagerLimits {
+    pub fn from_settings() -> EagerLimits {
+        let near = settings::EAGER_LIMIT.bytes();
+        // Over a network an offer costs a round trip, so by default all that is one chunk goes without.
+        let remote = if settings::EAGER_LIMIT.is_set() { near } else { REMOTE_CHUNK };
+        EagerLimits { has_sync_sends: settings::SYNC_SENDS.is_on(), near, remote }
+    }
+}
+
 pub(super) enum Outgoing {
-    /// A request whose letter is in its entry.
+    /// A request whose descriptor is in its entry.
     Send(Request),
     Frame(Head, Box<[u8]>),
+    Cancelled,
 }
 
 pub(super) struct Outbox {
     pub queue: VecDeque<Outgoing>,
+    /// How many have left the queue, which gives each a number that stays.
+    pub dequeued: usize,
     /// Accepted messages whose chunks are still to be sent.
     pub streams: VecDeque<Serial>,
     /// What we may still send eagerly.
@@ -30,19 +55,18 @@ pub(super) struct Outbox {
     /// What the peer has spent here and not got back.
     owed: usize,
     listed: bool,
+    /// How much eager payload may lie unmatched, in either direction.
+    pub window: usize,
+    pub longest_body: usize,
+    pub is_near: bool,
+    pub reach: Reach,
+    pub writer: StreamWriter,
 }
 
 impl Outbox {
-    pub fn new(credit: usize, eager_limit: usize) -> Outbox {
-        Outbox {
-            queue: VecDeque::new(),
-            streams: VecDeque::new(),
-            credit,
-            eager_limit,
-            gifts: 0,
-            owed: 0,
-            listed: false,
-        }
+    #[inline(always)]
+    pub fn takes_eagerly(&self, len: usize) -> bool {
+        len <= self.eager_limit && cost(len) <= self.credit
     }
 }
 
@@ -59,24 +83,60 @@ pub(super) fn is_slight(payload: usize) -> bool {
 }
 
 impl Engine {
+    /// It is made at the first contact.
+    #[inline(always)]
+    pub(super) fn outbox(&mut self, peer: Endpoint) -> &mut Outbox {
+        if self.outboxes.get(peer).is_none() {
+            self.open_outbox(peer);
+        }
+        self.outboxes.get_mut(peer).expect("it is there by now")
+    }
+
+    #[cold]
+    fn open_outbox(&mut self, peer: Endpoint) {
+        let endpoints = self.process.endpoints();
+        let (is_near, longest_body) = (endpoints.is_near(peer), self.channel.longest_body(peer));
+        let window = match endpoints.own_rank(peer) {
+            // Without credit every send is an offer, which waits for its receive.
+            _ if self.limits.has_sync_sends => 0,
+            Some(_) => ((32 << 20) / self.process.size()).clamp(LEAST_WINDOW, 4 << 20),
+            None => LEAST_WINDOW,
+        };
+        let eager_limit = if is_near { self.limits.near } else { self.limits.remote };
+        let outbox = Outbox {
+            queue: VecDeque::new(),
+            dequeued: 0,
+            streams: VecDeque::new(),
+            credit: window,
+            eager_limit: eager_limit.min(longest_body),
+            gifts: 0,
+            owed: 0,
+            listed: false,
+            window,
+            longest_body,
+            is_near,
+            reach: Reach::Untried,
+            writer: StreamWriter::default(),
+        };
+        self.outboxes.insert(peer, outbox);
+    }
+
     /// The outbox of `peer`, for adding to it.
-    pub(super) fn backlog(&mut self, peer: usize) -> &mut Outbox {
-        let outbox = &mut self.outboxes[peer];
-        if !outbox.listed {
-            outbox.listed = true;
+    pub(super) fn backlog(&mut self, peer: Endpoint) -> &mut Outbox {
+        if !std::mem::replace(&mut self.outbox(peer).listed, true) {
             self.backlogged.push(peer);
         }
-        outbox
+        self.outbox(peer)
     }
 
     /// Sends a frame without a body, now or when there is room.
-    pub(super) fn tell(&mut self, peer: usize, head: Head) {
+    pub(super) fn tell(&mut self, peer: Endpoint, head: Head) {
         self.post(peer, head, 0, &mut |_| ());
     }
 
     pub fn post_active(
         &mut self,
-        peer: usize,
+        peer: Endpoint,
         handler: u64,
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
@@ -84,27 +144,23 @@ impl Engine {
         self.post(peer, Head::Active { handler }, len, fill);
     }
 
-    pub fn longest_body(&self) -> usize {
-        self.channel.longest_body()
-    }
-
-    /// How many frames wait for room in the ring to `peer`.
-    pub fn queued_for(&self, peer: usize) -> usize {
-        self.outboxes[peer].queue.len()
+    /// How many frames wait for room on the way to `peer`.
+    pub fn queued_for(&self, peer: Endpoint) -> usize {
+        self.outboxes.get(peer).map_or(0, |outbox| outbox.queue.len())
     }
 
     /// Whether this rank can go without leaving a peer to wait for it.
     pub fn is_flushed(&self) -> bool {
-        let has_left = |peer: usize| self.process.has_left(peer);
+        let has_left = |peer: Endpoint| self.process.endpoints().state(peer) != State::Alive;
         self.backlogged.iter().copied().chain(self.transfers.receivers()).all(has_left)
     }
 
     /// An eager message from `peer` has left our buffers.
     #[inline(always)]
-    pub(super) fn repay(&mut self, peer: usize, payload: usize) {
-        let outbox = &mut self.outboxes[peer];
+    pub(super) fn repay(&mut self, peer: Endpoint, payload: usize) {
+        let outbox = self.outbox(peer);
         outbox.owed += cost(payload);
-        if outbox.owed >= self.window / 4 {
+        if outbox.owed >= outbox.window / 4 {
             let bytes = std::mem::take(&mut outbox.owed);
             self.tell(peer, Head::Credit { bytes });
         }
@@ -115,21 +171,23 @@ impl Engine {
     pub(super) fn pump(&mut self) -> bool {
         let (mut moved, mut at) = (false, 0);
         while let Some(&peer) = self.backlogged.get(at) {
-            while let Some(outgoing) = self.outboxes[peer].queue.pop_front() {
+            while let Some(outgoing) = self.outbox(peer).queue.pop_front() {
                 let sent = match &outgoing {
                     Outgoing::Send(request) => self.send_queued(*request),
+                    Outgoing::Cancelled => true,
                     Outgoing::Frame(head, body) => {
                         self.try_frame(peer, *head, body.len(), |room| room.copy_from_slice(body))
                     }
                 };
                 if !sent {
-                    self.outboxes[peer].queue.push_front(outgoing);
+                    self.outbox(peer).queue.push_front(outgoing);
                     break;
                 }
+                self.outbox(peer).dequeued += 1;
                 moved = true;
             }
-            moved |= self.outboxes[peer].queue.is_empty() && self.stream(peer);
-            let outbox = &mut self.outboxes[peer];
+            moved |= self.outbox(peer).queue.is_empty() && self.stream(peer);
+            let outbox = self.outbox(peer);
             outbox.listed = !(outbox.queue.is_empty() && outbox.streams.is_empty());
             if outbox.listed {
                 at += 1;
@@ -141,17 +199,17 @@ impl Engine {
         moved
     }
 
-    /// Returns whether the ring had room.
+    /// Returns whether there was room.
     #[inline]
     pub(super) fn try_frame(
         &mut self,
-        peer: usize,
+        peer: Endpoint,
         head: Head,
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         let Some(room) = self.channel.reserve(peer, len) else { return false };
-        // SAFETY: the room is ours until it is published, and shared memory is never uninitialized.
+        // SAFETY: the room is ours until it is published, and is never uninitialized.
         let head_len = unsafe {
             fill(std::slice::from_raw_parts_mut(room.body, len));
             head.write(room.head)
@@ -160,8 +218,8 @@ impl Engine {
         true
     }
 
-    fn post(&mut self, peer: usize, head: Head, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
-        if !(self.outboxes[peer].queue.is_empty() && self.try_frame(peer, head, len, &mut *fill)) {
+    fn post(&mut self, peer: Endpoint, head: Head, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
+        if !(self.outbox(peer).queue.is_empty() && self.try_frame(peer, head, len, &mut *fill)) {
             let mut body = vec![0; len].into_boxed_slice();
             fill(&mut body);
             self.backlog(peer).queue.push_back(Outgoing::Frame(head, body));

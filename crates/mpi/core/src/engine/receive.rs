@@ -1,16 +1,22 @@
 //! Where receives and messages meet: whichever comes first waits in its queue for the other.
 
 use super::Engine;
+use super::matching::Named;
 use super::outbox::is_slight;
 use super::requests::{Request, Work};
 use super::sink::Sink;
 use super::wire::{Head, INLINE, Serial};
-use crate::envelope::{Envelope, Status};
+use crate::envelope::{Envelope, Plane, Status};
 use pmrt_datatype::Buffer;
+use pmrt_transport::Endpoint;
+use std::io::{self, Write};
+
+/// The memory of unmatched envelopes at which the user is told of them.
+const WORRYING_MEMORY: usize = 128 << 20;
 
 /// A message that has arrived and is not yet matched.
 pub(crate) struct Arrival {
-    from: usize,
+    from: Endpoint,
     pub len: usize,
     /// Present if the sender waits to hear of the match.
     serial: Option<Serial>,
@@ -25,11 +31,11 @@ enum Payload {
 }
 
 impl Arrival {
-    pub(super) fn offer(from: usize, serial: Serial, len: usize, address: usize) -> Arrival {
+    pub(super) fn offer(from: Endpoint, serial: Serial, len: usize, address: usize) -> Arrival {
         Arrival { from, len, serial: Some(serial), payload: Payload::Offered(address) }
     }
 
-    fn eager(from: usize, serial: Option<Serial>, bytes: &[u8]) -> Arrival {
+    fn eager(from: Endpoint, serial: Option<Serial>, bytes: &[u8]) -> Arrival {
         let payload = if bytes.len() <= INLINE {
             let mut short = [0; INLINE];
             short[..bytes.len()].copy_from_slice(bytes);
@@ -46,10 +52,31 @@ impl Arrival {
     }
 }
 
+impl Named for Arrival {
+    type Name = (Endpoint, Serial);
+
+    fn name(&self) -> Option<(Endpoint, Serial)> {
+        Some((self.from, self.serial?))
+    }
+}
+
+/// Which messages a receive accepts.
+#[derive(Clone, Copy)]
+pub(crate) struct Selector {
+    pub pattern: Envelope,
+    /// Whether they may come from another host.
+    pub is_remote: bool,
+}
+
 impl Engine {
     /// Starts a receive for an active request.
     #[inline(always)]
-    pub fn start_receive(&mut self, request: Request, pattern: Envelope, sink: Sink) {
+    pub fn start_receive(&mut self, request: Request, selector: Selector, sink: Sink) {
+        let Selector { pattern, is_remote } = selector;
+        if is_remote {
+            self.requests.mark_remote(request);
+        }
+
         if self.unexpected.is_empty() {
             self.post_receive(request, pattern, sink);
         } else {
@@ -78,17 +105,20 @@ impl Engine {
     #[inline(always)]
     pub fn receive_at_once(
         &mut self,
-        from: usize,
+        from: Endpoint,
         pattern: &Envelope,
         into: &Buffer,
     ) -> Option<Status> {
         let idle =
             self.posted.is_empty() && self.unexpected.is_empty() && self.backlogged.is_empty();
-        if !(idle && self.transfers.is_empty() && self.process.is_near(from)) {
+        if !(idle && self.transfers.is_empty()) {
             return None;
         }
-        let inlet = self.channel.inlet(self.channel.place_of(from)?);
-        let frame = self.process.watch(|| inlet.peek())?;
+        let source = self.channel.ring_from(from)?;
+        let frame = self.process.watch(
+            #[inline(always)]
+            || self.channel.peek(source),
+        )?;
         // SAFETY: the frame is not yet released.
         let (Head::Eager { envelope }, payload) = (unsafe { Head::read_with_payload(&frame) })
         else {
@@ -99,20 +129,23 @@ impl Engine {
         }
         let len = payload.len();
         into.unpack(0, payload);
-        inlet.advance(&frame);
-        inlet.release();
+        self.channel.consume(source, &frame);
+        self.channel.release(source);
         self.repay(from, len);
         Some(envelope.status(len))
     }
 
     /// What a receive with this pattern would get now.
-    pub fn probe(&mut self, pattern: &Envelope) -> Option<Status> {
+    pub fn probe(&mut self, selector: &Selector) -> Option<Status> {
+        let pattern = &selector.pattern;
+        self.probes_network = selector.is_remote;
         self.unexpected.peek(pattern).map(|(envelope, arrival)| envelope.status(arrival.len))
     }
 
     /// Takes that message out of matching, for `deliver`.
-    pub fn claim(&mut self, pattern: &Envelope) -> Option<(Envelope, Arrival)> {
-        self.unexpected.take(pattern)
+    pub fn claim(&mut self, selector: &Selector) -> Option<(Envelope, Arrival)> {
+        self.probes_network = selector.is_remote;
+        self.unexpected.take(&selector.pattern)
     }
 
     /// Gives a message to the receive that matched it.
@@ -124,6 +157,9 @@ impl Engine {
             Payload::Long(bytes) => bytes,
             &Payload::Offered(address) => {
                 let outcome = sink.fit(&envelope, len);
+                if !self.outbox(from).is_near {
+                    self.requests.mark_remote(request);
+                }
                 return self.begin_inflow(
                     (from, serial.expect("an offer has one")),
                     address,
@@ -142,13 +178,13 @@ impl Engine {
     #[inline(always)]
     pub(super) fn on_eager(
         &mut self,
-        from: usize,
+        from: Endpoint,
         envelope: Envelope,
         bytes: &[u8],
         serial: Option<Serial>,
     ) {
         let Some(request) = self.posted.take(&envelope) else {
-            return self.unexpected.push(envelope, Arrival::eager(from, serial, bytes));
+            return self.keep(envelope, Arrival::eager(from, serial, bytes));
         };
         let Work::Posted(_, sink) = &self.requests.entry(request).work else {
             unreachable!("it was posted")
@@ -161,7 +197,7 @@ impl Engine {
 
     pub(super) fn on_arrival(&mut self, envelope: Envelope, arrival: Arrival) {
         let Some(request) = self.posted.take(&envelope) else {
-            return self.unexpected.push(envelope, arrival);
+            return self.keep(envelope, arrival);
         };
         let Work::Posted(_, sink) =
             std::mem::replace(&mut self.requests.entry(request).work, Work::None)
@@ -172,9 +208,8 @@ impl Engine {
     }
 
     /// A message that was matched meanwhile gets no answer: its send completes as usual.
-    pub(super) fn on_cancel(&mut self, from: usize, envelope: Envelope, serial: Serial) {
-        let is_it = |arrival: &Arrival| arrival.from == from && arrival.serial == Some(serial);
-        if let Some(arrival) = self.unexpected.withdraw(&envelope, is_it) {
+    pub(super) fn on_cancel(&mut self, from: Endpoint, serial: Serial) {
+        if let Some(arrival) = self.unexpected.withdraw((from, serial)) {
             if !matches!(arrival.payload, Payload::Offered(_)) && !is_slight(arrival.len) {
                 self.repay(from, arrival.len);
             }
@@ -182,9 +217,35 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
+    fn keep(&mut self, envelope: Envelope, arrival: Arrival) {
+        if self.unexpected.len() == WORRYING_MEMORY / size_of::<(Envelope, Arrival)>() {
+            self.warn_of_pile(&envelope, arrival.from);
+        }
+        self.unexpected.push(envelope, arrival);
+    }
+
+    /// Flow control bounds payload and not envelopes, so nothing else stops the pile from growing.
+    #[cold]
+    fn warn_of_pile(&mut self, latest: &Envelope, from: Endpoint) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            let (count, mebibytes) = (self.unexpected.len(), WORRYING_MEMORY >> 20);
+            let (rank, sender) = (self.process.rank(), self.process.endpoints().peer(from).rank);
+            let what = match latest.context.plane() {
+                Plane::PointToPoint => format!("with tag {}", latest.tag.0),
+                _ => "in a collective or partitioned operation".into(),
+            };
+            let line = format!(
+                "pmrt: rank {rank}: {count} messages have come that no receive matches, and take over \
+                 {mebibytes} MiB; the latest is from rank {sender}, {what}\n"
+            );
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
+    }
+
     /// What is due to the sender of an eager message once that is received.
     #[inline(always)]
-    fn settle(&mut self, from: usize, len: usize, serial: Option<Serial>) {
+    fn settle(&mut self, from: Endpoint, len: usize, serial: Option<Serial>) {
         if let Some(serial) = serial {
             self.tell(from, Head::Done { serial });
         }

@@ -1,20 +1,21 @@
 //! Messages whose sender waits for the match, and the transfer of those that were only offered.
 //!
-//! An accepted message is streamed through the ring in chunks, so that both cores copy at once. That
+//! An accepted message is streamed through the channel in chunks, so that both cores copy at once. That
 //! needs the sender. If it computes or has no CPU, a receiver that is about to rest pulls the rest
 //! straight from the sender's memory.
 
 use super::Engine;
 use super::requests::{Request, Work};
-use super::send::Letter;
+use super::send::SendDescriptor;
 use super::sink::Sink;
 use super::wire::{Head, Serial};
 use crate::Error;
 use crate::envelope::Status;
-use pmrt_base::copy::StreamWriter;
+
 use pmrt_runtime::direct::Neighbour;
-use pmrt_runtime::ring::LINE;
+use pmrt_transport::{Endpoint, LINE, State};
 use rustc_hash::FxHashMap;
+use std::slice;
 use std::sync::atomic::{Ordering, fence};
 
 pub(super) const SHORTEST_CHUNK: usize = 8 << 10;
@@ -25,12 +26,12 @@ pub(super) const REMOTE_CHUNK: usize = 60 << 10;
 const CHUNKS_A_TURN: usize = 4;
 
 /// A message by its sender and that sender's serial.
-type Incoming = (usize, Serial);
+type Incoming = (Endpoint, Serial);
 
 pub(super) struct Outflow {
     pub request: Request,
-    pub letter: Letter,
-    /// The letter's payload, if the send was completed ahead of its match.
+    pub send: SendDescriptor,
+    /// The payload, if the send was completed ahead of its match.
     pub copy: Option<Vec<u8>>,
     sent: usize,
     /// How much the receiver has asked for.
@@ -45,36 +46,22 @@ struct Inflow {
 }
 
 #[derive(Clone, Copy)]
-enum Reach {
+pub(super) enum Reach {
     Untried,
     Direct(Neighbour),
     Forbidden,
 }
 
+#[derive(Default)]
 pub(super) struct Transfers {
     serial: u64,
     pub outflows: FxHashMap<Serial, Outflow>,
     inflows: FxHashMap<Incoming, Inflow>,
     /// Inflows that could be pulled, with their addresses.
     pullable: FxHashMap<Incoming, usize>,
-    reach: Box<[Reach]>,
-    writers: Box<[StreamWriter]>,
 }
 
 impl Transfers {
-    pub fn new(peers: usize) -> Transfers {
-        let (outflows, inflows, pullable) = Default::default();
-        let writers = (0..peers).map(|_| StreamWriter::default()).collect();
-        Transfers {
-            serial: 0,
-            outflows,
-            inflows,
-            pullable,
-            reach: vec![Reach::Untried; peers].into(),
-            writers,
-        }
-    }
-
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.outflows.is_empty() && self.inflows.is_empty()
@@ -86,17 +73,22 @@ impl Transfers {
     }
 
     /// The peers for which sends are open.
-    pub fn receivers(&self) -> impl Iterator<Item = usize> {
-        self.outflows.values().map(|outflow| outflow.letter.to.peer)
+    pub fn receivers(&self) -> impl Iterator<Item = Endpoint> {
+        self.outflows.values().map(|outflow| outflow.send.to.peer)
     }
 }
 
 impl Engine {
-    pub(super) fn begin_outflow(&mut self, serial: Serial, request: Request, letter: &Letter) {
+    pub(super) fn begin_outflow(
+        &mut self,
+        serial: Serial,
+        request: Request,
+        send: &SendDescriptor,
+    ) {
         self.requests.entry(request).work = Work::Sending(serial);
         self.transfers.outflows.insert(
             serial,
-            Outflow { request, letter: letter.clone(), copy: None, sent: 0, wanted: 0 },
+            Outflow { request, send: send.clone(), copy: None, sent: 0, wanted: 0 },
         );
     }
 
@@ -108,42 +100,69 @@ impl Engine {
 
     /// Asks the receiver to drop a message, unless it has matched it.
     pub(super) fn recall(&mut self, serial: Serial) {
-        let to = self.transfers.outflows[&serial].letter.to;
-        self.tell(to.peer, Head::Cancel { envelope: to.envelope, serial });
+        let to = self.transfers.outflows[&serial].send.to;
+        self.tell(to.peer, Head::Cancel { serial });
+    }
+
+    /// Whether a request is over. One whose peer will do no more for it is ended as cancelled.
+    pub fn is_settled(&mut self, request: Request) -> bool {
+        let has_gone = |peer| self.process.endpoints().state(peer) != State::Alive;
+        let Transfers { outflows, inflows, pullable, .. } = &mut self.transfers;
+        let open = outflows.len() + inflows.len();
+        outflows.retain(|_, outflow| outflow.request != request || !has_gone(outflow.send.to.peer));
+        inflows.retain(|&(from, _), inflow| inflow.request != request || !has_gone(from));
+        if outflows.len() + inflows.len() < open {
+            pullable.retain(|message, _| inflows.contains_key(message));
+            self.requests.complete(request, Status::CANCELLED, None);
+        }
+        !self.requests.is_active(request)
     }
 
     pub(super) fn on_accept(&mut self, serial: Serial, len: usize) {
         if let Some(outflow) = self.transfers.outflows.get_mut(&serial) {
-            outflow.wanted = len.min(outflow.letter.data.len());
-            let peer = outflow.letter.to.peer;
+            outflow.wanted = len.min(outflow.send.data.len());
+            let peer = outflow.send.to.peer;
             self.backlog(peer).streams.push_back(serial);
         }
     }
 
     /// Sends a few chunks to `peer`. Returns whether anything happened.
-    pub(super) fn stream(&mut self, peer: usize) -> bool {
-        let (mut moved, near) = (false, self.process.is_near(peer));
+    pub(super) fn stream(&mut self, peer: Endpoint) -> bool {
+        let mut moved = false;
         for _ in 0..CHUNKS_A_TURN {
-            let Some(&serial) = self.outboxes[peer].streams.front() else { break };
+            let outbox = self.outboxes.get_mut(peer).expect("it is backlogged");
+            let Some(&serial) = outbox.streams.front() else { break };
             // An outflow that is gone was pulled.
             if let Some(outflow) = self.transfers.outflows.get_mut(&serial) {
                 let chunk = (outflow.wanted / 4)
                     .clamp(SHORTEST_CHUNK, LONGEST_CHUNK)
                     .next_multiple_of(LINE);
-                let chunk = if near { chunk } else { REMOTE_CHUNK };
-                let len =
-                    chunk.min(self.channel.longest_body() / 2).min(outflow.wanted - outflow.sent);
-                let Some(room) = self.channel.reserve(peer, len) else { break };
-                let (data, writer) = (&outflow.letter.data, &mut self.transfers.writers[peer]);
-                // SAFETY: the room is ours until it is published, and the range lies in the buffer.
-                let head_len = unsafe {
-                    match data.contiguous().filter(|_| near) {
-                        Some(start) => writer.write(start.add(outflow.sent), room.body, len),
-                        None => data.pack_raw(outflow.sent, room.body, len),
+                let chunk =
+                    if outbox.is_near { chunk.min(outbox.longest_body / 2) } else { REMOTE_CHUNK };
+                let len = chunk.min(outflow.wanted - outflow.sent);
+                let Some(space) = self.channel.reserve(peer, len) else { break };
+                let data = &outflow.send.data;
+                // SAFETY: the space is ours until it is published, and the range lies in the buffer.
+                unsafe {
+                    let start = data.contiguous().map(|start| start.add(outflow.sent));
+                    match start {
+                        Some(start) if outbox.is_near => {
+                            outbox.writer.write(start, space.body, len)
+                        }
+                        Some(_) => {}
+                        None => data.pack_raw(outflow.sent, space.body, len),
                     }
-                    Head::Chunk { serial }.write(room.head)
-                };
-                self.channel.publish(peer, head_len, len);
+                    let head_len = Head::Chunk { serial }.write(space.head);
+                    match start.filter(|_| !outbox.is_near) {
+                        Some(start) => self.channel.publish_body(
+                            peer,
+                            space,
+                            head_len,
+                            slice::from_raw_parts(start, len),
+                        ),
+                        None => self.channel.publish(peer, head_len, len),
+                    }
+                }
                 outflow.sent += len;
                 moved = true;
                 if outflow.sent < outflow.wanted {
@@ -153,7 +172,7 @@ impl Engine {
                 fence(Ordering::Release);
                 self.end_outflow(serial, false);
             }
-            self.outboxes[peer].streams.pop_front();
+            self.outbox(peer).streams.pop_front();
             moved = true;
         }
         moved
@@ -167,15 +186,19 @@ impl Engine {
         sink: Sink,
         outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
     ) {
-        if from == self.process.rank()
+        if from == self.process.endpoint()
             && let Some(buffer) = sink.buffer()
         {
-            buffer.copy_from(&self.transfers.outflows[&serial].letter.data);
+            buffer.copy_from(&self.transfers.outflows[&serial].send.data);
             self.end_outflow(serial, false);
         } else if len == 0 {
             self.tell(from, Head::Done { serial });
         } else {
-            if address != 0 && sink.plain().is_some() && len >= SHORTEST_CHUNK {
+            if address != 0
+                && self.outbox(from).is_near
+                && sink.plain().is_some()
+                && len >= SHORTEST_CHUNK
+            {
                 self.transfers.pullable.insert(message, address);
             }
             self.transfers.inflows.insert(message, Inflow { request, sink, received: 0, outcome });
@@ -185,7 +208,7 @@ impl Engine {
     }
 
     /// A chunk of a message that was pulled meanwhile is dropped.
-    pub(super) fn on_chunk(&mut self, from: usize, serial: Serial, chunk: &[u8]) {
+    pub(super) fn on_chunk(&mut self, from: Endpoint, serial: Serial, chunk: &[u8]) {
         if let Some(inflow) = self.transfers.inflows.get_mut(&(from, serial)) {
             inflow.sink.put(inflow.received, chunk);
             inflow.received += chunk.len();
@@ -214,9 +237,13 @@ impl Engine {
                 continue;
             }
             // The sender may have woken, streamed everything and reused its buffer while we read it.
-            // Then all its chunks are in the ring by now, and overwrite whatever we pulled.
+            // Then all its chunks are in the channel by now, and overwrite whatever we pulled.
             fence(Ordering::Acquire);
-            self.drain_all_from(from);
+            while self.transfers.inflows.contains_key(&message)
+                && let Some(source) = self.channel.source_of(from)
+            {
+                self.read(source, None);
+            }
             if self.transfers.inflows.contains_key(&message) {
                 self.tell(from, Head::Done { serial });
                 self.end_inflow(message);
@@ -226,14 +253,6 @@ impl Engine {
         moved
     }
 
-    /// Handles at least every frame that `peer` has published so far.
-    fn drain_all_from(&mut self, peer: usize) {
-        let place = self.channel.place_of(peer).expect("it sent an offer");
-        for _ in 0..self.channel.inlet(place).unread().div_ceil(super::FRAMES_A_TURN) {
-            self.drain(place, None);
-        }
-    }
-
     fn end_inflow(&mut self, message: Incoming) {
         self.transfers.pullable.remove(&message);
         let Inflow { request, outcome: (status, error), .. } =
@@ -241,10 +260,11 @@ impl Engine {
         self.requests.complete(request, status, error);
     }
 
-    fn neighbour(&mut self, peer: usize) -> Option<Neighbour> {
-        let reach = &mut self.transfers.reach[peer];
+    fn neighbour(&mut self, peer: Endpoint) -> Option<Neighbour> {
+        let process = self.process;
+        let reach = &mut self.outbox(peer).reach;
         if let Reach::Untried = reach {
-            *reach = Neighbour::reach(self.process, peer).map_or(Reach::Forbidden, Reach::Direct);
+            *reach = Neighbour::reach(process, peer).map_or(Reach::Forbidden, Reach::Direct);
         }
         if let Reach::Direct(neighbour) = *reach { Some(neighbour) } else { None }
     }

@@ -3,7 +3,7 @@
 //! A [`Request`] names an entry and its generation, so one that was freed is recognized. The table
 //! holds the state that all kinds of request share; who carries an operation out is in its [`Work`].
 
-use super::send::Letter;
+use super::send::SendDescriptor;
 use super::sink::Sink;
 use super::wire::Serial;
 use crate::envelope::{Envelope, Status};
@@ -69,8 +69,8 @@ pub(crate) enum State {
 pub(crate) enum Work {
     /// It is complete, or somebody outside the engine will complete it.
     None,
-    /// A send that waits for room in the ring.
-    Queued(Letter),
+    /// A send that waits for room, with its number in the outbox's queue.
+    Queued(SendDescriptor, usize),
     /// A send that waits for its receiver.
     Sending(Serial),
     /// A receive that waits for a message.
@@ -84,6 +84,8 @@ pub(crate) struct Entry {
     pub state: State,
     /// Nobody will ask for the outcome.
     pub detached: bool,
+    /// Another host has to do something for it to complete.
+    is_remote: bool,
     pub owner: u64,
     pub status: Status,
     pub error: Option<Error>,
@@ -97,6 +99,8 @@ pub(crate) struct Entry {
 pub(crate) struct Requests {
     pub(super) entries: Vec<Entry>,
     vacant: Vec<u32>,
+    /// How many are remote.
+    remote: usize,
     /// Whether a request has completed since the engine was locked.
     pub stirred: bool,
 }
@@ -154,12 +158,31 @@ impl Requests {
             .is_some_and(|entry| entry.id == request && entry.state == State::Active)
     }
 
+    /// Notes that an active request waits for another host.
+    #[inline]
+    pub fn mark_remote(&mut self, request: Request) {
+        self.remote += usize::from(!std::mem::replace(&mut self.entry(request).is_remote, true));
+    }
+
+    /// Whether a wait for `goal`, or for anything, may end by what comes over the network.
+    #[inline]
+    pub fn awaits_network(&self, goal: Option<Request>) -> bool {
+        match goal.map(|goal| &self.entries[goal.index()]) {
+            None | Some(Entry { work: Work::Task(..), .. }) => self.remote > 0,
+            Some(entry) => entry.is_remote,
+        }
+    }
+
     /// Ends an active request. Its work has been taken or needs no drop under the lock.
     #[inline(always)]
     pub fn complete(&mut self, request: Request, status: Status, error: Option<Error>) {
         self.stirred = true;
-        let entry = self.entry(request);
+        let entry = &mut self.entries[request.index()];
         (entry.state, entry.status) = (State::Complete, status);
+        if entry.is_remote {
+            entry.is_remote = false;
+            self.remote -= 1;
+        }
         if error.is_some() {
             entry.error = error;
         }
@@ -196,6 +219,7 @@ impl Requests {
             id: Request::new(index, 1),
             state: State::Vacant,
             detached: false,
+            is_remote: false,
             owner: 0,
             status: Status::EMPTY,
             error: None,

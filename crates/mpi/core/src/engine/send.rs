@@ -1,22 +1,26 @@
 //! The start of a send: eagerly if it is short and has credit, and as an offer otherwise.
 
 use super::Engine;
-use super::outbox::{Outgoing, cost, is_slight};
+use super::outbox::{Outbox, Outgoing, cost, is_slight};
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
 use crate::envelope::{Envelope, Status};
 use pmrt_datatype::Buffer;
+use pmrt_transport::{Channel, Endpoint};
+
+/// From this length on it pays to let a network transport take the payload from where it lies.
+const WORTH_A_COPY: usize = 512;
 
 /// Where a message goes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address {
-    pub peer: usize,
+    pub peer: Endpoint,
     pub envelope: Envelope,
 }
 
 /// All that a send needs.
 #[derive(Clone)]
-pub(crate) struct Letter {
+pub(crate) struct SendDescriptor {
     pub to: Address,
     pub data: Buffer,
     /// It may not complete before it is matched.
@@ -27,37 +31,47 @@ impl Engine {
     /// Sends a standard message whole, if that can be done now. It then needs no request.
     #[inline(always)]
     pub fn send_at_once(&mut self, to: &Address, data: &Buffer) -> bool {
-        self.outboxes[to.peer].queue.is_empty()
-            && self.is_eager(to.peer, data)
-            && self.try_eager(to, data)
+        self.outboxes.get_mut(to.peer).is_some_and(
+            #[inline(always)]
+            |outbox| {
+                outbox.queue.is_empty()
+                    && outbox.takes_eagerly(data.len())
+                    && try_eager(&mut self.channel, outbox, to, data)
+            },
+        )
     }
 
     /// Starts a send for an active request.
     #[inline(never)]
-    pub fn start_send(&mut self, request: Request, letter: Letter) {
-        let peer = letter.to.peer;
-        if letter.data.len() <= self.outboxes[peer].eager_limit
-            && !self.is_eager(peer, &letter.data)
-        {
+    pub fn start_send(&mut self, request: Request, send: SendDescriptor) {
+        let (peer, len) = (send.to.peer, send.data.len());
+        let outbox = self.outbox(peer);
+        let lacks_credit = len <= outbox.eager_limit && !outbox.takes_eagerly(len);
+        if !outbox.is_near {
+            self.requests.mark_remote(request);
+        }
+        if lacks_credit {
             // A rank that only sends has not looked for its credit yet.
             self.progress(None);
         }
-        if !(self.outboxes[peer].queue.is_empty() && self.try_send(request, &letter)) {
-            self.requests.entry(request).work = Work::Queued(letter);
-            self.backlog(peer).queue.push_back(Outgoing::Send(request));
+        if !(self.outbox(peer).queue.is_empty() && self.try_send(request, &send)) {
+            let outbox = self.backlog(peer);
+            let number = outbox.dequeued + outbox.queue.len();
+            outbox.queue.push_back(Outgoing::Send(request));
+            self.requests.entry(request).work = Work::Queued(send, number);
         }
     }
 
-    /// Returns whether the ring had room.
+    /// Returns whether there was room.
     pub(super) fn send_queued(&mut self, request: Request) -> bool {
-        let Work::Queued(letter) =
+        let Work::Queued(send, number) =
             std::mem::replace(&mut self.requests.entry(request).work, Work::None)
         else {
-            unreachable!("a queued send keeps its letter")
+            unreachable!("a queued send keeps its descriptor")
         };
-        let sent = self.try_send(request, &letter);
+        let sent = self.try_send(request, &send);
         if !sent {
-            self.requests.entry(request).work = Work::Queued(letter);
+            self.requests.entry(request).work = Work::Queued(send, number);
         }
         sent
     }
@@ -66,12 +80,10 @@ impl Engine {
     pub fn cancel(&mut self, request: Request) {
         let withdrawn = match &self.requests.entry(request).work {
             Work::Posted(pattern, _) => self.posted.withdraw(pattern, &request),
-            Work::Queued(letter) => {
-                let queue = &mut self.outboxes[letter.to.peer].queue;
-                let at = queue.iter().position(
-                    |queued| matches!(queued, Outgoing::Send(other) if *other == request),
-                );
-                at.and_then(|at| queue.remove(at)).is_some()
+            &Work::Queued(SendDescriptor { to, .. }, number) => {
+                let outbox = self.outbox(to.peer);
+                outbox.queue[number - outbox.dequeued] = Outgoing::Cancelled;
+                true
             }
             &Work::Sending(serial) => return self.recall(serial),
             Work::None | Work::Task(..) => false,
@@ -81,36 +93,12 @@ impl Engine {
         }
     }
 
-    #[inline(always)]
-    fn is_eager(&self, peer: usize, data: &Buffer) -> bool {
-        data.len() <= self.outboxes[peer].eager_limit
-            && cost(data.len()) <= self.outboxes[peer].credit
-    }
-
-    #[inline(always)]
-    fn try_eager(&mut self, to: &Address, data: &Buffer) -> bool {
-        let len = data.len();
-        let (inline_len, body_len) = if len <= wire::INLINE { (len, 0) } else { (0, len) };
-        let Some(room) = self.channel.reserve(to.peer, body_len) else { return false };
-        // SAFETY: the room is ours until it is published, and the payload goes where it fits.
-        unsafe {
-            data.pack_raw(
-                0,
-                if body_len == 0 { room.head.add(wire::EAGER_HEAD) } else { room.body },
-                len,
-            );
-            Head::Eager { envelope: to.envelope }.write(room.head);
-        }
-        self.channel.publish(to.peer, wire::EAGER_HEAD + inline_len, body_len);
-        self.outboxes[to.peer].credit -= cost(len);
-        true
-    }
-
-    fn try_send(&mut self, request: Request, letter: &Letter) -> bool {
-        let (Address { peer, envelope }, data) = (letter.to, &letter.data);
-        let eager = self.is_eager(peer, data);
-        if eager && !letter.synchronous {
-            let sent = self.try_eager(&letter.to, data);
+    fn try_send(&mut self, request: Request, send: &SendDescriptor) -> bool {
+        let (Address { peer, envelope }, data) = (send.to, &send.data);
+        let outbox = self.outboxes.get_mut(peer).expect("the send was started");
+        let (eager, eager_limit) = (outbox.takes_eagerly(data.len()), outbox.eager_limit);
+        if eager && !send.synchronous {
+            let sent = try_eager(&mut self.channel, outbox, &send.to, data);
             if sent {
                 self.requests.complete(request, Status::EMPTY, None);
             }
@@ -125,14 +113,41 @@ impl Engine {
             // A short message may yet be moved out of its buffer, so it is not for pulling.
             let address = data
                 .contiguous()
-                .filter(|_| len > self.outboxes[peer].eager_limit)
+                .filter(|_| len > eager_limit)
                 .map_or(0, <*mut u8>::expose_provenance);
             self.try_frame(peer, Head::Offer { envelope, serial, len, address }, 0, |_| ())
         };
         if sent {
-            self.outboxes[peer].credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
-            self.begin_outflow(serial, request, letter);
+            self.outbox(peer).credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
+            self.begin_outflow(serial, request, send);
         }
         sent
     }
+}
+
+#[inline(always)]
+fn try_eager(channel: &mut Channel, outbox: &mut Outbox, to: &Address, data: &Buffer) -> bool {
+    let len = data.len();
+    let (inline_len, body_len) = if len <= wire::INLINE { (len, 0) } else { (0, len) };
+    let Some(space) = channel.reserve(to.peer, body_len) else { return false };
+    outbox.credit -= cost(len);
+    // SAFETY: the space is ours until it is published, and the payload goes where it fits.
+    unsafe {
+        if len >= WORTH_A_COPY
+            && !outbox.is_near
+            && let Some(start) = data.contiguous()
+        {
+            let head_len = Head::Eager { envelope: to.envelope }.write(space.head);
+            channel.publish_body(to.peer, space, head_len, std::slice::from_raw_parts(start, len));
+            return true;
+        }
+        data.pack_raw(
+            0,
+            if body_len == 0 { space.head.add(wire::EAGER_HEAD) } else { space.body },
+            len,
+        );
+        Head::Eager { envelope: to.envelope }.write(space.head);
+    }
+    channel.publish(to.peer, wire::EAGER_HEAD + inline_len, body_len);
+    true
 }

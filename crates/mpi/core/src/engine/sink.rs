@@ -39,9 +39,7 @@ impl Sink {
 
     pub fn reducing(kernel: Kernel, operand: &Buffer, out: &Buffer, payload_first: bool) -> Sink {
         // Chunks end on cache lines, and must not split an element.
-        assert!(
-            pmrt_runtime::ring::LINE.is_multiple_of(kernel.width()) && operand.len() == out.len()
-        );
+        assert!(pmrt_transport::LINE.is_multiple_of(kernel.width()) && operand.len() == out.len());
         let [operand, start] = [operand, out]
             .map(|buffer| buffer.contiguous().expect("a kernel takes contiguous operands"));
         Sink {

@@ -5,7 +5,7 @@
 //! [`Serial`] that its sender gave it, which is never reused, so a late frame finds nothing to harm.
 
 use crate::envelope::{Context, Envelope, Tag};
-use pmrt_runtime::{Frame, HEAD};
+use pmrt_transport::{Frame, HEAD};
 
 /// The head of an eager frame, after which the shortest payloads follow in the same cache line.
 pub(super) const EAGER_HEAD: usize = 16;
@@ -44,7 +44,6 @@ pub(super) enum Head {
         serial: Serial,
     },
     Cancel {
-        envelope: Envelope,
         serial: Serial,
     },
     Cancelled {
@@ -66,7 +65,7 @@ impl Head {
     /// Writes the head to the start of a slot, and returns its length.
     ///
     /// # Safety
-    /// `slot` is the head of a [`pmrt_runtime::Room`].
+    /// `slot` is the head of a [`pmrt_transport::Space`].
     #[inline(always)]
     pub unsafe fn write(self, slot: *mut u8) -> usize {
         let (words, count) = self.encode();
@@ -108,7 +107,7 @@ impl Head {
             Head::Accept { serial, len } => ([3, 0, serial.0, len as u64, 0], 4),
             Head::Chunk { serial } => ([4, 0, serial.0, 0, 0], 3),
             Head::Done { serial } => ([5, 0, serial.0, 0, 0], 3),
-            Head::Cancel { envelope, serial } => (addressed(6, envelope, [serial.0, 0, 0]), 3),
+            Head::Cancel { serial } => ([6, 0, serial.0, 0, 0], 3),
             Head::Cancelled { serial } => ([7, 0, serial.0, 0, 0], 3),
             Head::Credit { bytes } => ([8, bytes as u64, 0, 0, 0], 2),
             Head::Active { handler } => ([9, handler, 0, 0, 0], 2),
@@ -130,7 +129,7 @@ impl Head {
             3 => Head::Accept { serial, len },
             4 => Head::Chunk { serial },
             5 => Head::Done { serial },
-            6 => Head::Cancel { envelope, serial },
+            6 => Head::Cancel { serial },
             7 => Head::Cancelled { serial },
             8 => Head::Credit { bytes: second as usize },
             9 => Head::Active { handler: second },
@@ -156,7 +155,7 @@ mod tests {
             Head::Accept { serial, len },
             Head::Chunk { serial },
             Head::Done { serial },
-            Head::Cancel { envelope, serial },
+            Head::Cancel { serial },
             Head::Cancelled { serial },
             Head::Credit { bytes: len },
             Head::Active { handler: 77 },

@@ -18,7 +18,7 @@ use super::messages::Messages;
 use super::{Part, Route, Window};
 use crate::collective::{Plain, allgather_values};
 use crate::info::Info;
-use crate::{Comm, Result, construct, error, runtime};
+use crate::{Comm, Result, construct, error};
 
 /// Allocated memory starts at a multiple of this, and so does each part that has gaps around it.
 const ALIGNMENT: usize = 4096;
@@ -89,7 +89,7 @@ impl Window {
         let (shared, dynamic) =
             (matches!(exposure, Exposure::Shared { .. }), matches!(exposure, Exposure::Dynamic));
         let allocated = shared || matches!(exposure, Exposure::Allocated { .. });
-        let near = comm.group().peers().all(|peer| runtime::process().is_near(peer.rank as usize));
+        let near = !comm.spans_hosts();
         let may_be_direct = near && settings::ONE_SIDED.text() == "direct";
         let processes = (may_be_direct && !allocated)
             .then(|| direct::reach(&comm, base..base + size))

@@ -53,10 +53,11 @@ pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[AddressSp
         let ends = [exposed.start..exposed.start + 1, exposed.end - 1..exposed.end];
         own.read(&ends, &mut [0; 2]).ok()?;
     }
-    let process = |peer: pmrt_job::Peer| match peer == process.peer() {
+    let process = |peer: pmrt_transport::Endpoint| match peer == process.endpoint() {
         true => Some(own),
-        false => Neighbour::reach(process, peer.rank as usize)
-            .map(|neighbour| AddressSpace(neighbour.pid() as u32)),
+        false => {
+            Neighbour::reach(process, peer).map(|neighbour| AddressSpace(neighbour.pid() as u32))
+        }
     };
     comm.group().peers().map(process).collect()
 }

@@ -13,7 +13,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use pmrt_datatype::Buffer;
-use pmrt_job::Peer;
+use pmrt_transport::Endpoint;
 use rustc_hash::FxHashMap;
 
 use super::lock_queue::LockQueue;
@@ -305,14 +305,18 @@ impl Station {
 }
 
 impl Handler for Station {
-    fn handle(&self, from: Peer, message: &[u8], replies: &mut Sender<'_>) {
+    fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>) {
         let failure = match self.group.rank_of(from).zip(Message::decode(message, LIMITS.bytes)) {
             Some((_, Message::Answer { token, end, data })) => {
                 return self.take_answer(token, end, data);
             }
             Some((_, Message::Refusal(run))) => not_attached(&run),
             Some((origin, request)) => return self.serve(origin, request, replies),
-            None => error!(Intern, "process {} sent the window a malformed message", from.rank),
+            None => error!(
+                Intern,
+                "process {} sent the window a malformed message",
+                crate::runtime::process().endpoints().peer(from).rank
+            ),
         };
         self.inbox.lock().failure.get_or_insert(failure);
     }

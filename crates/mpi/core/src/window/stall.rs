@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use pmrt_job::Peer;
+use pmrt_transport::Endpoint;
 
 use crate::Comm;
 
 #[derive(Clone)]
 pub enum Stall {
     /// The lock of this target.
-    Lock(Peer),
+    Lock(Endpoint),
     /// A post or a completion, from each rank that has a receive open on this communicator.
     Handshake(Arc<Comm>),
 }

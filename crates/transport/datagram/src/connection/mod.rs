@@ -9,11 +9,12 @@ use crate::flight::{Flight, Sent};
 use crate::incoming::Incoming;
 use crate::outgoing::{Outgoing, SPAN};
 use crate::paths::Paths;
-use crate::seal::{Seal, Seen};
-use crate::wire::{Ack, Ends, HEADER, Header, Prefix, TAG, VERSION};
+use crate::seal::Seal;
+use crate::wire::{Ack, Ends, HEADER, Header, Prefix, TAG};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+const LABEL: &str = "pmrt stream";
 /// How long an acknowledgement waits for data to ride on.
 const ACK_DELAY: Duration = Duration::from_micros(100);
 /// So many bytes are acknowledged without waiting.
@@ -33,6 +34,8 @@ pub struct Carriage {
     pub window: usize,
     /// Whether datagrams are lost only when a path breaks, as over TCP.
     pub lossless: bool,
+    /// Whether the network is trusted, so that nothing is encrypted.
+    pub trusted: bool,
 }
 
 /// Datagrams for one path, back to back. All have `stride` bytes, but the last may have fewer.
@@ -52,6 +55,8 @@ pub enum Rejection {
     Repeat,
     /// Genuine, and of this other version.
     Version(u8),
+    /// Genuine, and encrypted where ours are not, or the reverse.
+    Encryption,
 }
 
 /// The newest datagram that called for an answer, and what is owed for it.
@@ -72,11 +77,7 @@ struct Search {
 }
 
 pub struct Connection {
-    ends: Ends,
-    ours: Seal,
-    theirs: Seal,
-    next_number: u64,
-    seen: Seen,
+    seal: Seal,
     outgoing: Outgoing,
     incoming: Incoming,
     flight: Flight,
@@ -103,15 +104,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// `ends.source` is this end. A key and ends must never be used for a second connection.
+    /// `ends.source` is this end.
     pub fn new(key: &[u8; 32], ends: Ends, carriage: Carriage) -> Connection {
         let known = (carriage.paths.len() == 1 && !carriage.lossless).then_some(0);
         Connection {
-            ends,
-            ours: Seal::new(key, ends),
-            theirs: Seal::new(key, ends.reversed()),
-            next_number: 0,
-            seen: Seen::default(),
+            seal: Seal::new(key, LABEL, ends, !carriage.trusted),
             outgoing: Outgoing::default(),
             incoming: Incoming::default(),
             flight: Flight::default(),
@@ -218,20 +215,15 @@ impl Connection {
         datagram: &mut [u8],
         deliver: impl FnMut(&[u8]),
     ) -> Result<(), Rejection> {
-        let header = Header::read(datagram).filter(|header| header.ends == self.ends.reversed());
-        let header = header.ok_or(Rejection::Stranger)?;
-        let opened = self.theirs.open(header.number, datagram).ok_or(Rejection::Stranger)?;
-        if header.version != VERSION {
-            return Err(Rejection::Version(header.version));
-        }
+        let (header, opened) = self.seal.open(datagram)?;
         let (prefix, payload) = Prefix::read(opened).ok_or(Rejection::Stranger)?;
         let possible =
-            |ack: &Ack| ack.newest < self.next_number && ack.horizon <= self.outgoing.sent;
+            |ack: &Ack| ack.newest < self.seal.next.number && ack.horizon <= self.outgoing.sent;
         let end = prefix.offset + payload.len() as u64;
         if end > self.incoming.delivered + SPAN || !prefix.ack.as_ref().is_none_or(possible) {
             return Err(Rejection::Stranger);
         }
-        if !self.seen.admit(header.number) {
+        if !self.seal.seen.admit(header.number) {
             return Err(Rejection::Repeat);
         }
         self.met = true;
@@ -303,7 +295,7 @@ impl Connection {
             let hurried = self.urged < self.hurried && self.hurried <= bytes.end;
             prefix.urgent = again || filling || half_full || hurried;
             prefix.offset = bytes.start;
-            let size = self.seal(now, path, &prefix, bytes, slot);
+            let size = self.make(now, path, &prefix, bytes, slot);
             len += size;
             if size < stride || !self.may_send() {
                 break;
@@ -315,12 +307,12 @@ impl Connection {
 
     /// A datagram without data.
     fn lone(&mut self, now: Instant, path: usize, prefix: &Prefix, out: &mut [u8]) -> Batch {
-        let len = self.seal(now, path, prefix, 0..0, out);
+        let len = self.make(now, path, prefix, 0..0, out);
         Batch { path, len, stride: len }
     }
 
     /// Makes one datagram at the start of `out`, and returns its size.
-    fn seal(
+    fn make(
         &mut self,
         now: Instant,
         path: usize,
@@ -328,14 +320,12 @@ impl Connection {
         bytes: Range<u64>,
         out: &mut [u8],
     ) -> usize {
-        let number = self.next_number;
-        self.next_number += 1;
         let payload = HEADER + prefix.len();
         let size = payload + (bytes.end - bytes.start) as usize + TAG;
-        Header { version: VERSION, path: path as u8, ends: self.ends, number }.write(out);
+
         prefix.write(&mut out[HEADER..]);
         self.outgoing.read(bytes.start, &mut out[payload..size - TAG]);
-        self.ours.close(number, &mut out[..size]);
+        let number = self.seal.close(path as u8, &mut out[..size]);
         if prefix.urgent {
             self.urged = self.outgoing.sent;
         }
@@ -396,7 +386,7 @@ impl Connection {
             if was_there {
                 largest_lost = sent.size.max(largest_lost);
                 self.lost += 1;
-                let (number, next) = (sent.number, self.next_number);
+                let (number, next) = (sent.number, self.seal.next.number);
                 self.congestion.on_loss(sent.payload(), number, next, &self.round_trip);
             }
         });
@@ -404,7 +394,7 @@ impl Connection {
     }
 
     fn begin_search(&mut self, ours: bool) {
-        self.paths.begin_search(self.next_number);
+        self.paths.begin_search(self.seal.next.number);
         self.search = Search { paths: 0..self.paths.count(), ours };
     }
 

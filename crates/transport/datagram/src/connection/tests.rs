@@ -1,25 +1,32 @@
 //! What a connection makes of datagrams that are sealed with its key, but that no connection sent.
 
 use super::*;
+use crate::wire::VERSION;
 
 const KEY: [u8; 32] = [5; 32];
 const ENDS: Ends = Ends { job: 1, source: 0, destination: 1 };
 
 fn connection() -> Connection {
-    let carriage = Carriage { paths: vec![1472, 1472], window: 1 << 20, lossless: false };
+    let carriage =
+        Carriage { paths: vec![1472, 1472], window: 1 << 20, lossless: false, trusted: false };
     Connection::new(&KEY, ENDS, carriage)
 }
 
-fn sealed(version: u8, number: u64, body: &[u8]) -> Vec<u8> {
+fn peer() -> Seal {
+    Seal::new(&KEY, LABEL, ENDS.reversed(), true)
+}
+
+fn sealed(by: &mut Seal, body: &[u8]) -> Vec<u8> {
     let mut datagram = [&[0; HEADER], body, &[0; TAG]].concat();
-    Header { version, path: 0, ends: ENDS.reversed(), number }.write(&mut datagram);
-    Seal::new(&KEY, ENDS.reversed()).close(number, &mut datagram);
+    by.close(0, &mut datagram);
     datagram
 }
 
 #[test]
 fn another_version_is_named_only_if_it_has_the_key() {
-    let mut datagram = sealed(VERSION + 1, 0, b"whatever");
+    let mut newer = peer();
+    newer.next.version += 1;
+    let mut datagram = sealed(&mut newer, b"whatever");
     let receive = |bytes: &mut [u8]| connection().receive(Instant::now(), bytes, |_| panic!());
     assert_eq!(receive(&mut datagram.clone()), Err(Rejection::Version(VERSION + 1)));
     datagram[2] += 1;
@@ -30,14 +37,15 @@ fn another_version_is_named_only_if_it_has_the_key() {
 fn nonsense_from_a_holder_of_the_key_does_no_harm() {
     let (mut random, mut out) = (fastrand::Rng::with_seed(4), vec![0; 65_000]);
     let (mut connection, mut now, mut accepted) = (connection(), Instant::now(), 0);
-    for number in 0..20_000 {
+    let mut peer = peer();
+    for _ in 0..20_000 {
         connection.write(&out[..random.usize(..2000)]);
         now += Duration::from_micros(random.u64(..300));
         while connection.transmit(now, &mut out).is_some() {}
         let horizon = connection.arrived() + random.u64(..6000);
         let hole = horizon.saturating_sub(random.u64(1..4000))..horizon;
         let ack = Ack {
-            newest: connection.next_number.saturating_sub(random.u64(..9)),
+            newest: connection.seal.next.number.saturating_sub(random.u64(..9)),
             path: random.u8(..3),
             delay: random.u32(..) >> random.u32(..32),
             window: random.u32(..) >> random.u32(..32),
@@ -52,7 +60,7 @@ fn nonsense_from_a_holder_of_the_key_does_no_harm() {
         if random.u8(..4) == 0 {
             body[random.usize(..prefix.len())] = random.u8(..);
         }
-        let outcome = connection.receive(now, &mut sealed(VERSION, number, &body), |_| ());
+        let outcome = connection.receive(now, &mut sealed(&mut peer, &body), |_| ());
         accepted += usize::from(outcome.is_ok());
         assert!(connection.arrived() <= connection.written());
     }

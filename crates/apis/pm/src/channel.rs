@@ -1,16 +1,16 @@
 //! A mailbox that threads share, and the ways to wait on it. No thread waits with it locked, so one
 //! may send while another waits.
 
-use crate::lock::Lock;
+use pmrt_base::lock::BiasedMutex;
 use crate::mailbox::{Context, Mailbox, Message, Pending, Refusal};
-use crate::process::Process;
-use crate::reporter::{self, Reporter};
 use crate::syscall::SyscallCell;
-use crate::wait::{Awaited, Progress};
-use pmrt_job::wait_report::{Need, Wait};
+use pmrt_job::wait_report::Need;
+use pmrt_runtime::Process;
+use pmrt_runtime::reporter::{self, Reporter};
+use pmrt_runtime::wait::{Awaited, Progress};
 use std::io;
 
-const _: () = assert!(crate::layout::USER_CHANNELS as usize <= pmrt_job::wait_state::CHANNELS);
+const _: () = assert!(crate::CHANNELS as usize <= pmrt_job::wait_state::CHANNELS);
 
 /// Why a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,18 +22,18 @@ pub enum Wakeup {
     SyscallDone,
 }
 
-pub struct Endpoint {
+pub struct PmChannel {
     process: &'static Process,
     number: u8,
-    mailbox: Lock<Mailbox>,
+    mailbox: BiasedMutex<Mailbox>,
     pub syscall: SyscallCell,
 }
 
-impl Endpoint {
-    pub fn open(process: &'static Process, number: u8) -> io::Result<Endpoint> {
+impl PmChannel {
+    pub fn open(process: &'static Process, number: u8) -> io::Result<PmChannel> {
         reporter::expect_threads();
-        let mailbox = Lock::new(Mailbox::open(process, number)?);
-        Ok(Endpoint { process, number, mailbox, syscall: SyscallCell::new(process) })
+        let mailbox = BiasedMutex::new(Mailbox::open(process, number)?);
+        Ok(PmChannel { process, number, mailbox, syscall: SyscallCell::new(process) })
     }
 
     #[inline(always)]
@@ -101,7 +101,7 @@ impl Endpoint {
 
     pub fn restore(&self, context: &mut Context) -> Result<(), Refusal> {
         self.mailbox.with(|mailbox| mailbox.restore(context))?;
-        self.process.bell_of(self.process.rank()).ring();
+        self.process.bell().ring();
         Ok(())
     }
 
@@ -155,16 +155,5 @@ impl<F: FnMut() -> bool> Awaited for Until<F> {
 
     fn reporter(&mut self) -> Option<&mut dyn Reporter> {
         Some(&mut self.need)
-    }
-}
-
-impl Reporter for Need {
-    fn describe(&mut self, wait: &mut Wait) -> bool {
-        wait.needs.push(self.clone());
-        false
-    }
-
-    fn expects_stillness(&self) -> bool {
-        matches!(self, Need::ChannelMessage { .. })
     }
 }

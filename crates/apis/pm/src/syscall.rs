@@ -3,11 +3,11 @@
 //! A cell holds one call, from its submission until its result is collected. While the call is under
 //! way it is an [`Errand`], so a job whose ranks all wait is idle and not terminated.
 
-use crate::process::Process;
-use crate::reporter::Errand;
-use crate::thread::spawn_quiet;
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use pmrt_runtime::Process;
+use pmrt_runtime::reporter::Errand;
+use pmrt_runtime::thread::spawn_quiet;
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;

@@ -1,13 +1,12 @@
 //! A channel as PM programs see it: whole messages, built and read in place, with save and restore.
 //!
 //! At most one message is being built and one being read at a time. Restored messages wait in a
-//! backlog that is read before the rings, which keeps every sender's order.
+//! backlog that is read before the channel, which keeps every sender's order.
 
-use crate::channel::Channel;
-use crate::layout::{Port, USER_MTU};
-use crate::process::Process;
-use crate::ring::{Frame, HEAD};
+use crate::MTU;
 use pmrt_job::sync::{AtomicU64, Ordering};
+use pmrt_runtime::Process;
+use pmrt_transport::{Channel, Endpoint, Frame, HEAD, Port, Source};
 use std::collections::VecDeque;
 use std::io;
 
@@ -60,23 +59,21 @@ struct Batch {
 
 enum Reading {
     Backlog,
-    Ring { place: usize, frame: Frame },
+    Channel(Source, Frame),
 }
 
 pub struct Mailbox {
     process: &'static Process,
     channel: Channel,
     /// Destination and length of the message that is being built.
-    building: Option<(usize, usize)>,
+    building: Option<(Endpoint, usize)>,
     reading: Option<Reading>,
     backlog: Context,
-    /// The inlet to look at first, so that no sender starves the others.
-    turn: usize,
     /// This rank's part in the count of the channel's unread messages.
     balance: &'static AtomicU64,
 }
 
-// SAFETY: a held frame points into the job's segment, which every thread may touch.
+// SAFETY: a held frame points into the channel's memory, which every thread may touch.
 unsafe impl Send for Mailbox {}
 
 /// A message goes into its slot if it fits there. Returns the lengths of head and body.
@@ -85,26 +82,27 @@ fn split(len: usize) -> (usize, usize) {
     if len <= HEAD { (len, 0) } else { (0, len) }
 }
 
+/// PM serves the process's own job, whose endpoints are numbered as its ranks are.
 #[inline(always)]
-fn message_in(frame: &Frame, source: usize) -> Message {
+fn message_in(frame: &Frame) -> Message {
     let (data, len) = if frame.body_len == 0 {
         (frame.head, frame.head_len)
     } else {
         (frame.body, frame.body_len)
     };
-    Message { data, len, source }
+    Message { data, len, source: frame.from.index() }
 }
 
 impl Mailbox {
     pub fn open(process: &'static Process, number: u8) -> io::Result<Mailbox> {
-        let channel = Channel::open(process, Port::User(number))?;
+        let channel = process.open(Port::Dedicated(number))?;
         Ok(Mailbox {
             process,
             channel,
             building: None,
             reading: None,
             backlog: Context::default(),
-            turn: 0,
+
             balance: &process.cell().wait_state.balances[usize::from(number)],
         })
     }
@@ -112,7 +110,7 @@ impl Mailbox {
     /// The buffer in which to build a message of `len` bytes for rank `dest`.
     #[inline(always)]
     pub fn begin_send(&mut self, dest: usize, len: usize) -> Result<*mut u8, Refusal> {
-        self.check_send(dest, len)?;
+        let dest = self.check_send(dest, len)?;
         let (_, body_len) = split(len);
         let room = self.channel.reserve(dest, body_len).ok_or(Refusal::Again)?;
         self.building = Some((dest, len));
@@ -138,25 +136,18 @@ impl Mailbox {
             self.reading = Some(Reading::Backlog);
             return Ok(Message { data: batch.storage[unit..].as_mut_ptr().cast(), len, source });
         }
-        let inlets = self.channel.inlets();
-        for step in self.turn..self.turn + inlets.len() {
-            let place = if step < inlets.len() { step } else { step - inlets.len() };
-            if let Some(frame) = inlets[place].peek() {
-                self.turn = place + 1;
-                self.reading = Some(Reading::Ring { place, frame });
-                return Ok(message_in(&frame, inlets[place].sender()));
-            }
-        }
-        Err(Refusal::Again)
+        let source = self.channel.poll(|| true).ok_or(Refusal::Again)?;
+        let frame = self.channel.peek(source).ok_or(Refusal::Again)?;
+        self.reading = Some(Reading::Channel(source, frame));
+        Ok(message_in(&frame))
     }
 
     #[inline(always)]
     pub fn end_receive(&mut self) -> Result<(), Refusal> {
         match self.reading.take().ok_or(Refusal::NoBuffer)? {
-            Reading::Ring { place, frame } => {
-                let inlet = self.channel.inlet(place);
-                inlet.advance(&frame);
-                inlet.release();
+            Reading::Channel(source, frame) => {
+                self.channel.consume(source, &frame);
+                self.channel.release(source);
             }
             Reading::Backlog => {
                 let batch = &mut self.backlog.batches[0];
@@ -174,14 +165,14 @@ impl Mailbox {
     #[inline(always)]
     pub fn has_message(&mut self) -> Result<bool, Refusal> {
         match self.reading {
-            None => Ok(self.channel.has_frame() || !self.backlog.batches.is_empty()),
+            None => Ok(self.channel.has_frame(|| true) || !self.backlog.batches.is_empty()),
             Some(_) => Err(Refusal::BufferHeld),
         }
     }
 
     /// Whether `begin_send` would succeed.
     pub fn has_room(&mut self, dest: usize, len: usize) -> Result<bool, Refusal> {
-        self.check_send(dest, len)?;
+        let dest = self.check_send(dest, len)?;
         Ok(self.channel.reserve(dest, split(len).1).is_some())
     }
 
@@ -189,27 +180,27 @@ impl Mailbox {
     pub fn pending(&mut self) -> Pending {
         let restored = self.backlog.len();
         Pending {
-            send: self.channel.on_their_way(),
+            send: self.channel.in_flight(),
             receive: restored + self.channel.unread() - usize::from(self.reading.is_some()),
         }
     }
 
     /// Whether all that was sent is in its receivers' buffers.
     pub fn is_stable(&mut self) -> bool {
-        self.channel.on_their_way() == 0
+        self.channel.in_flight() == 0
     }
 
     /// Moves out all messages that have arrived by now.
     pub fn save(&mut self) -> Result<Context, Refusal> {
         self.check_unheld()?;
         let mut batch = Batch::default();
-        for inlet in self.channel.inlets() {
+        for source in self.channel.sources() {
             // Nothing is released before the end, so a busy sender cannot keep this going.
-            while let Some(frame) = inlet.peek() {
-                batch.push(message_in(&frame, inlet.sender()));
-                inlet.advance(&frame);
+            while let Some(frame) = self.channel.peek(source) {
+                batch.push(message_in(&frame));
+                self.channel.consume(source, &frame);
             }
-            inlet.release();
+            self.channel.release(source);
         }
         let mut context = std::mem::take(&mut self.backlog);
         context.batches.extend(Some(batch).filter(|batch| !batch.messages.is_empty()));
@@ -238,15 +229,15 @@ impl Mailbox {
     }
 
     #[inline(always)]
-    fn check_send(&self, dest: usize, len: usize) -> Result<(), Refusal> {
+    fn check_send(&self, dest: usize, len: usize) -> Result<Endpoint, Refusal> {
         if self.building.is_some() {
             Err(Refusal::BufferHeld)
         } else if dest >= self.process.size() {
             Err(Refusal::NoSuchRank)
-        } else if len > USER_MTU {
+        } else if len > MTU {
             Err(Refusal::TooLong)
         } else {
-            Ok(())
+            Ok(self.process.endpoints().of_rank(dest))
         }
     }
 

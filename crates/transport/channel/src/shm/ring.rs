@@ -5,14 +5,12 @@
 //! Slots never hold bodies, so no payload can pass for a stamp. Each side writes only what it owns,
 //! and either may be stopped between any two instructions without harm to anybody else.
 
+use crate::endpoint::Endpoint;
+use crate::interface::{Frame, HEAD, LINE, Space};
 use pmrt_job::memory::Shared;
-use pmrt_job::sync::{AtomicU32, AtomicU64, Ordering};
+use pmrt_job::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use std::cell::UnsafeCell;
 
-/// The bytes of a slot that a frame may fill.
-pub const HEAD: usize = 56;
-/// Heads and bodies start on multiples of this.
-pub const LINE: usize = 64;
 /// How many slots ahead the producer prefetches.
 const AHEAD: u32 = 8;
 
@@ -42,7 +40,14 @@ pub struct Control {
     released: AtomicU64,
     /// Nonzero while the producer waits for room.
     starved: AtomicU32,
+    unwatched: Unwatched,
 }
+
+/// Nonzero while the consumer may have stopped polling. The producer reads it after every frame, so
+/// it lies apart from what the consumer writes often.
+#[repr(C, align(128))]
+#[derive(Default)]
+struct Unwatched(AtomicU32);
 
 // SAFETY: bytes in a cell, and atomics.
 unsafe impl Shared for Slot {}
@@ -58,12 +63,12 @@ pub struct Position {
 
 impl Position {
     #[inline]
-    pub fn to_bits(self) -> u64 {
+    fn to_bits(self) -> u64 {
         u64::from(self.frames) | u64::from(self.bytes) << 32
     }
 
     #[inline]
-    pub fn from_bits(bits: u64) -> Position {
+    fn from_bits(bits: u64) -> Position {
         Position { frames: bits as u32, bytes: (bits >> 32) as u32 }
     }
 }
@@ -84,7 +89,8 @@ unsafe impl Send for Ring {}
 impl Ring {
     /// # Safety
     /// `data` is `data_len` bytes that stay mapped. The parts were zero when the ring was new, and it
-    /// gets one [`Producer`] and one [`Consumer`] in all processes together.
+    /// has one [`Producer`] and one [`Consumer`] at a time in all processes together. It gets new ones
+    /// only when it is empty.
     pub unsafe fn new(
         control: &'static Control,
         slots: &'static [Slot],
@@ -121,18 +127,15 @@ impl Ring {
         (self.data.wrapping_add(offset as usize), bytes.wrapping_add(skipped + padded))
     }
 
+    fn released(&self) -> Position {
+        Position::from_bits(self.control.released.load(Ordering::Acquire))
+    }
+
     /// The longest body: one that fits into an empty ring wherever that stands.
     #[inline]
     pub fn longest_body(&self) -> usize {
         self.data_len as usize / 2
     }
-}
-
-/// The space for a frame: [`HEAD`] bytes, and the body that was asked for.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub head: *mut u8,
-    pub body: *mut u8,
 }
 
 pub struct Producer {
@@ -145,16 +148,37 @@ pub struct Producer {
 
 impl Producer {
     pub fn new(ring: Ring) -> Producer {
-        Producer { ring, next: Position::default(), released: Position::default(), starved: false }
+        Producer { ring, next: ring.released(), released: ring.released(), starved: false }
     }
 
-    /// Room for a frame, or `None` until the consumer releases some. Asking twice is harmless.
+    pub fn position(&self) -> Position {
+        self.next
+    }
+
+    /// Whether every frame has been released.
+    pub fn is_drained(&self) -> bool {
+        self.ring.released() == self.next
+    }
+
+    /// After a frame: whether the consumer has to be told of it.
     #[inline(always)]
-    pub fn reserve(&mut self, body_len: usize) -> Option<Room> {
+    pub fn is_unwatched(&self) -> bool {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        self.ring.control.unwatched.0.load(Ordering::Relaxed) != 0
+    }
+
+    /// Takes the consumer's mark away. The caller then tells it to poll again.
+    pub fn ask_to_watch(&self) {
+        self.ring.control.unwatched.0.store(0, Ordering::Relaxed);
+    }
+
+    /// Space for a frame, or `None` until the consumer releases some. Asking twice is harmless.
+    #[inline(always)]
+    pub fn reserve(&mut self, body_len: usize) -> Option<Space> {
         assert!(body_len <= self.ring.longest_body());
         let (body, end) = self.ring.place(self.next.bytes, body_len);
         (self.fits(end) || self.fits_by_now(end))
-            .then(|| Room { head: self.ring.slot(self.next.frames).head.get().cast(), body })
+            .then(|| Space { head: self.ring.slot(self.next.frames).head.get().cast(), body })
     }
 
     /// Publishes the frame for which room was reserved. Its body may be shorter than was asked for
@@ -174,11 +198,6 @@ impl Producer {
         );
     }
 
-    /// Makes every release ask to wake this producer, which must never run out of room.
-    pub fn watch_releases(&self) {
-        self.ring.control.starved.store(1, Ordering::Relaxed);
-    }
-
     #[inline]
     fn fits(&self, end: u32) -> bool {
         self.next.frames.wrapping_sub(self.released.frames) < self.ring.slot_count
@@ -186,7 +205,7 @@ impl Producer {
     }
 
     fn fits_by_now(&mut self, end: u32) -> bool {
-        self.released = Position::from_bits(self.ring.control.released.load(Ordering::Acquire));
+        self.released = self.ring.released();
         let fits = self.fits(end);
         if self.starved == fits {
             self.starved = !fits;
@@ -196,24 +215,29 @@ impl Producer {
     }
 }
 
-/// A frame that has arrived. It stays in place until the consumer advances and releases it.
-#[derive(Clone, Copy)]
-pub struct Frame {
-    pub head: *mut u8,
-    pub head_len: usize,
-    pub body: *mut u8,
-    pub body_len: usize,
-}
-
 #[derive(Clone)]
 pub struct Consumer {
     ring: Ring,
     next: Position,
+    from: Endpoint,
 }
 
 impl Consumer {
-    pub fn new(ring: Ring) -> Consumer {
-        Consumer { ring, next: Position::default() }
+    pub fn new(ring: Ring, from: Endpoint) -> Consumer {
+        Consumer { ring, next: ring.released(), from }
+    }
+
+    pub fn sender(&self) -> Endpoint {
+        self.from
+    }
+
+    pub fn mark_unwatched(&self) {
+        self.ring.control.unwatched.0.store(1, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+    }
+
+    pub fn is_unwatched(&self) -> bool {
+        self.ring.control.unwatched.0.load(Ordering::Relaxed) != 0
     }
 
     #[inline(always)]
@@ -231,7 +255,7 @@ impl Consumer {
             let (head_len, body_len) =
                 ((lengths >> 24).min(HEAD), (lengths & 0xff_ffff).min(self.ring.longest_body()));
             let body = self.ring.place(self.next.bytes, body_len).0;
-            Frame { head: slot.head.get().cast(), head_len, body, body_len }
+            Frame { from: self.from, head: slot.head.get().cast(), head_len, body, body_len }
         })
     }
 
@@ -254,15 +278,9 @@ impl Consumer {
     /// for room and should be woken.
     #[inline(always)]
     pub fn release(&self) -> bool {
-        self.release_to(self.next);
+        self.ring.control.released.store(self.next.to_bits(), Ordering::Release);
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
         self.is_producer_starved()
-    }
-
-    /// Gives back the room up to an earlier [`Consumer::position`].
-    #[inline]
-    pub fn release_to(&self, position: Position) {
-        self.ring.control.released.store(position.to_bits(), Ordering::Release);
     }
 
     pub fn position(&self) -> Position {
@@ -274,11 +292,11 @@ impl Consumer {
         self.ring.control.starved.load(Ordering::Relaxed) != 0
     }
 
-    /// How many frames have arrived and are unread.
-    pub fn unread(&self) -> usize {
+    /// The frames that have arrived and are unread.
+    pub fn unread(&self) -> impl Iterator<Item = Frame> + use<> {
         let mut ahead = self.clone();
-        let step = || ahead.peek().map(|frame| ahead.advance(&frame));
-        std::iter::from_fn(step).take(self.ring.slot_count as usize).count()
+        let step = move || ahead.peek().inspect(|frame| ahead.advance(frame));
+        std::iter::from_fn(step).take(self.ring.slot_count as usize)
     }
 }
 
@@ -304,7 +322,7 @@ mod tests {
             let frame = start.frames - past;
             ring.slot(frame).stamp.store(frame + 1, Ordering::Relaxed);
         }
-        let consumer = Consumer { ring, next: start };
+        let consumer = Consumer { ring, next: start, from: Endpoint::from_index(0) };
         consumer.release();
         (Producer { ring, next: start, released: start, starved: false }, consumer)
     }
@@ -340,7 +358,7 @@ mod tests {
                     consumer.advance(&frame);
                     consumer.release();
                 }
-                assert_eq!(consumer.unread(), model.len(), "seed {seed}");
+                assert_eq!(consumer.unread().count(), model.len(), "seed {seed}");
             }
         }
     }

@@ -1,13 +1,14 @@
 //! The records of which the stream from one rank to another consists.
 //!
-//! Each is a prefix, a head and a body. A frame's are those that it has in its ring.
+//! Each is a prefix, a head and a body.
 
-use crate::layout::Port;
-use crate::ring::{HEAD, Position};
+use crate::interface::{HEAD, Port};
 
 const PREFIX: usize = 6;
+/// Stands in records that concern all ports.
+const NO_PORT: Port = Port::Pooled(0);
 const FRAME: u8 = 0;
-const ROOM: u8 = 1;
+const CREDIT: u8 = 1;
 const GOODBYE: u8 = 2;
 const TERMINATIONS: u8 = 3;
 
@@ -15,8 +16,8 @@ const TERMINATIONS: u8 = 3;
 pub(super) enum Record<'a> {
     /// Its body follows.
     Frame { port: Port, head: &'a [u8], body_len: usize },
-    /// The receiver has released its ring up to here.
-    Room { port: Port, released: Position },
+    /// The receiver has released frames of this cost in all.
+    Credit { port: Port, released: u64 },
     /// The sender has left the job.
     Goodbye,
     /// The frames that follow were sent after so many terminations.
@@ -28,11 +29,9 @@ impl Record<'_> {
     pub fn write(&self, write: impl FnOnce(&[u8])) {
         let (kind, port, head, body_len) = match self {
             Record::Frame { port, head, body_len } => (FRAME, *port, *head, *body_len),
-            Record::Room { port, released } => {
-                (ROOM, *port, &released.to_bits().to_le_bytes()[..], 0)
-            }
-            Record::Goodbye => (GOODBYE, Port::Mpi, &[][..], 0),
-            Record::Terminations(count) => (TERMINATIONS, Port::Mpi, &count.to_le_bytes()[..], 0),
+            Record::Credit { port, released } => (CREDIT, *port, &released.to_le_bytes()[..], 0),
+            Record::Goodbye => (GOODBYE, NO_PORT, &[][..], 0),
+            Record::Terminations(count) => (TERMINATIONS, NO_PORT, &count.to_le_bytes()[..], 0),
         };
         let mut bytes = [0; PREFIX + HEAD];
         bytes[..3].copy_from_slice(&[kind, port.index() as u8, head.len() as u8]);
@@ -43,15 +42,15 @@ impl Record<'_> {
 
     fn read(bytes: &[u8]) -> Option<Record<'_>> {
         let (&[kind, port, _, low, middle, high], head) = bytes.split_first_chunk()?;
-        let port = Port::from_index(port.into())?;
+        let port = Port::all().nth(port.into())?;
         match (kind, u32::from_le_bytes([low, middle, high, 0]) as usize) {
             (FRAME, body_len) => Some(Record::Frame { port, head, body_len }),
-            (ROOM, 0) => {
-                let released = Position::from_bits(u64::from_le_bytes(head.try_into().ok()?));
-                Some(Record::Room { port, released })
+            (CREDIT, 0) => {
+                let released = u64::from_le_bytes(head.try_into().ok()?);
+                Some(Record::Credit { port, released })
             }
-            (GOODBYE, 0) if head.is_empty() && port == Port::Mpi => Some(Record::Goodbye),
-            (TERMINATIONS, 0) if port == Port::Mpi => {
+            (GOODBYE, 0) if head.is_empty() && port == NO_PORT => Some(Record::Goodbye),
+            (TERMINATIONS, 0) if port == NO_PORT => {
                 Some(Record::Terminations(u64::from_le_bytes(head.try_into().ok()?)))
             }
             _ => None,
@@ -71,15 +70,15 @@ pub(super) enum Piece<'a> {
 pub(super) struct Garbled;
 
 /// Reads a stream that comes cut at any places.
-pub(super) struct Reader {
+pub(super) struct Decoder {
     start: [u8; PREFIX + HEAD],
     filled: usize,
     body_left: usize,
 }
 
-impl Reader {
-    pub fn new() -> Reader {
-        Reader { start: [0; PREFIX + HEAD], filled: 0, body_left: 0 }
+impl Decoder {
+    pub fn new() -> Decoder {
+        Decoder { start: [0; PREFIX + HEAD], filled: 0, body_left: 0 }
     }
 
     /// Takes the next piece from `bytes`, or all of them if they do not complete one.
@@ -125,11 +124,11 @@ mod tests {
 
     /// Reads the stream in random cuts, and writes down again what it has read.
     fn copy(stream: &[u8], random: &mut fastrand::Rng) -> (Vec<u8>, Result<(), Garbled>) {
-        let (mut reader, mut again, mut rest) = (Reader::new(), Vec::new(), stream);
+        let (mut decoder, mut again, mut rest) = (Decoder::new(), Vec::new(), stream);
         while !rest.is_empty() {
             let mut cut = take(&mut rest, random.usize(..40));
             loop {
-                match reader.next(&mut cut) {
+                match decoder.next(&mut cut) {
                     Ok(Some(Piece::Record(record))) => record.write(|bytes| again.extend(bytes)),
                     Ok(Some(Piece::Body(bytes))) => again.extend(bytes),
                     Ok(None) => break,
@@ -146,13 +145,11 @@ mod tests {
         for _ in 0..3000 {
             let mut stream = Vec::new();
             for _ in 0..10 {
-                let port = Port::from_index(random.usize(..Port::COUNT)).unwrap();
+                let port = Port::all().nth(random.usize(..Port::COUNT)).unwrap();
                 let head = &[7; HEAD][..random.usize(..=HEAD)];
                 let (record, body_len) = match (random.u8(..7), random.usize(..100)) {
                     (0, _) => (Record::Goodbye, 0),
-                    (1, _) => {
-                        (Record::Room { port, released: Position::from_bits(random.u64(..)) }, 0)
-                    }
+                    (1, _) => (Record::Credit { port, released: random.u64(..) }, 0),
                     (2, _) => (Record::Frame { port, head, body_len: 0 }, 0),
                     (3, _) => (Record::Terminations(random.u64(..)), 0),
                     (_, body_len) => (Record::Frame { port, head, body_len }, body_len),

@@ -1,18 +1,17 @@
 //! Threads that serve SMS's port while the application computes, or waits for something else.
 //!
-//! Whoever puts a frame into one of the port's rings calls at the rank's *desk*. That wakes the clerk,
-//! unless a thread attends the port already. A second thread, the lookout, sleeps on the sockets
-//! themselves, so that a request from another host costs one wake-up and waits for no tick.
+//! Whoever sends a frame to the port calls at the receiver's [`Signal`]. That wakes the *service thread*,
+//! unless a thread serves the port already. The *socket thread* sleeps on the sockets themselves, so
+//! that a request from another host costs one wake-up and waits for no tick.
 
-use crate::channel::{Channel, Inlet};
-use crate::layout::{Layout, Port};
-use crate::process::Process;
-use crate::thread::spawn_quiet;
-use crate::wait::Progress;
 use parking_lot::Mutex;
-use pmrt_job::Doorbell;
 use pmrt_job::memory::{GRANULE, Mapping, Shared};
 use pmrt_job::sync::{AtomicU32, Ordering::SeqCst, fence};
+use pmrt_job::{Api, Doorbell};
+use pmrt_runtime::layout::SMS_PORT;
+use pmrt_runtime::thread::spawn_quiet;
+use pmrt_runtime::{Process, Progress};
+use pmrt_transport::{Channel, Source};
 use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -22,8 +21,7 @@ use std::sync::atomic::AtomicBool;
 /// The slice of CPU time that the threads ask for. A short one lets them preempt the application.
 const SLICE_NANOS: u64 = 100_000;
 
-static OWN_DESK: OnceLock<&'static Desk> = OnceLock::new();
-static HAS_LOOKOUT: AtomicBool = AtomicBool::new(false);
+static OWN_SIGNAL: OnceLock<&'static Signal> = OnceLock::new();
 
 thread_local! {
     /// Whether this thread is about to read the frames that it brings in.
@@ -31,61 +29,54 @@ thread_local! {
 }
 
 #[repr(C, align(128))]
-struct Desk {
+struct Signal {
     bell: Doorbell,
     /// Threads that will look at the port before they leave it.
-    attendants: AtomicU32,
-    /// Set when a frame has come, and cleared before the rings are read.
+    servers: AtomicU32,
+    /// Set when a frame has come, and cleared before the port is read.
     called: AtomicU32,
 }
 
 // SAFETY: it holds only atomics.
-unsafe impl Shared for Desk {}
+unsafe impl Shared for Signal {}
 
-impl Desk {
+impl Signal {
     fn call(&self) {
         self.called.store(1, SeqCst);
-        if self.attendants.load(SeqCst) == 0 {
+        if self.servers.load(SeqCst) == 0 {
             self.bell.ring();
         }
     }
 }
 
-/// The network has put a frame into a ring.
-#[inline]
-pub(crate) fn note_frame(port: Port) {
-    if port == Port::Sms
-        && !IS_READING.get()
-        && let Some(desk) = OWN_DESK.get()
+/// The network has brought a frame in.
+fn note_frame() {
+    if !IS_READING.get()
+        && let Some(signal) = OWN_SIGNAL.get()
     {
-        desk.call();
+        signal.call();
     }
 }
 
-/// Whether a thread of ours reads the sockets whenever the application does not.
-pub(crate) fn has_lookout() -> bool {
-    HAS_LOOKOUT.load(SeqCst)
-}
-
-fn desks_len(process: &Process) -> usize {
-    (process.size() * size_of::<Desk>()).next_multiple_of(GRANULE)
+fn signals_len(process: &Process) -> usize {
+    (process.size() * size_of::<Signal>()).next_multiple_of(GRANULE)
 }
 
 /// Maps `len` bytes, zero at first, that SMS has in common with the other ranks of this host.
 pub fn map_commons(process: &Process, len: usize) -> io::Result<Mapping> {
-    process.block().region(Layout::end(process.size()) + desks_len(process) as u64, len)
+    process.map(Api::Sms, signals_len(process) as u64, len)
 }
 
 /// What is served.
 pub trait Client: Sync {
-    /// Handles all frames that have come, from [`Service::inlets`]. It is `Done` unless something
+    /// Handles all frames that have come, from [`Service::first_source`] on. It is `Done` unless something
     /// waits for room to be sent.
     fn serve(&self) -> Progress;
 }
 
 pub struct Service {
     process: &'static Process,
-    desks: &'static Mapping,
+    signals: &'static Mapping,
     /// An epoll instance, and the network's descriptor in it.
     watch: Option<(OwnedFd, RawFd)>,
     /// Threads of the application that read the sockets themselves.
@@ -95,13 +86,14 @@ pub struct Service {
 
 impl Service {
     pub fn open(process: &'static Process) -> io::Result<Service> {
-        let mapping = process.block().region(Layout::end(process.size()), desks_len(process))?;
-        let desks = &*Box::leak(Box::new(mapping));
-        OWN_DESK.get_or_init(|| desks.get(process.rank() * size_of::<Desk>()));
+        let mapping = process.map(Api::Sms, 0, signals_len(process))?;
+        let signals = &*Box::leak(Box::new(mapping));
+        OWN_SIGNAL.get_or_init(|| signals.get(process.rank() * size_of::<Signal>()));
+        process.network().inspect(|network| network.on_frame(SMS_PORT, note_frame));
         let watch = process.network().map(|network| watch(network.as_raw_fd())).transpose()?;
         Ok(Service {
             process,
-            desks,
+            signals,
             watch,
             readers: Mutex::new(0),
             has_stopped: AtomicBool::new(false),
@@ -109,10 +101,10 @@ impl Service {
     }
 
     pub fn start(&'static self, client: &'static dyn Client) -> io::Result<()> {
-        spawn_quiet("pmrt-sms", || self.clerk(client))?;
+        spawn_quiet("pmrt-sms", || self.service_thread(client))?;
         if let Some((epoll, _)) = &self.watch {
-            spawn_quiet("pmrt-sms-net", || self.lookout(epoll, client))?;
-            HAS_LOOKOUT.store(true, SeqCst);
+            spawn_quiet("pmrt-sms-net", || self.socket_thread(epoll, client))?;
+            self.process.network().inspect(|network| network.set_has_reader(true));
         }
         Ok(())
     }
@@ -120,47 +112,47 @@ impl Service {
     /// The threads end when they next wake.
     pub fn stop(&self) {
         self.has_stopped.store(true, SeqCst);
-        HAS_LOOKOUT.store(false, SeqCst);
-        self.desk().bell.ring();
+        self.process.network().inspect(|network| network.set_has_reader(false));
+        self.signal().bell.ring();
     }
 
     /// Follows a frame to a rank that shares memory with this one, and a message that found no room.
     pub fn call(&self, rank: usize) {
-        self.desks.get::<Desk>(rank * size_of::<Desk>()).call();
+        self.signals.get::<Signal>(rank * size_of::<Signal>()).call();
     }
 
-    /// The port's rings, for a caller that will read them all to their ends.
-    pub fn inlets<'a>(&self, channel: &'a mut Channel) -> &'a mut [Inlet] {
-        if self.desk().called.load(SeqCst) != 0 {
-            self.desk().called.store(0, SeqCst);
+    /// Polls the port, for a caller that will go on until it finds no more.
+    pub fn first_source(&self, channel: &mut Channel) -> Option<Source> {
+        if self.signal().called.load(SeqCst) != 0 {
+            self.signal().called.store(0, SeqCst);
             fence(SeqCst);
         }
         IS_READING.set(true);
-        let inlets = channel.inlets();
+        let source = channel.poll(|| true);
         IS_READING.set(false);
-        inlets
+        source
     }
 
     /// Runs a wait of the application's that serves the port itself, and keeps our threads asleep.
     pub fn attend(&self, client: &dyn Client, wait: impl FnOnce()) {
         self.count_reader(true);
-        self.at_desk(client, wait);
+        self.on_duty(client, wait);
         self.count_reader(false);
     }
 
-    fn at_desk(&self, client: &dyn Client, work: impl FnOnce()) {
-        let desk = self.desk();
-        desk.attendants.fetch_add(1, SeqCst);
+    fn on_duty(&self, client: &dyn Client, work: impl FnOnce()) {
+        let signal = self.signal();
+        signal.servers.fetch_add(1, SeqCst);
         work();
-        let is_behind = desk.called.load(SeqCst) != 0 && client.serve() != Progress::Done;
-        desk.attendants.fetch_sub(1, SeqCst);
-        if is_behind || desk.called.load(SeqCst) != 0 {
-            desk.call();
+        let is_behind = signal.called.load(SeqCst) != 0 && client.serve() != Progress::Done;
+        signal.servers.fetch_sub(1, SeqCst);
+        if is_behind || signal.called.load(SeqCst) != 0 {
+            signal.call();
         }
     }
 
-    fn desk(&self) -> &Desk {
-        self.desks.get(self.process.rank() * size_of::<Desk>())
+    fn signal(&self) -> &Signal {
+        self.signals.get(self.process.rank() * size_of::<Signal>())
     }
 
     fn count_reader(&self, comes: bool) {
@@ -173,11 +165,11 @@ impl Service {
         }
     }
 
-    fn clerk(&self, client: &dyn Client) {
+    fn service_thread(&self, client: &dyn Client) {
         ask_for_short_slices();
         loop {
             self.process.block().gate().pass();
-            self.at_desk(client, || {
+            self.on_duty(client, || {
                 if client.serve() != Progress::Done {
                     self.process.stand_in(|| match self.has_stopped.load(SeqCst) {
                         true => Progress::Done,
@@ -185,17 +177,17 @@ impl Service {
                     });
                 }
             });
-            let desk = self.desk();
-            let ticket = desk.bell.arm();
+            let signal = self.signal();
+            let ticket = signal.bell.arm();
             if self.has_stopped.load(SeqCst) {
                 return;
-            } else if desk.called.load(SeqCst) == 0 {
-                desk.bell.sleep(ticket, None);
+            } else if signal.called.load(SeqCst) == 0 {
+                signal.bell.sleep(ticket, None);
             }
         }
     }
 
-    fn lookout(&self, epoll: &OwnedFd, client: &dyn Client) {
+    fn socket_thread(&self, epoll: &OwnedFd, client: &dyn Client) {
         ask_for_short_slices();
         loop {
             let mut event = libc::epoll_event { events: 0, u64: 0 };
@@ -207,9 +199,9 @@ impl Service {
                 return;
             }
             self.process.block().gate().pass();
-            self.at_desk(client, || {
+            self.on_duty(client, || {
                 if client.serve() != Progress::Done {
-                    self.desk().call();
+                    self.signal().call();
                 }
             });
         }

@@ -1,0 +1,193 @@
+//! One port, over all the transports that a process has.
+//!
+//! The shared memory of the process's own job is called directly, so that a job on one host pays
+//! nothing for the others. The methods are those of [`Transport`].
+
+use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM};
+use crate::interface::{Frame, Port, Queue, Space, Transport};
+use crate::net::NetPort;
+use crate::shm::ShmPort;
+use std::io;
+
+/// Of so many polls, one asks the other transports even if shared memory has frames.
+const POLLS_A_TURN: u32 = 32;
+
+/// A queue of one of the transports. It holds until the next poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source {
+    medium: usize,
+    queue: Queue,
+}
+
+pub struct Channel {
+    endpoints: &'static Endpoints,
+    port: Port,
+    own: ShmPort,
+    /// One for each further medium of the table.
+    others: Vec<Box<dyn Transport>>,
+    polls: u32,
+}
+
+/// Calls a method of the transport of a medium.
+macro_rules! on {
+    ($channel:ident[$medium:expr].$($call:tt)*) => {
+        match $medium {
+            OWN_SHM => $channel.own.$($call)*,
+            medium => $channel.others[medium - 1].$($call)*,
+        }
+    };
+}
+
+impl Channel {
+    /// A process opens each port once, and keeps it.
+    pub fn open(endpoints: &'static Endpoints, port: Port) -> io::Result<Channel> {
+        let Medium::Shm(domain) = endpoints.media()[OWN_SHM] else { unreachable!("it is first") };
+        let own = ShmPort::open(domain, port)?;
+        let mut channel = Channel { endpoints, port, own, others: Vec::new(), polls: 0 };
+        channel.follow_table().map(|()| channel)
+    }
+
+    /// Makes the channel reach the jobs that were added to the table since it was opened.
+    pub fn follow_table(&mut self) -> io::Result<()> {
+        for medium in &self.endpoints.media()[1 + self.others.len()..] {
+            self.others.push(match *medium {
+                Medium::Shm(domain) => Box::new(ShmPort::open(domain, self.port)?),
+                Medium::Net(network) => Box::new(NetPort::open(network, self.port)),
+            });
+        }
+        Ok(())
+    }
+
+    pub fn longest_body(&self, to: Endpoint) -> usize {
+        on!(self[self.endpoints.medium(to)].longest_body())
+    }
+
+    #[inline(always)]
+    pub fn reserve(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
+        self.own.reserve_in_ring(to, body_len).or_else(|| self.reserve_elsewhere(to, body_len))
+    }
+
+    #[inline(always)]
+    pub fn publish(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
+        if !self.own.publish_in_ring(to, head_len, body_len) {
+            self.publish_elsewhere(to, head_len, body_len);
+        }
+    }
+
+    /// # Safety
+    /// As for [`Transport::publish_body`].
+    pub unsafe fn publish_body(
+        &mut self,
+        to: Endpoint,
+        space: Space,
+        head_len: usize,
+        body: &[u8],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { on!(self[self.endpoints.medium(to)].publish_body(to, space, head_len, body)) }
+    }
+
+    pub fn in_flight(&mut self) -> usize {
+        self.others.iter_mut().map(|other| other.in_flight()).sum()
+    }
+
+    /// `listen` is asked only if there is a transport beside the job's own shared memory.
+    #[inline(always)]
+    pub fn poll(&mut self, listen: impl FnOnce() -> bool) -> Option<Source> {
+        match self.others.is_empty() {
+            true => self.own.poll(false).map(|queue| Source { medium: OWN_SHM, queue }),
+            false => self.poll_all(listen()),
+        }
+    }
+
+    /// Whether a poll would find a frame.
+    #[inline(always)]
+    pub fn has_frame(&mut self, listen: impl FnOnce() -> bool) -> bool {
+        self.poll(listen).is_some()
+    }
+
+    /// So many polls come to each queue that has frames.
+    #[inline]
+    pub fn polls_a_round(&self) -> usize {
+        self.own.active_queues() + self.others.len()
+    }
+
+    pub fn sources(&mut self) -> Vec<Source> {
+        let media = 0..=self.others.len();
+        let of = |medium| {
+            on!(self[medium].queues()).into_iter().map(move |queue| Source { medium, queue })
+        };
+        media.flat_map(of).collect()
+    }
+
+    pub fn source_of(&mut self, sender: Endpoint) -> Option<Source> {
+        let medium = self.endpoints.medium(sender);
+        on!(self[medium].queue_from(sender)).map(|queue| Source { medium, queue })
+    }
+
+    /// The queue in which the next frame from `sender` will show without a poll, if there is one.
+    #[inline(always)]
+    pub fn ring_from(&self, sender: Endpoint) -> Option<Source> {
+        self.own.ring_from(sender).map(|queue| Source { medium: OWN_SHM, queue })
+    }
+
+    #[inline(always)]
+    pub fn peek(&self, source: Source) -> Option<Frame> {
+        on!(self[source.medium].peek(source.queue))
+    }
+
+    /// For a reader that has fallen behind: starts fetching a frame that is probably there.
+    #[inline(always)]
+    pub fn read_ahead(&self, source: Source) {
+        if source.medium == OWN_SHM {
+            self.own.read_ahead(source.queue);
+        }
+    }
+
+    #[inline(always)]
+    pub fn consume(&mut self, source: Source, frame: &Frame) {
+        on!(self[source.medium].consume(source.queue, frame));
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, source: Source) {
+        on!(self[source.medium].release(source.queue));
+    }
+
+    pub fn unread(&mut self) -> usize {
+        self.own.unread() + self.others.iter_mut().map(|other| other.unread()).sum::<usize>()
+    }
+
+    /// # Safety
+    /// As for [`Transport::inspect`].
+    pub unsafe fn inspect(&mut self, mut see: impl FnMut(&Frame)) {
+        for medium in 0..=self.others.len() {
+            // SAFETY: the caller's promise.
+            unsafe { on!(self[medium].inspect(&mut see)) };
+        }
+    }
+
+    #[inline(never)]
+    fn reserve_elsewhere(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
+        on!(self[self.endpoints.medium(to)].reserve(to, body_len))
+    }
+
+    #[inline(never)]
+    fn publish_elsewhere(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
+        on!(self[self.endpoints.medium(to)].publish(to, head_len, body_len));
+    }
+
+    /// Shared memory usually goes first, since a frame there spares the others' system calls.
+    #[inline(never)]
+    fn poll_all(&mut self, listen: bool) -> Option<Source> {
+        self.polls = self.polls.wrapping_add(1);
+        let media = 1 + self.others.len();
+        let first = match self.polls.is_multiple_of(POLLS_A_TURN) {
+            true => 1 + (self.polls / POLLS_A_TURN) as usize % self.others.len(),
+            false => OWN_SHM,
+        };
+        (first..media)
+            .chain(0..first)
+            .find_map(|medium| on!(self[medium].poll(listen)).map(|queue| Source { medium, queue }))
+    }
+}

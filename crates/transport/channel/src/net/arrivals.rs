@@ -1,0 +1,113 @@
+//! Frames that have come over the network, from their first byte until their port takes them.
+
+use crate::endpoint::Endpoint;
+use crate::interface::{Frame, HEAD, LINE, Port};
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub(super) const LONGEST_BODY: usize = 64 << 10;
+/// A body from this length on gets a buffer of the full length, which is used again. The allocator
+/// would give such memory back to the kernel, and fault it in anew for the next frame.
+const LONG_BODY: usize = 16 << 10;
+const MOST_SPARES: usize = 32;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(super) struct Line(#[expect(dead_code, reason = "read through pointers")] [u8; LINE]);
+
+pub(super) type Buffer = Box<[MaybeUninit<Line>]>;
+
+/// A frame in this process's own memory.
+#[repr(C, align(16))]
+pub(super) struct Arrival {
+    head: [u8; HEAD],
+    head_len: usize,
+    pub from: Endpoint,
+    pub body_len: usize,
+    filled: usize,
+    body: Buffer,
+}
+
+impl Arrival {
+    /// Takes the next bytes of the body.
+    pub fn fill(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.body_len - self.filled);
+        // SAFETY: the buffer holds the whole body.
+        unsafe {
+            let to = self.body.as_mut_ptr().cast::<u8>().add(self.filled);
+            pmrt_base::copy::copy(bytes.as_ptr(), to, bytes.len());
+        }
+        self.filled += bytes.len();
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.filled == self.body_len
+    }
+
+    pub fn frame(&self) -> Frame {
+        Frame {
+            from: self.from,
+            head: self.head.as_ptr().cast_mut(),
+            head_len: self.head_len,
+            body: self.body.as_ptr().cast_mut().cast(),
+            body_len: self.body_len,
+        }
+    }
+
+    /// Its buffer, if that is worth using again.
+    pub fn into_spare(self) -> Option<Buffer> {
+        (self.body_len >= LONG_BODY).then_some(self.body)
+    }
+}
+
+pub(super) struct Arrivals {
+    pub queues: [VecDeque<Arrival>; Port::COUNT],
+    /// A bit for each port whose queue is not empty, for those who do not hold the network's lock.
+    waiting: &'static AtomicU32,
+    pub listeners: [Option<fn()>; Port::COUNT],
+    spares: Vec<Buffer>,
+}
+
+impl Arrivals {
+    pub fn new(waiting: &'static AtomicU32) -> Arrivals {
+        let (queues, listeners, spares) = Default::default();
+        Arrivals { queues, waiting, listeners, spares }
+    }
+
+    /// A frame whose body, of at most [`LONGEST_BODY`], is still to come.
+    pub fn begin(&mut self, from: Endpoint, head: &[u8], body_len: usize) -> Arrival {
+        let new = |len: usize| Box::new_uninit_slice(len.div_ceil(LINE));
+        let body = match body_len {
+            ..LONG_BODY => new(body_len),
+            _ => self.spares.pop().unwrap_or_else(|| new(LONGEST_BODY)),
+        };
+        let head_len = head.len();
+        let mut arrival = Arrival { head: [0; HEAD], head_len, from, body_len, filled: 0, body };
+        arrival.head[..head_len].copy_from_slice(head);
+        arrival
+    }
+
+    pub fn push(&mut self, port: Port, arrival: Arrival) {
+        let queue = &mut self.queues[port.index()];
+        if queue.is_empty() {
+            self.waiting.fetch_or(1 << port.index(), Ordering::SeqCst);
+        }
+        queue.push_back(arrival);
+        self.listeners[port.index()].inspect(|listener| listener());
+    }
+
+    /// Appends a port's frames to `taken`, and gets back the buffers that it has read.
+    pub fn take(&mut self, port: Port, taken: &mut VecDeque<Arrival>, spares: &mut Vec<Buffer>) {
+        self.spares.extend(spares.drain(..).take(MOST_SPARES - self.spares.len()));
+        let queue = &mut self.queues[port.index()];
+        if !queue.is_empty() {
+            if taken.is_empty() {
+                std::mem::swap(taken, queue)
+            } else {
+                taken.append(queue)
+            }
+            self.waiting.fetch_and(!(1 << port.index()), Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The transport over UDP or TCP, and who drives its sockets.
+//!
+//! All ports share one connection to each peer. A thread that waits for a remote peer reads the
+//! sockets itself. The *network thread* checks on it once a tick, and takes over when the
+//! application computes, sleeps or waits only for its own host: it then acknowledges, sends again,
+//! queues frames and rings the rank's bell, and costs nothing while nothing is on its way.
+
+mod arrivals;
+mod port;
+mod record;
+mod relay;
+
+use crate::Fatal;
+use crate::endpoint::Endpoint;
+use crate::interface::Port;
+use parking_lot::Mutex;
+use pmrt_base::settings;
+use pmrt_job::addresses::AddressTable;
+use pmrt_job::{JobBlock, RankCell};
+use pmrt_net::{Alarm, Exchange};
+pub use port::NetPort;
+use relay::Relay;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// How long frames that wait for company, and answers, can be held up by an application that computes.
+const TICK: Duration = Duration::from_millis(1);
+/// The same while another thread takes in all that arrives, and leaves only the timers.
+const SLOW_TICK: Duration = Duration::from_millis(8);
+
+/// What the network thread is doing.
+#[derive(Clone, Copy)]
+enum Duty {
+    /// It will look within a tick.
+    Ticking,
+    /// It will look when something arrives, or at this time.
+    Watching(Option<Instant>),
+    /// It is about to look.
+    Called,
+}
+
+struct State {
+    relay: Relay,
+    duty: Duty,
+}
+
+/// What a thread can learn without the lock.
+#[derive(Default)]
+struct Flags {
+    /// A bit for each port that has frames to take.
+    waiting: AtomicU32,
+    /// Frames may be waiting for company.
+    holding: AtomicBool,
+    /// Datagrams have come, which is progress even if they end no wait.
+    stirred: AtomicBool,
+    /// The application has read the sockets.
+    listened: AtomicBool,
+    has_reader: AtomicBool,
+}
+
+pub struct Network {
+    block: &'static JobBlock,
+    cell: &'static RankCell,
+    /// The cost of the frames that one sender may leave unreleased on one port.
+    window: u64,
+    state: Mutex<State>,
+    flags: &'static Flags,
+    alarm: Alarm,
+}
+
+impl Network {
+    /// Opens the sockets of rank `rank`. The caller has a thread run [`Network::serve`].
+    pub fn open(
+        block: &'static JobBlock,
+        table: &'static AddressTable,
+        rank: usize,
+        fatal: Fatal,
+    ) -> io::Result<&'static Network> {
+        let (cell, flags) = (block.rank(rank), &*Box::leak(Box::<Flags>::default()));
+        let exchange = Exchange::open(table, rank, &cell.traffic)?;
+        let exchange =
+            if settings::ENCRYPTION.is_on() { exchange } else { exchange.in_the_clear() };
+        let (transport, port) = (table.transport, table.ranks[rank].port);
+        let encryption = settings::ENCRYPTION.raw();
+        log::debug!(target: "transport", "listening on {transport} port {port}, encryption {encryption}");
+        let relay = Relay::new(block, rank, exchange, flags, fatal);
+        Ok(Box::leak(Box::new(Network {
+            block,
+            cell,
+            window: ((32 << 20) / block.size() as u64).clamp(512 << 10, 1 << 20),
+            state: Mutex::new(State { relay, duty: Duty::Called }),
+            flags,
+            alarm: Alarm::new()?,
+        })))
+    }
+
+    /// The network thread.
+    pub fn serve(&self) -> ! {
+        let mut looks = 0;
+        loop {
+            let (mut state, now) = (self.state.lock(), Instant::now());
+            let attended =
+                std::mem::replace(&mut looks, state.relay.looks) != looks && !self.is_unattended();
+            if self.block.gate().is_held() {
+                state.relay.hurry(now);
+            }
+            state.relay.turn(now, true);
+            let (duty, watched, limit) = if attended {
+                let has_reader = self.flags.has_reader.load(Ordering::Relaxed);
+                (Duty::Ticking, None, Some(if has_reader { SLOW_TICK } else { TICK }))
+            } else {
+                let until = state.relay.deadline(now);
+                let limit = until.map(|until| until - now);
+                (Duty::Watching(until), Some(state.relay.as_raw_fd()), limit)
+            };
+            state.duty = duty;
+            drop(state);
+            self.alarm.sleep(watched, limit);
+        }
+    }
+
+    /// Has `listener` called for each frame of `port`, by whichever thread brings that in.
+    pub fn on_frame(&self, port: Port, listener: fn()) {
+        self.state.lock().relay.arrivals.listeners[port.index()] = Some(listener);
+    }
+
+    /// Says whether some thread polls a port whenever [`Network::as_raw_fd`] is readable.
+    pub fn set_has_reader(&self, has_reader: bool) {
+        self.flags.has_reader.store(has_reader, Ordering::Relaxed);
+    }
+
+    /// It is readable when a poll that listens would find something.
+    pub fn as_raw_fd(&self) -> RawFd {
+        self.state.lock().relay.as_raw_fd()
+    }
+
+    /// Whether all that was sent has arrived, or never can. The rank's bell rings when it has.
+    pub fn is_drained(&self) -> bool {
+        self.look(true, Relay::await_arrival);
+        self.cell.traffic.is_drained()
+    }
+
+    /// For a thread that is about to park: lets the network drain as fast as it can.
+    pub fn drain(&self) {
+        self.with_relay(|relay, now| {
+            relay.hurry(now);
+            relay.turn(now, true);
+        });
+    }
+
+    pub fn say_goodbye(&self) {
+        self.with_relay(Relay::say_goodbye);
+    }
+
+    pub fn has_left(&self, peer: Endpoint) -> bool {
+        self.state.lock().relay.has_left(peer.index())
+    }
+
+    /// Whether datagrams have come since this was last asked.
+    pub fn was_stirred(&self) -> bool {
+        take(&self.flags.stirred)
+    }
+
+    /// Whether the application has read the sockets since this was last asked.
+    pub fn was_listened_to(&self) -> bool {
+        take(&self.flags.listened)
+    }
+
+    #[inline]
+    fn has_frames(&self, port: Port) -> bool {
+        self.flags.waiting.load(Ordering::Acquire) & 1 << port.index() != 0
+    }
+
+    #[inline]
+    fn is_holding(&self) -> bool {
+        self.flags.holding.load(Ordering::Relaxed)
+    }
+
+    /// How many frames of `port` are not known to have arrived. The rank's bell rings when that falls.
+    fn in_flight(&self, port: Port) -> usize {
+        self.with_relay(Relay::hurry);
+        self.look(true, |relay| {
+            relay.await_arrival();
+            relay.in_flight(port)
+        })
+    }
+
+    /// Sends what is due, reads the sockets if it is to `listen`, and then runs `action`.
+    fn look<T>(&self, listen: bool, action: impl FnOnce(&mut Relay) -> T) -> T {
+        self.with_relay(|relay, now| {
+            if listen {
+                relay.looks = relay.looks.wrapping_add(1);
+                self.flags.listened.store(true, Ordering::Relaxed);
+            }
+            if relay.turn(now, listen) {
+                self.flags.stirred.store(true, Ordering::Relaxed);
+            }
+            action(relay)
+        })
+    }
+
+    /// Afterwards it calls the network thread, if that would otherwise look too late.
+    fn with_relay<T>(&self, action: impl FnOnce(&mut Relay, Instant) -> T) -> T {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let outcome = action(&mut state.relay, now);
+        let too_late = match state.duty {
+            Duty::Ticking => self.is_unattended(),
+            Duty::Watching(until) => state
+                .relay
+                .deadline(now)
+                .is_some_and(|due| until.is_none_or(|until| due + TICK < until)),
+            Duty::Called => false,
+        };
+        if too_late {
+            state.duty = Duty::Called;
+            drop(state);
+            self.alarm.ring();
+        }
+        outcome
+    }
+
+    /// Whether the application's threads are going to sleep or to park.
+    fn is_unattended(&self) -> bool {
+        self.cell.door.bell.is_armed() || self.block.gate().is_held()
+    }
+}
+
+fn take(flag: &AtomicBool) -> bool {
+    flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed)
+}

@@ -1,0 +1,159 @@
+//! One port of the network, and its flow control.
+//!
+//! A sender may have a window of frames at each receiver that are not released there. The receiver
+//! reports what it has released once that is a quarter of the window.
+
+use super::Network;
+use super::arrivals::{Arrival, Buffer, LONGEST_BODY};
+use crate::endpoint::{Endpoint, PerEndpoint};
+use crate::interface::{Frame, HEAD, LINE, Port, Queue, Space, Transport};
+use std::collections::VecDeque;
+
+/// What a frame costs beyond its body, so that a flood of empty ones is held back too.
+const OVERHEAD: u64 = 256;
+const QUEUE: Queue = Queue(0);
+
+fn cost(body_len: usize) -> u64 {
+    body_len as u64 + OVERHEAD
+}
+
+/// Running totals of the costs of frames.
+#[derive(Default)]
+struct Account {
+    sent: u64,
+    /// How much of that the peer had released when we last looked.
+    credited: u64,
+    consumed: u64,
+    reported: u64,
+}
+
+/// Where a frame is built before it is written to its connection.
+#[repr(C, align(64))]
+struct Draft {
+    head: [u8; LINE],
+    body: [u8; LONGEST_BODY],
+}
+
+pub struct NetPort {
+    network: &'static Network,
+    port: Port,
+    accounts: PerEndpoint<Account>,
+    draft: Box<Draft>,
+    taken: VecDeque<Arrival>,
+    spares: Vec<Buffer>,
+    /// Senders to which a report is due.
+    owed: Vec<Endpoint>,
+}
+
+impl NetPort {
+    pub fn open(network: &'static Network, port: Port) -> NetPort {
+        let mut draft = Box::<Draft>::new_uninit();
+        // SAFETY: zeros are bytes. On the stack, a draft could overflow a small one.
+        let draft = unsafe {
+            draft.as_mut_ptr().write_bytes(0, 1);
+            draft.assume_init()
+        };
+        let (accounts, taken, spares, owed) = Default::default();
+        NetPort { network, port, accounts, draft, taken, spares, owed }
+    }
+
+    fn take(&mut self, listen: bool) {
+        self.network.look(listen, |relay| {
+            relay.arrivals.take(self.port, &mut self.taken, &mut self.spares);
+        });
+    }
+
+    fn send(&mut self, to: Endpoint, head_len: usize, body: Option<&[u8]>, body_len: usize) {
+        self.accounts.get_mut(to).expect("space was reserved").sent += cost(body_len);
+        let head = &self.draft.head[..HEAD][..head_len];
+        let body = body.unwrap_or(&self.draft.body[..body_len]);
+        self.network.with_relay(|relay, now| relay.send(self.port, to, head, body, now));
+    }
+}
+
+impl Transport for NetPort {
+    fn longest_body(&self) -> usize {
+        LONGEST_BODY
+    }
+
+    fn reserve(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
+        assert!(body_len <= LONGEST_BODY);
+        let account = self.accounts.get_or_insert_with(to, Account::default);
+        let needed = (account.sent + cost(body_len)).saturating_sub(self.network.window);
+        for listen in [false, true] {
+            if account.credited < needed {
+                account.credited = self.network.look(listen, |relay| relay.credit(self.port, to));
+            }
+        }
+        let Draft { head, body } = &mut *self.draft;
+        (account.credited >= needed)
+            .then_some(Space { head: head.as_mut_ptr(), body: body.as_mut_ptr() })
+    }
+
+    fn publish(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
+        self.send(to, head_len, None, body_len);
+    }
+
+    unsafe fn publish_body(&mut self, to: Endpoint, _: Space, head_len: usize, body: &[u8]) {
+        self.send(to, head_len, Some(body), body.len());
+    }
+
+    fn in_flight(&mut self) -> usize {
+        self.network.in_flight(self.port)
+    }
+
+    fn poll(&mut self, listen: bool) -> Option<Queue> {
+        if self.taken.is_empty() {
+            let has_frames = self.network.has_frames(self.port);
+            if listen || has_frames || self.network.is_holding() {
+                self.take(listen && !has_frames);
+            }
+        }
+        (!self.taken.is_empty()).then_some(QUEUE)
+    }
+
+    fn queues(&mut self) -> Vec<Queue> {
+        self.take(true);
+        self.taken.front().map(|_| QUEUE).into_iter().collect()
+    }
+
+    fn queue_from(&mut self, sender: Endpoint) -> Option<Queue> {
+        self.take(true);
+        self.taken.iter().any(|arrival| arrival.from == sender).then_some(QUEUE)
+    }
+
+    fn peek(&self, _: Queue) -> Option<Frame> {
+        self.taken.front().map(Arrival::frame)
+    }
+
+    fn consume(&mut self, _: Queue, _: &Frame) {
+        let Some(arrival) = self.taken.pop_front() else { return };
+        let account = self.accounts.get_or_insert_with(arrival.from, Account::default);
+        account.consumed += cost(arrival.body_len);
+        if account.consumed - account.reported >= self.network.window / 4 {
+            account.reported = account.consumed;
+            self.owed.push(arrival.from);
+        }
+        self.spares.extend(arrival.into_spare());
+    }
+
+    fn release(&mut self, _: Queue) {
+        while let Some(sender) = self.owed.pop() {
+            let released = self.accounts.get(sender).map_or(0, |account| account.reported);
+            self.network
+                .with_relay(|relay, now| relay.give_credit(self.port, sender, released, now));
+        }
+    }
+
+    fn unread(&mut self) -> usize {
+        self.taken.len()
+            + self.network.look(true, |relay| relay.arrivals.queues[self.port.index()].len())
+    }
+
+    unsafe fn inspect(&mut self, see: &mut dyn FnMut(&Frame)) {
+        // SAFETY: the caller's promise. A thread that is gone may have left the lock held.
+        let relay = unsafe { &(*self.network.state.data_ptr()).relay };
+        let waiting = &relay.arrivals.queues[self.port.index()];
+        self.taken.iter().chain(waiting).for_each(|arrival| see(&arrival.frame()));
+    }
+}

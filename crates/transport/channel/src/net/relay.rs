@@ -1,0 +1,303 @@
+//! The relay: it writes the frames of all ports to connections, and sorts what comes from those.
+//!
+//! Nothing here blocks. The first few frames of a burst leave at once; small ones behind them wait for
+//! company until the rank next looks for messages, or briefly. The network serves the process's own
+//! job, whose endpoints are numbered as its ranks are.
+
+use super::Flags;
+use super::arrivals::{Arrival, Arrivals, LONGEST_BODY};
+use super::record::{Decoder, Garbled, Piece, Record};
+use crate::Fatal;
+use crate::endpoint::{Endpoint, PerEndpoint};
+use crate::interface::Port;
+use pmrt_job::{JobBlock, Phase, RankCell};
+use pmrt_net::Exchange;
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// Frames of a burst that leave one by one.
+const PROMPT_FRAMES: u32 = 4;
+/// A pause between two frames that ends a burst.
+const PAUSE: Duration = Duration::from_micros(10);
+/// How long the first frame of a batch waits while more keep coming.
+const LONGEST_WAIT: Duration = Duration::from_micros(100);
+/// A body from this length on pays for a system call of its own.
+const LONG_BODY: usize = 8 << 10;
+const FULL_BATCH: usize = 56 << 10;
+
+/// The streams to and from one peer.
+struct Streams {
+    decoder: Decoder,
+    /// A frame whose body is still coming.
+    filling: Option<(Port, Arrival)>,
+    /// Whether the last that the peer has sent, beside credit, is a goodbye.
+    has_left: bool,
+    credit: [u64; Port::COUNT],
+    /// The port of each frame that is not known to have arrived, and where it ends in the stream.
+    unconfirmed: VecDeque<(Port, u64)>,
+    /// Frames since the burst began, and the look for messages after which it did.
+    burst: (u32, u32),
+    last_frame: Instant,
+    last_flush: Instant,
+    /// As many as the peer has been told of.
+    terminations: u64,
+}
+
+impl Streams {
+    fn new() -> Streams {
+        Streams {
+            decoder: Decoder::new(),
+            filling: None,
+            has_left: false,
+            credit: [0; Port::COUNT],
+            unconfirmed: VecDeque::new(),
+            burst: (0, 0),
+            last_frame: Instant::now(),
+            last_flush: Instant::now(),
+            terminations: 0,
+        }
+    }
+
+    /// The stream to the peer has arrived up to `arrived`.
+    fn confirm(&mut self, arrived: u64) {
+        while self.unconfirmed.front().is_some_and(|&(_, end)| end <= arrived) {
+            self.unconfirmed.pop_front();
+        }
+    }
+
+    /// Takes the next bytes of the stream from the peer.
+    fn take(
+        &mut self,
+        from: Endpoint,
+        mut bytes: &[u8],
+        block: &JobBlock,
+        arrivals: &mut Arrivals,
+    ) -> Result<(), Garbled> {
+        while let Some(piece) = self.decoder.next(&mut bytes)? {
+            match piece {
+                Piece::Record(Record::Frame { body_len, .. }) if body_len > LONGEST_BODY => {
+                    return Err(Garbled);
+                }
+                Piece::Record(Record::Frame { port, head, body_len }) => {
+                    self.filling = Some((port, arrivals.begin(from, head, body_len)));
+                    self.has_left = false;
+                }
+                Piece::Record(Record::Credit { port, released }) => {
+                    self.credit[port.index()] = released;
+                }
+                Piece::Record(Record::Goodbye) => self.has_left = true,
+                Piece::Record(Record::Terminations(count)) => {
+                    block.bulletin().learn_of_terminations(count);
+                }
+                Piece::Body(bytes) => self.filling.as_mut().ok_or(Garbled)?.1.fill(bytes),
+            }
+            if let Some((port, whole)) = self.filling.take_if(|(_, frame)| frame.is_whole()) {
+                arrivals.push(port, whole);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Relay {
+    block: &'static JobBlock,
+    rank: usize,
+    cell: &'static RankCell,
+    exchange: Exchange<'static>,
+    peers: PerEndpoint<Streams>,
+    pub arrivals: Arrivals,
+    flags: &'static Flags,
+    fatal: Fatal,
+    /// How often the application has read the sockets.
+    pub looks: u32,
+    /// How often anybody has sent all that was due.
+    turns: u32,
+    /// Whether somebody waits to hear that frames have arrived.
+    awaits_arrival: bool,
+}
+
+impl Relay {
+    pub fn new(
+        block: &'static JobBlock,
+        rank: usize,
+        exchange: Exchange<'static>,
+        flags: &'static Flags,
+        fatal: Fatal,
+    ) -> Relay {
+        let (cell, arrivals) = (block.rank(rank), Arrivals::new(&flags.waiting));
+        let (peers, looks, turns, awaits_arrival) = Default::default();
+        Relay {
+            block,
+            rank,
+            cell,
+            exchange,
+            peers,
+            arrivals,
+            flags,
+            fatal,
+            looks,
+            turns,
+            awaits_arrival,
+        }
+    }
+
+    pub fn send(&mut self, port: Port, to: Endpoint, head: &[u8], body: &[u8], now: Instant) {
+        self.cell.traffic.set_drained(false);
+        let peer = self.peers.get_or_insert_with(to, Streams::new);
+        let connection = self.exchange.connection(to.index());
+        let terminations = self.block.bulletin().terminations();
+        if std::mem::replace(&mut peer.terminations, terminations) != terminations {
+            Record::Terminations(terminations).write(|bytes| connection.write(bytes));
+        }
+        Record::Frame { port, head, body_len: body.len() }.write(|bytes| connection.write(bytes));
+        connection.write(body);
+        peer.confirm(connection.arrived());
+        peer.unconfirmed.push_back((port, connection.written()));
+
+        let goes_on = peer.burst.1 == self.turns && now - peer.last_frame < PAUSE;
+        peer.burst = (if goes_on { peer.burst.0.saturating_add(1) } else { 1 }, self.turns);
+        peer.last_frame = now;
+        if peer.burst.0 <= PROMPT_FRAMES
+            || body.len() >= LONG_BODY
+            || connection.unsent() >= FULL_BATCH
+            || now - peer.last_flush >= LONGEST_WAIT
+        {
+            self.exchange.flush(to.index(), now);
+            // Sending takes longer than a pause.
+            let after = Instant::now();
+            (peer.last_frame, peer.last_flush) = (after, after);
+            if self.exchange.connection(to.index()).unsent() > 0 {
+                // The window is shut, and a rank that only sends would not see it open.
+                let turns = self.turns;
+                self.turn(after, true);
+                self.turns = turns;
+            }
+        } else {
+            self.flags.holding.store(true, Relaxed);
+        }
+    }
+
+    /// The cost of the frames that `receiver` has reported as released.
+    pub fn credit(&self, port: Port, receiver: Endpoint) -> u64 {
+        self.peers.get(receiver).map_or(0, |peer| peer.credit[port.index()])
+    }
+
+    pub fn give_credit(&mut self, port: Port, sender: Endpoint, released: u64, now: Instant) {
+        self.post(sender.index(), Record::Credit { port, released }, now);
+    }
+
+    /// Tells every rank that has been in touch that this one has left.
+    pub fn say_goodbye(&mut self, now: Instant) {
+        for peer in Vec::from_iter(self.peers.endpoints()) {
+            self.post(peer.index(), Record::Goodbye, now);
+        }
+    }
+
+    /// Has everything acknowledged without delay, in both directions.
+    pub fn hurry(&mut self, now: Instant) {
+        for peer in self.exchange.busy().to_vec() {
+            self.exchange.connection(peer).hurry(now);
+        }
+    }
+
+    /// Makes the next acknowledgement ring the rank's bell.
+    pub fn await_arrival(&mut self) {
+        self.awaits_arrival = true;
+    }
+
+    /// How many frames of `port` have been sent and are not known to have arrived.
+    pub fn in_flight(&mut self, port: Port) -> usize {
+        let mut count = 0;
+        for &peer in self.exchange.busy() {
+            if !self.is_settled(peer)
+                && let Some(streams) = self.peers.get_mut(Endpoint::from_index(peer))
+                && let Some(connection) = self.exchange.existing(peer)
+            {
+                streams.confirm(connection.arrived());
+                count += streams.unconfirmed.iter().filter(|frame| frame.0 == port).count();
+            }
+        }
+        count
+    }
+
+    /// Sends what is due and, if it is to `listen`, takes in what has come. Returns whether any had.
+    pub fn turn(&mut self, now: Instant, listen: bool) -> bool {
+        // What has come goes first, or a rank that was stopped would probe for answers that it has.
+        let (heard, news) = if listen { self.listen(now) } else { (false, false) };
+        self.exchange.flush_all(now);
+        self.turns = self.turns.wrapping_add(1);
+        self.flags.holding.store(false, Relaxed);
+        let drained = self.exchange.busy().iter().all(|&peer| self.is_settled(peer));
+        let changed = drained != self.cell.traffic.is_drained();
+        if changed {
+            self.cell.traffic.set_drained(drained);
+        }
+        if ((heard || changed) && std::mem::take(&mut self.awaits_arrival)) && !news {
+            self.cell.door.bell.ring();
+        }
+        let (block, peers) = (self.block, &self.peers);
+        while let Some(trouble) = self.exchange.take_trouble(|peer| has_left(block, peers, peer)) {
+            if trouble.fatal {
+                (self.fatal)(&trouble);
+            }
+            let line = format!("pmrt: rank {}: {trouble}\n", self.rank);
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
+        heard
+    }
+
+    /// When the next turn is due, even if nothing arrives.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        if self.flags.holding.load(Relaxed) { Some(now) } else { self.exchange.deadline(now) }
+    }
+
+    pub fn has_left(&self, peer: usize) -> bool {
+        has_left(self.block, &self.peers, peer)
+    }
+
+    /// Returns whether anything came, and whether it was more than acknowledgements.
+    fn listen(&mut self, now: Instant) -> (bool, bool) {
+        let mut news = false;
+        let heard = self.exchange.receive(now, |rank, bytes| {
+            let from = Endpoint::from_index(rank);
+            let streams = self.peers.get_or_insert_with(from, Streams::new);
+            if streams.take(from, bytes, self.block, &mut self.arrivals).is_err() {
+                (self.fatal)(&format_args!("rank {rank} has sent something that no rank sends"));
+            }
+            news = true;
+        });
+        if news {
+            // This comes before any acknowledgement, after which the sender may count as idle.
+            self.cell.door.bell.ring();
+        }
+        (heard, news)
+    }
+
+    fn post(&mut self, to: usize, record: Record<'_>, now: Instant) {
+        self.cell.traffic.set_drained(false);
+        record.write(|bytes| self.exchange.connection(to).write(bytes));
+        if record == Record::Goodbye {
+            self.exchange.connection(to).hurry(now);
+        }
+        self.exchange.flush(to, now);
+    }
+
+    fn is_settled(&self, peer: usize) -> bool {
+        self.exchange.is_settled(peer, || self.has_left(peer))
+    }
+}
+
+impl AsRawFd for Relay {
+    fn as_raw_fd(&self) -> RawFd {
+        self.exchange.as_raw_fd()
+    }
+}
+
+/// The peer has said so itself, or its launcher has.
+fn has_left(block: &JobBlock, peers: &PerEndpoint<Streams>, peer: usize) -> bool {
+    peers.get(Endpoint::from_index(peer)).is_some_and(|peer| peer.has_left)
+        || block.rank(peer).phase() == Phase::Left
+}
