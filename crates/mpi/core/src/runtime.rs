@@ -67,7 +67,7 @@ pub fn quiesce(comm: &Comm) -> Result<()> {
 pub fn connect(other: JobBlock, memory: Segment) -> Result<Group> {
     let size = other.size();
     let first = process().connect(other, memory);
-    let first = first.and_then(|first| engine().follow_endpoints().map(|()| first));
+    let first = first.and_then(|first| engine::engine().follow_endpoints().map(|()| first));
     Ok(Group::range(first.map_err(|cause| error!(Other, "{cause}"))?, size))
 }
 
