@@ -1,10 +1,10 @@
 # Outside software, installed on first use: see docs/testing.md.
-.PHONY: test-mpi4py test-scalapack test-hdf5 test-petsc test-rust test-installing
+.PHONY: test-mpi4py test-scalapack test-hdf5 test-petsc test-rust test-intel test-installing
 RANKS ?= 1 2 3 5
 test-mpi4py: all
 	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
 
-test-scalapack test-hdf5 test-petsc test-rust: test-%: all
+test-scalapack test-hdf5 test-petsc test-rust test-intel: test-%: all
 	suites/$* $(ARGS)
 
 .PHONY: test-mpich
@@ -19,6 +19,8 @@ test-installing:
 test-open-mpi: all
 	suites/lammps debian
 	suites/gromacs
+	suites/espresso
+	suites/scalapack --open-mpi
 	suites/hpcc
 	suites/openfoam
 	suites/lammps conda

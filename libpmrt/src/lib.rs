@@ -11,6 +11,7 @@ mod calls;
 mod codes;
 mod debug;
 mod exports;
+mod intel;
 mod memory;
 mod objects;
 mod pm;

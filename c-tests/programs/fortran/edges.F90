@@ -1,4 +1,4 @@
-! What MPICH's Fortran libraries lack or do otherwise.
+! What MPICH's Fortran libraries lack or do otherwise. -DMPI_4_0 leaves out what Open MPI 5 lacks.
 #include "dialect.h"
 
 module representation
@@ -98,10 +98,17 @@ contains
     type(c_ptr) :: base
     integer, pointer :: cells(:)
     integer :: bytes, got
+#ifdef MPI_4_0
+    integer :: room(100)
+#endif
     call MPI_Alloc_mem(16_MPI_ADDRESS_KIND, MPI_INFO_NULL, base, e)
     call c_f_pointer(base, cells, [4])
     cells = rank
+#ifdef MPI_4_0
+    call MPI_Buffer_attach(room, 400, e)
+#else
     call MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0, e)
+#endif
     call MPI_Bsend(cells(2), 1, MPI_INTEGER, right, 0, WORLD, e)
     call MPI_Recv(got, 1, MPI_INTEGER, left, 0, WORLD, MPI_STATUS_IGNORE, e)
     call MPI_F_sync_reg(got)
@@ -138,7 +145,7 @@ contains
     call PMPI_Comm_size(size=members, comm=WORLD, ierror=e)
     CHECK(typed%MPI_TAG == 12 .and. members == ranks)
     call MPI_Type_size_x(MPI_REAL8, count, e)
-#ifdef F08
+#if defined(F08) && !defined(MPI_4_0)
     call MPI_Sendrecv_replace(plain, 5_8, MPI_INTEGER, right, 0, left, 0, WORLD, typed)
     call MPI_Get_count(typed, MPI_INTEGER, count)
     count = count + 3

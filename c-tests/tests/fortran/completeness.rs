@@ -8,10 +8,10 @@ use pmrt_c_tests::{Job, Sandbox, Toolchain, cache, installed, staged};
 
 use super::has_gfortran;
 
-fn exports(library: &Path) -> BTreeSet<String> {
+pub fn exports(library: &Path) -> BTreeSet<String> {
     let listing = Job::command("nm").args(["-D", "--defined-only"]).arg(library).run();
-    let functions = listing.succeeds().stdout.lines().filter(|line| !line.contains(" B "));
-    functions.filter_map(|line| line.split(' ').next_back()).map(String::from).collect()
+    let lines = listing.succeeds().stdout.lines();
+    lines.filter_map(|line| line.split(' ').next_back()).map(String::from).collect()
 }
 
 #[test]
@@ -31,11 +31,12 @@ fn every_procedure_with_descriptors_also_exists_with_addresses() {
     let mut wanted: Vec<_> = twins.map(|name| format!("{name}_f08_").to_lowercase()).collect();
     assert!(wanted.len() > 500);
     wanted.retain(|name| !ours.contains(name));
-    assert_eq!(wanted, ["mpi_f_sync_reg_f08_"], "which has always been mpi_f_sync_reg_");
+    assert_eq!(wanted, [""; 0]);
 }
 
 /// A source that calls each subroutine of one of our modules with the arguments that it declares.
-fn calls_of(module: &str) -> String {
+/// `wanted` is asked about each specific name.
+pub fn calls_of(module: &str, wanted: impl Fn(&str) -> bool) -> String {
     let all = fs::read_to_string(staged("lib/pmrt/modules.f90")).unwrap();
     let text =
         all.split("\nmodule ").find(|text| text.starts_with(&format!("{module}\n"))).unwrap();
@@ -43,9 +44,14 @@ fn calls_of(module: &str) -> String {
     for (number, block) in text.split("\n  interface").skip(1).enumerate() {
         let Some((generic, rest)) = block.split_once("\n    subroutine ") else { continue };
         let (name, rest) = rest.split_once('(').unwrap();
+        if !wanted(name) {
+            continue;
+        }
         let (arguments, rest) = rest.split_once(')').unwrap();
         let (_binding, rest) = rest.split_once("\n      import\n").unwrap();
         let declarations = rest.split("    end subroutine").next().unwrap();
+        let text = "type(*), dimension(..), target, intent(in) :: datarep";
+        let declarations = declarations.replace(text, "character(*) :: datarep");
         let declarations = declarations.replace("type(*)", "real").replace("!GCC$", "!");
         let declarations = declarations.replace("dimension(..)", "dimension(*)");
         let name = if generic.is_empty() { name } else { generic };
@@ -63,7 +69,7 @@ fn every_declared_subroutine_links_and_mpichs_module_takes_the_same_arguments() 
     }
     let sandbox = Sandbox::new();
     for module in ["mpi", "mpi_f08"] {
-        let source = calls_of(module);
+        let source = calls_of(module, |_| true);
         assert!(source.matches("\ncall ").count() > 800, "{module}");
         fs::write(sandbox.directory().join(format!("{module}_calls.f90")), source).unwrap();
         let flags = ["-shared", "-fPIC", "-Wl,--no-undefined", &format!("{module}_calls.f90")];
@@ -71,8 +77,7 @@ fn every_declared_subroutine_links_and_mpichs_module_takes_the_same_arguments() 
     }
     if installed(Toolchain::Mpich.fortran_compiler()).is_some() {
         // MPICH 4.0 declares this one flag an integer. It takes calls that came later on trust.
-        let source =
-            calls_of("mpi").replace("call MPI_Parrived", "!").replace("call PMPI_Parrived", "!");
+        let source = calls_of("mpi", |name| !name.ends_with("MPI_Parrived"));
         fs::write(sandbox.directory().join("on_mpich.f90"), source).unwrap();
         let modules = format!("-I/usr/include/{}-linux-gnu/mpich", std::env::consts::ARCH);
         let flags = [&modules, "-fsyntax-only", "on_mpich.f90"];

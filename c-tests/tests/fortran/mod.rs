@@ -2,6 +2,7 @@
 
 mod building;
 mod completeness;
+mod openmpi;
 
 use std::path::PathBuf;
 
@@ -60,6 +61,14 @@ fn buffers_statuses_and_datatypes() {
 fn strings_attributes_and_callbacks() {
     for interface in INTERFACES.into_iter().filter(|_| has_gfortran()) {
         prints_the_same_with_every_wrapper(source("callbacks.F90"), interface, "requests\n");
+    }
+}
+
+#[test]
+fn arrays_of_handles() {
+    for interface in INTERFACES.into_iter().filter(|_| has_gfortran()) {
+        let program = source("handles.F90").flags([interface]).build(Toolchain::Pmrt);
+        assert!(output(program).ends_with("ok handlers\n"));
     }
 }
 

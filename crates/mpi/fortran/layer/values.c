@@ -53,3 +53,5 @@ void count_from_one(int *indices, int count)
 void mpi_f_sync_reg_(UNUSED void *buffer) {}
 SPELLINGS(mpi_f_sync_reg)
 SYNONYM(pmpi_f_sync_reg, mpi_f_sync_reg)
+SYNONYM(mpi_f_sync_reg_f08, mpi_f_sync_reg)
+SYNONYM(pmpi_f_sync_reg_f08, mpi_f_sync_reg)

@@ -15,7 +15,7 @@ pub fn source() -> String {
     let mut out = String::from("#include \"pmrt/sections.h\"\n");
     for procedure in procedures(&functions()) {
         for prefix in ["", "P"] {
-            for dialects in procedure.sharing_dialects() {
+            for dialects in procedure.sharing_dialects(Face::Mpich) {
                 let wrapper =
                     Wrapper::new(&procedure, Face::Mpich, Convention::Addresses(dialects[0]));
                 let names = procedure.linker_names(&dialects, prefix);

@@ -2,7 +2,8 @@
 //!
 //! [`procedure`] says what each C function looks like from Fortran. From that, [`layer`] writes the
 //! C source of `libpmrt-fortran.so`, and [`modules`] the source of `mpi` and `mpi_f08`. The modules
-//! hold declarations only, so nothing that is linked was made by a Fortran compiler.
+//! hold declarations only, so nothing that is linked was made by a Fortran compiler. [`openmpi`]
+//! writes the library for programs that were built with Open MPI's wrappers.
 //!
 //! Constants and common blocks are MPICH's, so objects compiled against either `mpif.h` mix.
 
@@ -17,6 +18,7 @@ macro_rules! put {
 pub mod constants;
 pub mod layer;
 pub mod modules;
+pub mod openmpi;
 pub mod procedure;
 mod wrapper;
 

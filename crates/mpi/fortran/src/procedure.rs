@@ -89,7 +89,8 @@ fn has_narrow_attributes(function: &Function) -> bool {
 
 /// Whether MPI 3.0 removed it.
 fn is_removed(function: &Function) -> bool {
-    !function.is_in(Face::Standard) && !function.name.starts_with("MPI_Status_")
+    let is_other = ["MPI_Status_", "MPIX_"].iter().any(|prefix| function.name.starts_with(prefix));
+    !function.is_in(Face::Standard) && !is_other
 }
 
 fn role(function: &Function, parameter: &Parameter) -> Role {
@@ -121,7 +122,7 @@ fn role(function: &Function, parameter: &Parameter) -> Role {
 }
 
 impl<'a> Procedure<'a> {
-    fn new(variant: Variant<'a>) -> Procedure<'a> {
+    pub fn new(variant: Variant<'a>) -> Procedure<'a> {
         let roles = variant.parameters.iter().map(|p| role(variant.function, p)).collect();
         Procedure { variant, roles }
     }
@@ -220,11 +221,18 @@ impl<'a> Procedure<'a> {
         format!("{}{suffix}", self.variant.name)
     }
 
+    /// Open MPI 5's `mpi_f08` declares the partitioned calls without their `info`.
+    pub fn lacks_info(&self, face: Face, dialect: Dialect) -> bool {
+        let is_partitioned = matches!(&*self.variant.function.body, "psend_init" | "precv_init");
+        is_partitioned && face == Face::OpenMpi && dialect == Dialect::Types
+    }
+
     /// The dialects that have it, grouped by the C function that can serve them.
-    pub fn sharing_dialects(&self) -> Vec<Vec<Dialect>> {
+    pub fn sharing_dialects(&self, face: Face) -> Vec<Vec<Dialect>> {
         let dialects = [Dialect::Integers, Dialect::Types].into_iter();
         let dialects: Vec<_> = dialects.filter(|&dialect| self.is_in(dialect)).collect();
-        let sharing = if self.has(Role::Detached) { 1 } else { dialects.len() };
+        let differ = self.has(Role::Detached) || self.lacks_info(face, Dialect::Types);
+        let sharing = if differ { 1 } else { dialects.len() };
         dialects.chunks(sharing).map(<[_]>::to_vec).collect()
     }
 

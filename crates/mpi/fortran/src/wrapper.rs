@@ -72,6 +72,12 @@ impl<'a> Wrapper<'a> {
         let (name, c_type) = (parameter.name, parameter.kind.c_type(self.procedure.variant.large));
         let writes = parameter.direction != Direction::In;
         let descriptors = self.convention == Convention::Descriptors;
+        if let Convention::Addresses(dialect) = self.convention
+            && name == "info"
+            && self.procedure.lacks_info(self.face, dialect)
+        {
+            return self.passed.push("MPI_INFO_NULL".into());
+        }
         let (declared, passed) = match role {
             Role::Absent => return self.passed.push("0".into()),
             Role::Handle if parameter.kind.is_wide(self.face, false) => {
@@ -154,15 +160,16 @@ impl<'a> Wrapper<'a> {
         if parameter.direction == Direction::In {
             return format!("{f2c}(*{name})");
         }
-        let (first, condition) = match reads || parameter.kind.name == "file" {
-            true => (
-                format!("{f2c}({})", if reads { format!("*{name}") } else { "0".into() }),
-                "".into(),
-            ),
-            false => ("NULL".into(), format!("if (c_{name}) ")),
+        let (first, is_new) = match reads {
+            // It may be a constant, as in `MPI_Wait(MPI_REQUEST_NULL, ...)`.
+            true => (format!("{f2c}(*{name})"), format!("c_{name} != given_{name}")),
+            // On MPICH a failed `MPI_File_open` gives `MPI_FILE_NULL`, which is a null pointer.
+            false if self.face == Face::Mpich => ("NULL".into(), "true".into()),
+            false => ("NULL".into(), format!("c_{name}")),
         };
-        self.before.push(format!("{c_type} c_{name} = {first};"));
-        self.after.push(format!("{condition}*{name} = {c2f}(c_{name});"));
+        let given = if reads { format!(", given_{name} = c_{name}") } else { String::new() };
+        self.before.push(format!("{c_type} c_{name} = {first}{given};"));
+        self.after.push(format!("if ({is_new}) *{name} = {c2f}(c_{name});"));
         format!("&c_{name}")
     }
 
@@ -188,7 +195,7 @@ impl<'a> Wrapper<'a> {
         if parameter.direction == Direction::In {
             // Leading blanks count in the name of an object and in the text of an error.
             let body = &*self.procedure.variant.function.body;
-            let keeps = matches!(body, "set_name" | "add_error_string") && self.face == Face::Mpich;
+            let keeps = matches!(body, "set_name" | "add_error_string");
             let convert = if keeps { "text_in_c" } else { "word_in_c" };
             self.before.push(format!("OWNED char *c_{name} = {convert}({name}, {name}_length);"));
         } else {

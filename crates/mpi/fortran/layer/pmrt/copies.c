@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_MAKE_MEM_DEFINED(address, length) 0
+#endif
+
 /* From libpmrt.so, whose staging.rs describes it. */
 enum step { STARTING, COMPLETED, FREED };
 bool pmrt_stage_request(MPI_Request *request, bool persistent, void (*hook)(void *state, enum step step), void *state);
@@ -52,8 +58,11 @@ static void transfer(struct copy *copy, bool inward)
                 copy_run(real, packed, run);
         }
     }
-    if (inward && compares)
+    if (inward && compares) {
+        /* A buffer to receive into need not be initialized, and any value will do to compare with. */
+        (void)VALGRIND_MAKE_MEM_DEFINED(copy->bytes, bytes);
         memcpy(copy->bytes + bytes, copy->bytes, (size_t)bytes);
+    }
 }
 
 void *copied(struct sections *sections, const struct descriptor *buffer, enum access access)
