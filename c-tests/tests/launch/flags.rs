@@ -77,6 +77,31 @@ fn lines_can_be_labelled() {
 }
 
 #[test]
+fn streams_can_be_merged_stamped_and_named_by_host() {
+    let script = "echo a; echo b >&2; echo c";
+    let merged = ranks(
+        "-n 1 -localhost me -H me --merge-stderr-to-stdout -prepend-pattern %r/%p%%:",
+        script,
+    );
+    assert_eq!(merged.run().stdout_is("0/0%:a\n0/0%:b\n0/0%:c\n").stderr, "");
+    let stamped = ranks("-n 1 --output timestamp,tag", script).run();
+    let date = stamped.stderr.strip_suffix("[1,0]<stderr>:b\n").unwrap();
+    assert_eq!((date.len(), date.matches(':').count()), (24, 2), "{date}");
+    let named =
+        ranks("-launcher fork -H p:2,q -outfile-pattern %h.out -prepend-pattern %h%p", "echo")
+            .run();
+    let file = |name| fs::read_to_string(named.succeeds().sandbox.directory().join(name)).unwrap();
+    assert_eq!([file("p.out"), file("q.out")], ["p0\np0\n", "q1\n"]);
+}
+
+#[test]
+fn every_exit_code_can_be_printed() {
+    let script = "[ $PMI_RANK = 0 ] && exit 3; exec sleep 60";
+    let outcome = ranks("-n 2 -print-all-exitcodes", script).run();
+    outcome.exits_with(3).stderr_has("exit codes by rank: 3, signal 15\n");
+}
+
+#[test]
 fn ranks_are_pinned_only_on_request() {
     let script = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status";
     let all = shell(script).run().stdout;

@@ -107,7 +107,7 @@ fn supervise(
     overlay: Option<Overlay>,
     descriptor_limit: libc::rlimit,
 ) -> Result<u8, Failure> {
-    options.output_files.create(block.size()).map_err(Failure::Usage)?;
+    options.output_files.create(&output::origins(plan)).map_err(Failure::Usage)?;
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Source::new(options.stdin);
     let liaison = Liaison::new(options.debugging.commands.clone())?;

@@ -21,7 +21,7 @@ use super::hosts::Sources;
 use super::hosts::allocation::Source;
 use super::hosts::launcher::{Kind, Wishes};
 use super::hosts::list::{self, Entry};
-use super::output::{Files, Label, Stream};
+use super::output::{Files, Label, Pattern, Stream};
 use super::placement::{Mapper, Placement, count};
 use crate::debug::Debugging;
 use crate::suggest;
@@ -61,6 +61,9 @@ pub struct Options {
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
     pub label: Label,
+    pub stamps_time: bool,
+    pub merges_stderr: bool,
+    pub prints_exit_codes: bool,
     pub output_files: Files,
     pub stdin: Readers,
     pub timeout: Option<Duration>,
@@ -275,6 +278,10 @@ impl Options {
             }
             Meaning::LabelRank => self.label = Label::Rank,
             Meaning::LabelStream => self.label = Label::RankAndStream,
+            Meaning::LabelPattern => self.label = Label::Pattern(Pattern::parse(value.as_bytes())?),
+            Meaning::StampTime => self.stamps_time = true,
+            Meaning::MergeStderr => self.merges_stderr = true,
+            Meaning::PrintExitCodes => self.prints_exit_codes = true,
             Meaning::StdoutFile => self.output_files.set_pattern(Stream::Stdout, value)?,
             Meaning::StderrFile => self.output_files.set_pattern(Stream::Stderr, value)?,
             Meaning::OutputTree => self.output_files.set_tree(value)?,
@@ -368,8 +375,10 @@ impl Options {
             let meaning = match (&*name.to_string_lossy().to_lowercase(), value) {
                 ("tag", None) => Meaning::LabelStream,
                 ("rank", None) => Meaning::LabelRank,
+                ("timestamp", None) => Meaning::StampTime,
+                ("merge" | "merge-stderr-to-stdout", None) => Meaning::MergeStderr,
                 ("dir" | "directory", Some(_)) => Meaning::OutputTree,
-                _ => bail!("{word:?} is not one of tag, rank and dir=NAME"),
+                _ => bail!("{word:?} is not one of tag, rank, timestamp, merge and dir=NAME"),
             };
             self.apply(meaning, value.as_slice(), program)?;
         }

@@ -17,6 +17,7 @@ pub struct Plan {
     pub programs: Vec<Executable>,
     /// In rank order.
     pub ranks: Vec<RankPlan>,
+    pub host_names: Vec<String>,
     /// The ranks of this host.
     pub local: Vec<usize>,
     /// How many CPUs the job can keep busy here.
@@ -94,6 +95,7 @@ fn place_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> 
     Ok(Plan {
         programs: Vec::new(),
         ranks,
+        host_names: layout.hosts.iter().map(|host| host.name.clone()).collect(),
         local,
         cpus,
         timeout: timeout.filter(|time| !time.is_zero()),

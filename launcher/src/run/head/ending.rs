@@ -3,6 +3,9 @@
 //!
 //! The first failure decides the exit status. It is printed last, below whatever the ranks had to say.
 
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -33,6 +36,8 @@ pub struct Ending {
     failure: Option<Failure>,
     /// The last signal to pmrun, whether it came from the terminal, and when.
     interruption: Option<(Signal, bool, Instant)>,
+    /// How each rank has ended.
+    pub statuses: BTreeMap<usize, ExitStatus>,
     /// When the state's time is over.
     timer: Option<Instant>,
     /// When to say what pmrun waits for.
@@ -217,6 +222,16 @@ impl Head<'_> {
         }
         if cause != Event::OutputArrived {
             self.output.say("the rest of the other hosts' output was not waited for");
+        }
+        if self.options.prints_exit_codes {
+            let code = |rank| match self.ending.statuses.get(&rank).map(|s| (s.code(), s.signal()))
+            {
+                Some((Some(code), _)) => code.to_string(),
+                Some((_, Some(signal))) => format!("signal {signal}"),
+                _ => "unknown".into(),
+            };
+            let codes: Vec<_> = (0..self.block.size()).map(code).collect();
+            self.output.say(format_args!("exit codes by rank: {}", codes.join(", ")));
         }
         if let Some(failure) = &self.ending.failure {
             let host = failure.rank().and_then(|rank| self.name(self.host_of(rank)));

@@ -106,7 +106,7 @@ impl<'a> Head<'a> {
             verdicts: Verdicts::new(block, overlay.map(|_| &hosts[..])),
             liaison,
             stdin,
-            output: Output::start(options, block.size(), waker).context("cannot start a thread")?,
+            output: Output::start(options, plan, waker).context("cannot start a thread")?,
             outbox: Vec::new(),
         };
         if options.debugging.at_start {
@@ -235,6 +235,7 @@ impl<'a> Head<'a> {
             self.block.rank(rank).set_phase(phase);
         }
         self.running.remove(&rank);
+        self.ending.statuses.insert(rank, status);
         match Fault::of(status, phase) {
             Some(fault) if fault.ends_the_job() => self.fail(Failure::Rank { rank, fault }),
             Some(fault) => self.ending.record(Failure::Rank { rank, fault }),

@@ -76,6 +76,8 @@ pub enum Input {
 #[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Outlet {
     Pipe,
+    /// For both streams.
+    OnePipe,
     /// With one pseudo-terminal for both streams, a rank's lines keep their order across them.
     Terminal {
         with_stderr: bool,

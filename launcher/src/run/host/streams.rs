@@ -34,12 +34,12 @@ pub fn connect(input: Input, outlet: Outlet) -> nix::Result<(Streams, RankEnds)>
         Input::Piped => pipe().map(|(reader, writer)| (Some(writer), Some(reader)))?,
     };
     let (stdout, rank_stdout) = match outlet {
-        Outlet::Pipe => pipe()?,
+        Outlet::Pipe | Outlet::OnePipe => pipe()?,
         // There are only so many pseudo-terminals, and a container may have none.
         Outlet::Terminal { .. } => terminal().or_else(|_| pipe())?,
     };
     let (stderr, rank_stderr) = match outlet {
-        Outlet::Terminal { with_stderr: true } => {
+        Outlet::Terminal { with_stderr: true } | Outlet::OnePipe => {
             (None, rank_stdout.try_clone().map_err(|_| nix::Error::last())?)
         }
         _ => pipe().map(|(reader, writer)| (Some(reader), writer))?,

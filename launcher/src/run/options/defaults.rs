@@ -77,6 +77,8 @@ fn parameter(key: &str) -> Option<Parameter> {
         "hwloc_base_use_hwthreads_as_cpus" => Switch(Meaning::HardwareThreads),
         "hwloc_base_report_bindings" => Switch(Meaning::ReportBindings),
         "orte_tag_output" => Switch(Meaning::LabelStream),
+        "orte_timestamp_output" => Switch(Meaning::StampTime),
+        "iof_base_redirect_app_stderr_to_stdout" => Switch(Meaning::MergeStderr),
         "mca_base_env_list" => Exports,
         "btl_tcp_if_include" => OnlyInterfaces,
         "btl_tcp_if_exclude" => NotInterfaces,

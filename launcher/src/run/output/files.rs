@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Stream;
+use super::pattern::{Origin, Pattern};
 
 #[derive(Clone, Default)]
 pub struct Files {
@@ -15,10 +16,6 @@ pub struct Files {
     patterns: [Option<Pattern>; 2],
     tree: Option<Tree>,
 }
-
-/// The pieces of a name, between which the rank goes.
-#[derive(Clone)]
-struct Pattern(Vec<Vec<u8>>);
 
 #[derive(Clone)]
 struct Tree {
@@ -31,17 +28,9 @@ struct Tree {
 impl Files {
     pub fn set_pattern(&mut self, stream: Stream, text: &OsStr) -> Result<()> {
         ensure!(!text.is_empty(), "the pattern is empty");
-        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
-        let mut bytes = text.as_bytes().iter();
-        while let Some(&byte) = bytes.next() {
-            match (byte == b'%').then(|| bytes.next()) {
-                None | Some(Some(b'%')) => piece.push(byte),
-                Some(Some(b'r')) => pieces.push(std::mem::take(&mut piece)),
-                Some(_) => bail!("'%' must be followed by 'r', for the rank, or by '%'"),
-            }
-        }
-        pieces.push(piece);
-        self.patterns[stream as usize] = Some(Pattern(pieces));
+        let pattern = Pattern::parse(text.as_bytes())?;
+        ensure!(!pattern.has_time(), "the name of a file cannot hold the time");
+        self.patterns[stream as usize] = Some(pattern);
         Ok(())
     }
 
@@ -69,10 +58,18 @@ impl Files {
     }
 
     /// The files for one stream of one rank, in a job of `size`.
-    pub fn of(&self, rank: usize, size: usize, stream: Stream) -> impl Iterator<Item = PathBuf> {
-        let by_pattern = self.patterns[stream as usize].as_ref().map(|Pattern(pieces)| {
-            OsString::from_vec(pieces.join(rank.to_string().as_bytes())).into()
+    pub fn of(
+        &self,
+        origin: &Origin,
+        size: usize,
+        stream: Stream,
+    ) -> impl Iterator<Item = PathBuf> + use<> {
+        let by_pattern = self.patterns[stream as usize].as_ref().map(|pattern| {
+            let mut name = Vec::new();
+            pattern.write(origin, &mut name);
+            OsString::from_vec(name).into()
         });
+        let rank = origin.rank;
         let in_tree = self.tree.as_ref().map(|tree| {
             let job = if tree.has_job_level { "1/" } else { "" };
             let digits = size.to_string().len();
@@ -82,9 +79,9 @@ impl Files {
     }
 
     /// Makes every file, empty, so that one which cannot be had stops the job before it starts.
-    pub fn create(&self, size: usize) -> Result<()> {
+    pub fn create(&self, ranks: &[Origin]) -> Result<()> {
         for stream in [Stream::Stdout, Stream::Stderr] {
-            for path in (0..size).flat_map(|rank| self.of(rank, size, stream)) {
+            for path in ranks.iter().flat_map(|rank| self.of(rank, ranks.len(), stream)) {
                 let made = path.parent().map_or(Ok(()), fs::create_dir_all);
                 made.and_then(|()| File::create(&path))
                     .with_context(|| format!("cannot write output to {}", path.display()))?;
@@ -101,18 +98,19 @@ mod tests {
     fn names(set: impl FnOnce(&mut Files) -> Result<()>) -> (Vec<String>, bool) {
         let mut files = Files::default();
         set(&mut files).unwrap();
-        let names = files.of(7, 10, Stream::Stderr).map(|path| path.display().to_string());
+        let origin = Origin { rank: 7, host_name: "b".into(), host_number: 1 };
+        let names = files.of(&origin, 10, Stream::Stderr).map(|path| path.display().to_string());
         (names.collect(), files.leaves(Stream::Stderr))
     }
 
     #[test]
     fn files_are_named_as_the_other_launchers_name_them() {
         let pattern = |text: &str| names(|files| files.set_pattern(Stream::Stderr, text.as_ref()));
-        assert_eq!(pattern("%r/e%%r.%r"), (vec!["7/e%r.7".into()], false));
+        assert_eq!(pattern("%r/e%%r.%h%p%g"), (vec!["7/e%r.b10".into()], false));
         let tree = |text: &str| names(|files| files.set_tree(text.as_ref()));
         assert_eq!(tree("at 9:30"), (vec!["at 9:30/1/rank.07/stderr".into()], true));
         assert_eq!(tree("o:NOCOPY,nojobid"), (vec!["o/rank.07/stderr".into()], false));
-        for bad in ["", "%", "a%h"] {
+        for bad in ["", "%", "a%x", "%t"] {
             assert!(Files::default().set_pattern(Stream::Stdout, bad.as_ref()).is_err(), "{bad}");
         }
     }

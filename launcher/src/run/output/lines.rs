@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::pattern::{Origin, Pattern};
+
 /// How long the start of a line waits for its end.
 const PROMPT_DELAY: Duration = Duration::from_millis(30);
 /// The same, where the line was evidently cut by a full stdio buffer.
@@ -30,7 +32,8 @@ pub struct Merger {
 
 #[derive(Default)]
 struct Stream {
-    label: String,
+    label: Pattern,
+    origin: Origin,
     held: Vec<u8>,
     /// When the held bytes are to be shown, finished or not.
     due: Option<Instant>,
@@ -47,8 +50,8 @@ struct Floor {
 
 impl Merger {
     /// Adds a stream whose lines start with `label`, and returns its number.
-    pub fn add(&mut self, label: String) -> usize {
-        self.streams.push(Stream { label, ..Stream::default() });
+    pub fn add(&mut self, label: Pattern, origin: Origin) -> usize {
+        self.streams.push(Stream { label, origin, ..Stream::default() });
         self.streams.len() - 1
     }
 
@@ -140,14 +143,14 @@ impl Merger {
         }
         let continued = self.floor.take_if(|floor| floor.stream == number);
         self.break_line();
-        let Stream { label, held, .. } = &mut self.streams[number];
+        let Stream { label, origin, held, .. } = &mut self.streams[number];
         let bytes = &held[..length];
         if label.is_empty() {
             self.merged.extend_from_slice(bytes);
         } else {
             for (nth, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
                 if nth > 0 || continued.is_none() {
-                    self.merged.extend_from_slice(label.as_bytes());
+                    label.write(origin, &mut self.merged);
                 }
                 self.merged.extend_from_slice(line);
             }
@@ -179,8 +182,8 @@ mod tests {
 
     fn two_streams() -> (Merger, Instant) {
         let mut merger = Merger::default();
-        merger.add(String::new());
-        merger.add(String::new());
+        merger.add(Pattern::default(), Origin::default());
+        merger.add(Pattern::default(), Origin::default());
         (merger, Instant::now())
     }
 
@@ -237,8 +240,10 @@ mod tests {
                     .collect()
             };
             let texts = [text(0), text(1), text(2)];
-            let mut unsent: Vec<_> =
-                texts.iter().map(|text| (merger.add("> ".into()), text.as_bytes())).collect();
+            let mut unsent: Vec<_> = texts
+                .iter()
+                .map(|text| (merger.add("> ".into(), Origin::default()), text.as_bytes()))
+                .collect();
             let mut now = Instant::now();
             while !unsent.is_empty() {
                 let pick = random.usize(..unsent.len());

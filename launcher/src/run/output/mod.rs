@@ -5,6 +5,7 @@
 
 mod files;
 mod lines;
+mod pattern;
 
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
@@ -25,14 +26,17 @@ use serde::{Deserialize, Serialize};
 
 use super::host::Outlet;
 use super::options::Options;
+use super::plan::Plan;
 pub use files::Files;
 use lines::Merger;
+use pattern::Origin;
+pub use pattern::Pattern;
 
 const ORDERS: Token = Token(usize::MAX);
 const CHUNK: usize = 1 << 16;
 
 /// What each line starts with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Label {
     #[default]
     None,
@@ -40,6 +44,7 @@ pub enum Label {
     Rank,
     /// Open MPI's.
     RankAndStream,
+    Pattern(Pattern),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,13 +63,26 @@ impl Stream {
 }
 
 /// What a rank's standard output is connected to. A terminal makes it line-buffered, as it would be without pmrun.
-pub fn outlet(Options { label, output_files, .. }: &Options) -> Outlet {
-    match io::stdout().is_terminal() && output_files.is_empty() {
-        true => {
-            Outlet::Terminal { with_stderr: one_destination() && *label != Label::RankAndStream }
-        }
+pub fn outlet(options: &Options) -> Outlet {
+    let names_stream = options.label == Label::RankAndStream || options.stamps_time;
+    match io::stdout().is_terminal() && options.output_files.is_empty() {
+        true => Outlet::Terminal {
+            with_stderr: options.merges_stderr || one_destination() && !names_stream,
+        },
+        false if options.merges_stderr => Outlet::OnePipe,
         false => Outlet::Pipe,
     }
+}
+
+/// One for each rank.
+pub fn origins(plan: &Plan) -> Vec<Origin> {
+    let mut numbers = HashMap::new();
+    let mut origin = |rank: usize, host: usize| {
+        let next = numbers.len();
+        let host_number = *numbers.entry(host).or_insert(next);
+        Origin { rank, host_name: plan.host_names[host].clone(), host_number }
+    };
+    plan.ranks.iter().enumerate().map(|(rank, planned)| origin(rank, planned.host)).collect()
 }
 
 fn one_destination() -> bool {
@@ -111,7 +129,7 @@ pub struct Output {
 
 impl Output {
     /// `notify` is woken when there is a report.
-    pub fn start(options: &Options, ranks: usize, notify: Arc<Waker>) -> io::Result<Output> {
+    pub fn start(options: &Options, plan: &Plan, notify: Arc<Waker>) -> io::Result<Output> {
         let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), ORDERS)?;
         let (orders, inbox) = mpsc::channel();
@@ -131,9 +149,10 @@ impl Output {
         let carrier = Carrier {
             poll,
             shared: shared.clone(),
-            label: options.label,
+            label: options.label.clone(),
+            stamps_time: options.stamps_time,
             files: options.output_files.clone(),
-            ranks,
+            ranks: origins(plan),
             sinks,
             stderr_sink: destinations.len() - 1,
             file_sinks: HashMap::new(),
@@ -240,8 +259,9 @@ struct Carrier {
     poll: Poll,
     shared: Arc<Shared>,
     label: Label,
+    stamps_time: bool,
     files: Files,
-    ranks: usize,
+    ranks: Vec<Origin>,
     /// Standard output's is the first, and may serve standard error too.
     sinks: Vec<Sink>,
     stderr_sink: usize,
@@ -304,17 +324,21 @@ impl Carrier {
     fn add(&mut self, rank: usize, stream: Stream, pipe: Pipe) {
         let own = if stream == Stream::Stdout { 0 } else { self.stderr_sink };
         let mut sinks: Vec<_> = self.files.leaves(stream).then_some(own).into_iter().collect();
-        for path in self.files.of(rank, self.ranks, stream).collect::<Vec<_>>() {
+        let origin = self.ranks[rank].clone();
+        for path in self.files.of(&origin, self.ranks.len(), stream) {
             match self.sink_for(path) {
                 Ok(sink) => sinks.push(sink),
                 Err(error) => lost(error, &self.report),
             }
         }
-        let label = match self.label {
-            Label::None => String::new(),
-            Label::Rank => format!("[{rank}] "),
-            Label::RankAndStream => format!("[1,{rank}]<{}>:", stream.name()),
+        let label: Pattern = match &self.label {
+            Label::None if self.stamps_time => format!("<{}>:", stream.name())[..].into(),
+            Label::None => Pattern::default(),
+            Label::Rank => format!("[{rank}] ")[..].into(),
+            Label::RankAndStream => format!("[1,{rank}]<{}>:", stream.name())[..].into(),
+            Label::Pattern(pattern) => pattern.clone(),
         };
+        let label = if self.stamps_time { label.after_date() } else { label };
         let token = Token(self.sources.len());
         if let Err(error) = self.poll.registry().register(
             &mut SourceFd(&pipe.file.as_raw_fd()),
@@ -324,7 +348,8 @@ impl Carrier {
             lost(error, &self.report);
         }
         let pipe = sinks.iter().all(|&sink| !self.sinks[sink].refuses).then_some(pipe);
-        let feed = |&sink: &usize| (sink, self.sinks[sink].merger.add(label.clone()));
+        let feed =
+            |&sink: &usize| (sink, self.sinks[sink].merger.add(label.clone(), origin.clone()));
         self.sources.push(Source { pipe, feeds: sinks.iter().map(feed).collect(), queued: false });
     }
 

@@ -30,7 +30,7 @@ use crate::run::hosts::launcher::{Kind, Launcher};
 use crate::run::hosts::{Cables, Layout, Pool, slurm};
 use crate::run::options::{self, Options, Request};
 use crate::run::output;
-use crate::run::placement::Counts;
+use crate::run::placement::{Counts, Placement};
 use crate::run::plan::Plan;
 use crate::topology::{self, Machine};
 use channel::{Channel, Opening};
@@ -197,7 +197,10 @@ fn survey<'a>(
     uplink: Option<BorrowedFd>,
 ) -> Result<(Subtree<'a>, Census), LaunchError> {
     let mut subtree = Subtree::start(request, host)?;
-    let own = options.placement.counts(&Machine::here()).map_err(Failure::Usage)?;
+    // A login host need not have the cores that the flags name.
+    let is_asked = request.layout.programs[0].contains(&host.0);
+    let placement = if is_asked { &options.placement } else { &Placement::default() };
+    let own = placement.counts(&Machine::here()).map_err(Failure::Usage)?;
     let mut counts = subtree.gather(uplink)?;
     counts.push((host, own));
     Ok((subtree, counts))

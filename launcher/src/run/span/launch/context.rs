@@ -42,12 +42,8 @@ const OF_THE_STEP: &[&str] = &[
 const OF_THE_USER: &[&str] = &["HOME", "USER", "LOGNAME"];
 
 /// Those that job scripts raise. None is lowered on another host.
-const LIMITS: [Resource; 4] = [
-    Resource::RLIMIT_STACK,
-    Resource::RLIMIT_CORE,
-    Resource::RLIMIT_MEMLOCK,
-    Resource::RLIMIT_NOFILE,
-];
+const LIMITS: [Resource; 3] =
+    [Resource::RLIMIT_STACK, Resource::RLIMIT_CORE, Resource::RLIMIT_MEMLOCK];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ProcessContext {

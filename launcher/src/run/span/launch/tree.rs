@@ -2,6 +2,7 @@
 //! collects their answers, and passes the next message down.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
@@ -85,8 +86,12 @@ impl<'a> Subtree<'a> {
     /// Sends the last message of the launch, and hands the agents over.
     pub fn finish(mut self, message: &impl Serialize) -> Result<BTreeMap<HostId, Agent>> {
         for child in &mut self.children {
-            // What an agent had to say on its way in is of no interest now that it has got there.
-            child.agent.take_stderr();
+            // What an agent had to say on its way in is of no interest now that it has got there,
+            // unless the log is in it.
+            let said = child.agent.take_stderr();
+            if log::max_level() != log::LevelFilter::Off {
+                let _ = io::stderr().write_all(&said);
+            }
             child.channel.iter_mut().for_each(|channel| child.agent.send(&channel.encode(message)));
         }
         let deadline = Instant::now() + HOST_TIMEOUT.duration();
