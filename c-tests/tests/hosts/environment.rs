@@ -34,6 +34,12 @@ fn flags_choose_the_variables_that_are_sent() {
 }
 
 #[test]
+fn a_flag_that_stands_for_a_setting_reaches_every_host() {
+    let pmrun = pmrun_on_loopback(&Sandbox::new()).args(["--encryption", "off", "-genvnone"]);
+    pmrun.args(["-H", "localhost,p", "printenv", "PMRT_ENCRYPTION"]).run().stdout_is("off\noff\n");
+}
+
+#[test]
 fn the_launch_channel_shows_nothing_to_a_listener() {
     let sandbox = Sandbox::new();
     let agent = r#"sh -c 'tee heard | env -u SECRET sh -c "$*"'"#;

@@ -4,6 +4,7 @@ mod allocations;
 mod environment;
 mod faults;
 mod launching;
+mod monitor;
 mod placement;
 mod pmi;
 mod rerouting;

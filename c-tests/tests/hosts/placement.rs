@@ -16,7 +16,7 @@ fn compare(peer: impl Fn(&Network) -> Job, unpinned: &[&str], pinned: &[&str]) {
         ("slots", "a slots=2\nb slots=2\nc slots=2\n"),
         ("colons", "a:2\nb:1\nc:2\n"),
         ("lines", "b\na\nb\nc\n"),
-        ("ranks", "rank 1=a slot=0\nrank 0=+n1 slot=0:1\nrank 2=c slot=0-1\n"),
+        ("ranks", "rank 0=b slot=0:1\nrank 1=a slot=0\nrank 2=c slot=0-1\n"),
     ] {
         fs::write(network.sandbox().directory().join(name), text).unwrap();
     }
@@ -70,7 +70,7 @@ fn ranks_land_where_open_mpi_puts_them() {
         ],
         &[
             "--hostfile slots --rankfile ranks",
-            "-H a,b --oversubscribe -npersocket 1",
+            "-H a,b --oversubscribe -npersocket 1 --bind-to socket",
             "--hostfile slots -N 1 --cpus-per-proc 2",
             "--hostfile slots -n 4 --map-by core --bind-to core",
             "-H b:2 -n 2 --cpu-list 1,0 --bind-to cpu-list:ordered",

@@ -94,7 +94,11 @@ fn jobs_start_inside_an_allocation_and_under_srun() {
         let outcome = cluster.command(&format!("srun -N2 -n4 --mpi={plugin}")).arg(&rounds).run();
         assert_eq!(outcome.succeeds().sorted_lines(), expected);
     }
-    cluster.command("srun -N2 --mpi=pmi2").arg(program("endings")).arg("abort").run().fails();
+    let ending = |flags, how| cluster.command(flags).arg(program("endings")).arg(how).run();
+    ending("srun -N2 --mpi=pmi2", "abort").fails();
+    ending("srun -N2 --mpi=pmi2", "hang").fails().stderr_has("cycle: rank 0 -> rank 1 -> rank 0");
+    let outcome = ending("srun -N1 -n2 --mpi=pmi2", "exit");
+    outcome.fails().stderr_has("rank 1 ended without MPI_Finalize");
     cluster.command("srun -N2 --mpi=none").arg(&rounds).run().fails().stderr_has("srun --mpi=pmi2");
 
     let outcome =

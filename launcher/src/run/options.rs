@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use pmrt_base::settings::SYNC_SENDS;
 use pmrt_base::settings::{self, Setting};
 use pmrt_net::PortRange;
-use pmrt_sched_protocol::Terms;
+use pmrt_sched_protocol::{List, Terms};
 
 use super::environment::forwarding::{Forwarding, Names, Selection};
 use super::flags::{self, FLAGS, Flag, Meaning, Scope};
@@ -79,6 +79,8 @@ pub struct Options {
     pub only_places: bool,
     pub profile: bool,
     pub keep_mpi: bool,
+    /// Another launcher has started the ranks.
+    pub is_monitor: bool,
     pub terms: Terms,
     pub on_deadlock: OnDeadlock,
     pub debugging: Debugging,
@@ -231,6 +233,18 @@ fn take_values(
 }
 
 impl Options {
+    /// A job that runs already. Its launcher has given it CPUs, so it takes no turns.
+    pub fn of_monitor(command: Vec<OsString>) -> Options {
+        Options {
+            programs: vec![Program { command, ..Program::default() }],
+            stdin: Readers::None,
+            grace: DEFAULT_GRACE,
+            is_monitor: true,
+            terms: Terms { list: List::Local, ..Terms::default() },
+            ..Options::default()
+        }
+    }
+
     /// The programs and their arguments, as `pmrt ps` shows them.
     pub fn command_line(&self) -> Vec<OsString> {
         let commands: Vec<_> = self.programs.iter().map(|program| &program.command[..]).collect();
@@ -326,6 +340,7 @@ impl Options {
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
+            Meaning::Encryption => self.set(&settings::ENCRYPTION, text)?,
             Meaning::Interfaces => self.set(&settings::IFACE, text)?,
             Meaning::Ports => {
                 text.parse::<PortRange>().map_err(anyhow::Error::msg)?;

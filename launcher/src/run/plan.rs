@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
+use pmrt_job::JobBlock;
 
 use super::failure::Failure;
 use super::hosts::Layout;
@@ -49,6 +50,23 @@ impl Plan {
         plan.programs =
             options.programs.iter().zip(&layout.programs).map(find).collect::<Result<_, _>>()?;
         Ok(plan)
+    }
+
+    /// Of a job that another launcher has started.
+    pub fn of_block(block: &JobBlock, cpus: usize) -> Plan {
+        let table = block.address_table();
+        let host = |rank: usize| table.map_or(0, |table| table.ranks[rank].host);
+        let names = table.map(|table| table.hosts.iter().map(|host| host.name.clone()).collect());
+        Plan {
+            programs: vec![Executable::default()],
+            ranks: (0..block.size())
+                .map(|rank| RankPlan { program: 0, host: host(rank), cpus: None })
+                .collect(),
+            host_names: names.unwrap_or_else(|| vec![String::new()]),
+            local: block.local_ranks().into(),
+            cpus,
+            timeout: None,
+        }
     }
 
     /// The text of `--report-bindings`.

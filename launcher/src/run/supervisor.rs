@@ -265,6 +265,8 @@ impl<'a> Supervisor<'a> {
                     self.roster.guard_wrapped_ranks();
                     head.iter_mut().for_each(|head| head.watch(&self.roster));
                 }
+                // The launcher signals the ranks itself.
+                _ if self.options.is_monitor => {}
                 (Signal::SIGTSTP, Some(_)) => self.suspend(),
                 (Signal::SIGTSTP, None) => {}
                 (_, Some(head)) if is_ending => head.interrupt(signal, is_from_terminal),

@@ -6,6 +6,7 @@
 mod client;
 mod line;
 pub mod mapping;
+pub mod monitor;
 mod server;
 
 pub use client::Client;

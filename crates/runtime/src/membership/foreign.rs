@@ -1,5 +1,6 @@
 //! Joins a job that another launcher started, through PMI-1 or PMIx.
 
+mod monitor;
 mod pmix;
 mod wire_up;
 

@@ -29,7 +29,11 @@ impl Job {
         watched: bool,
         now: Instant,
     ) -> JobStatus {
+        let is_childless = census.children(self.registration.root).is_empty();
+        // Ranks that another launcher has started are known only by their own word.
+        let claimed = self.gang.block.ranks().iter().filter(|_| is_childless);
         let members = census.descendants(self.registration.root, is_launcher).into_iter();
+        let members = members.chain(claimed.filter_map(|cell| cell.pid()));
         let as_shown = |pid, stat: Stat| match stat.state {
             State::Traced if self.gang.traces(pid) => Stat { state: State::Stopped, ..stat },
             _ => stat,
@@ -46,9 +50,7 @@ impl Job {
             (_, Condition::Deadlocked, _) => JobState::Deadlocked,
             (.., Grant::Held) => JobState::Ready,
             (.., Grant::Whole(_) | Grant::Squeezed(_)) if watched => JobState::Running,
-            _ if any(State::Runnable) || census.children(self.registration.root).is_empty() => {
-                JobState::Running
-            }
+            _ if any(State::Runnable) || is_childless && members.is_empty() => JobState::Running,
             _ => JobState::Idle,
         };
         JobStatus {

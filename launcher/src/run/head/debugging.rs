@@ -10,7 +10,7 @@ use crate::debug::attendant::{self, Word};
 use crate::debug::liaison::Occasion;
 use crate::run::failure::{Failure, Fault};
 use crate::run::options::OnDeadlock;
-use crate::watch::Finding;
+use crate::watch::{Finding, wording};
 
 impl Head<'_> {
     /// Call it at each look, with the time since the last.
@@ -42,6 +42,14 @@ impl Head<'_> {
         match self.options.on_deadlock {
             // It is about to attach or to exit, and the deadlock will be found again after either.
             _ if self.liaison.is_open() => {}
+            _ if !self.unfinalized.is_empty() => {
+                self.unfinalized.sort_unstable();
+                let who = wording::ranks(&self.unfinalized);
+                let text =
+                    format!("{who} ended without MPI_Finalize, and the others wait for good");
+                self.output.say(text);
+                self.step(Event::Deadlocked);
+            }
             OnDeadlock::Report => self.output.say(finding),
             OnDeadlock::Debug if self.liaison.may_open() => {
                 self.output.say(finding);

@@ -62,6 +62,10 @@ impl Ending {
 
 impl Head<'_> {
     pub fn fail(&mut self, failure: Failure) {
+        if self.options.is_monitor && matches!(self.state, State::Running | State::Finishing) {
+            log::info!(target: "launch", "the monitor leaves the job to its launcher: {failure}");
+            return self.step(Event::Retired);
+        }
         self.ending.record(failure);
         self.step(Event::Failed);
     }
@@ -122,6 +126,7 @@ impl Head<'_> {
             }
             Some(Action::KillBlocked) => self.kill_blocked(),
             Some(Action::Kill) => self.kill(event),
+            Some(Action::Dismiss) => self.order(Order::Dismiss),
             Some(Action::AbandonHosts) => {
                 self.awaited.clear();
                 self.occupied.retain(|&host, _| host == HostId::HOME);

@@ -30,6 +30,8 @@ pub enum Event {
     Signalled(Signal),
     SecondInterrupt,
     DebuggerQuit,
+    /// A monitor has met trouble that is the launcher's to deal with.
+    Retired,
     /// The time that the state allows is over.
     Expired,
     /// The user has signalled pmrun, and a host or the reader of the output makes no progress.
@@ -50,6 +52,8 @@ pub enum Action {
     /// The blocked ranks are killed. Their wrappers and descendants keep the rest of the grace.
     KillBlocked,
     Kill,
+    /// The monitors leave, and the ranks run on.
+    Dismiss,
     /// The other hosts are no longer waited for.
     AbandonHosts,
     /// The cause of a failure is printed, below all output.
@@ -64,6 +68,7 @@ impl State {
         Some(match (self, event) {
             (Running, RanksExited) => (Finishing, Some(Release)),
             (Running | Finishing, Failed) => (Failing, Some(WindDown)),
+            (Running | Finishing, Retired) => (Over, Some(Dismiss)),
             (Running, Deadlocked) | (Failing, Expired) => {
                 (Terminating, Some(Terminate(Signal::SIGTERM)))
             }
@@ -93,7 +98,8 @@ mod tests {
 
     const STATES: [State; 8] =
         [Running, Finishing, Failing, Terminating, Killing, Draining, Closing, Over];
-    const EVENTS: [Event; 11] = [
+    const EVENTS: [Event; 12] = [
+        Retired,
         RanksExited,
         Failed,
         Deadlocked,

@@ -49,6 +49,8 @@ pub struct Head<'a> {
     time_limit: Option<Instant>,
     /// The ranks that have yet to exit.
     running: BTreeSet<usize>,
+    /// In a monitor: those that have ended without leaving the job.
+    unfinalized: Vec<usize>,
     /// The ranks that have spoken PMI.
     on_own_mpi: BTreeSet<usize>,
     /// The first of them that had not run on pmrt before.
@@ -95,6 +97,7 @@ impl<'a> Head<'a> {
             ending: Ending::default(),
             time_limit: plan.timeout.and_then(|limit| now.checked_add(limit)),
             running: (0..block.size()).collect(),
+            unfinalized: Vec::new(),
             on_own_mpi: BTreeSet::new(),
             first_on_own_mpi: None,
             tree,
@@ -200,6 +203,8 @@ impl<'a> Head<'a> {
             | Notice::OnOwnMpi { .. }
             | Notice::Input(..) => {}
             Notice::Failed(report) => self.fail(report.into()),
+            // A launcher may end the monitor of a host whose ranks are done.
+            Notice::Warning(_) if self.options.is_monitor => {}
             Notice::Warning(text) => self.output.say(text),
             Notice::Steered(Steering::Kill) => self.interrupt(Signal::SIGTERM, false),
             Notice::Steered(steering) => self.order(Order::Steer(steering)),
@@ -231,6 +236,10 @@ impl<'a> Head<'a> {
 
     fn rank_exited(&mut self, rank: usize, status: ExitStatus, phase: Phase) {
         log::debug!(target: "launch", "rank {rank} has ended with {status}, in phase {phase:?}");
+        // Whether that ends the job is for its launcher to say, until the others wait for good.
+        let is_excused = self.options.is_monitor && matches!(phase, Phase::Joined(_));
+        self.unfinalized.extend(is_excused.then_some(rank));
+        let phase = if is_excused { Phase::Left } else { phase };
         if !self.block.is_local(rank) {
             self.block.rank(rank).set_phase(phase);
         }

@@ -24,6 +24,7 @@ const NOT_PREPARED: i32 = 2;
 const NOT_EXECUTED: i32 = 3;
 const EXITED: i32 = 4;
 const SIGNALLED: i32 = 5;
+const ADOPTED: i32 = 6;
 
 pub struct Link(OwnedFd);
 
@@ -58,6 +59,7 @@ impl Link {
             Event::NotStarted { rank, obstacle: Obstacle::Executing(errno) } => {
                 (NOT_EXECUTED, rank, *errno as i32)
             }
+            Event::Adopted { rank, pid } => (ADOPTED, rank, pid.as_raw()),
             Event::Exited { rank, status } => (EXITED, rank, status.into_raw()),
             Event::Signalled => (SIGNALLED, &0, 0),
             Event::Gone => return shutdown(self.0.as_raw_fd(), Shutdown::Write),
@@ -103,6 +105,7 @@ impl Link {
             NOT_EXECUTED => {
                 Event::NotStarted { rank, obstacle: Obstacle::Executing(Errno::from_raw(value)) }
             }
+            ADOPTED => Event::Adopted { rank, pid: Pid::from_raw(value) },
             SIGNALLED => Event::Signalled,
             _ => Event::Exited { rank, status: ExitStatus::from_raw(value) },
         }))

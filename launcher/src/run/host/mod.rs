@@ -9,6 +9,7 @@ mod link;
 mod spawn;
 mod streams;
 mod tripwire;
+mod watcher;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -99,6 +100,11 @@ pub enum Event {
         pid: Pid,
         streams: Streams,
     },
+    /// Another launcher has started it.
+    Adopted {
+        rank: usize,
+        pid: Pid,
+    },
     /// The keeper starts no further rank.
     NotStarted {
         rank: usize,
@@ -130,13 +136,23 @@ impl Host {
     /// Call it before any thread starts.
     pub fn start(assignment: Assignment) -> Result<Host> {
         check_descriptor_limit(&assignment)?;
+        Host::fork(|link| keeper::run(&assignment, link))
+    }
+
+    /// The same for ranks that are running already, each with its process id.
+    pub fn watch(processes: &[(usize, u32)]) -> Result<Host> {
+        Host::fork(|link| watcher::run(processes, &link))
+    }
+
+    fn fork(keep: impl FnOnce(Link)) -> Result<Host> {
         let (ours, theirs) = Link::pair().context("cannot make a socket")?;
         // SAFETY: the process has one thread, so the child may do anything.
         match unsafe { fork() }.context("cannot start a process")? {
             ForkResult::Parent { child } => Ok(Host { link: ours, keeper: child }),
             ForkResult::Child => {
                 drop(ours);
-                keeper::run(&assignment, theirs)
+                keep(theirs);
+                unreachable!("the child exits by itself")
             }
         }
     }

@@ -17,6 +17,10 @@ use crate::run::supervisor::Supervisor;
 use crate::run::{limits, start_ranks};
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
+    if arguments == pmrt_job::pmi::monitor::ARGUMENTS[1..] {
+        super::monitor::serve().context("this job gets no deadlock reports")?;
+        return Ok(ExitCode::SUCCESS);
+    }
     ensure!(arguments.is_empty() && !io::stdin().is_terminal(), "'deputy' is for pmrun's own use");
     serve().map_err(|error| anyhow!(limits::describe(&error)))?;
     Ok(ExitCode::SUCCESS)

@@ -10,6 +10,7 @@ mod envelope;
 mod hierarchy;
 mod launch;
 mod links;
+mod monitor;
 mod neighbour;
 mod overlay;
 mod queries;

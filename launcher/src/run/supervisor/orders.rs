@@ -46,7 +46,9 @@ impl Supervisor<'_> {
                 _ => self.notify(Notice::Signalled),
             },
             Order::KillBlocked => self.roster.kill_members(),
+            Order::Kill if self.options.is_monitor => self.host.signal_all(Signal::SIGKILL),
             Order::Kill => self.kill(),
+            Order::Abandon if self.options.is_monitor => self.order(Order::Dismiss),
             Order::Abandon if self.duties.abandoned_until.is_none() => {
                 log::info!(target: "launch", "out of touch with pmrun: ending this host's ranks");
                 self.duties.abandoned_until = Instant::now().checked_add(self.options.grace);

@@ -9,6 +9,7 @@ use mio::unix::SourceFd;
 use mio::{Interest, Token};
 use nix::fcntl::OFlag;
 use nix::unistd::{Pid, pipe2};
+use pmrt_job::Phase;
 
 use super::{FIRST_PMI, OTHER, Supervisor};
 use crate::run::failure::Failure;
@@ -29,6 +30,7 @@ impl Supervisor<'_> {
                     self.roster.started(rank, pid);
                     self.connect(rank, pid, streams).context("cannot watch a rank's streams")?;
                 }
+                Event::Adopted { rank, pid } => self.roster.started(rank, pid),
                 Event::NotStarted { rank, obstacle } => {
                     let program = &self.options.programs[self.plan.ranks[rank].program];
                     self.report(Failure::not_started(rank, &program.command[0], obstacle));
@@ -125,6 +127,9 @@ impl Supervisor<'_> {
             self.warn_of_lack_of_memory(rank);
         }
         let phase = self.block.rank(rank).phase();
+        if self.options.is_monitor && matches!(phase, Phase::Joined(_)) {
+            self.block.rank(rank).set_phase(Phase::Left);
+        }
         self.notify(Notice::Exited { rank, status: status.into_raw(), phase });
         if self.roster.has_departed(rank) {
             self.notify(Notice::Departed(vec![rank]));
@@ -144,7 +149,9 @@ impl Supervisor<'_> {
     fn keeper_gone(&mut self) {
         self.duties.is_vacated = true;
         if !self.host.has_finished_its_work() {
-            self.roster.kill_members();
+            if !self.options.is_monitor {
+                self.roster.kill_members();
+            }
             self.report(Failure::KeeperDied);
         }
         self.plan.local.iter().for_each(|&rank| self.roster.exited(rank));

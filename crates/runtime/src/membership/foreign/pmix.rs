@@ -155,6 +155,8 @@ impl Launcher for Pmix {
     }
 
     fn barrier(&mut self) -> io::Result<()> {
+        // Under Slurm, a fence that collects nothing new from a host fails.
+        self.put("pmrt-fence", &[0])?;
         // SAFETY: it takes no argument.
         self.check("PMIx_Commit", unsafe { (self.call.commit)() })?;
         let (all, collect) = (Process { rank: ANY_RANK, ..self.own }, Info::set("pmix.collect"));

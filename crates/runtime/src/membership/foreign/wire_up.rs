@@ -1,16 +1,18 @@
 //! What ranks say to each other through a launcher's store, in order to make their job.
 //!
 //! The lowest rank of each host, its leader, does what `pmrun` would have done there: it reserves
-//! ports and makes the job block. Only leaders read the addresses of all hosts. The store may be
+//! ports and has a monitor make the job block, or else makes that itself. Only leaders read the addresses of all hosts. The store may be
 //! readable by others, so rank 0 sends each leader the job's key sealed, after a key exchange.
 
-use super::Launcher;
+use super::{Launcher, monitor};
 use pmrt_handshake::KeyPair;
 use pmrt_job::addresses::{AddressTable, HostAddresses, JobKey, RankAddress};
+use pmrt_job::pmi::monitor::Request;
 use pmrt_job::{JobBlock, JobId, JobSpec};
 use pmrt_net::Choice;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
+use std::path::PathBuf;
 use std::{fs, io};
 
 const KEY_PURPOSE: &str = "pmrt job key";
@@ -19,14 +21,14 @@ pub fn wire_up(launcher: &mut dyn Launcher, rank: usize, size: usize) -> io::Res
     if rank >= size || size > pmrt_job::block::MAX_RANKS {
         return Err(io::Error::other(format!("there can be no rank {rank} in a job of {size}")));
     }
-    launcher.put("pmrt-cpus", &own_cpus())?;
+    launcher.put("pmrt-process", &[&std::process::id().to_le_bytes()[..], &own_cpus()].concat())?;
     let leaders = find_leaders(launcher, rank, size)?;
     let is_one_host = leaders.iter().all(|&leader| leader == 0);
     log::debug!(target: "launch", "rank {rank} of {size} shares a host with rank {}", leaders[rank]);
     let mut made = None;
     if leaders[rank] == rank {
-        let block = lead(launcher, rank, &leaders)?;
-        launcher.put("pmrt-block", block.environment(rank)[0].1.as_bytes())?;
+        let (block, locator) = lead(launcher, rank, &leaders)?;
+        launcher.put("pmrt-block", locator.as_bytes())?;
         made = Some(block);
     } else if !is_one_host {
         // Those within `agree_on_key`.
@@ -88,23 +90,36 @@ fn host_name() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
 }
 
-/// Makes this host's block.
-fn lead(launcher: &mut dyn Launcher, rank: usize, leaders: &[usize]) -> io::Result<JobBlock> {
+/// Makes this host's block, and returns it with its locator.
+fn lead(
+    launcher: &mut dyn Launcher,
+    rank: usize,
+    leaders: &[usize],
+) -> io::Result<(JobBlock, String)> {
     let local: Vec<usize> = (0..leaders.len()).filter(|&other| leaders[other] == rank).collect();
-    let mut cpus = BTreeSet::new();
+    let (mut cpus, mut processes) = (BTreeSet::new(), Vec::new());
     for &other in &local {
-        cpus.extend(launcher.get(other, "pmrt-cpus")?.as_chunks::<2>().0.iter().copied());
+        let bytes = launcher.get(other, "pmrt-process")?;
+        let (pid, mask) = bytes.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+        processes.push((other, u32::from_le_bytes(*pid)));
+        cpus.extend(mask.as_chunks::<2>().0.iter().copied());
     }
     let (cpus, choice) = (cpus.len().max(1), Choice::from_settings()?);
+    let (command, pmrt) = (std::env::args_os().collect(), monitor::program());
+    let request =
+        Request { command, processes, cpus, address_table: None, host: 0, ports: Vec::new() };
     if local.len() == leaders.len() {
-        let Some((address_table, ports)) = choice.wire_one_host(local.len(), cpus)? else {
-            return JobBlock::create(JobSpec { size: local.len(), cpus });
-        };
-        std::mem::forget(ports);
-        return JobBlock::create_wired(&address_table, 0, cpus);
+        let wired = Box::leak(Box::new(choice.wire_one_host(local.len(), cpus)?));
+        let pmrt = pmrt.filter(|_| local.len() > 1);
+        return make_block(pmrt, request, wired.as_ref().map(|(address_table, _)| address_table));
     }
 
     let ports = Box::leak(Box::new(choice.reserve(local.len())?));
+    let for_monitor = Box::leak(Box::new(pmrt.as_ref().and_then(|_| choice.reserve(2).ok())));
+    let numbers = for_monitor.iter().flat_map(|reserved| reserved.ports());
+    let numbers: Vec<u8> = numbers.flat_map(u16::to_le_bytes).collect();
+    // PMIx stores no empty value.
+    launcher.put("pmrt-monitor", if numbers.is_empty() { &[0] } else { &numbers })?;
     let own = AddressTable {
         job: JobId(std::process::id()),
         // The real one never enters the store.
@@ -123,7 +138,36 @@ fn lead(launcher: &mut dyn Launcher, rank: usize, leaders: &[usize]) -> io::Resu
     let host_of = |leader: &usize| order.partition_point(|other| other < leader);
     let address_table = join_tables(&tables, key, leaders.iter().map(host_of))
         .ok_or_else(|| io::Error::other("the hosts differ in PMRT_TRANSPORT or in their ranks"))?;
-    JobBlock::create_wired(&address_table, host_of(&rank), cpus)
+
+    let ports_of = |&leader: &usize| {
+        let bytes = launcher.get(leader, "pmrt-monitor")?;
+        Ok(<[_; 2]>::try_from(bytes.as_chunks().0).ok().map(|pair| pair.map(u16::from_le_bytes)))
+    };
+    // All hosts have a monitor, or none.
+    let ports: Option<Vec<_>> = order.iter().map(ports_of).collect::<io::Result<_>>()?;
+    let pmrt = pmrt.filter(|_| ports.is_some());
+    let request = Request { host: host_of(&rank), ports: ports.unwrap_or_default(), ..request };
+    make_block(pmrt, request, Some(&address_table))
+}
+
+/// Has `pmrt` make it as a monitor, if that can be.
+fn make_block(
+    pmrt: Option<PathBuf>,
+    request: Request,
+    address_table: Option<&AddressTable>,
+) -> io::Result<(JobBlock, String)> {
+    let request = Request { address_table: address_table.map(AddressTable::encode), ..request };
+    match pmrt.map(|pmrt| monitor::start(&pmrt, &request)) {
+        Some(Ok(made)) => return Ok(made),
+        Some(Err(cause)) => log::warn!(target: "launch", "the monitor has not started: {cause}"),
+        None => log::debug!(target: "launch", "the job has no monitor"),
+    }
+    let block = match address_table {
+        Some(address_table) => JobBlock::create_wired(address_table, request.host, request.cpus),
+        None => JobBlock::create(JobSpec { size: request.processes.len(), cpus: request.cpus }),
+    }?;
+    let [(_, locator), _] = block.environment(0);
+    Ok((block, locator))
 }
 
 /// Takes two barriers.
