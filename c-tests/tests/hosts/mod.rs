@@ -1,6 +1,7 @@
 //! Jobs that span hosts.
 
 mod allocations;
+mod core;
 mod environment;
 mod faults;
 mod launching;

@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::movement::Allgather;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
 use crate::{Blocks, Link, broadcast};
@@ -36,8 +37,21 @@ pub async fn allgather<L: Link>(
     own: Option<&Buffer>,
     all: &Blocks,
 ) -> Result<(), L::Error> {
-    let mut exchange = Exchange::new(link);
-    run(&mut exchange, TABLE.choose(Shape::of(link, all.bytes(link.size()))), own, all).await;
+    if let Some(hosts) = link.hosts()
+        && let Some(algorithm) = Allgather::choose(hosts, all.bytes(link.size()))
+    {
+        return Box::pin(algorithm.run(link, hosts, own, all)).await;
+    }
+    among(Exchange::new(link), own, all).await
+}
+
+pub(crate) async fn among<L: Link>(
+    mut exchange: Exchange<'_, L>,
+    own: Option<&Buffer>,
+    all: &Blocks,
+) -> Result<(), L::Error> {
+    let algorithm = TABLE.choose(Shape::of(&exchange, all.bytes(exchange.size())));
+    run(&mut exchange, algorithm, own, all).await;
     exchange.outcome()
 }
 
@@ -103,7 +117,7 @@ impl Row {
 
 async fn central<L: Link>(exchange: &mut Exchange<'_, L>, all: &Blocks) {
     let (rank, row) = (exchange.rank(), Row::new(all, exchange.size(), 0));
-    let tree = Tree::new(exchange.link, 0, Radix::WIDE);
+    let tree = Tree::new(exchange, 0, Radix::WIDE);
     row.places(rank..rank + 1).copy_from(&all.block(rank));
     for child in tree.children() {
         exchange.recv(child.start, &row.places(child));

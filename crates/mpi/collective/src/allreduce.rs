@@ -6,6 +6,7 @@ use crate::blocks::settle;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands, distances};
 use crate::halving::{reduce_to_segments, spread_segments};
+use crate::hierarchical::reductions::{self, Partials};
 use crate::room::Room;
 use crate::tree::Radix;
 use crate::{Link, broadcast, reduce};
@@ -39,9 +40,23 @@ pub async fn allreduce<L: Link>(
     mine: &Buffer,
     out: &Buffer,
 ) -> Result<(), L::Error> {
-    let mut exchange = Exchange::new(link);
-    let algorithm = TABLE.choose(Shape::of(link, mine.len()));
-    run(&mut exchange, algorithm, Operands { reduction, mine, out }).await;
+    let operands = Operands { reduction, mine, out };
+    // Halving stays within runs for as long as it can, and keeps all ranks at work.
+    let is_long = || mine.len() >= 32 * KIB * link.size();
+    if let Some(hosts) = link.hosts().filter(|_| !is_long())
+        && let Some(partials) = Partials::choose(hosts, mine.len())
+    {
+        return Box::pin(reductions::allreduce(link, hosts, partials, operands)).await;
+    }
+    among(Exchange::new(link), operands).await
+}
+
+pub(crate) async fn among<L: Link>(
+    mut exchange: Exchange<'_, L>,
+    operands: Operands<'_>,
+) -> Result<(), L::Error> {
+    let algorithm = TABLE.choose(Shape::of(&exchange, operands.mine.len()));
+    run(&mut exchange, algorithm, operands).await;
     exchange.outcome()
 }
 

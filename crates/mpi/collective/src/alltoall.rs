@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::{Blocks, Link};
 
@@ -33,11 +34,18 @@ pub async fn alltoall<L: Link>(
     outgoing: Option<&Blocks>,
     incoming: &Blocks,
 ) -> Result<(), L::Error> {
+    if let (Some(hosts), Blocks::Even { .. }) = (link.hosts(), incoming)
+        && movement::bundles_alltoall(hosts, incoming.bytes(1))
+    {
+        return Box::pin(movement::alltoall(link, hosts, outgoing.unwrap_or(incoming), incoming))
+            .await;
+    }
+    let mut exchange = Exchange::new(link);
     let algorithm = match incoming {
-        Blocks::Even(block) => TABLE.choose(Shape::of(link, block.len())),
+        Blocks::Even(block) => TABLE.choose(Shape::of(&exchange, block.len())),
         _ => Algorithm::Pairwise,
     };
-    let mut exchange = Exchange::new(link);
+
     run(&mut exchange, algorithm, outgoing, incoming).await;
     exchange.outcome()
 }
@@ -66,8 +74,8 @@ pub(crate) async fn run<L: Link>(
 /// A round-robin tournament: two ranks meet each other in the same step, so the exchange cannot
 /// deadlock however many steps each of them starts at once.
 #[inline]
-pub(crate) fn partners(rank: usize, seats: usize) -> impl Iterator<Item = usize> {
-    (seats - rank..seats).chain(0..seats - rank)
+pub(crate) fn partners(rank: usize, ranks: usize) -> impl Iterator<Item = usize> {
+    (ranks - rank..ranks).chain(0..ranks - rank)
 }
 
 /// Swaps blocks with each partner, and does `meanwhile` while the last ones are under way.

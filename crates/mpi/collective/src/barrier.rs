@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::movement;
 use crate::tree::{Radix, Tree};
 use crate::{Link, broadcast};
 
@@ -21,8 +22,12 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 };
 
 pub async fn barrier<L: Link>(link: &L) -> Result<(), L::Error> {
+    if let Some(hosts) = link.hosts() {
+        return Box::pin(movement::barrier(link, hosts)).await;
+    }
     let mut exchange = Exchange::new(link);
-    run(&mut exchange, TABLE.choose(Shape::of(link, 0))).await;
+    let algorithm = TABLE.choose(Shape::of(&exchange, 0));
+    run(&mut exchange, algorithm).await;
     exchange.outcome()
 }
 
@@ -44,7 +49,7 @@ pub(crate) async fn run<L: Link>(exchange: &mut Exchange<'_, L>, algorithm: Algo
 
 /// Returns on rank 0 only when all ranks have called it.
 pub(crate) async fn arrive<L: Link>(exchange: &mut Exchange<'_, L>) {
-    let (tree, nothing) = (Tree::new(exchange.link, 0, Radix::WIDE), Buffer::empty());
+    let (tree, nothing) = (Tree::new(exchange, 0, Radix::WIDE), Buffer::empty());
     for child in tree.children() {
         exchange.recv(child.start, &nothing);
     }

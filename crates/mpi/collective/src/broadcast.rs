@@ -6,6 +6,7 @@ use crate::Link;
 use crate::blocks::part;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
+use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
 
@@ -27,8 +28,19 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 };
 
 pub async fn broadcast<L: Link>(link: &L, data: &Buffer, root: usize) -> Result<(), L::Error> {
-    let mut exchange = Exchange::new(link);
-    run(&mut exchange, TABLE.choose(Shape::of(link, data.len())), data, root).await;
+    match link.hosts() {
+        Some(hosts) => Box::pin(movement::broadcast(link, hosts, data, root)).await,
+        None => among(Exchange::new(link), data, root).await,
+    }
+}
+
+pub(crate) async fn among<L: Link>(
+    mut exchange: Exchange<'_, L>,
+    data: &Buffer,
+    root: usize,
+) -> Result<(), L::Error> {
+    let algorithm = TABLE.choose(Shape::of(&exchange, data.len()));
+    run(&mut exchange, algorithm, data, root).await;
     exchange.outcome()
 }
 
@@ -63,7 +75,7 @@ pub(crate) async fn down_tree<L: Link>(
     root: usize,
     radix: Radix,
 ) {
-    let tree = Tree::new(exchange.link, root, radix);
+    let tree = Tree::new(exchange, root, radix);
     if let Some(parent) = tree.parent() {
         exchange.recv(parent, data).complete().await;
     }
@@ -75,22 +87,22 @@ pub(crate) async fn down_tree<L: Link>(
 
 async fn deal_and_ring<L: Link>(exchange: &mut Exchange<'_, L>, bytes: &Buffer, root: usize) {
     let (rank, size) = (exchange.rank(), exchange.size());
-    let seats = size - 1;
-    let place = |seat: usize| (root + 1 + seat % seats) % size;
-    let piece = |seat: usize| {
-        let seat = seat % seats;
-        part(bytes, bytes.len() * seat / seats..bytes.len() * (seat + 1) / seats)
+    let slots = size - 1;
+    let place = |slot: usize| (root + 1 + slot % slots) % size;
+    let piece = |slot: usize| {
+        let slot = slot % slots;
+        part(bytes, bytes.len() * slot / slots..bytes.len() * (slot + 1) / slots)
     };
     if rank == root {
-        for seat in 0..seats {
-            exchange.send(place(seat), &piece(seat));
+        for slot in 0..slots {
+            exchange.send(place(slot), &piece(slot));
         }
         return exchange.complete().await;
     }
-    let seat = (rank + size - root - 1) % size;
-    exchange.recv(root, &piece(seat)).complete().await;
-    for held in (seat + 2..=seat + seats).rev() {
-        exchange.send(place(seat + 1), &piece(held));
-        exchange.recv(place(seat + seats - 1), &piece(held - 1)).complete().await;
+    let slot = (rank + size - root - 1) % size;
+    exchange.recv(root, &piece(slot)).complete().await;
+    for held in (slot + 2..=slot + slots).rev() {
+        exchange.send(place(slot + 1), &piece(held));
+        exchange.recv(place(slot + slots - 1), &piece(held - 1)).complete().await;
     }
 }

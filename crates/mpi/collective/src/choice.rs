@@ -3,6 +3,7 @@
 //! A precondition sees only what all ranks know alike, so they agree without a message.
 
 use crate::Link;
+use crate::exchange::Exchange;
 
 pub(crate) const KIB: usize = 1024;
 
@@ -16,8 +17,8 @@ pub(crate) struct Shape {
 
 impl Shape {
     #[inline]
-    pub fn of(link: &impl Link, bytes: usize) -> Shape {
-        Shape { ranks: link.size(), bytes, crowded: link.crowded() }
+    pub fn of(exchange: &Exchange<'_, impl Link>, bytes: usize) -> Shape {
+        Shape { ranks: exchange.size(), bytes, crowded: exchange.link.crowded() }
     }
 }
 

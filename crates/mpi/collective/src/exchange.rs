@@ -15,6 +15,10 @@ use crate::room::Room;
 
 pub(crate) struct Exchange<'a, L: Link> {
     pub link: &'a L,
+    /// The link's ranks that take part, by their ranks here, unless all do.
+    members: Option<&'a [usize]>,
+    /// This rank's place among those.
+    rank: usize,
     pending: SmallVec<[L::Transfer; 4]>,
     failure: Option<L::Error>,
 }
@@ -30,28 +34,43 @@ pub(crate) struct Operands<'a> {
 impl<'a, L: Link> Exchange<'a, L> {
     #[inline]
     pub fn new(link: &'a L) -> Self {
-        Exchange { link, pending: SmallVec::new(), failure: None }
+        Exchange { link, members: None, rank: 0, pending: SmallVec::new(), failure: None }
+    }
+
+    /// Among some ranks of the link, this one included, which are numbered as they are listed.
+    pub fn among(link: &'a L, members: &'a [usize]) -> Self {
+        let rank = members.iter().position(|&member| member == link.rank());
+        Exchange {
+            members: Some(members),
+            rank: rank.expect("this rank takes part"),
+            ..Exchange::new(link)
+        }
+    }
+
+    #[inline]
+    fn on_link(&self, rank: usize) -> usize {
+        self.members.map_or(rank, |members| members[rank])
     }
 
     #[inline]
     pub fn rank(&self) -> usize {
-        self.link.rank()
+        if self.members.is_some() { self.rank } else { self.link.rank() }
     }
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.link.size()
+        self.members.map_or(self.link.size(), <[usize]>::len)
     }
 
     #[inline]
     pub fn send(&mut self, to: usize, data: &Buffer) -> &mut Self {
-        self.pending.push(self.link.send(to, data));
+        self.pending.push(self.link.send(self.on_link(to), data));
         self
     }
 
     #[inline]
     pub fn recv(&mut self, from: usize, into: &Buffer) -> &mut Self {
-        self.pending.push(self.link.recv(from, into));
+        self.pending.push(self.link.recv(self.on_link(from), into));
         self
     }
 
@@ -81,7 +100,13 @@ impl<'a, L: Link> Exchange<'a, L> {
         let Operands { reduction, mine, out } = operands;
         let theirs_first = from < self.rank();
         if let Some(kernel) = reduction.kernel() {
-            self.pending.push(self.link.recv_reducing(from, kernel, mine, out, theirs_first));
+            self.pending.push(self.link.recv_reducing(
+                self.on_link(from),
+                kernel,
+                mine,
+                out,
+                theirs_first,
+            ));
             return self.complete().await;
         }
         let mut room = Room::new();
@@ -118,15 +143,20 @@ impl<'a, L: Link> Exchange<'a, L> {
             slots.push(slot);
         }
         self.complete().await;
-        for distance in distances(slots.len()) {
-            for left in (0..slots.len() - distance).step_by(2 * distance) {
-                let right = slots[left + distance].buffer();
-                reduction.apply(&slots[left].buffer(), &right, &right);
-                slots.swap(left, left + distance);
-            }
-        }
-        out.copy_from(&slots[0].buffer());
+        fold_slots(reduction, slots, out);
     }
+}
+
+/// Reduces operands along the fixed tree.
+pub(crate) fn fold_slots(reduction: &Reduction, mut slots: Vec<Scratch>, out: &Buffer) {
+    for distance in distances(slots.len()) {
+        for left in (0..slots.len() - distance).step_by(2 * distance) {
+            let right = slots[left + distance].buffer();
+            reduction.apply(&slots[left].buffer(), &right, &right);
+            slots.swap(left, left + distance);
+        }
+    }
+    out.copy_from(&slots[0].buffer());
 }
 
 /// The powers of two below `size`, ascending.

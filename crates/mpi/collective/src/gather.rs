@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
+use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
 use crate::{Blocks, Link};
@@ -37,25 +38,32 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 };
 
 impl Rooted {
-    fn block_bytes(&self) -> usize {
+    pub(crate) fn block_bytes(&self) -> usize {
         match self {
             Rooted::Root { all, .. } => all.bytes(1),
             Rooted::Leaf { own, .. } => own.len(),
         }
     }
 
-    fn tree(&self, link: &impl Link) -> Tree {
+    fn tree(&self, exchange: &Exchange<'_, impl Link>) -> Tree {
         let root = match self {
-            Rooted::Root { .. } => link.rank(),
+            Rooted::Root { .. } => exchange.rank(),
             Rooted::Leaf { root, .. } => *root,
         };
-        Tree::new(link, root, Radix::NARROW)
+        Tree::new(exchange, root, Radix::NARROW)
     }
+}
+
+fn choose(link: &impl Link, part: &Rooted) -> Algorithm {
+    TABLE.choose(Shape::of(&Exchange::new(link), part.block_bytes()))
 }
 
 /// All blocks have one size.
 pub async fn gather<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
-    gather_by(link, TABLE.choose(Shape::of(link, part.block_bytes())), part).await
+    match link.hosts().filter(|hosts| movement::bundles_rooted(hosts, part.block_bytes())) {
+        Some(hosts) => Box::pin(movement::gather(link, hosts, part)).await,
+        None => gather_by(link, choose(link, part), part).await,
+    }
 }
 
 pub async fn gatherv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
@@ -64,7 +72,10 @@ pub async fn gatherv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
 
 /// All blocks have one size.
 pub async fn scatter<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
-    scatter_by(link, TABLE.choose(Shape::of(link, part.block_bytes())), part).await
+    match link.hosts().filter(|hosts| movement::bundles_rooted(hosts, part.block_bytes())) {
+        Some(hosts) => Box::pin(movement::scatter(link, hosts, part)).await,
+        None => scatter_by(link, choose(link, part), part).await,
+    }
 }
 
 pub async fn scatterv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
@@ -146,7 +157,7 @@ impl Bundle {
 }
 
 async fn gather_up_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Rooted) {
-    let tree = part.tree(exchange.link);
+    let tree = part.tree(exchange);
     let bundle = Bundle::new(&tree, part.block_bytes());
     for child in tree.children() {
         exchange.recv(child.start, &bundle.of(child));
@@ -164,7 +175,7 @@ async fn gather_up_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Rooted) 
 }
 
 async fn scatter_down_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Rooted) {
-    let tree = part.tree(exchange.link);
+    let tree = part.tree(exchange);
     let bundle = Bundle::new(&tree, part.block_bytes());
     if let Some(parent) = tree.parent() {
         exchange.recv(parent, &bundle.packed.whole()).complete().await;

@@ -2,6 +2,8 @@
 
 use pmrt_datatype::{Buffer, Kernel};
 
+use crate::Hosts;
+
 /// One collective operation's view of its communicator.
 ///
 /// Messages between two ranks match receives in the order of posting, and never meet those of
@@ -20,6 +22,11 @@ pub trait Link {
     /// Whether there are more ranks than CPUs, so that each dependent round costs a context
     /// switch. All ranks must give the same answer.
     fn crowded(&self) -> bool;
+
+    /// Which ranks share a host, where that matters: see [`Hosts::new`].
+    fn hosts(&self) -> Option<&Hosts> {
+        None
+    }
 
     fn send(&self, to: usize, data: &Buffer) -> Self::Transfer;
 

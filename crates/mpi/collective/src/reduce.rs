@@ -7,6 +7,7 @@ use crate::blocks::settle;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands};
 use crate::halving::{Team, reduce_to_segments, segment};
+use crate::hierarchical::reductions::{self, Partials};
 use crate::room::Room;
 use crate::tree::{Radix, Tree};
 
@@ -35,8 +36,24 @@ pub async fn reduce<L: Link>(
     out: Option<&Buffer>,
     root: usize,
 ) -> Result<(), L::Error> {
-    let mut exchange = Exchange::new(link);
-    run(&mut exchange, TABLE.choose(Shape::of(link, mine.len())), reduction, mine, out, root).await;
+    if let Some(hosts) = link.hosts()
+        && let Some(partials) = Partials::choose(hosts, mine.len())
+    {
+        return Box::pin(reductions::reduce(link, hosts, partials, (reduction, mine, out), root))
+            .await;
+    }
+    among(Exchange::new(link), reduction, mine, out, root).await
+}
+
+pub(crate) async fn among<L: Link>(
+    mut exchange: Exchange<'_, L>,
+    reduction: &Reduction,
+    mine: &Buffer,
+    out: Option<&Buffer>,
+    root: usize,
+) -> Result<(), L::Error> {
+    let algorithm = TABLE.choose(Shape::of(&exchange, mine.len()));
+    run(&mut exchange, algorithm, reduction, mine, out, root).await;
     exchange.outcome()
 }
 
@@ -49,7 +66,7 @@ pub(crate) async fn run<L: Link>(
     root: usize,
 ) {
     let is_leaf = matches!(algorithm, Algorithm::Tree(radix)
-        if Tree::new(exchange.link, root, radix).subtree().len() == 1);
+        if Tree::new(exchange, root, radix).subtree().len() == 1);
     let mut room = Room::new();
     let out = match out {
         Some(out) => out.clone(),
@@ -81,7 +98,7 @@ pub(crate) async fn up_tree<L: Link>(
     root: usize,
     radix: Radix,
 ) {
-    let tree = Tree::new(exchange.link, root, radix);
+    let tree = Tree::new(exchange, root, radix);
     for level in tree.levels() {
         exchange.fold(level.leaders(), operands).await;
         operands.mine = operands.out;

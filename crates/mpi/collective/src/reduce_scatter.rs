@@ -4,6 +4,7 @@ use pmrt_datatype::{Buffer, Reduction};
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands};
+use crate::hierarchical::reductions::ReduceScatter;
 use crate::room::Room;
 use crate::{Blocks, Link, Rooted, reduce, scatterv};
 
@@ -30,8 +31,17 @@ pub async fn reduce_scatter<L: Link>(
     counts: &[usize],
 ) -> Result<(), L::Error> {
     let lopsided = counts.iter().any(|count| count * link.size() > 4 * mine.count());
-    let algorithm =
-        if lopsided { Algorithm::Central } else { TABLE.choose(Shape::of(link, mine.len())) };
+    if let Some(hosts) = link.hosts()
+        && let Some(algorithm) = ReduceScatter::choose(hosts, mine.len(), lopsided)
+    {
+        return Box::pin(algorithm.run(link, hosts, Operands { reduction, mine, out }, counts))
+            .await;
+    }
+    let algorithm = if lopsided {
+        Algorithm::Central
+    } else {
+        TABLE.choose(Shape::of(&Exchange::new(link), mine.len()))
+    };
     run(link, algorithm, Operands { reduction, mine, out }, counts).await
 }
 

@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+use crate::Link;
+use crate::exchange::Exchange;
+
 /// How many runs join at each level, as a power of two.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Radix(u32);
@@ -37,8 +40,9 @@ pub(crate) struct Level {
 
 impl Tree {
     #[inline]
-    pub fn new(link: &impl crate::Link, root: usize, radix: Radix) -> Tree {
-        let mut tree = Tree { size: link.size(), rank: link.rank(), root, radix, height: 0 };
+    pub fn new(exchange: &Exchange<'_, impl Link>, root: usize, radix: Radix) -> Tree {
+        let mut tree =
+            Tree { size: exchange.size(), rank: exchange.rank(), root, radix, height: 0 };
         while tree.width(tree.height) < tree.size && tree.leader(tree.height + 1) == tree.rank {
             tree.height += 1;
         }

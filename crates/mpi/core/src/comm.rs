@@ -12,6 +12,7 @@ use crate::group::Group;
 use crate::link::CommLink;
 use crate::runtime;
 use crate::topology::Topology;
+use pmrt_collective::Hosts;
 use pmrt_transport::Endpoint;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -69,7 +70,7 @@ pub struct Comm {
     routes: Box<[Route]>,
     /// Whether any of those is on another host.
     spans_hosts: bool,
-    hosts: OnceLock<Box<[usize]>>,
+    hosts: OnceLock<Option<Hosts>>,
     inter: Option<Inter>,
     /// Collective operations so far. Users call them one at a time.
     /// Blocking ones count apart from the others. As on other MPIs, a program then works even if its
@@ -162,10 +163,11 @@ impl Comm {
         self.spans_hosts
     }
 
-    /// For each rank that can be addressed, the least that shares memory with it.
-    pub fn hosts(&self) -> &[usize] {
-        let peers = self.routes.iter().map(|route| route.peer);
-        self.hosts.get_or_init(|| runtime::process().endpoints().first_on_host(peers).into())
+    /// Which members share a host, where that matters to a collective: see [`Hosts::new`].
+    #[inline]
+    pub fn hosts(&self) -> Option<&Hosts> {
+        let find = || Hosts::new(&runtime::process().endpoints().first_on_host(self.group.peers()));
+        (self.spans_hosts && !self.is_inter()).then(|| self.hosts.get_or_init(find))?.as_ref()
     }
 
     /// The context under which this process receives.

@@ -6,7 +6,7 @@ use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::{self, Request};
 use crate::{Error, Result, runtime};
-use pmrt_collective::Link;
+use pmrt_collective::{Hosts, Link};
 use pmrt_datatype::{Buffer, Kernel};
 use std::ops::Deref;
 use std::pin::Pin;
@@ -87,6 +87,11 @@ impl<C: Deref<Target = Comm>> Link for CommLink<C> {
     #[inline]
     fn crowded(&self) -> bool {
         runtime::process().is_crowded()
+    }
+
+    #[inline]
+    fn hosts(&self) -> Option<&Hosts> {
+        self.comm.hosts()
     }
 
     fn send(&self, to: usize, data: &Buffer) -> Transfer {

@@ -72,7 +72,7 @@ fn be_a_rank(role: &str) {
 
     let (rank, size) = (comm.rank(), comm.size());
     assert_eq!(allgather_values(&comm, runtime::world().rank()).unwrap(), [0, 1, 0, 1, 2]);
-    assert_eq!(comm.hosts(), [0; 5]);
+    assert!(!comm.spans_hosts());
     for len in [8, 1 << 20] {
         let (link, left) = (comm.link(), (rank + size - 1) % size);
         let (mut out, mut into) = (vec![rank as u8; len], vec![99; len]);

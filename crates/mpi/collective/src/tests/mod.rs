@@ -1,6 +1,7 @@
 //! Seeded property tests: every row of every table against a naive model, at 1 to 17 ranks.
 
 mod between_groups;
+mod hosts;
 mod movement;
 mod network;
 mod reductions;

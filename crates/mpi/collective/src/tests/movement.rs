@@ -12,12 +12,12 @@ use crate::{Blocks, Edge, Link, Neighbours, Rooted, neighbour_exchange};
 use crate::{allgather, alltoall, barrier, broadcast, gather};
 
 /// One block for each rank, all of one size if `even`.
-fn random_blocks(size: usize, even: bool, rng: &mut Rng) -> Vec<Vec<u64>> {
+pub fn random_blocks(size: usize, even: bool, rng: &mut Rng) -> Vec<Vec<u64>> {
     let count = some_count(rng);
     (0..size).map(|_| random(if even { count } else { some_count(rng) }, rng)).collect()
 }
 
-fn divide(words: &Words, like: &[Vec<u64>], even: bool) -> Blocks {
+pub fn divide(words: &Words, like: &[Vec<u64>], even: bool) -> Blocks {
     match even {
         true => Blocks::Even(words.first(like[0].len())),
         false => Blocks::consecutive(&words.buffer(), like.iter().map(Vec::len)),

@@ -14,7 +14,7 @@ use std::task::{Context, Poll, Waker};
 use fastrand::Rng;
 use pmrt_datatype::{Buffer, Kernel};
 
-use crate::Link;
+use crate::{Hosts, Link};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WrongLength;
@@ -40,6 +40,8 @@ struct Network {
     pairs: BTreeMap<(usize, usize), (VecDeque<Send>, VecDeque<Recv>)>,
     /// One entry for each send whose receive is posted.
     matched: Vec<(usize, usize)>,
+    /// The sender and the receiver of every message so far.
+    sent: Vec<(usize, usize)>,
 }
 
 #[derive(Clone)]
@@ -48,6 +50,7 @@ pub struct TestLink {
     process: usize,
     addressable: Range<usize>,
     crowded: bool,
+    hosts: Rc<Option<Hosts>>,
 }
 
 pub struct Transfer {
@@ -113,11 +116,16 @@ impl Link for TestLink {
         self.crowded
     }
 
+    fn hosts(&self) -> Option<&Hosts> {
+        self.hosts.as_ref().as_ref()
+    }
+
     fn send(&self, to: usize, data: &Buffer) -> Transfer {
         let network = &mut *self.network.borrow_mut();
         let (pair, buffered) = ((self.process, self.process_at(to)), network.rng.u8(..3) == 0);
         let done = Rc::new(Cell::new(buffered.then_some(Ok(()))));
         let (sends, recvs) = network.pairs.entry(pair).or_default();
+        network.sent.push(pair);
         let unbuffered = (!buffered).then(|| (data.clone(), done.clone()));
         sends.push_back(Send { bytes: packed(data), unbuffered });
         network.matched.extend((sends.len() <= recvs.len()).then_some(pair));
@@ -168,10 +176,22 @@ impl Network {
 
 /// Runs `program` on `size` ranks, to the end.
 pub fn run(size: usize, rng: &mut Rng, program: impl AsyncFn(&TestLink)) {
-    let network = Network { rng: rng.fork(), pairs: BTreeMap::new(), matched: Vec::new() };
+    run_on(&vec![0; size], rng, program);
+}
+
+/// The same with the least rank of each rank's host. Returns how many messages went between hosts.
+pub fn run_on(placement: &[usize], rng: &mut Rng, program: impl AsyncFn(&TestLink)) -> usize {
+    let (size, hosts) = (placement.len(), Rc::new(Hosts::new(placement)));
+    let network =
+        Network { rng: rng.fork(), pairs: BTreeMap::new(), matched: Vec::new(), sent: Vec::new() };
     let (network, crowded) = (Rc::new(RefCell::new(network)), rng.bool());
-    let link =
-        |process| TestLink { network: network.clone(), process, addressable: 0..size, crowded };
+    let link = |process| TestLink {
+        network: network.clone(),
+        process,
+        addressable: 0..size,
+        crowded,
+        hosts: hosts.clone(),
+    };
     let links: Vec<_> = (0..size).map(link).collect();
     let mut running: Vec<_> = links.iter().map(|link| Box::pin(program(link))).collect();
     let mut context = Context::from_waker(Waker::noop());
@@ -190,4 +210,5 @@ pub fn run(size: usize, rng: &mut Rng, program: impl AsyncFn(&TestLink)) {
     }
     let stray = network.borrow().pairs.values().any(|(sends, _)| !sends.is_empty());
     assert!(!stray, "a message was never received");
+    network.borrow().sent.iter().filter(|&&(from, to)| placement[from] != placement[to]).count()
 }

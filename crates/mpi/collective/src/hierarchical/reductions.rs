@@ -1,0 +1,224 @@
+//! Reductions that keep the bits of the fixed tree, wherever the ranks are.
+//!
+//! A *run* is a subtree of the fixed tree whose ranks share a host. Each run is reduced there, and
+//! only the partial results travel: one for each run or, if they are short, a bundle for each host.
+
+use pmrt_datatype::{Buffer, Reduction, Scratch};
+
+use super::movement::spread;
+use super::{FEW_HOSTS, Hosts, Row, gather_row, share_row};
+use crate::blocks::settle;
+use crate::choice::KIB;
+use crate::exchange::{Exchange, Operands, fold_slots};
+use crate::room::Room;
+use crate::{Blocks, Link};
+
+/// The most partial results, and bytes of them, that one rank reduces.
+const MOST_PARTIALS: usize = 256;
+const LONGEST_PARTIALS: usize = 32 * KIB;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Partials {
+    /// The runs' leaders reduce them as if they were all the ranks.
+    AmongRuns,
+    /// Each host sends those of its runs together.
+    Bundled,
+}
+
+impl Partials {
+    /// `None` if ranks that are next to each other are on different hosts, and the vector is long.
+    pub fn choose(hosts: &Hosts, bytes: usize) -> Option<Partials> {
+        let runs = hosts.host_of.len().div_ceil(hosts.run);
+        let is_short = runs <= MOST_PARTIALS && runs * bytes <= LONGEST_PARTIALS;
+        match runs > hosts.count() && is_short && hosts.count() <= FEW_HOSTS {
+            true => Some(Partials::Bundled),
+            false => (hosts.run > 1).then_some(Partials::AmongRuns),
+        }
+    }
+}
+
+/// One rank's view of the runs. A run is led by the root if that is in it, and by its first rank otherwise.
+struct Runs {
+    width: usize,
+    size: usize,
+    root: usize,
+    own: Vec<usize>,
+}
+
+impl Runs {
+    fn new(link: &impl Link, hosts: &Hosts, root: usize) -> Runs {
+        let (width, size) = (hosts.run, link.size());
+        let first = link.rank() - link.rank() % width;
+        Runs { width, size, root, own: (first..size.min(first + width)).collect() }
+    }
+
+    fn leader_of(&self, rank: usize) -> usize {
+        if rank / self.width == self.root / self.width {
+            self.root
+        } else {
+            rank - rank % self.width
+        }
+    }
+
+    fn leaders(&self) -> Vec<usize> {
+        (0..self.size).step_by(self.width).map(|first| self.leader_of(first)).collect()
+    }
+
+    /// Leaves the run's partial result in its leader's `out`.
+    async fn reduce<L: Link>(&self, link: &L, operands: Operands<'_>) -> Result<(), L::Error> {
+        let leader = self.leader_of(link.rank());
+        let out = (leader == link.rank()).then_some(operands.out);
+        let run = Exchange::among(link, &self.own);
+        crate::reduce::among(run, operands.reduction, operands.mine, out, leader % self.width).await
+    }
+
+    fn len_of(&self, len: usize) -> impl Fn(usize) -> Option<usize> {
+        move |rank| (self.leader_of(rank) == rank).then_some(len)
+    }
+
+    fn fold(&self, row: &Row, reduction: &Reduction, out: &Buffer) {
+        let unpack = |leader| {
+            let slot = Scratch::new(out.count(), out.datatype());
+            slot.buffer().copy_from(&row.block(leader).expect("a leader has a block"));
+            slot
+        };
+        fold_slots(reduction, self.leaders().into_iter().map(unpack).collect(), out);
+    }
+}
+
+pub(crate) async fn allreduce<L: Link>(
+    link: &L,
+    hosts: &Hosts,
+    partials: Partials,
+    operands: Operands<'_>,
+) -> Result<(), L::Error> {
+    let (Operands { reduction, out, .. }, me) = (operands, link.rank());
+    let runs = Runs::new(link, hosts, 0);
+    let mut outcome = runs.reduce(link, operands).await;
+    let (leads_run, host_leader) = (runs.leader_of(me) == me, hosts.beside(me)[0]);
+    match partials {
+        Partials::AmongRuns => {
+            if leads_run {
+                let leaders = runs.leaders();
+                let operands = Operands { reduction, mine: out, out };
+                outcome = outcome
+                    .and(crate::allreduce::among(Exchange::among(link, &leaders), operands).await);
+            }
+            return outcome
+                .and(crate::broadcast::among(Exchange::among(link, &runs.own), out, 0).await);
+        }
+        Partials::Bundled if me == host_leader => {
+            let row = Row::new(hosts, runs.len_of(out.len()));
+            let mut exchange = Exchange::new(link);
+            row.collect(&mut exchange, hosts, out).await;
+            outcome = outcome.and(exchange.outcome()).and(share_row(link, hosts, &row).await);
+            runs.fold(&row, reduction, out);
+        }
+        Partials::Bundled if leads_run => outcome = outcome.and(link.send(host_leader, out).await),
+        Partials::Bundled => {}
+    }
+    outcome.and(spread(link, hosts, out, host_leader).await)
+}
+
+pub(crate) async fn reduce<L: Link>(
+    link: &L,
+    hosts: &Hosts,
+    partials: Partials,
+    (reduction, mine, out): (&Reduction, &Buffer, Option<&Buffer>),
+    root: usize,
+) -> Result<(), L::Error> {
+    let (runs, mut room) = (Runs::new(link, hosts, root), Room::new());
+    let leads_run = runs.leader_of(link.rank()) == link.rank();
+    let partial = match out {
+        Some(out) => out.clone(),
+        None if leads_run && runs.own.len() > 1 => room.like(mine),
+        None => mine.clone(),
+    };
+    let outcome = runs.reduce(link, Operands { reduction, mine, out: &partial }).await;
+    match partials {
+        Partials::AmongRuns if leads_run => {
+            let leaders = runs.leaders();
+            let among = Exchange::among(link, &leaders);
+            outcome
+                .and(crate::reduce::among(among, reduction, &partial, out, root / runs.width).await)
+        }
+        Partials::AmongRuns => outcome,
+        Partials::Bundled => {
+            let mut exchange = Exchange::new(link);
+            let row =
+                gather_row(&mut exchange, hosts, root, &partial, runs.len_of(mine.len())).await;
+            row.inspect(|row| runs.fold(row, reduction, &partial));
+            outcome.and(exchange.outcome())
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ReduceScatter {
+    /// Every rank gets the whole result, and keeps its block.
+    Whole,
+    /// The ranks of a run share out the blocks, and send each block's owner one partial result.
+    ByRuns,
+}
+
+impl ReduceScatter {
+    pub fn choose(hosts: &Hosts, bytes: usize, is_lopsided: bool) -> Option<ReduceScatter> {
+        match bytes <= LONGEST_PARTIALS {
+            true => Some(ReduceScatter::Whole),
+            false => (hosts.run > 1 && !is_lopsided).then_some(ReduceScatter::ByRuns),
+        }
+    }
+
+    pub async fn run<L: Link>(
+        self,
+        link: &L,
+        hosts: &Hosts,
+        operands: Operands<'_>,
+        counts: &[usize],
+    ) -> Result<(), L::Error> {
+        let Operands { reduction, mine, out } = operands;
+        if let ReduceScatter::ByRuns = self {
+            return reduce_scatter_by_runs(link, hosts, operands, counts).await;
+        }
+        let mut room = Room::new();
+        let whole = room.like(mine);
+        let outcome = crate::allreduce(link, reduction, mine, &whole).await;
+        settle(out, &Blocks::consecutive(&whole, counts.iter().copied()).block(link.rank()));
+        outcome
+    }
+}
+
+async fn reduce_scatter_by_runs<L: Link>(
+    link: &L,
+    hosts: &Hosts,
+    Operands { reduction, mine, out }: Operands<'_>,
+    counts: &[usize],
+) -> Result<(), L::Error> {
+    let (runs, me, size) = (Runs::new(link, hosts, 0), link.rank(), link.size());
+    let (blocks, first) = (Blocks::consecutive(mine, counts.iter().copied()), runs.own[0]);
+    // Who reduces the block of `owner` in the run that starts at `first`.
+    let reducer =
+        |first: usize, owner: usize| first + owner % runs.width % runs.width.min(size - first);
+    let mut partials = Vec::new();
+    let (mut sends, mut folds) = (Exchange::new(link), Exchange::new(link));
+    for owner in (0..size).filter(|&owner| reducer(first, owner) != me) {
+        sends.send(reducer(first, owner), &blocks.block(owner));
+    }
+    for owner in (0..size).filter(|&owner| reducer(first, owner) == me) {
+        let (block, partial) = (blocks.block(owner), Scratch::new(counts[owner], mine.datatype()));
+        let operands = Operands { reduction, mine: &block, out: &partial.buffer() };
+        folds.fold(runs.own.iter().copied(), operands).await;
+        partials.push((owner, partial));
+    }
+    // In place, `out` overlaps the blocks.
+    sends.complete().await;
+    for (owner, partial) in partials.iter().filter(|partial| partial.0 != me) {
+        sends.send(*owner, &partial.buffer());
+    }
+    let own =
+        partials.iter().find(|partial| partial.0 == me).expect("a rank reduces its own block");
+    let reducers = (0..size).step_by(runs.width).map(|first| reducer(first, me));
+    folds.fold(reducers, Operands { reduction, mine: &own.1.buffer(), out }).await;
+    sends.complete().await;
+    sends.outcome().and(folds.outcome())
+}
