@@ -2,7 +2,8 @@
 //!
 //! An accepted message is streamed through the channel in chunks, so that both cores copy at once. That
 //! needs the sender. If it computes or has no CPU, a receiver that is about to rest pulls the rest
-//! straight from the sender's memory.
+//! straight from the sender's memory. So does one that is sending much itself, at once: then neither
+//! core is free to stream, and one copy beats two.
 
 use super::Engine;
 use super::requests::{Request, Work};
@@ -22,6 +23,8 @@ pub(super) const SHORTEST_CHUNK: usize = 8 << 10;
 const LONGEST_CHUNK: usize = 32 << 10;
 /// Over a network: what fits into the datagrams that one system call sends.
 pub(super) const REMOTE_CHUNK: usize = 60 << 10;
+/// From this length on, a message that crosses one of ours is pulled.
+const LONG_EXCHANGE: usize = 128 << 10;
 /// Chunks sent before the engine reads again, so that an exchange flows both ways.
 const CHUNKS_A_TURN: usize = 4;
 
@@ -191,7 +194,7 @@ impl Engine {
         {
             buffer.copy_from(&self.transfers.outflows[&serial].send.data);
             self.end_outflow(serial, false);
-        } else if len == 0 {
+        } else if len == 0 || self.pull_in_exchange(from, address, &sink, len) {
             self.tell(from, Head::Done { serial });
         } else {
             if address != 0
@@ -205,6 +208,24 @@ impl Engine {
             return self.tell(from, Head::Accept { serial, len });
         }
         self.requests.complete(request, outcome.0, outcome.1);
+    }
+
+    /// Returns whether it has the whole message. The sender keeps its buffer until it is told so.
+    fn pull_in_exchange(
+        &mut self,
+        from: Endpoint,
+        address: usize,
+        sink: &Sink,
+        len: usize,
+    ) -> bool {
+        let is_long = |outflow: &Outflow| outflow.send.data.len() >= LONG_EXCHANGE;
+        let is_exchange = address != 0
+            && len >= LONG_EXCHANGE
+            && self.transfers.outflows.values().take(8).any(is_long);
+        let Some(start) = sink.plain().filter(|_| is_exchange) else { return false };
+        // SAFETY: `len` is what fits into the buffer.
+        self.neighbour(from)
+            .is_some_and(|sender| unsafe { sender.read(address, start, len) }.is_ok())
     }
 
     /// A chunk of a message that was pulled meanwhile is dropped.
