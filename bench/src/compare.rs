@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use pmrt_c_tests::with_tree;
+
 use crate::contender::{Contender, Miss};
 use crate::rows::Row;
 use crate::{Plan, machine};
@@ -30,6 +32,8 @@ impl Series {
 pub struct Results {
     /// pmrt first.
     pub series: Vec<Series>,
+    /// In each round in which both gave one, the figures of pmrt and of the baseline.
+    pub beside_baseline: Vec<(f64, f64)>,
     /// The bare cache-line hop during these rounds, in seconds.
     pub hop: Option<f64>,
 }
@@ -58,12 +62,15 @@ pub fn in_turn(row: &Row, plan: &Plan) -> Results {
         plan.contenders.iter().filter(|&&contender| row.admits(contender)).map(|&contender| {
             Series { contender, samples: Vec::new(), miss: None, last_run: Duration::ZERO }
         });
-    let mut results = Results { series: series.collect(), hop: None };
+    let mut results = Results { series: series.collect(), beside_baseline: Vec::new(), hop: None };
     let mut hops = Vec::new();
     for round in 0..plan.rounds.min(row.most_rounds) {
         hops.extend(machine::cache_line_hop());
         let bar = results.fastest_peer().map_or(f64::INFINITY, |(best, _)| best * HOPELESS);
         let count = results.series.len();
+        let baseline =
+            || with_tree(plan.baseline.as_ref()?, || (row.measure)(Contender::Pmrt)).ok();
+        let before = (round % 2 == 0).then(baseline);
         // Rotated, so that nobody always runs in the wake of the same other.
         for turn in 0..count {
             let series = &mut results.series[(turn + round) % count];
@@ -80,6 +87,8 @@ pub fn in_turn(row: &Row, plan: &Plan) -> Results {
             }
             series.last_run = began.elapsed();
         }
+        let ours = results.series[0].samples.get(round).copied();
+        results.beside_baseline.extend(ours.zip(before.unwrap_or_else(baseline)));
     }
     results.hop = median(hops);
     results
@@ -108,12 +117,12 @@ mod tests {
             series(Contender::Mpich5, &[9.0, 9.0, 9.0], None),
             series(Contender::OpenMpi, &[2.0, 6.0, 4.0], None),
         ];
-        assert_eq!(Results { series, hop: None }.ratio(), Some(0.5));
+        assert_eq!(Results { series, beside_baseline: Vec::new(), hop: None }.ratio(), Some(0.5));
     }
 
     #[test]
     fn a_pmrt_run_that_timed_out_leaves_no_figure() {
         let series = vec![series(Contender::Pmrt, &[1.0], Some(Miss::TooSlow(1)))];
-        assert_eq!(Results { series, hop: None }.ours(), None);
+        assert_eq!(Results { series, beside_baseline: Vec::new(), hop: None }.ours(), None);
     }
 }

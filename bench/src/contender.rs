@@ -1,6 +1,7 @@
 //! The MPIs that are compared: how each builds a program and starts a job.
 
 use std::ffi::OsStr;
+use std::fmt;
 use std::path::PathBuf;
 
 use pmrt_c_tests::{Job, Outcome, Source, Toolchain, cache, repository};
@@ -21,6 +22,15 @@ pub enum Miss {
     /// It was stopped after this many seconds.
     TooSlow(u64),
     Failed(String),
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Miss::TooSlow(limit) => write!(out, "over {limit} s"),
+            Miss::Failed(cause) => out.write_str(cause),
+        }
+    }
 }
 
 /// One run's figure: seconds, bytes or a fraction, as the row's unit says.

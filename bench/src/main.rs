@@ -9,19 +9,22 @@ mod contender;
 mod machine;
 mod report;
 mod rows;
+mod sweep;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use contender::Contender;
 use report::Table;
 
 const USAGE: &str = "\
-usage: pmrt-bench [--rounds N] [--against PEER,...] [--list] [ROW...]
+usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--list] [ROW...]
        pmrt-bench --chart <REPORT.md >CHART.svg
 
   ROW        runs the rows whose names start with this; all by default
   --rounds   runs of each contender in a row (default 5)
   --against  mpich4, mpich5, openmpi or none (default: all that are installed)
+  --baseline the build/ of another pmrt, whose figures get a column, but not in sweeps
   --list     prints the names of the rows";
 
 /// What the command line asked for.
@@ -29,6 +32,7 @@ pub struct Plan {
     pub rounds: usize,
     /// pmrt, then the peers.
     pub contenders: Vec<Contender>,
+    pub baseline: Option<PathBuf>,
     chosen: Vec<String>,
     list: bool,
 }
@@ -36,7 +40,8 @@ pub struct Plan {
 impl Plan {
     fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Plan, String> {
         let contenders = Contender::ALL.into_iter().filter(|one| one.is_installed()).collect();
-        let mut plan = Plan { rounds: 5, contenders, chosen: Vec::new(), list: false };
+        let mut plan =
+            Plan { rounds: 5, contenders, baseline: None, chosen: Vec::new(), list: false };
         while let Some(argument) = arguments.next() {
             let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
             match argument.as_str() {
@@ -50,6 +55,12 @@ impl Plan {
                     for name in value()?.split(',').filter(|&name| name != "none") {
                         plan.contenders.push(Contender::peer(name)?);
                     }
+                }
+                "--baseline" => {
+                    plan.baseline = Some(
+                        std::fs::canonicalize(value()?)
+                            .map_err(|cause| format!("--baseline: {cause}"))?,
+                    )
                 }
                 "--list" => plan.list = true,
                 flag if flag.starts_with('-') => return Err(format!("unknown flag {flag}")),
@@ -82,20 +93,23 @@ fn main() -> ExitCode {
 fn run(plan: &Plan) -> Result<ExitCode, String> {
     let sections = rows::sections();
     let rows = || sections.iter().flat_map(|section| &section.rows);
-    let unknown = |prefix: &&String| !rows().any(|row| row.name.starts_with(*prefix));
+    let sweeps = sweep::all();
+    let of_sweeps = sweeps.iter().map(|sweep| (sweep.name, sweep.title));
+    let names = Vec::from_iter(rows().map(|row| (&*row.name, &*row.title)).chain(of_sweeps));
+    let unknown = |prefix: &&String| !names.iter().any(|(name, _)| name.starts_with(*prefix));
     if let Some(prefix) = plan.chosen.iter().find(unknown) {
         return Err(format!("no row's name starts with '{prefix}'"));
     }
     if plan.list {
-        let chosen = rows().filter(|row| plan.includes(&row.name));
-        chosen.for_each(|row| println!("{:24} {}", row.name, row.title));
+        let chosen = names.iter().filter(|(name, _)| plan.includes(name));
+        chosen.for_each(|(name, title)| println!("{name:24} {title}"));
         return Ok(ExitCode::SUCCESS);
     }
     println!("{}. Medians of up to {} rounds.", machine::describe(), plan.rounds);
     let mut status = ExitCode::SUCCESS;
     for section in &sections {
         let chosen: Vec<_> = section.rows.iter().filter(|row| plan.includes(&row.name)).collect();
-        let mut table = Table::new(section.title, &chosen, &plan.contenders);
+        let mut table = Table::new(section.title, &chosen, plan);
         for row in chosen {
             let results = compare::in_turn(row, plan);
             table.print(row, &results);
@@ -104,5 +118,6 @@ fn run(plan: &Plan) -> Result<ExitCode, String> {
             }
         }
     }
-    Ok(status)
+    let chosen = Vec::from_iter(sweeps.iter().filter(|sweep| plan.includes(sweep.name)));
+    Ok(if sweep::print(&chosen, plan) { status } else { ExitCode::FAILURE })
 }

@@ -1,6 +1,7 @@
 //! Prints results as Markdown, a row as soon as it is measured.
 
-use crate::compare::{Results, Series};
+use crate::Plan;
+use crate::compare::{Results, Series, median};
 use crate::contender::{Contender, Miss};
 use crate::rows::{Row, Target, Unit};
 
@@ -10,21 +11,28 @@ pub struct Table<'a> {
     contenders: Vec<Contender>,
     /// Whether any row has a ratio to a peer.
     compares: bool,
+    has_baseline: bool,
 }
 
 impl<'a> Table<'a> {
     /// It has only the columns that one of the rows fills.
-    pub fn new(heading: &'a str, rows: &[&Row], contenders: &[Contender]) -> Table<'a> {
+    pub fn new(heading: &'a str, rows: &[&Row], plan: &Plan) -> Table<'a> {
         let takes_part = |&one: &Contender| rows.iter().any(|row| row.admits(one));
-        let contenders: Vec<_> = contenders.iter().copied().filter(takes_part).collect();
+        let contenders: Vec<_> = plan.contenders.iter().copied().filter(takes_part).collect();
         let compares = contenders.len() > 1 && rows.iter().any(|row| has_ratio(row));
-        Table { heading: Some(heading), contenders, compares }
+        Table {
+            heading: Some(heading),
+            contenders,
+            compares,
+            has_baseline: plan.baseline.is_some(),
+        }
     }
 
     pub fn print(&mut self, row: &Row, results: &Results) {
         if let Some(heading) = self.heading.take() {
             let mut names: Vec<_> = self.contenders.iter().map(|one| one.title()).collect();
             names.extend(self.compares.then_some("Ratio"));
+            names.extend(["Baseline", "Over it"].iter().filter(|_| self.has_baseline));
             println!("\n## {heading}\n");
             println!("| Work | {} | Target | Hop |", names.join(" | "));
             println!("|---|{}", "---:|".repeat(names.len() + 2));
@@ -37,6 +45,14 @@ impl<'a> Table<'a> {
         if self.compares {
             let ratio = results.ratio().filter(|_| has_ratio(row));
             cells.push(ratio.map(significant).unwrap_or_default());
+        }
+        if self.has_baseline {
+            let pairs = || results.beside_baseline.iter();
+            let figure = median(pairs().map(|pair| pair.1));
+            cells.push(figure.map_or("failed".into(), |figure| quantity(figure, row.unit)));
+            cells.push(
+                median(pairs().map(|(ours, its)| ours / its)).map(significant).unwrap_or_default(),
+            );
         }
         cells.push(target(row, results));
         cells.push(results.hop.map(|hop| quantity(hop, Unit::Seconds)).unwrap_or_default());
@@ -87,7 +103,7 @@ fn quantity(value: f64, unit: Unit) -> String {
 }
 
 /// Three significant digits, but no more than four decimals.
-fn significant(value: f64) -> String {
+pub fn significant(value: f64) -> String {
     if value == 0.0 {
         return "0".into();
     }

@@ -2,6 +2,17 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+static OTHER_TREE: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Runs `work` with another install tree in the place of the staged one, for all threads.
+pub fn with_tree<T>(tree: &Path, work: impl FnOnce() -> T) -> T {
+    *OTHER_TREE.lock().unwrap() = Some(tree.into());
+    let outcome = work();
+    *OTHER_TREE.lock().unwrap() = None;
+    outcome
+}
 
 /// A path below the root of the repository.
 pub fn repository(path: impl AsRef<Path>) -> PathBuf {
@@ -11,7 +22,7 @@ pub fn repository(path: impl AsRef<Path>) -> PathBuf {
 /// A path in the staged install tree, such as `bin/pmrun`.
 #[track_caller]
 pub fn staged(path: &str) -> PathBuf {
-    let path = repository("build").join(path);
+    let path = OTHER_TREE.lock().unwrap().clone().unwrap_or_else(|| repository("build")).join(path);
     assert!(path.exists(), "{} is missing: run `make` first", path.display());
     path
 }

@@ -7,7 +7,8 @@ mod debugger;
 mod fabric;
 mod jobs;
 mod messages;
-mod network;
+pub mod network;
+mod openmpi;
 mod profiler;
 mod scale;
 mod sharing;
@@ -21,6 +22,7 @@ pub fn sections() -> Vec<Section> {
     vec![
         Section { title: "Messages", rows: messages::rows() },
         Section { title: "Collectives on more ranks than cores", rows: messages::crowded_rows() },
+        Section { title: "Programs built for Open MPI", rows: openmpi::rows() },
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
         Section { title: "Growth", rows: scale::rows() },

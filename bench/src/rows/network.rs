@@ -43,6 +43,15 @@ fn sample(mpi: Contender, (program, measurement, amount): Work, loss_percent: u3
 
 /// Gives `measure` a launcher for one rank on each host.
 pub fn between_hosts(mpi: Contender, loss_percent: u32, measure: impl Fn(Job) -> Sample) -> Sample {
+    on_two_hosts(mpi, 1, loss_percent, measure)
+}
+
+pub fn on_two_hosts<T>(
+    mpi: Contender,
+    ranks_each: usize,
+    loss_percent: u32,
+    measure: impl Fn(Job) -> Result<T, Miss>,
+) -> Result<T, Miss> {
     let net = Network::switched(&HOSTS).ok_or(Miss::Failed("there are no test hosts".into()))?;
     HOSTS.iter().for_each(|host| net.lose(host, loss_percent));
     let launcher = match mpi {
@@ -50,8 +59,19 @@ pub fn between_hosts(mpi: Contender, loss_percent: u32, measure: impl Fn(Job) ->
         _ => net
             .on("a", Job::command("mpiexec.openmpi"))
             .args(["--allow-run-as-root", "--bind-to", "none", "--mca", "rtc", "^hwloc"])
-            .args(["--mca", "btl", "self,tcp", "--mca", "pml", "ob1", "--mca", "plm_rsh_agent"])
+            .args(["--mca", "mpi_yield_when_idle", if ranks_each > 1 { "1" } else { "0" }])
+            .args([
+                "--mca",
+                "btl",
+                "self,vader,tcp",
+                "--mca",
+                "pml",
+                "ob1",
+                "--mca",
+                "plm_rsh_agent",
+            ])
             .arg(net.agent()),
     };
-    measure(launcher.args(["-H", "a:1,b:1", "-n", "2"]).limit(15))
+    let (hosts, ranks) = (format!("a:{ranks_each},b:{ranks_each}"), (2 * ranks_each).to_string());
+    measure(launcher.args(["-H", &hosts, "-n", &ranks]).limit(15))
 }

@@ -19,7 +19,37 @@ pub fn rows() -> Vec<Row> {
     let many = |jobs, work, amount| {
         under_a_daemon((0..jobs).map(|_| PMRT.job(2, "jobs", work, amount).limit(60)).collect())
     };
+    let pairs =
+        |ranks, measurement| printed_figure(PMRT.job(ranks, "pairs", measurement, 0).limit(120));
+    let once = |name, title, unit, bound, measure: Box<dyn Fn() -> Sample>| {
+        Row::new(name, title, move |_| measure())
+            .unit(unit)
+            .at_most(bound)
+            .peers(&[])
+            .most_rounds(1)
+    };
     vec![
+        once(
+            "pairs-memory",
+            "8 B between all pairs of 512 ranks: shared memory and page tables",
+            Unit::Bytes,
+            (256 << 20).into(),
+            Box::new(move || pairs(512, "memory")),
+        ),
+        once(
+            "pairs-growth",
+            "the same among 1,024 over among 256",
+            Unit::Factor,
+            5.0,
+            Box::new(move || Ok(pairs(1024, "memory")? / pairs(256, "memory")?)),
+        ),
+        once(
+            "pairs-latency",
+            "latency among 512 ranks after that, over before",
+            Unit::Factor,
+            1.25,
+            Box::new(move || pairs(512, "slowdown")),
+        ),
         growth("ranks-start", "launch to exit", RANKS, start),
         growth("ranks-memory", "memory", RANKS, memory),
         growth("ranks-daemon", "the daemon's CPU time", RANKS, move |n| Ok(one(n)?.daemon_seconds)),

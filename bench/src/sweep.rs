@@ -1,0 +1,128 @@
+//! Whole sweeps of operations and sizes, each cell against the peer that is fastest in it.
+
+use std::collections::BTreeMap;
+
+use pmrt_c_tests::{Job, Network};
+
+use crate::Plan;
+use crate::compare::median;
+use crate::contender::{Contender, Miss, complete};
+use crate::report::significant;
+use crate::rows::network::on_two_hosts;
+
+const LIMIT: u64 = 120;
+const ALL: &[&str] = &["p2p", "collective", "rma"];
+const MESSAGES: &[&str] = &["p2p", "collective"];
+
+#[derive(Clone, Copy)]
+enum Place {
+    OneHost { ranks: usize },
+    TwoHosts { ranks_each: usize, encryption: &'static str },
+}
+
+pub struct Sweep {
+    pub name: &'static str,
+    pub title: &'static str,
+    place: Place,
+    groups: &'static [&'static str],
+    /// Of the geometric mean, and of the worst cell.
+    targets: [f64; 2],
+}
+
+pub fn all() -> Vec<Sweep> {
+    use Place::{OneHost, TwoHosts};
+    let sweep = |name, title, place, groups, targets| Sweep { name, title, place, groups, targets };
+    let hosts = |ranks_each, encryption| TwoHosts { ranks_each, encryption };
+    let mut all = vec![
+        sweep("sweep-host", "2 ranks", OneHost { ranks: 2 }, ALL, [0.65, 1.05]),
+        sweep("sweep-crowded", "8 ranks", OneHost { ranks: 8 }, MESSAGES, [0.6, 1.1]),
+        sweep("sweep-net-clear", "2 hosts, not encrypted", hosts(1, "off"), MESSAGES, [0.65, 1.0]),
+        sweep("sweep-net-sealed", "2 hosts", hosts(1, "on"), MESSAGES, [0.9, 1.6]),
+        sweep(
+            "sweep-net-4",
+            "2 hosts of 4, collectives",
+            hosts(4, "on"),
+            &["collective"],
+            [0.8, 1.6],
+        ),
+    ];
+    all.retain(|sweep| matches!(sweep.place, OneHost { .. }) || Network::is_possible());
+    all
+}
+
+/// Seconds, by operation and bytes.
+type Cells = BTreeMap<(String, usize), f64>;
+
+/// Returns whether pmrt has run them all.
+pub fn print(sweeps: &[&Sweep], plan: &Plan) -> bool {
+    if !sweeps.is_empty() {
+        println!("\n## Sweeps\n\n| Ranks | Buffers | Mean | Worst | Worst cell | Target |");
+        println!("|---|---|---:|---:|---|---:|");
+    }
+    let each = sweeps.iter().flat_map(|sweep| ["fresh", "still"].map(|buffers| (sweep, buffers)));
+    each.filter(|(sweep, buffers)| sweep.print_row(buffers, plan).is_none()).count() == 0
+}
+
+impl Sweep {
+    fn print_row(&self, buffers: &str, plan: &Plan) -> Option<()> {
+        // MPICH spins, and has no way into the test hosts.
+        let admits = |mpi: &Contender| {
+            matches!(
+                (self.place, mpi),
+                (Place::OneHost { ranks: 2 }, _) | (_, Contender::Pmrt | Contender::OpenMpi)
+            )
+        };
+        let mut series =
+            Vec::from_iter(plan.contenders.iter().copied().filter(admits).map(|mpi| (mpi, vec![])));
+        for round in 0..plan.rounds.min(3) {
+            for turn in 0..series.len() {
+                let place = (turn + round) % series.len();
+                let (mpi, rounds) = &mut series[place];
+                match self.run(*mpi, buffers) {
+                    Ok(cells) => rounds.push(cells),
+                    Err(miss) => eprintln!("{} in {}: {miss}", mpi.title(), self.name),
+                }
+            }
+        }
+        let time = |rounds: &[Cells], cell| {
+            median(rounds.iter().filter_map(|cells| cells.get(cell).copied()))
+        };
+        let ((_, ours), peers) = series.split_first()?;
+        let ratio = |cell| {
+            let fastest =
+                peers.iter().filter_map(|(_, rounds)| time(rounds, cell)).min_by(f64::total_cmp);
+            Some((time(ours, cell)? / fastest?, cell))
+        };
+        let ratios = Vec::from_iter(ours.first()?.keys().filter_map(ratio));
+        if let Some((worst, (operation, bytes))) = ratios.iter().max_by(|a, b| a.0.total_cmp(&b.0))
+        {
+            let mean =
+                (ratios.iter().map(|cell| cell.0.ln()).sum::<f64>() / ratios.len() as f64).exp();
+            let [most_mean, most] = self.targets;
+            let verdict = if mean > most_mean || *worst > most { " (missed)" } else { "" };
+            let (title, mean, worst) = (self.title, significant(mean), significant(*worst));
+            println!(
+                "| {title} | {buffers} | {mean} | {worst} | {operation}, {bytes} B | {most_mean}, {most}{verdict} |"
+            );
+        }
+        Some(())
+    }
+
+    fn run(&self, mpi: Contender, buffers: &str) -> Result<Cells, Miss> {
+        let program = mpi.build("sweep");
+        let finish = |job: Job| complete(job.arg(buffers).args(self.groups).limit(LIMIT));
+        let outcome = match self.place {
+            Place::OneHost { ranks } => finish(mpi.launch(ranks, program)),
+            Place::TwoHosts { ranks_each, encryption } => on_two_hosts(mpi, ranks_each, 0, |job| {
+                finish(job.env("PMRT_ENCRYPTION", encryption).arg(&program))
+            }),
+        }?;
+        let cell = |line: &str| {
+            let [operation, bytes, seconds] = line.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some(((operation.to_owned(), bytes.parse().ok()?), seconds.parse().ok()?))
+        };
+        Ok(outcome.stdout.lines().filter_map(cell).collect())
+    }
+}
