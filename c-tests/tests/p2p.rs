@@ -1,6 +1,6 @@
 //! Point-to-point communication.
 
-use pmrt_c_tests::{Job, Source, Toolchain, passes, passes_on_pmrt};
+use pmrt_c_tests::{Job, Source, Toolchain, passes, passes_on_pmrt, staged};
 
 #[test]
 fn every_send_mode() {
@@ -60,4 +60,32 @@ fn long_messages_are_pulled_from_a_busy_sender() {
         .env("PMRT_SINGLE_COPY", "off")
         .run()
         .succeeds();
+}
+
+fn crowd(ranks: usize, case: &str) -> Job {
+    Job::pmrun(ranks, Source::new("p2p/crowd").build(Toolchain::Pmrt)).arg(case)
+}
+
+#[test]
+fn all_pairs_among_more_ranks_than_rings() {
+    crowd(48, "all_pairs_keep_their_order").run().succeeds();
+}
+
+#[test]
+fn many_ranks_need_little_address_space() {
+    let program = Source::new("p2p/crowd").build(Toolchain::Pmrt);
+    let script = r#"ulimit -v 1000000; exec "$0" -n 160 "$1" everybody_adds_up"#;
+    Job::command("sh").args(["-c", script]).arg(staged("bin/pmrun")).arg(program).run().succeeds();
+}
+
+#[test]
+fn many_requests_are_cancelled_in_any_order() {
+    crowd(2, "cancelling_in_any_order").run().succeeds();
+}
+
+#[test]
+fn a_pile_of_unmatched_messages_is_named_once() {
+    let outcome = crowd(2, "a_pile_of_envelopes").run();
+    outcome.succeeds().stderr_has("from rank 1, with tag 77");
+    assert_eq!(outcome.stderr.lines().count(), 1);
 }

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpStream, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pmrt_c_tests::{Job, Running, Source, Toolchain, wait_until};
+use pmrt_c_tests::{Job, Running, Sandbox, Source, Toolchain, wait_until};
 
 const TRANSPORTS: [&str; 2] = ["udp", "tcp"];
 
@@ -73,6 +73,42 @@ fn channels() {
 #[test]
 fn a_stopped_busy_or_departed_peer() {
     passes_over_both("network/apart", 2);
+}
+
+#[test]
+fn a_trusted_network_needs_no_encryption_but_all_must_agree() {
+    let program = Source::new("p2p/traffic").build(Toolchain::Pmrt);
+    for transport in TRANSPORTS {
+        over(transport, 3).args(["--encryption", "off"]).arg(&program).run().succeeds();
+    }
+    let mixed = over("udp", 1).arg(&program).args([":", "-n", "1", "-env", "PMRT_ENCRYPTION=off"]);
+    mixed.arg(&program).run().fails().stderr_has("another value of PMRT_ENCRYPTION");
+}
+
+#[test]
+fn running_out_of_descriptors_is_not_blamed_on_the_network() {
+    let program = Source::new("p2p/crowd").build(Toolchain::Pmrt);
+    let script = r#"ulimit -n 16; exec "$0" all_pairs_keep_their_order"#;
+    let outcome = over("tcp", 16).args(["sh", "-c", script]).arg(program).limit(40).run();
+    outcome.fails().stderr_has("16 open files (ulimit -n)").never_says("no answer");
+}
+
+#[test]
+fn the_log_names_the_transport_and_keeps_a_file_for_each_process() {
+    let program = Source::example("hello").build(Toolchain::Pmrt);
+    let logged = |filter| over("udp", 2).env("PMRT_LOG", filter).arg(&program);
+    logged("transport=debug").run().succeeds().stderr_has("listening on UDP port");
+    logged("sched=debug").run().succeeds().never_says("listening on");
+    logged("transprot=debug").run().fails().stderr_has("the parts are launch, transport");
+
+    let sandbox = Sandbox::new();
+    let job = logged("debug").env("PMRT_LOG_DIR", "logs").within(&sandbox);
+    job.run().succeeds().never_says("listening on");
+    let files = fs::read_dir(sandbox.directory().join("logs")).unwrap().map(Result::unwrap);
+    let names = Vec::from_iter(files.map(|file| file.file_name().into_string().unwrap()));
+    for who in ["pmrun.", "rank-0.", "rank-1."] {
+        assert!(names.iter().any(|name| name.starts_with(who)), "{names:?}");
+    }
 }
 
 /// Starts the relay with `--ports`, and finds a port that one of its own sockets is bound to.

@@ -1,9 +1,9 @@
 //! A mailbox that threads share, and the ways to wait on it. No thread waits with it locked, so one
 //! may send while another waits.
 
-use pmrt_base::lock::BiasedMutex;
 use crate::mailbox::{Context, Mailbox, Message, Pending, Refusal};
 use crate::syscall::SyscallCell;
+use pmrt_base::lock::BiasedMutex;
 use pmrt_job::wait_report::Need;
 use pmrt_runtime::Process;
 use pmrt_runtime::reporter::{self, Reporter};

@@ -10,7 +10,8 @@ pub use foreign::program;
 pub(crate) use foreign::{abort, leave};
 
 pub(crate) fn launched_rank() -> Option<usize> {
-    env::var(RANK_VARIABLE).or_else(|_| env::var("PMI_RANK")).ok()?.parse().ok()
+    let names = [RANK_VARIABLE, "PMI_RANK", "PMIX_RANK", "PMI_ID"];
+    names.into_iter().find_map(|name| env::var(name).ok())?.parse().ok()
 }
 
 /// The job that a launcher made, with our rank in it claimed.
