@@ -34,6 +34,12 @@ static void everybody_adds_up(void) {
     free(all);
 }
 
+/* Afterwards all that `sender` has sent to the other of ranks 0 and 1 has arrived. */
+static void flush_from(int sender) {
+    if (rank == sender) MPI_Send(NULL, 0, MPI_INT, 1 - sender, 0, WORLD);
+    else MPI_Recv(NULL, 0, MPI_INT, sender, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* Sends are cancelled while they are queued and after they have arrived. */
 static void cancelling_in_any_order(void) {
     enum { COUNT = 100000, STRIDE = 7919 };
@@ -42,7 +48,7 @@ static void cancelling_in_any_order(void) {
         for (int nth = 0; nth < COUNT && rank == 0; nth++)
             if (kind == 0) MPI_Irecv(NULL, 0, MPI_INT, 1, 1, WORLD, open + nth);
             else MPI_Issend(NULL, 0, MPI_INT, 1, 1, WORLD, open + nth);
-        if (kind == 2) MPI_Barrier(WORLD);
+        if (kind == 2) flush_from(0);
         for (long nth = 0; nth < COUNT && rank == 0; nth++) MPI_Cancel(open + nth * STRIDE % COUNT);
         for (int nth = 0, cancelled; nth < COUNT && rank == 0; nth++) {
             MPI_Status status;
@@ -62,7 +68,7 @@ static void a_pile_of_envelopes(void) {
         MPI_Isend(NULL, 0, MPI_INT, 0, 77, WORLD, &request);
         MPI_Request_free(&request);
     }
-    MPI_Barrier(WORLD);
+    flush_from(1);
     for (int nth = 0; nth < COUNT && rank == 0; nth++) MPI_Recv(NULL, 0, MPI_INT, 1, 77, WORLD, MPI_STATUS_IGNORE);
 }
 
