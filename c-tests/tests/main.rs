@@ -26,6 +26,7 @@ mod released;
 mod scheduling;
 mod sms;
 mod soak;
+mod stacks;
 mod threads;
 mod transports;
 mod weather;

@@ -1,6 +1,6 @@
 //! Lets the scribe write before a signal ends the process, and then lets the signal take its course.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
@@ -44,9 +44,22 @@ fn is_crash(signal: c_int) -> bool {
     CRASHES.iter().any(|crash| crash.0 == signal)
 }
 
+/// pmrt has another handler, for SMS, which mends faults.
+fn is_pmrts_reporter(handler: usize) -> bool {
+    // SAFETY: the loader fills the structure, whose symbol is then null or a C string.
+    unsafe {
+        let mut found: libc::Dl_info = mem::zeroed();
+        libc::dladdr(handler as *const c_void, &mut found) != 0
+            && !found.dli_sname.is_null()
+            && CStr::from_ptr(found.dli_sname) == c"pmrt_debug_crashed"
+    }
+}
+
 fn only_prints(handler: usize) -> bool {
-    objects::around(handler)
-        .is_some_and(|object| BACKTRACERS.iter().any(|name| object.file_name().starts_with(name)))
+    is_pmrts_reporter(handler)
+        || objects::around(handler).is_some_and(|object| {
+            BACKTRACERS.iter().any(|name| object.file_name().starts_with(name))
+        })
 }
 
 fn action(signal: c_int) -> sigaction {

@@ -10,6 +10,7 @@ pub mod peer;
 pub mod pmi;
 pub mod rank;
 pub mod ranks;
+pub mod stack;
 pub mod sync;
 pub mod traffic;
 pub mod wait_report;

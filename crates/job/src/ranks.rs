@@ -11,6 +11,15 @@ impl RankSet {
         self.0.iter().any(|&(first, last)| (first..=last).contains(&rank))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().flat_map(|&(first, last)| first..=last)
+    }
+
+    /// `rank 3` or `ranks 1-255`.
+    pub fn with_noun(&self) -> String {
+        format!("{} {self}", if self.is_single() { "rank" } else { "ranks" })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -4,6 +4,7 @@
 //! rank's statement in the job block.
 
 use crate::ranks::RankSet;
+use crate::stack::Stack;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,8 +22,21 @@ pub struct WaitReport {
     /// Whether something that the runtime cannot see may yet end a wait here, or send: another
     /// thread of the application, or whoever completes a generalized request.
     pub uncertain: bool,
+    /// Whether the program may call the runtime from the threads that have not answered.
+    pub threads_may_call: bool,
+    pub other_threads: OtherThreads,
     /// Operations under way outside the runtime, whose end will wake the rank.
     pub errands: usize,
+}
+
+/// The program's threads that do not wait in the runtime.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OtherThreads {
+    #[default]
+    None,
+    /// Only another thread of the process could wake one. The stamp changes if any of them runs.
+    Blocked(u64),
+    Active,
 }
 
 /// One blocked call.
@@ -35,8 +49,8 @@ pub struct Wait {
     pub omitted: usize,
     /// Messages that have arrived and match no receive.
     pub unmatched: Vec<Message>,
-    /// The callers, innermost first.
-    pub stack: Vec<Frame>,
+    /// The rank gives the callers of the runtime, and the observer adds Python's frames.
+    pub stack: Stack,
     /// A short send waits only for credit, and could be buffered instead.
     pub lacks_credit: bool,
     /// The SMS locks that the rank holds.
@@ -112,21 +126,19 @@ pub struct Communicator {
     pub members: RankSet,
 }
 
-/// A return address.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Frame {
-    /// The executable or library.
-    pub object: String,
-    /// As that file's headers count addresses.
-    pub address: u64,
-}
-
 impl WaitReport {
     /// The most that a list holds before it is published.
     pub const LONGEST_LIST: usize = 12;
 
     /// Drops the least telling detail, and returns whether there was any.
     pub(crate) fn shorten(&mut self) -> bool {
+        const TELLING_FRAMES: usize = 8;
+        let stacks = self.waits.iter_mut().map(|wait| &mut wait.stack.native);
+        if let Some(deepest) = stacks.max_by_key(|frames| frames.len())
+            && deepest.len() > TELLING_FRAMES
+        {
+            return deepest.pop().is_some();
+        }
         if self.waits.len() > 1 {
             let dropped = self.waits.pop().is_some_and(|wait| wait.lacks_credit);
             self.waits[0].lacks_credit |= dropped;
@@ -137,6 +149,8 @@ impl WaitReport {
             wait.omitted += 1;
             return wait.needs.pop().is_some();
         }
-        wait.stack.pop().is_some() || wait.unmatched.pop().is_some() || wait.locks.pop().is_some()
+        wait.stack.native.pop().is_some()
+            || wait.unmatched.pop().is_some()
+            || wait.locks.pop().is_some()
     }
 }

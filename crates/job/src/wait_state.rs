@@ -9,6 +9,7 @@
 //! No clock enters into that, and a rank may be stopped at any point of it.
 
 use crate::memory::Shared;
+use crate::stack::CrashRecord;
 use crate::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use crate::wait_report::WaitReport;
 
@@ -29,6 +30,7 @@ pub struct Bulletin {
     announced: AtomicU64,
     terminations: AtomicU64,
     reliefs: AtomicU32,
+    are_crashes_read: AtomicU32,
 }
 
 impl Bulletin {
@@ -62,6 +64,15 @@ impl Bulletin {
         self.reliefs.fetch_add(1, Ordering::SeqCst);
     }
 
+    /// From now on a rank that crashes waits until its [`CrashRecord`] has been read.
+    pub fn promise_to_read_crashes(&self) {
+        self.are_crashes_read.store(1, Ordering::Release);
+    }
+
+    pub fn are_crashes_read(&self) -> bool {
+        self.are_crashes_read.load(Ordering::Acquire) != 0
+    }
+
     pub fn reliefs(&self) -> u32 {
         self.reliefs.load(Ordering::Acquire)
     }
@@ -75,6 +86,9 @@ pub struct WaitState {
     /// For each PM channel, the messages that this rank has put in less those that it has taken
     /// out, wrapping. Over all ranks that is what lies unread.
     pub balances: [AtomicU64; CHANNELS],
+    pub crash: CrashRecord,
+    polling_run: AtomicU32,
+    vain_polls: AtomicU32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +102,20 @@ impl WaitState {
     pub fn pulse(&self) -> Pulse {
         let word = self.pulse.load(Ordering::Acquire);
         Pulse { spell: (word >> 32) as u32, resting: word as u32 }
+    }
+
+    /// For calls such as `MPI_Test`: `count` of them in a row have found nothing.
+    pub fn note_vain_polls(&self, count: u32) {
+        if self.vain_polls.load(Ordering::Relaxed) >= count {
+            let run = self.polling_run.load(Ordering::Relaxed);
+            self.polling_run.store(run.wrapping_add(1), Ordering::Relaxed);
+        }
+        self.vain_polls.store(count, Ordering::Relaxed);
+    }
+
+    /// The number of the latest run of vain polls, and its length.
+    pub fn vain_polls(&self) -> (u32, u32) {
+        (self.polling_run.load(Ordering::Relaxed), self.vain_polls.load(Ordering::Relaxed))
     }
 
     pub fn lie_down(&self) {
@@ -157,7 +185,8 @@ impl Statement {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::wait_report::{Frame, Need, Wait};
+    use crate::stack::{Frame, Stack};
+    use crate::wait_report::{Need, Wait};
     use crate::{JobBlock, JobSpec};
 
     fn block() -> JobBlock {
@@ -168,7 +197,10 @@ mod tests {
     fn a_long_report_loses_detail_and_keeps_what_the_verdict_needs() {
         let wait = Wait {
             needs: vec![Need::ChannelMessage { channel: 1 }; 3],
-            stack: vec![Frame { object: "x".repeat(3000), address: 1 }; 5],
+            stack: Stack {
+                native: vec![Frame { object: "x".repeat(3000), address: 1 }; 5],
+                ..Stack::default()
+            },
             ..Wait::default()
         };
         let waits = vec![wait.clone(), Wait { lacks_credit: true, ..wait }];
@@ -178,7 +210,7 @@ mod tests {
         let read = block.statement(1).read().unwrap();
         let [wait] = &read.waits[..] else { panic!("{read:?}") };
         assert_eq!(
-            (read.reporters, wait.lacks_credit, wait.omitted, wait.stack.len()),
+            (read.reporters, wait.lacks_credit, wait.omitted, wait.stack.native.len()),
             (2, true, 2, 2)
         );
     }

@@ -2,18 +2,19 @@
 //!
 //! So a call costs nothing for being nameable. Turning addresses into lines is the observer's work.
 
-use pmrt_job::wait_report::Frame;
+use pmrt_job::stack::{Frame, Stack, public_name};
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-const DEEPEST: usize = 64;
-const CALLERS_KEPT: usize = 6;
+const DEEPEST: usize = 96;
+const CALLERS_KEPT: usize = 40;
 /// Asks `dladdr1` for the object's link map.
 const RTLD_DL_LINKMAP: c_int = 2;
 
 #[derive(Clone, Default)]
 pub(crate) struct Callers {
     pub call: Option<String>,
-    pub stack: Vec<Frame>,
+    pub stack: Stack,
 }
 
 /// The public start of the loader's `struct link_map`.
@@ -51,13 +52,15 @@ impl Callers {
         {
             call = place.symbol.and_then(|symbol| public_name(symbol.to_str().ok()?)).or(call);
         }
-        let frame = |(address, place): (usize, Place)| Frame {
-            object: place.object.path(),
-            address: address.wrapping_sub(place.object.bias) as u64,
+        let mut paths = HashMap::new();
+        let frame = |(address, Place { object, .. }): (usize, Place)| Frame {
+            object: paths.entry(object.name).or_insert_with(|| object.path()).clone(),
+            address: address.wrapping_sub(object.bias) as u64,
         };
+        let native = places.take(CALLERS_KEPT).map(frame).collect();
         Callers {
             call: call.map(String::from),
-            stack: places.take(CALLERS_KEPT).map(frame).collect(),
+            stack: Stack { thread: crate::thread::id(), native, ..Stack::default() },
         }
     }
 }
@@ -86,10 +89,4 @@ impl LinkMap {
         let path = std::fs::canonicalize(if name.is_empty() { "/proc/self/exe" } else { &name });
         path.map_or_else(|_| name.to_string(), |path| path.to_string_lossy().into_owned())
     }
-}
-
-/// `MPI_Recv` for `PMPI_Recv` or the standard ABI's entry point.
-fn public_name(symbol: &str) -> Option<&str> {
-    let is_plain = symbol.starts_with("pm_") || symbol.starts_with("sms_");
-    symbol.find("MPI").map(|start| &symbol[start..]).or(is_plain.then_some(symbol))
 }

@@ -2,9 +2,11 @@
 //! of its waits. MPI, PM and SMS all stand on a [`Process`], and send through its channels.
 
 mod callers;
+pub mod crash;
 pub mod direct;
 pub mod layout;
 pub mod membership;
+mod other_threads;
 mod pace;
 mod park;
 pub mod process;

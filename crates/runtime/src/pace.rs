@@ -118,6 +118,10 @@ impl Habits {
         polls.is_multiple_of(POLLS_A_LOOK)
     }
 
+    pub fn vain_polls(&self) -> u32 {
+        self.vain_polls.load(Relaxed)
+    }
+
     #[inline]
     pub fn forget_vain_polls(&self) {
         self.vain_polls.store(0, Relaxed);

@@ -102,6 +102,7 @@ impl Process {
         // SAFETY: a null stream means all of them.
         unsafe { libc::fflush(std::ptr::null_mut()) };
         pmrt_job::debug::pmrt_debug_aborting();
+        crate::crash::report_abort();
         if let Some(process) = Process::get() {
             process.cell().set_phase(Phase::Aborted(code));
         }
@@ -248,6 +249,7 @@ impl Process {
             habits: Habits::default(),
         };
         crate::direct::permit(&process);
+        crate::crash::watch(&process);
 
         extern "C" fn detach() {
             FORKED.store(true, Ordering::Relaxed);

@@ -3,24 +3,22 @@
 //! [`pmrt_job::wait_state`] has the protocol. Nothing here runs before a thread is about to sleep.
 
 use crate::callers::Callers;
+use crate::other_threads;
 use crate::process::Process;
 use parking_lot::Mutex;
 use pmrt_job::Phase;
 use pmrt_job::doorbell::Ticket;
-use pmrt_job::wait_report::{Need, Wait, WaitReport};
+use pmrt_job::wait_report::{Need, OtherThreads, Wait, WaitReport};
 use pmrt_job::wait_state::SUMMONS;
-use std::fs;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// What the threads of this process have answered to the latest inquiry.
-static TESTIMONY: Mutex<Option<WaitReport>> = Mutex::new(None);
+static REPORT: Mutex<Option<WaitReport>> = Mutex::new(None);
 static ERRANDS: AtomicUsize = AtomicUsize::new(0);
 static BYSTANDER: OnceLock<&'static dyn Bystander> = OnceLock::new();
 static THREADS_MAY_CALL: AtomicBool = AtomicBool::new(false);
-
-/// The runtime's own threads are named so. They act only on what an application's thread has done.
-const OWN_THREADS: &[u8] = b"pmrt-";
+static THREADS_MAY_CALL_MPI: AtomicBool = AtomicBool::new(false);
 
 /// A wait of the application's, which can say what it is for.
 pub trait Reporter {
@@ -58,6 +56,11 @@ pub(crate) fn catch_up() -> bool {
 /// Declares that the application may call the runtime from one thread while another waits in it.
 pub fn expect_threads() {
     THREADS_MAY_CALL.store(true, Ordering::Relaxed);
+}
+
+/// The same for MPI alone, which can take it back.
+pub fn expect_threads_in_mpi(may_call: bool) {
+    THREADS_MAY_CALL_MPI.store(may_call, Ordering::Relaxed);
 }
 
 /// Work outside the runtime that will end a wait, such as a system call on another thread. While one
@@ -125,7 +128,7 @@ impl<'a> Rest<'a> {
         let mut wait = Wait { call, stack, locks, ..Wait::default() };
         let unseen = reporter.describe(&mut wait);
 
-        let mut shared = TESTIMONY.lock();
+        let mut shared = REPORT.lock();
         let (spell, epoch) =
             (self.process.cell().wait_state.pulse().spell, question.ticket.epoch());
         let round = (question.inquiry, spell, epoch);
@@ -142,32 +145,30 @@ impl<'a> Rest<'a> {
         report.reporters += 1;
         report.errands = report.errands.max(question.errands);
         report.waits.push(wait);
-        report.uncertain = unseen || has_other_threads(report.reporters);
+        let waiting: Vec<_> = report.waits.iter().map(|wait| wait.stack.thread).collect();
+        report.other_threads = other_threads::survey(&waiting);
+        report.threads_may_call =
+            [&THREADS_MAY_CALL, &THREADS_MAY_CALL_MPI].iter().any(|it| it.load(Ordering::Relaxed));
+        report.uncertain =
+            unseen || report.threads_may_call && report.other_threads == OtherThreads::Active;
         if self.is_unobserved() {
             self.judge_alone(report);
         } else {
             crate::stdio::flush();
             self.process.block().statement(self.process.rank()).publish(report);
-            self.summon();
+            wake_launcher(self.process);
         }
     }
 
     /// The last rank to fall asleep tells the launcher, which spares the job the wait for its next look.
-    pub fn summon_if_last(&self) {
+    pub fn wake_launcher_if_last(&self) {
         let is_quiet =
             |cell: &pmrt_job::RankCell| cell.door.bell.is_armed() || cell.phase() == Phase::Left;
         if self.answered.is_none()
             && !self.is_unobserved()
             && self.process.cells().iter().all(is_quiet)
         {
-            self.summon();
-        }
-    }
-
-    fn summon(&self) {
-        if let Ok(launcher @ 1..) = i32::try_from(self.process.block().maker()) {
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::kill(launcher, SUMMONS) };
+            wake_launcher(self.process);
         }
     }
 
@@ -183,6 +184,7 @@ impl<'a> Rest<'a> {
             block.bulletin().order_relief();
         } else if report.waits.iter().all(in_pm_wait)
             && !report.uncertain
+            && report.other_threads == OtherThreads::None
             && report.errands == 0
             && block.unread().iter().all(|&count| count == 0)
         {
@@ -200,14 +202,9 @@ impl Drop for Rest<'_> {
     }
 }
 
-/// Whether the application has threads that may call the runtime, beyond the `reporters`.
-fn has_other_threads(reporters: usize) -> bool {
-    let is_ours = |thread: &fs::DirEntry| {
-        fs::read(thread.path().join("comm")).is_ok_and(|name| name.starts_with(OWN_THREADS))
-            && thread.file_name().to_str() != Some(&std::process::id().to_string())
-    };
-    THREADS_MAY_CALL.load(Ordering::Relaxed)
-        && fs::read_dir("/proc/self/task").map_or(true, |threads| {
-            threads.filter(|thread| !thread.as_ref().is_ok_and(is_ours)).nth(reporters).is_some()
-        })
+pub(crate) fn wake_launcher(process: &Process) {
+    if let Ok(launcher @ 1..) = i32::try_from(process.block().maker()) {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::kill(launcher, SUMMONS) };
+    }
 }

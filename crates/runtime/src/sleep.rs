@@ -57,7 +57,7 @@ pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Pr
                 match question {
                     Some(question) => rest.answer(question, reporter),
                     None if sleeper.has_napped() || reporter.expects_stillness() => {
-                        rest.summon_if_last()
+                        rest.wake_launcher_if_last()
                     }
                     None => {}
                 }

@@ -22,3 +22,9 @@ pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Resu
         spawned
     }
 }
+
+/// The kernel's id of the calling thread.
+pub(crate) fn id() -> u32 {
+    // SAFETY: the call takes nothing.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}

@@ -71,6 +71,7 @@ impl Process {
     #[inline]
     pub fn wait(&self, awaited: &mut impl Awaited) {
         self.pass_gate();
+        self.habits.forget_vain_polls();
         if self.burst(awaited) != Progress::Done {
             self.habits.waiters.fetch_add(1, Ordering::Relaxed);
             self.wait_on(awaited);
@@ -85,6 +86,7 @@ impl Process {
         if self.block().gate().is_held() {
             return None;
         }
+        self.habits.forget_vain_polls();
         let looks = if self.habits.is_contended() { 1 } else { BURST };
         for _ in 0..looks {
             if let found @ Some(_) = look() {
@@ -105,6 +107,7 @@ impl Process {
         mut has_news: impl FnMut() -> bool,
     ) {
         if self.habits.count_vain_poll() {
+            self.cell().wait_state.note_vain_polls(self.habits.vain_polls());
             self.pass_gate();
             match self.habits.pace_poller(self) {
                 Step::Spin if !self.habits.is_poller_tired() => {}

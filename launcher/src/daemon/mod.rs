@@ -20,4 +20,5 @@ pub mod session;
 
 use crate::process;
 pub use client::Client;
+pub use job::TRACER_NAME;
 pub use priority::raise_own as raise_priority;

@@ -9,17 +9,19 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::SocketAddr;
 
+use pmrt_base::framing;
 use pmrt_job::JobId;
 use pmrt_job::debug::Halt;
 use pmrt_job::gate::Oversight;
+use pmrt_job::stack::PythonFrame;
 use pmrt_job::wait_report::Wait;
 use pmrt_sched_protocol::List;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The prompt's first bytes. The last changes with any message.
-pub const GREETING: [u8; 4] = *b"Dbg1";
-const LONGEST_MESSAGE: u32 = 256 << 20;
+pub const GREETING: [u8; 4] = *b"Dbg2";
+const LONGEST_MESSAGE: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
@@ -43,6 +45,8 @@ pub enum Request {
     Inquire,
     /// For `Reply::Waits`.
     CollectWaits,
+    /// For `Reply::Python`: the frames of these ranks' threads, by the kernel's ids.
+    ReadPython(Vec<(usize, u32)>),
     /// For `Reply::Input`: what pmrun has relayed to the ranks, and they have not read.
     ReclaimInput,
     /// Until the prompt leaves.
@@ -79,6 +83,7 @@ pub enum Reply {
     /// Each host gives one of these to the request of its name.
     Released(Vec<usize>),
     Waits(Vec<(usize, Vec<Wait>)>),
+    Python(Vec<(usize, Vec<PythonFrame>)>),
     Input(Vec<u8>),
     Left,
     /// From the gateway alone.
@@ -133,19 +138,13 @@ pub fn address(job: JobId) -> io::Result<SocketAddr> {
 }
 
 pub fn write(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
-    let length = (bytes.len() as u32 - 4).to_le_bytes();
-    bytes[..4].copy_from_slice(&length);
-    stream.write_all(&bytes)
+    let body = postcard::to_allocvec(message).map_err(io::Error::other)?;
+    stream.write_all(&framing::encode(&[], &body))
 }
 
 /// `None` at the end of the stream, and for garbage.
 pub fn read<M: DeserializeOwned>(stream: &mut impl Read) -> Option<M> {
-    let (mut length, mut bytes) = ([0; 4], Vec::new());
-    stream.read_exact(&mut length).ok()?;
-    let length = Some(u32::from_le_bytes(length)).filter(|&length| length <= LONGEST_MESSAGE)?;
-    stream.take(length.into()).read_to_end(&mut bytes).ok()?;
-    postcard::from_bytes(&bytes).ok().filter(|_| bytes.len() == length as usize)
+    postcard::from_bytes(&framing::read(stream, LONGEST_MESSAGE).ok()?).ok()
 }
 
 #[cfg(test)]

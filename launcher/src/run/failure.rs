@@ -44,6 +44,8 @@ pub enum Failure {
     KeeperDied,
     OutputLost,
     Deadlock,
+    /// A suspected deadlock has lasted too long.
+    Suspected,
     /// The prompt that pmrun had opened has ended, and this status suits the occasion.
     Debugged(u8),
     TimedOut(Duration),
@@ -149,7 +151,7 @@ impl Failure {
             | Failure::KeeperDied
             | Failure::OutputLost => 1,
             Failure::Reported(FailureReport { status, .. }) | Failure::Debugged(status) => status,
-            Failure::Deadlock => DEADLOCK_STATUS,
+            Failure::Deadlock | Failure::Suspected => DEADLOCK_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
             Failure::Rank { fault, .. } => match fault {
@@ -200,6 +202,9 @@ impl fmt::Display for Failure {
             Failure::Deadlock => f.write_str(
                 "the job was ended; '--on-deadlock report' would leave it for a debugger",
             ),
+            Failure::Suspected => {
+                f.write_str("the job was ended on suspicion, as '--abort-suspected' asks")
+            }
             Failure::Debugged(_) => f.write_str("the job was ended with its debugger"),
             Failure::TimedOut(limit) => {
                 write!(f, "timeout: the job was ended after {} s", limit.as_secs_f64())

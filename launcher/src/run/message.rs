@@ -10,6 +10,7 @@ use super::failure::FailureReport;
 use super::input::{Feed, Progress};
 use super::span::{Flow, Query};
 use crate::watch::ranks::{Announcement, Collection};
+use crate::watch::stacks::Snapshot;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
@@ -43,6 +44,8 @@ pub enum Order {
     Release,
     /// The job is being ended, and is no longer scheduled.
     WindDown,
+    /// For [`Notice::Stacks`].
+    TakeStacks,
     /// A signal for every process. The answer is [`Notice::Signalled`].
     Terminate(i32),
     /// Kills the processes that have joined the job, and no others.
@@ -97,6 +100,10 @@ pub enum Notice {
         inquiry: u64,
         part: Collection,
     },
+    /// Where ranks are: unasked for those that crash or abort.
+    Stacks(Snapshot),
+    /// The sender's ranks that have not moved for a while.
+    Stalled(Snapshot),
     Ask(Query),
     AtBarrier(Vec<Entry>),
     /// Every process has been sent the signal of an [`Order::Terminate`].

@@ -80,6 +80,12 @@ impl<'a> Roster<'a> {
             && self.ranks.get(&rank).is_some_and(Rank::is_member_gone)
     }
 
+    /// Those of the ranks that are still there.
+    pub fn leaders(&self) -> Vec<(usize, u32)> {
+        let live = self.ranks.iter().filter(|(_, rank)| !rank.is_member_gone());
+        live.filter_map(|(&number, rank)| Some((number, rank.leader?.as_raw() as u32))).collect()
+    }
+
     /// A wrapper may exit before its program has written its last file.
     pub fn have_members_gone(&self) -> bool {
         self.ranks.values().all(Rank::is_member_gone)

@@ -31,6 +31,8 @@ use super::signals::{self, Signals};
 use super::span::{Aggregator, Overlay};
 use crate::daemon::Client;
 use crate::debug::liaison::Liaison;
+use crate::watch::stacks::Recorder;
+use crate::watch::stalls::StallWatch;
 use orders::Duties;
 
 const KEEPER: Token = Token(0);
@@ -65,6 +67,8 @@ pub struct Supervisor<'a> {
     /// In pmrun.
     head: Option<Head<'a>>,
     duties: Duties,
+    recorder: Recorder,
+    stalls: StallWatch,
     /// How many processes the kernel had killed for want of memory when the job began.
     oom_kills: Option<u64>,
     last_look: Instant,
@@ -95,6 +99,9 @@ impl<'a> Supervisor<'a> {
             Head::new(options, plan, block, overlay.as_ref(), parts, waker)
         });
         let head = head.transpose()?;
+        if overlay.is_none() {
+            super::span::answer_for_one_host();
+        }
         let span = overlay.map(|overlay| {
             overlay.start_switch()?;
             Aggregator::new(block, &overlay).map(|aggregator| (overlay, aggregator))
@@ -114,6 +121,8 @@ impl<'a> Supervisor<'a> {
             loopback: VecDeque::new(),
             head,
             duties: Duties::default(),
+            recorder: Recorder::new(block),
+            stalls: StallWatch::new(options.abort_suspected),
             oom_kills: crate::process::oom_kills(),
             last_look: Instant::now(),
         })
@@ -241,6 +250,12 @@ impl<'a> Supervisor<'a> {
         let elapsed = now - std::mem::replace(&mut self.last_look, now);
         self.daemon.look(now);
         self.look_at_ranks();
+        self.read_crashes();
+        if !self.duties.is_winding_down
+            && let Some(stalled) = self.stalls.look(self.block, now)
+        {
+            self.notify(Notice::Stalled(stalled));
+        }
         // The head must know of a rank that speaks PMI before it sees that rank's phase.
         self.deliver();
         if let Some((_, aggregator)) = &mut self.span {
@@ -248,6 +263,12 @@ impl<'a> Supervisor<'a> {
         }
         if let Some(head) = &mut self.head {
             head.look(&self.roster, elapsed);
+        }
+    }
+
+    fn read_crashes(&mut self) {
+        if let Some(crashed) = self.recorder.look(self.block) {
+            self.notify(Notice::Stacks(crashed));
         }
     }
 
@@ -264,6 +285,7 @@ impl<'a> Supervisor<'a> {
                 (signals::SUMMONS, head) => {
                     self.roster.guard_wrapped_ranks();
                     head.iter_mut().for_each(|head| head.watch(&self.roster));
+                    self.read_crashes();
                 }
                 // The launcher signals the ranks itself.
                 _ if self.options.is_monitor => {}

@@ -6,6 +6,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use pmrt_job::wait_report::OtherThreads;
 use pmrt_sched::verdict::{Standing, Verdict, judge};
 use pmrt_sched_protocol::Condition;
 
@@ -13,17 +14,19 @@ use super::ranks::{Announcement, Collection, Ranks};
 use super::report::Report;
 
 /// How long a job that cannot be proved deadlocked stands still before that is mentioned.
-const SUSPICION: Duration = Duration::from_secs(4);
+pub const SUSPICION: Duration = Duration::from_secs(4);
 /// Ranks that use more CPU time than this meanwhile have a thread that works.
 const STIRRING: Duration = Duration::from_millis(100);
 /// A doubt can end without any rank waking, when a thread exits, so it is looked into again.
 const SHORTEST_RETRY: Duration = Duration::from_millis(20);
-const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_millis(400);
 
 /// A report for the user.
 pub enum Finding {
     Deadlock(String),
     Suspicion(String),
+    /// A suspicion that has lasted as long as the user allows.
+    Abandoned(String),
 }
 
 impl fmt::Display for Finding {
@@ -34,16 +37,17 @@ impl fmt::Display for Finding {
             }
             Finding::Suspicion(report) => write!(
                 out,
-                "suspected deadlock: every rank has been blocked for {} s, but another thread may yet \
-                 act, so the job goes on{report}",
-                SUSPICION.as_secs()
+                "suspected deadlock: {report}\n  this is no proof, so the job goes on; \
+                 '--abort-suspected SECONDS' would end it"
             ),
+            Finding::Abandoned(report) => write!(out, "suspected deadlock: {report}"),
         }
     }
 }
 
-#[derive(Default)]
 pub struct Detector {
+    abort_after: Option<Duration>,
+    has_active_threads: bool,
     standstill: Option<Standstill>,
     has_suspected: bool,
 }
@@ -64,6 +68,20 @@ enum Step {
 }
 
 impl Detector {
+    pub fn new(abort_after: Option<Duration>) -> Detector {
+        Detector { abort_after, has_active_threads: false, standstill: None, has_suspected: false }
+    }
+
+    /// Forgets the standstill, if there is one.
+    pub fn start_over(&mut self) {
+        self.standstill = None;
+    }
+
+    /// Whether, at the last verdict, a rank had a thread that was still at work outside the runtime.
+    pub fn has_active_threads(&self) -> bool {
+        self.has_active_threads
+    }
+
     pub fn look(&mut self, ranks: &mut impl Ranks, now: Instant) -> Option<Finding> {
         let stillness = ranks.stillness();
         self.standstill.take_if(|standstill| Some(standstill.stamp) != stillness.map(|s| s.stamp));
@@ -77,6 +95,9 @@ impl Detector {
 
         let (verdict, Collection { standings, cpu_times, unread }) =
             standstill.advance(ranks, now)?;
+        log::debug!(target: "verdict", "all ranks have answered twice: {verdict:?}");
+        let mut reports = standings.iter().filter_map(Standing::report);
+        self.has_active_threads = reports.any(|it| it.other_threads == OtherThreads::Active);
         let report = || Report::new(&standings, unread).to_string();
         match verdict {
             Verdict::Deadlocked => {
@@ -88,8 +109,17 @@ impl Detector {
                 let calm = standstill.calm_for(cpu_times, now);
                 standstill.step =
                     Step::Doubting { retry: now + calm.clamp(SHORTEST_RETRY, LONGEST_RETRY) };
+                let text = |time: Duration| {
+                    let (seconds, report) = (time.as_secs_f64(), report());
+                    format!(
+                        "every rank has been blocked for {seconds} s, but another thread may yet act{report}"
+                    )
+                };
+                if let Some(limit) = self.abort_after.filter(|&limit| calm >= limit) {
+                    return Some(Finding::Abandoned(text(limit)));
+                }
                 if calm >= SUSPICION && !std::mem::replace(&mut self.has_suspected, true) {
-                    return Some(Finding::Suspicion(report()));
+                    return Some(Finding::Suspicion(text(SUSPICION)));
                 }
             }
             Verdict::Congested | Verdict::Terminated => {

@@ -6,11 +6,13 @@ use anyhow::Result;
 use pmrt_job::wait_state::CHANNELS;
 use pmrt_job::{JobBlock, Phase};
 use pmrt_sched::verdict::Standing;
-use pmrt_sched_protocol::{JobStatus, RankState};
+use pmrt_sched_protocol::{JobState, JobStatus, RankState};
+use pmrt_stacks::{Images, Process};
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
 use super::ranks::add_unread;
+use super::stacks::{SAMPLING, Sample};
 use crate::daemon::commands::inspect;
 use crate::daemon::query::{self, Question};
 use crate::process::cpu_time;
@@ -32,6 +34,8 @@ pub struct Sighting {
     pub standing: Standing,
     pub before: Reading,
     pub after: Reading,
+    /// If it does not wait in the runtime.
+    pub sample: Option<Sample>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,7 +48,15 @@ impl Glance {
     /// Every host's look has ended when this returns.
     pub fn at(job: &str) -> Result<Glance> {
         let (status, block) = inspect(job)?;
-        if !status.spans_hosts() {
+        // Under Yama only pmrun may read the stacks.
+        let is_hidden = || {
+            status
+                .ranks
+                .iter()
+                .find_map(|rank| rank.pid)
+                .is_some_and(|pid| Process::open(pid).is_none())
+        };
+        if !status.spans_hosts() && (status.state == JobState::Suspended || !is_hidden()) {
             return Glance::at_this_host(job);
         }
         let sightings = (0..block.size()).map(|_| None).collect();
@@ -68,8 +80,12 @@ impl Glance {
         let standings = collect(&block, &earlier);
         let (status, _) = inspect(job)?;
         let mut sightings: Vec<_> = (0..block.size()).map(|_| None).collect();
+        let (mut images, start) = (Images::default(), Instant::now());
         for ((&rank, before), standing) in block.local_ranks().iter().zip(before).zip(standings) {
-            sightings[rank] = Some(Sighting { standing, before, after: read(&status, rank) });
+            let (after, pid) = (read(&status, rank), status.ranks.get(rank).and_then(|it| it.pid));
+            let is_wanted = standing == Standing::Busy && start.elapsed() < SAMPLING / 2;
+            let sample = pid.filter(|_| is_wanted).and_then(|pid| Sample::take(pid, &mut images));
+            sightings[rank] = Some(Sighting { standing, before, after, sample });
         }
         Ok(Glance { status, sightings, unread: block.unread() })
     }

@@ -7,7 +7,8 @@ mod hints;
 pub mod inquiry;
 pub mod ranks;
 pub mod report;
-mod source;
+pub mod stacks;
+pub mod stalls;
 pub mod why;
 pub mod wording;
 

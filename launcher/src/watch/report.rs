@@ -4,15 +4,16 @@ use std::fmt;
 
 use pmrt_job::wait_state::CHANNELS;
 use pmrt_sched::verdict::Standing;
+use pmrt_stacks::summary::Summaries;
 
 use super::graph::Graph;
 use super::hints::Hints;
-use super::source::Sources;
-use super::wording::{self, Peers, Wording, fold};
+use super::wording::{self, Peers, Wording, fold, printable};
 
 /// So many ranks with the same distances to their peers are shown as one.
 const FEWEST_IN_A_PATTERN: usize = 9;
-const MOST_ENTRIES: usize = 32;
+/// The lines for the ranks, which leave room on one screen for the cycle and the hints.
+const MOST_LINES: usize = 32;
 const LONGEST_CYCLE: usize = 8;
 
 /// Like ranks, and the lines that describe each of them.
@@ -30,15 +31,14 @@ impl Report {
     /// Busy ranks get no entry.
     pub fn new(standings: &[Standing], unread: [u64; CHANNELS]) -> Report {
         let (graph, wording) = (Graph::of(standings), Wording::of(standings));
-        let entries = entries(standings, &wording);
+        let entries = entries(standings, &wording, &mut Summaries::default());
         let cycle = graph.cycle().unwrap_or_default();
         let hints = Hints { standings, graph: &graph, wording: &wording }.all(&cycle, &unread);
         Report { entries, graph, cycle, hints }
     }
 }
 
-fn entries(standings: &[Standing], wording: &Wording) -> Vec<Entry> {
-    let mut sources = Sources::default();
+pub fn entries(standings: &[Standing], wording: &Wording, summaries: &mut Summaries) -> Vec<Entry> {
     let mut describe = |rank: usize, peers: Peers| {
         if standings[rank] == Standing::Ended {
             return vec!["finalized and exited".to_owned()];
@@ -46,7 +46,9 @@ fn entries(standings: &[Standing], wording: &Wording) -> Vec<Entry> {
         let waits = standings[rank].waits().iter();
         waits
             .flat_map(|wait| {
-                wording.wait(wait, peers).into_iter().chain(sources.place(&wait.stack))
+                let places =
+                    summaries.of(&wait.stack).lines.into_iter().map(|line| printable(&line));
+                wording.wait(wait, peers).into_iter().chain(places)
             })
             .collect()
     };
@@ -69,17 +71,45 @@ fn entries(standings: &[Standing], wording: &Wording) -> Vec<Entry> {
     entries
 }
 
+/// Shows as much of them as fits a screen: first the stacks shrink, and then the last are left out.
+pub struct Entries<'a>(pub &'a [Entry]);
+
+impl fmt::Display for Entries<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cut = |lines: &[String], depth: usize| {
+            let mut level = 0;
+            let is_shown = |line: &&String| {
+                let is_frame = line.starts_with("at ") || line.starts_with("in ");
+                level = if is_frame { level + 1 } else { 0 };
+                level <= depth || line.starts_with("in the test ")
+            };
+            lines.iter().filter(is_shown).cloned().collect::<Vec<_>>()
+        };
+        let fits = |&depth: &usize| {
+            self.0.iter().map(|(_, lines)| cut(lines, depth).len()).sum::<usize>() <= MOST_LINES
+        };
+        let depth = [usize::MAX, 4, 2].into_iter().find(fits).unwrap_or(1);
+        let (mut written, mut hidden) = (0, Vec::<usize>::new());
+        for (ranks, lines) in self.0 {
+            if written >= MOST_LINES {
+                hidden.extend(ranks);
+                continue;
+            }
+            let lines = cut(lines, depth);
+            written += lines.len();
+            write!(out, "\n  {}: {}", wording::ranks(ranks), lines.join("\n      "))?;
+        }
+        match hidden[..] {
+            [] => Ok(()),
+            _ => write!(out, "\n  {}: not shown", wording::ranks(&hidden)),
+        }
+    }
+}
+
 impl fmt::Display for Report {
     /// Every line is indented and starts with a newline, to follow a headline.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shown, hidden) = self.entries.split_at(self.entries.len().min(MOST_ENTRIES));
-        for (ranks, lines) in shown {
-            write!(out, "\n  {}: {}", wording::ranks(ranks), lines.join("\n      "))?;
-        }
-        if !hidden.is_empty() {
-            let ranks: Vec<_> = hidden.iter().flat_map(|(ranks, _)| ranks).copied().collect();
-            write!(out, "\n  {}: not shown", wording::ranks(&ranks))?;
-        }
+        write!(out, "{}", Entries(&self.entries))?;
         if let Some(first) = self.cycle.first() {
             let mut steps: Vec<_> =
                 self.cycle.iter().chain([first]).map(|rank| format!("rank {rank}")).collect();

@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use pmrt_sched::verdict::{Standing, Verdict, judge};
 use pmrt_sched_protocol::{JobState, JobStatus, RankState};
+use pmrt_stacks::summary::{Summaries, Summary};
 use serde_json::json;
 
-use super::glance::{Glance, LOOK};
+use super::glance::{Glance, LOOK, Sighting};
 use super::report::Report;
+use super::stacks::describe;
 use super::wording::{self, fold, printable};
 use crate::print;
 
@@ -66,6 +68,8 @@ struct Observation {
     verdict: Verdict,
     standings: Vec<Standing>,
     activities: Vec<Activity>,
+    /// Where those are that do not wait in the runtime.
+    places: Vec<Summary>,
     report: Report,
 }
 
@@ -125,7 +129,16 @@ impl Observation {
             // They explain a standstill, and would mislead about a job that moves.
             report.hints.clear();
         }
-        Ok(Observation { status, verdict, standings, activities, report })
+        let mut summaries = Summaries::default();
+        let place = |(rank, seen): (usize, &Option<Sighting>)| {
+            let seen = seen.as_ref()?;
+            let waited = || Some(&seen.standing.waits().first()?.stack);
+            let stack = seen.sample.as_ref().map(|sample| &sample.stack).or_else(waited);
+            Some(summaries.of(stack.filter(|_| standings[rank] == Standing::Busy)?))
+        };
+        let places =
+            sightings.iter().enumerate().map(place).map(Option::unwrap_or_default).collect();
+        Ok(Observation { status, verdict, standings, activities, places, report })
     }
 
     /// One word for programs, and a sentence for people.
@@ -189,9 +202,9 @@ impl Observation {
             .iter()
             .enumerate()
             .filter(|&(rank, _)| self.standings[rank] == Standing::Busy);
-        self.report
-            .entries
-            .extend(fold(busy.map(|(rank, activity)| (rank, vec![activity.description().into()]))));
+        self.report.entries.extend(fold(busy.map(|(rank, activity)| {
+            (rank, describe(activity.description(), self.places[rank].clone()))
+        })));
         self.report.entries.sort();
         format!(
             "Job {} ({}) {finding}{}\n",
@@ -209,6 +222,7 @@ impl Observation {
                 "state": activity.name(),
                 "call": self.standings[rank].waits().first().and_then(|wait| wait.call.as_ref()),
                 "waits_for": self.report.graph.awaited[rank],
+                "stack": self.places[rank].lines,
                 "detail": entry.map(|(_, lines)| lines.join("\n")),
             })
         };

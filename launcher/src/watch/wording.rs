@@ -123,7 +123,7 @@ impl Wording {
                 });
                 match comm.members.is_empty() {
                     true => format!("communicator #{number}"),
-                    false => format!("communicator #{number} of {}", set(&comm.members)),
+                    false => format!("communicator #{number} of {}", comm.members.with_noun()),
                 }
             }
             name => format!("communicator \"{}\"", printable(name)),
@@ -172,11 +172,7 @@ pub fn party(party: Party, peers: Peers) -> String {
 
 /// `rank 3` or `ranks 1-255`.
 pub fn ranks(ranks: &[usize]) -> String {
-    set(&ranks.iter().map(|&rank| rank as u32).collect())
-}
-
-fn set(ranks: &RankSet) -> String {
-    format!("{} {ranks}", if ranks.is_single() { "rank" } else { "ranks" })
+    RankSet::from_iter(ranks.iter().map(|&rank| rank as u32)).with_noun()
 }
 
 /// `rank 3 is` or `ranks 1-2 are`.

@@ -40,6 +40,9 @@ pub fn finalize() {
 /// Ends the use by the world model, which all processes do together. Since all have then completed
 /// their receives, a send that is still open will never be matched, and is not waited for.
 pub fn finalize_world() -> Result<()> {
+    if USERS.load(Ordering::Acquire) == 1 {
+        pmrt_runtime::reporter::expect_threads_in_mpi(false);
+    }
     match world().board() {
         Some(board) => board.farewell(),
         None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,

@@ -42,6 +42,14 @@ impl Standing {
         self.report().map_or(&[], |report| &report.waits)
     }
 
+    /// Whether a thread that may call the runtime has run between the two answers.
+    fn has_stirred_by(&self, later: &Standing) -> bool {
+        self.report().zip(later.report()).is_some_and(|(first, second)| {
+            (first.threads_may_call || second.threads_may_call)
+                && first.other_threads != second.other_threads
+        })
+    }
+
     fn is_continued_by(&self, later: &Standing) -> bool {
         match (self, later) {
             (Standing::Ended, Standing::Ended) => true,
@@ -66,7 +74,9 @@ pub fn judge(first: &[Standing], second: &[Standing], unread: bool) -> Verdict {
         Verdict::Idle
     } else if waits().any(|wait| wait.lacks_credit) {
         Verdict::Congested
-    } else if reports().any(|report| report.uncertain) {
+    } else if reports().any(|report| report.uncertain)
+        || first.iter().zip(second).any(|(one, next)| one.has_stirred_by(next))
+    {
         Verdict::Suspect
     } else if !unread && !second.contains(&Standing::Ended) && waits().all(in_pm_wait) {
         Verdict::Terminated
@@ -78,6 +88,7 @@ pub fn judge(first: &[Standing], second: &[Standing], unread: bool) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use pmrt_job::wait_report::OtherThreads;
 
     const ROOM: Need = Need::ChannelRoom { channel: 0, to: 0 };
     const PM_WAIT: Need = Need::ChannelMessage { channel: 0 };
@@ -121,6 +132,19 @@ mod tests {
                 Verdict::Congested
             );
         }
+    }
+
+    #[test]
+    fn blocked_threads_are_no_doubt_unless_one_has_run() {
+        let blocked = |one: &mut WaitReport| {
+            (one.threads_may_call, one.other_threads) = (true, OtherThreads::Blocked(7));
+        };
+        let woken = |one: &mut WaitReport| {
+            (one.threads_may_call, one.other_threads) = (true, OtherThreads::Blocked(one.inquiry));
+        };
+        assert_eq!(verdict(ROOM, [true; 2], blocked), Verdict::Deadlocked);
+        assert_eq!(verdict(ROOM, [true, false], blocked), Verdict::Suspect);
+        assert_eq!(verdict(ROOM, [true; 2], woken), Verdict::Suspect);
     }
 
     #[test]

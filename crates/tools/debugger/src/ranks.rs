@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use pmrt_job::ranks::RankSet;
+
 pub type Ranks = BTreeSet<usize>;
 
 /// Reads `all`, or ranks and ranges with commas or spaces between them, of a job of `size` ranks.
@@ -29,15 +31,14 @@ pub fn parse(text: &str, size: usize) -> Result<Ranks, String> {
 }
 
 pub fn show(ranks: &Ranks) -> String {
-    let ranks = Vec::from_iter(ranks.iter().copied());
-    let range = |run: &[usize]| match run {
-        [only] => only.to_string(),
-        _ => format!("{}-{}", run[0], run[run.len() - 1]),
-    };
-    ranks.chunk_by(|&one, &next| next == one + 1).map(range).collect::<Vec<_>>().join(",")
+    folded(ranks).to_string()
 }
 
 /// `rank 3` or `ranks 1-255`.
 pub fn name(ranks: &Ranks) -> String {
-    format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, show(ranks))
+    folded(ranks).with_noun()
+}
+
+fn folded(ranks: &Ranks) -> RankSet {
+    ranks.iter().map(|&rank| rank as u32).collect()
 }

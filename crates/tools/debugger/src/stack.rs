@@ -1,5 +1,8 @@
 //! Stacks as the user wants to see them: without the runtime's insides, and merged into one tree.
 
+use pmrt_job::stack::PythonFrame;
+pub use pmrt_stacks::Owner;
+
 use crate::fold::group;
 use crate::mi::Value;
 use crate::ranks::{Ranks, show};
@@ -8,29 +11,6 @@ use crate::ranks::{Ranks, show};
 const WIDEST: usize = 24;
 /// Stands for a stretch of the runtime that no call of the program leads into.
 const NAMELESS: &str = "(the runtime)";
-
-/// Whose code a frame runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    Program,
-    Runtime,
-    /// The C library, the loader and the kernel.
-    System,
-}
-
-impl Owner {
-    pub fn of_library(path: &str) -> Owner {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let is_one_of = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-        if is_one_of(&["libpmrt", "libmpi.", "libmpi_abi.", "libmpich", "libmpifort."]) {
-            Owner::Runtime
-        } else if is_one_of(&["libc.so", "libc-", "libm.so", "libpthread", "libgcc_s", "ld-"]) {
-            Owner::System
-        } else {
-            Owner::Program
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
@@ -108,6 +88,25 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// Puts a thread's Python frames in the place of the interpreter's. Levels then differ from gdb's.
+    pub fn replace_interpreter(&mut self, python: Vec<PythonFrame>) {
+        // gdb names no library for the executable, which may be the interpreter.
+        let is_interpreter = |frame: &Frame| match &frame.library {
+            Some(library) => Owner::is_python(library),
+            None => frame.owner == Owner::Program && frame.function != "??",
+        };
+        let start = self.frames.iter().position(is_interpreter).filter(|_| !python.is_empty());
+        let Some(start) = start else { return };
+        let frame = |PythonFrame { file, line, function }| Frame {
+            function,
+            owner: Owner::Program,
+            source: Some(Source { path: String::clone(&file), file, line: u64::from(line) }),
+            library: None,
+        };
+        self.frames.splice(start.., python.into_iter().map(frame));
+        self.is_cut = false;
+    }
+
     /// The level of the frame that the user means: the innermost of the program's own, with a line
     /// if any has one.
     pub fn home(&self) -> Option<usize> {

@@ -22,6 +22,7 @@ use pmrt_sched_protocol::{Call, Condition, CpuSet, Cue, List, Registration, Stan
 use super::census::Census;
 use super::process::Stat;
 use gang::Gang;
+pub use tracer::TRACER_NAME;
 
 /// Changes of grant that are kept for `pmrt top`.
 const HISTORY: usize = 4096;

@@ -6,6 +6,9 @@
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
+/// By this the debugger tells the daemon from another debugger.
+pub const TRACER_NAME: &str = "pmrt-hold";
+
 pub struct Tracer {
     pub threads: Vec<u32>,
     running: Option<(Sender<()>, JoinHandle<()>)>,
@@ -22,7 +25,8 @@ impl Tracer {
             let _ = report.send(threads);
             let _ = released.recv();
         };
-        let running = Some((release, thread::Builder::new().spawn(trace).ok()?));
+        let running =
+            Some((release, thread::Builder::new().name(TRACER_NAME.into()).spawn(trace).ok()?));
         let tracer = Tracer { threads: stopped.recv().unwrap_or_default(), running };
         (!tracer.threads.is_empty()).then_some(tracer)
     }

@@ -80,11 +80,28 @@ impl Processes {
         self.update(block);
         let traced = |&rank: &usize| {
             let pid = block.rank(rank).pid().or(self.launched.get(&rank).copied())?;
-            (Stat::of(pid)?.state == State::Traced).then(|| (rank, process::cpu_time(pid)))
+            (Stat::of(pid)?.state == State::Traced && !is_held_by_scheduler(pid))
+                .then(|| (rank, process::cpu_time(pid)))
         };
         let traced = block.local_ranks().iter().filter_map(traced).collect();
         let before = std::mem::replace(&mut self.traced, traced);
         self.traced.iter().any(|(rank, used)| before.get(rank) == Some(used))
+    }
+}
+
+fn is_held_by_scheduler(thread: u32) -> bool {
+    let name =
+        process::tracer(thread).and_then(|it| fs::read_to_string(format!("/proc/{it}/comm")).ok());
+    name.is_some_and(|name| name.trim_end() == crate::daemon::TRACER_NAME)
+}
+
+/// The daemon lets go of a job's threads when it sees that the job has a debugger.
+pub fn await_release_by_scheduler(pid: u32) {
+    for _ in 0..100 {
+        if !process::threads(pid).into_iter().any(is_held_by_scheduler) {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

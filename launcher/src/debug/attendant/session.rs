@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use pmrt_debugger::Ranks;
 use pmrt_job::gate::Oversight;
+use pmrt_job::stack::Stack;
 use pmrt_sched::tree::HostId;
+use pmrt_stacks::{Images, Process};
 
 use super::gdb::{self, Gdb};
 use super::work::Attendant;
@@ -85,6 +87,17 @@ impl Attendant {
                 let waits = local.filter_map(waits).collect();
                 self.reply(Reply::Waits(waits));
             }
+            Request::ReadPython(threads) => {
+                let mut images = Images::default();
+                let frames = |(rank, thread)| {
+                    let mut stack = Stack { thread, ..Stack::default() };
+                    Process::open(session.gdbs.get(&rank)?.inferior)?
+                        .add_python(&mut images, &mut stack);
+                    Some((rank, stack.python))
+                };
+                let frames = threads.into_iter().filter_map(frames).collect();
+                self.reply(Reply::Python(frames));
+            }
             Request::ReclaimInput => self.reply(Reply::Input(self.processes.take_unread_input())),
             Request::Leave => self.close_session(),
         }
@@ -156,6 +169,7 @@ impl Attendant {
             )
         })?;
         let Some(pid) = pid else { return Ok(Reply::Absent(rank)) };
+        super::ranks::await_release_by_scheduler(pid);
         if let Some(tracer) = process::tracer(pid) {
             return Err(format!(
                 "ptrace is refused, since process {tracer}{there} traces it already; \

@@ -215,7 +215,7 @@ impl Commands<'_> {
 
     fn backtrace(&mut self, ranks: &Ranks) {
         let unstarted = ranks & &self.session.unstarted;
-        let stacks = self.session.stacks(&(ranks - &unstarted));
+        let stacks = self.session.stacks_with_python(&(ranks - &unstarted));
         say(&fold(unstarted.into_iter().map(|rank| (rank, "Held before main".into()))));
         say(&merge(stacks.iter().map(|(&rank, stack)| (rank, stack))));
     }

@@ -192,6 +192,28 @@ impl Session {
             .collect()
     }
 
+    /// For showing only, since their levels are not gdb's.
+    pub fn stacks_with_python(&mut self, ranks: &Ranks) -> BTreeMap<usize, Stack> {
+        let mut stacks = self.stacks(ranks);
+        let current_thread = |fields: &mi::Value| {
+            let current = fields.text_of("current-thread-id");
+            let thread = fields.get("threads").items().find(|it| it.text_of("id") == current)?;
+            // `process 7`, or `Thread 0x7f00 (LWP 7)`.
+            thread.text_of("target-id")?.rsplit(' ').next()?.trim_end_matches(')').parse().ok()
+        };
+        let answers = self.ask(ranks, "-thread-info").into_iter();
+        let threads =
+            answers.filter_map(|(rank, said)| Some((rank, current_thread(&said.fields)?)));
+        let request = Request::ReadPython(threads.collect());
+        for reply in self.canvass(request, |reply| matches!(reply, Reply::Python(_))) {
+            let Reply::Python(found) = reply else { continue };
+            for (rank, python) in found {
+                stacks.entry(rank).and_modify(|stack| stack.replace_interpreter(python));
+            }
+        }
+        stacks
+    }
+
     /// Prints what the gdbs have said unasked.
     pub fn pass_on_remarks(&mut self) {
         let taken = self.inferiors.iter_mut().map(|inferior| std::mem::take(&mut inferior.remarks));

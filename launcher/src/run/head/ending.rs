@@ -16,6 +16,7 @@ use super::Head;
 use super::lifecycle::{Action, Event, State};
 use crate::run::failure::{Failure, FailureReport};
 use crate::run::message::Order;
+use crate::watch::stacks::Snapshot;
 use crate::watch::wording;
 
 /// How long the job's processes may go on by themselves after a failure. Rank 1 often aborts on the
@@ -34,6 +35,7 @@ const WRAPPER_ECHO: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Ending {
     failure: Option<Failure>,
+    pub stacks: Snapshot,
     /// The last signal to pmrun, whether it came from the terminal, and when.
     interruption: Option<(Signal, bool, Instant)>,
     /// How each rank has ended.
@@ -120,6 +122,11 @@ impl Head<'_> {
             Some(Action::WindDown) => self.wind_down(),
             Some(Action::Terminate(signal)) => {
                 self.wind_down();
+                let has_crashed = !self.ending.stacks.is_empty();
+                let has_timed_out = matches!(self.ending.failure, Some(Failure::TimedOut(_)));
+                if event == Event::Expired && (has_crashed || has_timed_out) {
+                    self.order(Order::TakeStacks);
+                }
                 self.verdicts.start_over();
                 self.occupied.values_mut().for_each(|undelivered| *undelivered += 1);
                 self.order(Order::Terminate(signal as i32));
@@ -239,6 +246,9 @@ impl Head<'_> {
             self.output.say(format_args!("exit codes by rank: {}", codes.join(", ")));
         }
         if let Some(failure) = &self.ending.failure {
+            if !self.ending.stacks.is_empty() {
+                self.output.say(format_args!("where the ranks were:{}", self.ending.stacks));
+            }
             let host = failure.rank().and_then(|rank| self.name(self.host_of(rank)));
             self.output.say(FailureReport::new(failure, host).text);
         }

@@ -106,7 +106,7 @@ impl<'a> Head<'a> {
             at_barrier: Vec::new(),
             hosts_with_ranks: hosts.iter().collect::<BTreeSet<_>>().len(),
             conductor: overlay.map(conductor),
-            verdicts: Verdicts::new(block, overlay.map(|_| &hosts[..])),
+            verdicts: Verdicts::new(block, overlay.map(|_| &hosts[..]), options.abort_suspected),
             liaison,
             stdin,
             output: Output::start(options, plan, waker).context("cannot start a thread")?,
@@ -211,6 +211,8 @@ impl<'a> Head<'a> {
             Notice::Stance(stance) => self.conductor.iter_mut().for_each(|(it, _)| it.hear(stance)),
             Notice::Quiescence(quiescence) => self.verdicts.hear_quiescence(quiescence),
             Notice::Collected { inquiry, part } => self.verdicts.hear_answers(from, inquiry, part),
+            Notice::Stacks(stacks) => self.ending.stacks.merge(stacks),
+            Notice::Stalled(ranks) => self.verdicts.stalls.hear(from, ranks),
             Notice::Ask(query) => self.order(Order::Ask(query)),
             Notice::AtBarrier(entries) => {
                 self.at_barrier.push(entries);

@@ -1,6 +1,6 @@
 //! Runs the deadlock detector over all ranks of the job, while it runs and during its grace period.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pmrt_job::JobBlock;
 use pmrt_sched::tree::HostId;
@@ -9,13 +9,16 @@ use pmrt_sched_protocol::Condition;
 use super::Head;
 use super::lifecycle::{Event, State};
 use super::remote_ranks::RemoteRanks;
+use crate::run::failure::Failure;
 use crate::run::message::{Order, Quiescence};
 use crate::run::roster::Roster;
 use crate::watch::ranks::{Collection, LocalRanks};
+use crate::watch::stalls::Stalls;
 use crate::watch::{Detector, Finding};
 
 pub struct Verdicts<'a> {
     detector: Detector,
+    pub stalls: Stalls,
     ranks: Observed<'a>,
     /// What the daemons were last told.
     condition: Condition,
@@ -30,18 +33,22 @@ enum Observed<'a> {
 
 impl<'a> Verdicts<'a> {
     /// `hosts` has the host of each rank, if the job spans several.
-    pub fn new(block: &'a JobBlock, hosts: Option<&[HostId]>) -> Verdicts<'a> {
+    pub fn new(
+        block: &'a JobBlock,
+        hosts: Option<&[HostId]>,
+        abort_after: Option<Duration>,
+    ) -> Verdicts<'a> {
         let ranks = match hosts {
             Some(hosts) => Observed::Hosts(RemoteRanks::new(hosts)),
             None => Observed::OneHost(LocalRanks::new(block)),
         };
-        let (detector, condition) = Default::default();
-        Verdicts { detector, ranks, condition, has_news: false }
+        let (detector, stalls) = (Detector::new(abort_after), Stalls::new(abort_after));
+        Verdicts { detector, stalls, ranks, condition: Condition::default(), has_news: false }
     }
 
     /// What was proved so far no longer holds.
     pub fn start_over(&mut self) {
-        self.detector = Detector::default();
+        self.detector.start_over();
     }
 
     pub fn hear_quiescence(&mut self, quiescence: Quiescence) {
@@ -87,9 +94,20 @@ impl Head<'_> {
             }
         };
         orders.into_iter().for_each(|order| self.order(order));
+        let has_ended = |rank| !self.running.contains(&rank);
+        let finding = finding.or_else(|| self.verdicts.stalls.look(has_ended, Instant::now()));
         match (self.state, finding) {
             (State::Running, Some(finding @ Finding::Deadlock(_))) => self.meet_deadlock(finding),
+            (State::Running, Some(finding @ Finding::Abandoned(_))) => {
+                self.output.say(finding);
+                self.ending.record(Failure::Suspected);
+                self.step(Event::Deadlocked);
+            }
             (State::Running, Some(finding)) => self.output.say(finding),
+            // Such a thread may be writing a checkpoint.
+            (_, Some(Finding::Deadlock(_))) if self.verdicts.detector.has_active_threads() => {
+                self.verdicts.start_over();
+            }
             (_, Some(Finding::Deadlock(_))) => self.step(Event::Deadlocked),
             _ => {}
         }

@@ -19,5 +19,6 @@ mod streams;
 pub use aggregator::Aggregator;
 pub use launch::{Connected, launch, lay_out};
 pub use overlay::Overlay;
+pub use queries::answer_for_one_host;
 pub use queries::{FabricView, Query};
 pub use streams::{Flow, StreamId};

@@ -139,6 +139,21 @@ impl Queries {
     }
 }
 
+/// For a job on one host, where `pmrt why` asks only if the kernel hides the ranks' stacks from it.
+pub fn answer_for_one_host() {
+    spawn(|| {
+        let Ok(listener) = address::listen_as_job() else { return };
+        for mut socket in listener.incoming().map_while(Result::ok) {
+            if address::own_peer(&socket).is_some() && matches!(hear(&socket), Ok(Question::Glance))
+            {
+                let _ = socket.write_all(&encode(
+                    &Glance::at_this_host(&std::process::id().to_string()).ok(),
+                ));
+            }
+        }
+    });
+}
+
 fn is_for_switches(question: Question) -> bool {
     matches!(question, Question::Fabric | Question::Drain { .. })
 }
@@ -174,13 +189,16 @@ fn accept_commands(listener: &UnixListener, submitter: &Submitter, hosts: Hierar
     }
 }
 
-fn serve_command(mut socket: UnixStream, submitter: &Submitter, hosts: Hierarchy) -> Result<()> {
+fn hear(socket: &UnixStream) -> Result<Question> {
     socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
     let mut line = Vec::new();
-    BufReader::new((&socket).take(LONGEST_QUESTION)).read_until(b'\n', &mut line)?;
-    let (command, answers) = mpsc::channel();
-    let question: Question = serde_json::from_slice(&line)?;
+    BufReader::new(socket.take(LONGEST_QUESTION)).read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+fn serve_command(mut socket: UnixStream, submitter: &Submitter, hosts: Hierarchy) -> Result<()> {
+    let (question, (command, answers)) = (hear(&socket)?, mpsc::channel());
     submitter.submit(Task::Asked(question, command));
     let deadline = Instant::now() + PATIENCE;
     for _ in hosts.hosts().filter(|&host| is_for_switches(question) || !hosts.only_forwards(host)) {

@@ -45,6 +45,10 @@ impl Supervisor<'_> {
                 }
                 _ => self.notify(Notice::Signalled),
             },
+            Order::TakeStacks => {
+                let stacks = self.recorder.snapshot(self.block, self.roster.leaders());
+                self.notify(Notice::Stacks(stacks));
+            }
             Order::KillBlocked => self.roster.kill_members(),
             Order::Kill if self.options.is_monitor => self.host.signal_all(Signal::SIGKILL),
             Order::Kill => self.kill(),

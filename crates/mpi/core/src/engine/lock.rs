@@ -55,7 +55,7 @@ pub(crate) unsafe fn seize() -> Option<&'static mut Engine> {
 impl Engine {
     /// From now on any thread may enter at any time. Another may be inside during this call.
     pub fn admit_threads() {
-        pmrt_runtime::reporter::expect_threads();
+        pmrt_runtime::reporter::expect_threads_in_mpi(true);
         IS_CONCURRENT.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         ENGINE.share();
