@@ -63,7 +63,7 @@ fn a_ring_hands_over_frames_and_room() {
             // SAFETY: loom fails the model if this races.
             let payload = payloads[number % SLOTS].with(|payload| unsafe { *payload });
             assert_eq!((frame.head_len, payload), (number, number));
-            consumer.advance(&frame);
+            consumer.advance(frame.body_len);
             consumer.release();
             fence(Ordering::SeqCst);
             if consumer.is_producer_starved() {

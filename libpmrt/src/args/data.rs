@@ -4,6 +4,7 @@ use pmrt_datatype::{Buffer, Datatype};
 use pmrt_mpi::{Error, ErrorClass, Result};
 
 use super::{Address, Arg};
+use crate::abi::Handle;
 use crate::objects::Object;
 use crate::objects::datatype::Type;
 
@@ -53,16 +54,15 @@ impl FromData<'_> for Buffer {
         let count = data.count.get()?;
         match data.datatype.committed() {
             Ok(datatype) => data.address.buffer(count, datatype),
-            Err(error) => nothing_or(error, count, data.datatype),
+            Err(error) => nothing_or(error, count, data.datatype.handle()),
         }
     }
 }
 
 /// Programs written on MPICH give no datatype for no items.
 #[cold]
-fn nothing_or(error: Error, count: usize, datatype: Arg) -> Result<Buffer> {
-    let is_null = datatype.get().is_ok_and(|given: Option<&Object<Type>>| given.is_none());
-    if count == 0 && is_null { Ok(Buffer::empty()) } else { Err(error) }
+fn nothing_or(error: Error, count: usize, datatype: Handle) -> Result<Buffer> {
+    if count == 0 && datatype == Handle::DATATYPE_NULL { Ok(Buffer::empty()) } else { Err(error) }
 }
 
 /// None for `MPI_IN_PLACE`, whose count and datatype are not looked at.

@@ -59,7 +59,8 @@ struct Batch {
 
 enum Reading {
     Backlog,
-    Channel(Source, Frame),
+    /// With the length of the frame's body.
+    Channel(Source, usize),
 }
 
 pub struct Mailbox {
@@ -136,17 +137,24 @@ impl Mailbox {
             self.reading = Some(Reading::Backlog);
             return Ok(Message { data: batch.storage[unit..].as_mut_ptr().cast(), len, source });
         }
-        let source = self.channel.poll(|| true).ok_or(Refusal::Again)?;
+        match self.channel.poll(|| true).ok_or(Refusal::Again)? {
+            Source::Ring(place) => self.hand_out(Source::Ring(place)),
+            source => self.hand_out(source),
+        }
+    }
+
+    #[inline(always)]
+    fn hand_out(&mut self, source: Source) -> Result<Message, Refusal> {
         let frame = self.channel.peek(source).ok_or(Refusal::Again)?;
-        self.reading = Some(Reading::Channel(source, frame));
+        self.reading = Some(Reading::Channel(source, frame.body_len));
         Ok(message_in(&frame))
     }
 
     #[inline(always)]
     pub fn end_receive(&mut self) -> Result<(), Refusal> {
         match self.reading.take().ok_or(Refusal::NoBuffer)? {
-            Reading::Channel(source, frame) => {
-                self.channel.consume(source, &frame);
+            Reading::Channel(source, body_len) => {
+                self.channel.consume(source, body_len);
                 self.channel.release(source);
             }
             Reading::Backlog => {
@@ -194,11 +202,13 @@ impl Mailbox {
     pub fn save(&mut self) -> Result<Context, Refusal> {
         self.check_unheld()?;
         let mut batch = Batch::default();
-        for source in self.channel.sources() {
+        let sources =
+            if self.channel.has_frame(|| true) { self.channel.sources() } else { Vec::new() };
+        for source in sources {
             // Nothing is released before the end, so a busy sender cannot keep this going.
             while let Some(frame) = self.channel.peek(source) {
                 batch.push(message_in(&frame));
-                self.channel.consume(source, &frame);
+                self.channel.consume(source, frame.body_len);
             }
             self.channel.release(source);
         }

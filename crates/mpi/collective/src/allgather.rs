@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::boxed;
 use crate::hierarchical::movement::Allgather;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
@@ -40,11 +41,15 @@ pub async fn allgather<L: Link>(
     if let Some(hosts) = link.hosts()
         && let Some(algorithm) = Allgather::choose(hosts, all.bytes(link.size()))
     {
-        return Box::pin(algorithm.run(link, hosts, own, all)).await;
+        return boxed(move || algorithm.run(link, hosts, own, all)).await;
     }
-    among(Exchange::new(link), own, all).await
+    let mut exchange = Exchange::new(link);
+    let algorithm = TABLE.choose(Shape::of(&exchange, all.bytes(link.size())));
+    run(&mut exchange, algorithm, own, all).await;
+    exchange.outcome()
 }
 
+/// One phase of a hierarchical algorithm. Through this, the operation itself would be a tenth slower.
 pub(crate) async fn among<L: Link>(
     mut exchange: Exchange<'_, L>,
     own: Option<&Buffer>,

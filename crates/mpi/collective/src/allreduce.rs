@@ -6,6 +6,7 @@ use crate::blocks::settle;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands, distances};
 use crate::halving::{reduce_to_segments, spread_segments};
+use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::{self, Partials};
 use crate::room::Room;
 use crate::tree::Radix;
@@ -46,11 +47,15 @@ pub async fn allreduce<L: Link>(
     if let Some(hosts) = link.hosts().filter(|_| !is_long())
         && let Some(partials) = Partials::choose(hosts, mine.len())
     {
-        return Box::pin(reductions::allreduce(link, hosts, partials, operands)).await;
+        return boxed(move || reductions::allreduce(link, hosts, partials, operands)).await;
     }
-    among(Exchange::new(link), operands).await
+    let mut exchange = Exchange::new(link);
+    let algorithm = TABLE.choose(Shape::of(&exchange, mine.len()));
+    run(&mut exchange, algorithm, operands).await;
+    exchange.outcome()
 }
 
+/// One phase of a hierarchical algorithm. Through this, the operation itself would be a tenth slower.
 pub(crate) async fn among<L: Link>(
     mut exchange: Exchange<'_, L>,
     operands: Operands<'_>,

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::{Blocks, Link};
@@ -37,8 +38,10 @@ pub async fn alltoall<L: Link>(
     if let (Some(hosts), Blocks::Even { .. }) = (link.hosts(), incoming)
         && movement::bundles_alltoall(hosts, incoming.bytes(1))
     {
-        return Box::pin(movement::alltoall(link, hosts, outgoing.unwrap_or(incoming), incoming))
-            .await;
+        return boxed(move || {
+            movement::alltoall(link, hosts, outgoing.unwrap_or(incoming), incoming)
+        })
+        .await;
     }
     let mut exchange = Exchange::new(link);
     let algorithm = match incoming {

@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{Shape, Table};
 use crate::exchange::{Exchange, distances};
+use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
 use crate::tree::{Radix, Tree};
 use crate::{Link, broadcast};
@@ -23,7 +24,7 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 
 pub async fn barrier<L: Link>(link: &L) -> Result<(), L::Error> {
     if let Some(hosts) = link.hosts() {
-        return Box::pin(movement::barrier(link, hosts)).await;
+        return boxed(move || movement::barrier(link, hosts)).await;
     }
     let mut exchange = Exchange::new(link);
     let algorithm = TABLE.choose(Shape::of(&exchange, 0));

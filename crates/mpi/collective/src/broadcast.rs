@@ -6,6 +6,7 @@ use crate::Link;
 use crate::blocks::part;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
+use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
@@ -29,11 +30,17 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 
 pub async fn broadcast<L: Link>(link: &L, data: &Buffer, root: usize) -> Result<(), L::Error> {
     match link.hosts() {
-        Some(hosts) => Box::pin(movement::broadcast(link, hosts, data, root)).await,
-        None => among(Exchange::new(link), data, root).await,
+        Some(hosts) => boxed(move || movement::broadcast(link, hosts, data, root)).await,
+        None => {
+            let mut exchange = Exchange::new(link);
+            let algorithm = TABLE.choose(Shape::of(&exchange, data.len()));
+            run(&mut exchange, algorithm, data, root).await;
+            exchange.outcome()
+        }
     }
 }
 
+/// One phase of a hierarchical algorithm. Through this, the operation itself would be a tenth slower.
 pub(crate) async fn among<L: Link>(
     mut exchange: Exchange<'_, L>,
     data: &Buffer,

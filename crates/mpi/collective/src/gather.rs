@@ -4,6 +4,7 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
+use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
 use crate::room::Packed;
 use crate::tree::{Radix, Tree};
@@ -61,7 +62,7 @@ fn choose(link: &impl Link, part: &Rooted) -> Algorithm {
 /// All blocks have one size.
 pub async fn gather<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
     match link.hosts().filter(|hosts| movement::bundles_rooted(hosts, part.block_bytes())) {
-        Some(hosts) => Box::pin(movement::gather(link, hosts, part)).await,
+        Some(hosts) => boxed(move || movement::gather(link, hosts, part)).await,
         None => gather_by(link, choose(link, part), part).await,
     }
 }
@@ -73,7 +74,7 @@ pub async fn gatherv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
 /// All blocks have one size.
 pub async fn scatter<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
     match link.hosts().filter(|hosts| movement::bundles_rooted(hosts, part.block_bytes())) {
-        Some(hosts) => Box::pin(movement::scatter(link, hosts, part)).await,
+        Some(hosts) => boxed(move || movement::scatter(link, hosts, part)).await,
         None => scatter_by(link, choose(link, part), part).await,
     }
 }

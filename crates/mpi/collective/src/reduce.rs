@@ -7,6 +7,7 @@ use crate::blocks::settle;
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands};
 use crate::halving::{Team, reduce_to_segments, segment};
+use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::{self, Partials};
 use crate::room::Room;
 use crate::tree::{Radix, Tree};
@@ -39,12 +40,18 @@ pub async fn reduce<L: Link>(
     if let Some(hosts) = link.hosts()
         && let Some(partials) = Partials::choose(hosts, mine.len())
     {
-        return Box::pin(reductions::reduce(link, hosts, partials, (reduction, mine, out), root))
-            .await;
+        return boxed(move || {
+            reductions::reduce(link, hosts, partials, (reduction, mine, out), root)
+        })
+        .await;
     }
-    among(Exchange::new(link), reduction, mine, out, root).await
+    let mut exchange = Exchange::new(link);
+    let algorithm = TABLE.choose(Shape::of(&exchange, mine.len()));
+    run(&mut exchange, algorithm, reduction, mine, out, root).await;
+    exchange.outcome()
 }
 
+/// One phase of a hierarchical algorithm. Through this, the operation itself would be a tenth slower.
 pub(crate) async fn among<L: Link>(
     mut exchange: Exchange<'_, L>,
     reduction: &Reduction,

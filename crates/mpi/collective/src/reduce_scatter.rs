@@ -4,6 +4,7 @@ use pmrt_datatype::{Buffer, Reduction};
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands};
+use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::ReduceScatter;
 use crate::room::Room;
 use crate::{Blocks, Link, Rooted, reduce, scatterv};
@@ -34,8 +35,10 @@ pub async fn reduce_scatter<L: Link>(
     if let Some(hosts) = link.hosts()
         && let Some(algorithm) = ReduceScatter::choose(hosts, mine.len(), lopsided)
     {
-        return Box::pin(algorithm.run(link, hosts, Operands { reduction, mine, out }, counts))
-            .await;
+        return boxed(move || {
+            algorithm.run(link, hosts, Operands { reduction, mine, out }, counts)
+        })
+        .await;
     }
     let algorithm = if lopsided {
         Algorithm::Central

@@ -1,22 +1,32 @@
 //! One port, over all the transports that a process has.
 //!
-//! The shared memory of the process's own job is called directly, so that a job on one host pays
-//! nothing for the others. The methods are those of [`Transport`].
+//! The rings of the process's own job are reached directly, so that they pay nothing for the rest.
+//! The methods are those of [`Transport`].
 
 use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM};
 use crate::interface::{Frame, Port, Queue, Space, Transport};
 use crate::net::NetPort;
-use crate::shm::ShmPort;
+use crate::shm::{INBOX, ShmPort};
 use std::io;
 
-/// Of so many polls, one asks the other transports even if shared memory has frames.
-const POLLS_A_TURN: u32 = 32;
+/// Of so many polls, one starts with the next transport in turn, even if shared memory has frames.
+const POLLS_A_TURN: u32 = 16;
 
 /// A queue of one of the transports. It holds until the next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Source {
-    medium: usize,
-    queue: Queue,
+pub enum Source {
+    /// A caller that matches on this gets the ring's code alone.
+    Ring(usize),
+    Queue(usize, Queue),
+}
+
+impl Source {
+    fn of(medium: usize, queue: Queue) -> Source {
+        match (medium, queue) {
+            (OWN_SHM, Queue(place)) if queue != INBOX => Source::Ring(place),
+            _ => Source::Queue(medium, queue),
+        }
+    }
 }
 
 pub struct Channel {
@@ -64,12 +74,15 @@ impl Channel {
 
     #[inline(always)]
     pub fn reserve(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
-        self.own.reserve_in_ring(to, body_len).or_else(|| self.reserve_elsewhere(to, body_len))
+        self.own
+            .outlets
+            .reserve_in_ring(to, body_len)
+            .or_else(|| self.reserve_elsewhere(to, body_len))
     }
 
     #[inline(always)]
     pub fn publish(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
-        if !self.own.publish_in_ring(to, head_len, body_len) {
+        if !self.own.outlets.publish_in_ring(to, head_len, body_len) {
             self.publish_elsewhere(to, head_len, body_len);
         }
     }
@@ -94,10 +107,11 @@ impl Channel {
     /// `listen` is asked only if there is a transport beside the job's own shared memory.
     #[inline(always)]
     pub fn poll(&mut self, listen: impl FnOnce() -> bool) -> Option<Source> {
-        match self.others.is_empty() {
-            true => self.own.poll(false).map(|queue| Source { medium: OWN_SHM, queue }),
-            false => self.poll_all(listen()),
+        if self.own.inlets.has_chores() | !self.others.is_empty() {
+            let listen = !self.others.is_empty() && listen();
+            return self.poll_all(listen);
         }
+        self.own.inlets.poll_rings().map(Source::Ring)
     }
 
     /// Whether a poll would find a frame.
@@ -109,49 +123,58 @@ impl Channel {
     /// So many polls come to each queue that has frames.
     #[inline]
     pub fn polls_a_round(&self) -> usize {
-        self.own.active_queues() + self.others.len()
+        self.own.inlets.active_queues() + self.others.len()
     }
 
     pub fn sources(&mut self) -> Vec<Source> {
         let media = 0..=self.others.len();
         let of = |medium| {
-            on!(self[medium].queues()).into_iter().map(move |queue| Source { medium, queue })
+            on!(self[medium].queues()).into_iter().map(move |queue| Source::of(medium, queue))
         };
         media.flat_map(of).collect()
     }
 
     pub fn source_of(&mut self, sender: Endpoint) -> Option<Source> {
         let medium = self.endpoints.medium(sender);
-        on!(self[medium].queue_from(sender)).map(|queue| Source { medium, queue })
+        on!(self[medium].queue_from(sender)).map(|queue| Source::of(medium, queue))
     }
 
-    /// The queue in which the next frame from `sender` will show without a poll, if there is one.
+    /// The ring in which the next frame from `sender` will show without a poll, if there is one.
     #[inline(always)]
     pub fn ring_from(&self, sender: Endpoint) -> Option<Source> {
-        self.own.ring_from(sender).map(|queue| Source { medium: OWN_SHM, queue })
+        self.own.inlets.ring_from(sender).map(Source::Ring)
     }
 
     #[inline(always)]
     pub fn peek(&self, source: Source) -> Option<Frame> {
-        on!(self[source.medium].peek(source.queue))
+        match source {
+            Source::Ring(place) => self.own.inlets.ring(place).peek(),
+            Source::Queue(medium, queue) => on!(self[medium].peek(queue)),
+        }
     }
 
     /// For a reader that has fallen behind: starts fetching a frame that is probably there.
     #[inline(always)]
     pub fn read_ahead(&self, source: Source) {
-        if source.medium == OWN_SHM {
-            self.own.read_ahead(source.queue);
+        if let Source::Ring(place) = source {
+            self.own.inlets.ring(place).read_ahead();
         }
     }
 
     #[inline(always)]
-    pub fn consume(&mut self, source: Source, frame: &Frame) {
-        on!(self[source.medium].consume(source.queue, frame));
+    pub fn consume(&mut self, source: Source, body_len: usize) {
+        match source {
+            Source::Ring(place) => self.own.inlets.consume_from_ring(place, body_len),
+            Source::Queue(medium, queue) => on!(self[medium].consume(queue, body_len)),
+        }
     }
 
     #[inline(always)]
     pub fn release(&mut self, source: Source) {
-        on!(self[source.medium].release(source.queue));
+        match source {
+            Source::Ring(place) => self.own.inlets.release_ring(place),
+            Source::Queue(medium, queue) => on!(self[medium].release(queue)),
+        }
     }
 
     pub fn unread(&mut self) -> usize {
@@ -183,11 +206,11 @@ impl Channel {
         self.polls = self.polls.wrapping_add(1);
         let media = 1 + self.others.len();
         let first = match self.polls.is_multiple_of(POLLS_A_TURN) {
-            true => 1 + (self.polls / POLLS_A_TURN) as usize % self.others.len(),
+            true => (self.polls / POLLS_A_TURN) as usize % media,
             false => OWN_SHM,
         };
-        (first..media)
-            .chain(0..first)
-            .find_map(|medium| on!(self[medium].poll(listen)).map(|queue| Source { medium, queue }))
+        (first..media).chain(0..first).find_map(|medium| {
+            on!(self[medium].poll(listen)).map(|queue| Source::of(medium, queue))
+        })
     }
 }

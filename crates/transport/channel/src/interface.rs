@@ -94,8 +94,8 @@ pub trait Transport: Send {
 
     fn peek(&self, queue: Queue) -> Option<Frame>;
 
-    /// Steps past `frame`, which `peek` gave last.
-    fn consume(&mut self, queue: Queue, frame: &Frame);
+    /// Steps past the frame that `peek` gave last, whose body has this length.
+    fn consume(&mut self, queue: Queue, body_len: usize);
 
     /// Gives senders back the room of the frames that were consumed.
     fn release(&mut self, queue: Queue);

@@ -75,7 +75,7 @@ fn try_receive(channel: &mut Channel) -> Option<Message> {
     let copy = |start, len| unsafe { std::slice::from_raw_parts(start, len) }.to_vec();
     let message =
         (frame.from.index(), copy(frame.head, frame.head_len), copy(frame.body, frame.body_len));
-    channel.consume(source, &frame);
+    channel.consume(source, frame.body_len);
     channel.release(source);
     Some(message)
 }

@@ -126,7 +126,7 @@ impl Link {
                     messages.push_back((from, message.ok_or_else(garbled)?));
                     self.counts.messages_received += 1;
                 }
-                self.channel.consume(source, &frame);
+                self.channel.consume(source, frame.body_len);
                 self.channel.release(source);
                 moved = true;
             }

@@ -8,6 +8,7 @@ pub(crate) mod movement;
 pub(crate) mod reductions;
 
 use std::ops::Range;
+use std::pin::Pin;
 
 use pmrt_datatype::Buffer;
 
@@ -17,6 +18,12 @@ use crate::room::Packed;
 
 /// Beyond so many hosts, a leader does not talk to all the others directly.
 const FEW_HOSTS: usize = 64;
+
+/// Keeps an algorithm's large future out of those of the operations on one host, and off their stack.
+#[inline(never)]
+pub(crate) fn boxed<F: Future>(start: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(start())
+}
 
 /// Which ranks share a host.
 pub struct Hosts {

@@ -111,12 +111,21 @@ impl Engine {
     #[inline(never)]
     fn read(&mut self, mut source: Source, goal: Option<Request>) {
         let mut left = self.channel.polls_a_round();
-        while !self.drain(source, goal)
+        let drain = |engine: &mut Engine, source| match source {
+            Source::Ring(place) => engine.drain(Source::Ring(place), goal),
+            _ => engine.drain_queue(source, goal),
+        };
+        while !drain(self, source)
             && left > 1
             && let Some(next) = self.channel.poll(|| false)
         {
             (source, left) = (next, left - 1);
         }
+    }
+
+    #[inline(never)]
+    fn drain_queue(&mut self, source: Source, goal: Option<Request>) -> bool {
+        self.drain(source, goal)
     }
 
     /// Returns whether `goal` was reached.
@@ -127,7 +136,7 @@ impl Engine {
         let mut left = FRAMES_A_TURN;
         let reached = loop {
             self.handle(frame.from, &frame);
-            self.channel.consume(source, &frame);
+            self.channel.consume(source, frame.body_len);
             left -= 1;
             if goal.is_some_and(|goal| !self.requests.is_active(goal)) {
                 break true;

@@ -129,7 +129,7 @@ impl Engine {
         }
         let len = payload.len();
         into.unpack(0, payload);
-        self.channel.consume(source, &frame);
+        self.channel.consume(source, frame.body_len);
         self.channel.release(source);
         self.repay(from, len);
         Some(envelope.status(len))
@@ -186,11 +186,14 @@ impl Engine {
         let Some(request) = self.posted.take(&envelope) else {
             return self.keep(envelope, Arrival::eager(from, serial, bytes));
         };
-        let Work::Posted(_, sink) = &self.requests.entry(request).work else {
-            unreachable!("it was posted")
-        };
+        let work = &mut self.requests.entry(request).work;
+        let Work::Posted(_, sink) = work else { unreachable!("it was posted") };
         let (status, error) = sink.fit(&envelope, bytes.len());
         sink.put(0, &bytes[..status.bytes]);
+        if sink.plain().is_some() {
+            // It owns nothing, and dropping it would be a call.
+            std::mem::forget(std::mem::replace(work, Work::None));
+        }
         self.requests.complete(request, status, error);
         self.settle(from, bytes.len(), serial);
     }

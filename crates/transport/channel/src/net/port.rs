@@ -126,7 +126,7 @@ impl Transport for NetPort {
         self.taken.front().map(Arrival::frame)
     }
 
-    fn consume(&mut self, _: Queue, _: &Frame) {
+    fn consume(&mut self, _: Queue, _: usize) {
         let Some(arrival) = self.taken.pop_front() else { return };
         let account = self.accounts.get_or_insert_with(arrival.from, Account::default);
         account.consumed += cost(arrival.body_len);

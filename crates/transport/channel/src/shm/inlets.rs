@@ -18,7 +18,8 @@ use pmrt_job::memory::Mapping;
 use pmrt_job::sync::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-const INBOX: Queue = Queue(usize::MAX);
+/// Any other queue is the place of an active ring.
+pub(crate) const INBOX: Queue = Queue(usize::MAX);
 /// So many rings are polled however silent they are.
 const FEW_RINGS: usize = 4;
 const POLLS_A_CLOCK: u32 = 64;
@@ -34,7 +35,7 @@ struct Inlet {
     _mapping: Mapping,
 }
 
-pub(super) struct Inlets {
+pub(crate) struct Inlets {
     memory: PortMemory,
     inbox: Inbox,
     /// Frames that were taken from the inbox, the oldest last.
@@ -43,8 +44,8 @@ pub(super) struct Inlets {
     consumed: u64,
     /// Rings that wait for `taken` to be read.
     opening: Vec<Inlet>,
-    /// Whether either has anything in it.
-    is_behind: bool,
+    /// Whether either has anything in it, or there are more than a few active rings.
+    has_chores: bool,
     active: Vec<Inlet>,
     /// For each sender, the place of its ring among the active ones.
     places: Vec<Option<u16>>,
@@ -56,14 +57,14 @@ pub(super) struct Inlets {
 }
 
 impl Inlets {
-    pub fn new(memory: PortMemory) -> Inlets {
+    pub(super) fn new(memory: PortMemory) -> Inlets {
         Inlets {
             memory,
             inbox: memory.inbox(memory.domain.me),
             taken: Vec::new(),
             consumed: 0,
             opening: Vec::new(),
-            is_behind: false,
+            has_chores: false,
             active: Vec::new(),
             places: Vec::new(),
             unwatched: PerEndpoint::default(),
@@ -78,12 +79,14 @@ impl Inlets {
         self.active.len() + 1
     }
 
+    /// Whether [`Inlets::poll_rings`] is not enough.
     #[inline(always)]
+    pub fn has_chores(&self) -> bool {
+        self.inbox.needs_attention() | self.has_chores
+    }
+
     pub fn poll(&mut self) -> Option<Queue> {
-        if self.inbox.needs_attention() | self.is_behind | (self.active.len() > FEW_RINGS) {
-            return self.poll_with_chores();
-        }
-        self.poll_rings()
+        if self.has_chores() { self.poll_with_chores() } else { self.poll_rings().map(Queue) }
     }
 
     pub fn queues(&mut self) -> Vec<Queue> {
@@ -94,50 +97,53 @@ impl Inlets {
 
     pub fn queue_from(&mut self, sender: Endpoint) -> Option<Queue> {
         self.attend();
-        [self.ring_from(sender), Some(INBOX)]
+        [self.ring_from(sender).map(Queue), Some(INBOX)]
             .into_iter()
             .flatten()
             .find(|&queue| self.peek(queue).is_some())
     }
 
     #[inline(always)]
-    pub fn ring_from(&self, sender: Endpoint) -> Option<Queue> {
-        self.places.get(sender.index())?.map(|place| Queue(place.into()))
+    pub fn ring_from(&self, sender: Endpoint) -> Option<usize> {
+        self.places.get(sender.index())?.map(usize::from)
     }
 
     #[inline(always)]
+    pub fn ring(&self, place: usize) -> &Consumer {
+        &self.active[place].consumer
+    }
+
+    #[inline(always)]
+    pub fn consume_from_ring(&mut self, place: usize, body_len: usize) {
+        self.active[place].consumer.advance(body_len);
+    }
+
+    #[inline(always)]
+    pub fn release_ring(&mut self, place: usize) {
+        self.turn = place;
+        if self.active[place].consumer.release() {
+            self.active[place].bell.tap();
+        }
+    }
+
     pub fn peek(&self, queue: Queue) -> Option<Frame> {
-        match self.active.get(queue.0) {
-            Some(inlet) => inlet.consumer.peek(),
-            None => self.peek_inbox(),
+        match queue {
+            INBOX => self.taken.last().map(|label| self.frame(label)),
+            Queue(place) => self.ring(place).peek(),
         }
     }
 
-    #[inline(always)]
-    pub fn read_ahead(&self, queue: Queue) {
-        if let Some(inlet) = self.active.get(queue.0) {
-            inlet.consumer.read_ahead();
+    pub fn consume(&mut self, queue: Queue, body_len: usize) {
+        match queue {
+            INBOX => self.consumed |= self.taken.pop().map_or(0, |label| label.claim.bits()),
+            Queue(place) => self.consume_from_ring(place, body_len),
         }
     }
 
-    #[inline(always)]
-    pub fn consume(&mut self, queue: Queue, frame: &Frame) {
-        match self.active.get_mut(queue.0) {
-            Some(inlet) => inlet.consumer.advance(frame),
-            None => self.consume_from_inbox(),
-        }
-    }
-
-    #[inline(always)]
     pub fn release(&mut self, queue: Queue) {
-        match self.active.get(queue.0) {
-            Some(inlet) => {
-                self.turn = queue.0;
-                if inlet.consumer.release() {
-                    inlet.bell.tap();
-                }
-            }
-            None => self.release_inbox(),
+        match queue {
+            INBOX => self.memory.free(self.inbox, std::mem::take(&mut self.consumed)),
+            Queue(place) => self.release_ring(place),
         }
     }
 
@@ -159,12 +165,12 @@ impl Inlets {
     }
 
     #[inline(always)]
-    fn poll_rings(&mut self) -> Option<Queue> {
+    pub fn poll_rings(&self) -> Option<usize> {
         let mut place = self.turn;
         for _ in 0..self.active.len() {
             place = if place + 1 < self.active.len() { place + 1 } else { 0 };
             if self.active[place].consumer.has_frame() {
-                return Some(Queue(place));
+                return Some(place);
             }
         }
         None
@@ -177,11 +183,15 @@ impl Inlets {
         if self.polls.is_multiple_of(POLLS_A_CLOCK) && Instant::now() >= self.next_sweep {
             self.sweep();
         }
-        if self.inbox.needs_attention() | self.is_behind {
+        if self.inbox.needs_attention() || !self.opening.is_empty() {
             self.attend();
         }
+        self.note_chores();
         let inbox = (!self.taken.is_empty()).then_some(INBOX);
-        inbox.filter(|_| self.polls.is_multiple_of(2)).or_else(|| self.poll_rings()).or(inbox)
+        inbox
+            .filter(|_| self.polls.is_multiple_of(2))
+            .or_else(|| self.poll_rings().map(Queue))
+            .or(inbox)
     }
 
     /// Takes notices and frames from the inbox, unless the last ones are still being read.
@@ -193,10 +203,15 @@ impl Inlets {
         let inbox = self.inbox;
         inbox.take_notices(|sender| self.heed_notice(sender));
         self.taken.extend(inbox.take_frames());
-        self.is_behind = !self.taken.is_empty();
-        if !self.is_behind {
+        if self.taken.is_empty() {
             self.activate_opening();
         }
+        self.note_chores();
+    }
+
+    fn note_chores(&mut self) {
+        self.has_chores =
+            !self.taken.is_empty() || !self.opening.is_empty() || self.active.len() > FEW_RINGS;
     }
 
     fn heed_notice(&mut self, sender: usize) {
@@ -208,7 +223,7 @@ impl Inlets {
         let from = self.memory.domain.members[sender].0;
         let unwatched = self.unwatched.remove(from);
         if let Some(entry) = closing {
-            drop(self.ring_from(from).map(|queue| self.deactivate(queue.0)));
+            drop(self.ring_from(from).map(|place| self.deactivate(place)));
             entry.store(0, Ordering::Release);
         } else if let Some(inlet) = unwatched {
             self.activate(inlet);
@@ -286,21 +301,6 @@ impl Inlets {
             }
         }
         self.next_sweep = Instant::now() + SWEEP;
-    }
-
-    #[inline(never)]
-    fn peek_inbox(&self) -> Option<Frame> {
-        self.taken.last().map(|label| self.frame(label))
-    }
-
-    #[inline(never)]
-    fn consume_from_inbox(&mut self) {
-        self.consumed |= self.taken.pop().map_or(0, |label| label.claim.bits());
-    }
-
-    #[inline(never)]
-    fn release_inbox(&mut self) {
-        self.memory.free(self.inbox, std::mem::take(&mut self.consumed));
     }
 
     fn frame(&self, label: &Label) -> Frame {

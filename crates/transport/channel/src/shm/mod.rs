@@ -15,6 +15,7 @@ use crate::Fatal;
 use crate::endpoint::Endpoint;
 use crate::interface::{Frame, Port, Queue, Space, Transport};
 use inbox::Inbox;
+pub(crate) use inlets::INBOX;
 use inlets::Inlets;
 use layout::Layout;
 use outlets::Outlets;
@@ -101,8 +102,9 @@ impl PortMemory {
 
 pub struct ShmPort {
     longest_body: usize,
-    outlets: Outlets,
-    inlets: Inlets,
+    /// A channel goes to the rings in these two directly.
+    pub(crate) outlets: Outlets,
+    pub(crate) inlets: Inlets,
 }
 
 impl ShmPort {
@@ -121,34 +123,6 @@ impl ShmPort {
         let memory = PortMemory { domain, layout, offset, common };
         let (outlets, inlets) = (Outlets::new(memory), Inlets::new(memory));
         Ok(ShmPort { longest_body: layout.longest_body(), outlets, inlets })
-    }
-
-    /// [`Transport::reserve`], as far as a ring that exists has room. `to` may be any endpoint.
-    #[inline(always)]
-    pub(crate) fn reserve_in_ring(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
-        self.outlets.reserve_in_ring(to, body_len)
-    }
-
-    /// [`Transport::publish`], if `to` has a ring. Returns whether it has.
-    #[inline(always)]
-    pub(crate) fn publish_in_ring(&mut self, to: Endpoint, head: usize, body: usize) -> bool {
-        self.outlets.publish_in_ring(to, head, body)
-    }
-
-    #[inline(always)]
-    pub(crate) fn ring_from(&self, sender: Endpoint) -> Option<Queue> {
-        self.inlets.ring_from(sender)
-    }
-
-    #[inline(always)]
-    pub(crate) fn read_ahead(&self, queue: Queue) {
-        self.inlets.read_ahead(queue);
-    }
-
-    /// How many queues a poll looks at.
-    #[inline]
-    pub fn active_queues(&self) -> usize {
-        self.inlets.active_queues()
     }
 }
 
@@ -172,7 +146,6 @@ impl Transport for ShmPort {
         0
     }
 
-    #[inline(always)]
     fn poll(&mut self, _: bool) -> Option<Queue> {
         self.inlets.poll()
     }
@@ -185,17 +158,14 @@ impl Transport for ShmPort {
         self.inlets.queue_from(sender)
     }
 
-    #[inline(always)]
     fn peek(&self, queue: Queue) -> Option<Frame> {
         self.inlets.peek(queue)
     }
 
-    #[inline(always)]
-    fn consume(&mut self, queue: Queue, frame: &Frame) {
-        self.inlets.consume(queue, frame);
+    fn consume(&mut self, queue: Queue, body_len: usize) {
+        self.inlets.consume(queue, body_len);
     }
 
-    #[inline(always)]
     fn release(&mut self, queue: Queue) {
         self.inlets.release(queue);
     }

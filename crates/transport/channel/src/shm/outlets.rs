@@ -35,7 +35,7 @@ struct Demand {
     refused_at: u32,
 }
 
-pub(super) struct Outlets {
+pub(crate) struct Outlets {
     memory: PortMemory,
     rings: PerEndpoint<Outlet>,
     /// For each member. It is empty where every pair has a ring.
@@ -46,17 +46,19 @@ pub(super) struct Outlets {
 }
 
 impl Outlets {
-    pub fn new(memory: PortMemory) -> Outlets {
+    pub(super) fn new(memory: PortMemory) -> Outlets {
         let members = if memory.layout.has_all_rings() { 0 } else { memory.domain.members.len() };
         let demand = vec![Demand::default(); members];
         Outlets { memory, rings: PerEndpoint::default(), demand, surveys: 0, claim: None }
     }
 
+    /// `to` may be any endpoint.
     #[inline(always)]
     pub fn reserve_in_ring(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
         self.rings.get_mut(to)?.producer.reserve(body_len)
     }
 
+    /// Returns whether `to` has a ring.
     #[inline(always)]
     pub fn publish_in_ring(&mut self, to: Endpoint, head_len: usize, body_len: usize) -> bool {
         let Some(outlet) = self.rings.get_mut(to) else { return false };

@@ -267,10 +267,10 @@ impl Consumer {
         );
     }
 
-    /// Steps past `frame`, which `peek` gave last.
+    /// Steps past the frame that `peek` gave last, whose body has this length.
     #[inline(always)]
-    pub fn advance(&mut self, frame: &Frame) {
-        let bytes = self.ring.place(self.next.bytes, frame.body_len).1;
+    pub fn advance(&mut self, body_len: usize) {
+        let bytes = self.ring.place(self.next.bytes, body_len).1;
         self.next = Position { frames: self.next.frames.wrapping_add(1), bytes };
     }
 
@@ -295,7 +295,7 @@ impl Consumer {
     /// The frames that have arrived and are unread.
     pub fn unread(&self) -> impl Iterator<Item = Frame> + use<> {
         let mut ahead = self.clone();
-        let step = move || ahead.peek().inspect(|frame| ahead.advance(frame));
+        let step = move || ahead.peek().inspect(|frame| ahead.advance(frame.body_len));
         std::iter::from_fn(step).take(self.ring.slot_count as usize)
     }
 }
@@ -355,7 +355,7 @@ mod tests {
                         (7, &model.pop_front().unwrap()[..]),
                         "seed {seed}"
                     );
-                    consumer.advance(&frame);
+                    consumer.advance(frame.body_len);
                     consumer.release();
                 }
                 assert_eq!(consumer.unread().count(), model.len(), "seed {seed}");
