@@ -55,3 +55,8 @@ fn a_hang_in_a_window_is_reported() {
         }
     }
 }
+
+#[test]
+fn many_attachments_work_and_limits_name_themselves() {
+    Job::pmrun(3, Source::new("one_sided/limits").build(Toolchain::Pmrt)).run().succeeds();
+}

@@ -4,11 +4,12 @@
 //! back, together.
 
 use std::alloc::{self, Layout};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use pmrt_base::settings;
+use pmrt_base::{limits, settings};
 use pmrt_job::memory::{Mapping, Segment};
 use pmrt_job::sync::{AtomicU64, Ordering};
 
@@ -16,9 +17,9 @@ use super::direct::{self, Direct};
 use super::epochs::Epochs;
 use super::messages::Messages;
 use super::{Part, Route, Window};
-use crate::collective::{Plain, allgather_values};
+use crate::collective::{Plain, allgather_values, exchange_lists};
 use crate::info::Info;
-use crate::{Comm, Result, construct, error};
+use crate::{Comm, Error, ErrorClass, Result, construct, error};
 
 /// Allocated memory starts at a multiple of this, and so does each part that has gaps around it.
 const ALIGNMENT: usize = 4096;
@@ -109,7 +110,12 @@ impl Window {
 
         let sizes = offers.iter().map(|offer| if allocated && near { offer.size } else { 0 });
         let (offsets, len) = lay_out(sizes, gaps)?;
-        let mapping = if wants_direct || shared && near { map_together(&comm, len)? } else { None };
+        let mapping =
+            match (wants_direct || shared && near).then(|| map_together(&comm, len)).transpose()? {
+                Some(Err(cause)) if shared => return Err(cause),
+                // Messages need no mapping.
+                mapped => mapped.and_then(Result::ok),
+            };
         let storage = match &mapping {
             Some(mapping) if allocated => {
                 Storage::Shared { mapping: mapping.clone(), offsets, gaps }
@@ -184,28 +190,58 @@ struct Locator {
 unsafe impl Plain for Locator {}
 
 /// One segment, mapped by all ranks or by none.
-fn map_together(comm: &Comm, len: usize) -> Result<Option<Arc<Mapping>>> {
+fn map_together(comm: &Comm, len: usize) -> Result<Result<Arc<Mapping>>> {
     let make = || {
-        let segment = Segment::create(c"pmrt-window").ok()?;
-        let mapping = segment.grow(len as u64).and_then(|()| segment.map(0, len)).ok()?;
+        let segment = Segment::create(c"pmrt-window")?;
+        let mapping = segment.grow(len as u64).and_then(|()| segment.map(0, len))?;
         let (pid, fd) = (std::process::id(), segment.as_fd().as_raw_fd());
         let mark = u64::from(pid) << 32 ^ comm.context().0;
         mapping.get::<AtomicU64>(0).store(mark, Ordering::Release);
-        Some((Locator { mark, pid, fd }, segment, mapping))
+        Ok((Locator { mark, pid, fd }, segment, mapping))
     };
-    let made = if comm.rank() == 0 { make() } else { None };
-    let Locator { mark, pid, fd } =
-        allgather_values(comm, made.as_ref().map_or_else(Locator::default, |made| made.0))?[0];
+    let made: Option<io::Result<_>> = (comm.rank() == 0).then(make);
+    let mine = made.iter().flatten().next().map_or_else(Locator::default, |made| made.0);
+    let Locator { mark, pid, fd } = allgather_values(comm, mine)?[0];
     let open = || {
-        let mapping = Segment::open_in(pid, fd).and_then(|segment| segment.map(0, len)).ok()?;
-        (mapping.get::<AtomicU64>(0).load(Ordering::Acquire) == mark).then_some(mapping)
+        let mapping = Segment::open_in(pid, fd)?.map(0, len)?;
+        let is_found = mapping.get::<AtomicU64>(0).load(Ordering::Acquire) == mark;
+        if is_found { Ok(mapping) } else { Err(io::ErrorKind::NotFound.into()) }
     };
     let (_kept_open, mapping) = match made {
-        Some((_, segment, mapping)) => (Some(segment), Some(mapping)),
+        Some(Ok((_, segment, mapping))) => (Some(segment), Ok(mapping)),
+        Some(Err(cause)) => (None, Err(cause)),
         None => (None, open()),
     };
-    let everyone = !allgather_values(comm, usize::from(mapping.is_some()))?.contains(&0);
-    Ok(mapping.filter(|_| everyone).map(Arc::new))
+    agree(comm, mapping.map(Arc::new).map_err(unshared))
+}
+
+fn unshared(cause: io::Error) -> Error {
+    let cause = limits::named(cause);
+    // A limit comes with its name in the place of the system's code.
+    let is_limit = cause.raw_os_error().is_none() && cause.get_ref().is_some();
+    let class = if is_limit { ErrorClass::NoMem } else { ErrorClass::RmaShared };
+    Error::new(class, format_args!("cannot share the window's memory: {cause}"))
+}
+
+// SAFETY: an integer.
+unsafe impl Plain for u8 {}
+
+/// Makes the failure of the lowest rank that has one that of all, with its words.
+pub(super) fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<Result<T>> {
+    const CLASSES: [ErrorClass; 3] = [ErrorClass::Other, ErrorClass::NoMem, ErrorClass::RmaShared];
+    let class =
+        |error: &Error| CLASSES.iter().position(|&class| class == error.class()).unwrap_or(0);
+    let verdicts = allgather_values(comm, outcome.as_ref().map_or_else(class, |_| CLASSES.len()))?;
+    let Some(rank) = verdicts.iter().position(|&class| class < CLASSES.len()) else {
+        return Ok(outcome);
+    };
+    let words = match outcome {
+        Err(error) if rank == comm.rank() => error.to_string().into_bytes(),
+        _ => Vec::new(),
+    };
+    let words = exchange_lists(comm, &vec![words; comm.size()])?;
+    let words = String::from_utf8_lossy(&words);
+    Ok(Err(Error::new(CLASSES[verdicts[rank]], format_args!("on rank {rank}, {words}"))))
 }
 
 pub(super) struct Allocation {

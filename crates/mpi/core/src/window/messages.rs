@@ -12,10 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
+use pmrt_base::limits;
 use pmrt_datatype::Buffer;
 use pmrt_transport::Endpoint;
 use rustc_hash::FxHashMap;
 
+use super::create::agree;
 use super::lock_queue::LockQueue;
 use super::memory::{Attachments, not_attached};
 use super::operation::{Limits, Operation, Piece, Region};
@@ -113,11 +115,10 @@ impl Messages {
         let id = HandlerId::unused();
         let mine = base.map_or_else(Address::default, |base| Address { handler: id.0, base });
         let addresses = allgather_values(comm, mine)?;
-        if let Some(rank) = addresses.iter().position(|address| address.handler == 0) {
-            return Err(error!(
-                NoMem,
-                "rank {rank} cannot allocate its {} bytes", parts[rank].size
-            ));
+        if addresses.iter().any(|address| address.handler == 0) {
+            let size = parts[comm.rank()].size;
+            let refusal = || error!(NoMem, "cannot allocate {size} bytes: {}", limits::of_memory());
+            agree(comm, base.ok_or_else(refusal))??;
         }
         parts.iter_mut().zip(&addresses).for_each(|(part, address)| part.base = address.base);
         let Part { base, size, .. } = parts[comm.rank()];
@@ -131,13 +132,8 @@ impl Messages {
         let registered = id.register(station.clone());
         let messages =
             Messages { id, station, traffic: parts.iter().map(|_| Traffic::default()).collect() };
-        match allgather_values(comm, usize::from(registered.is_ok()))?
-            .iter()
-            .position(|&ok| ok == 0)
-        {
-            None => Ok(messages),
-            Some(rank) => registered.and(Err(error!(Other, "rank {rank} cannot serve the window"))),
-        }
+        // Only a limit keeps the progress thread from starting.
+        agree(comm, registered.map_err(|cause| error!(NoMem, "{cause}")))?.map(|()| messages)
     }
 
     pub fn change_attachments(
