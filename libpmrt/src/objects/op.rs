@@ -68,7 +68,7 @@ impl UserOp {
         };
         for first in (0..right.count()).step_by(most) {
             let count = most.min(right.count() - first);
-            let [left, right] = [left, right].map(|all| all.elements(first as isize, count).base());
+            let [left, right] = [left, right].map(|all| all.elements(first, count).base());
             let (mut count, mut datatype) = (count as Word, datatype);
             // SAFETY: the user gave the function for buffers of this datatype.
             unsafe {

@@ -45,7 +45,7 @@ pub async fn alltoall<L: Link>(
     }
     let mut exchange = Exchange::new(link);
     let algorithm = match incoming {
-        Blocks::Even(block) => TABLE.choose(Shape::of(&exchange, block.len())),
+        Blocks::Even { .. } => TABLE.choose(Shape::of(&exchange, incoming.bytes(1))),
         _ => Algorithm::Pairwise,
     };
 

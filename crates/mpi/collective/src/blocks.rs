@@ -6,8 +6,11 @@ use pmrt_datatype::Buffer;
 
 #[derive(Clone)]
 pub enum Blocks {
-    /// Blocks of one shape, back to back. This is the first.
-    Even(Buffer),
+    /// Blocks of `count` items each, back to back in `all`.
+    Even {
+        all: Buffer,
+        count: usize,
+    },
     /// One block that serves for every rank.
     Repeated(Buffer),
     Listed(Vec<Buffer>),
@@ -27,7 +30,7 @@ impl Blocks {
     #[inline]
     pub fn block(&self, rank: usize) -> Buffer {
         match self {
-            Blocks::Even(first) => first.elements((rank * first.count()) as isize, first.count()),
+            Blocks::Even { all, count } => all.elements(rank * count, *count),
             Blocks::Repeated(block) => block.clone(),
             Blocks::Listed(blocks) => blocks[rank].clone(),
         }
@@ -36,7 +39,8 @@ impl Blocks {
     /// The packed size of the first `ranks` blocks.
     pub(crate) fn bytes(&self, ranks: usize) -> usize {
         match self {
-            Blocks::Even(block) | Blocks::Repeated(block) => block.len() * ranks,
+            Blocks::Even { all, count } => count * all.datatype().size() * ranks,
+            Blocks::Repeated(block) => block.len() * ranks,
             Blocks::Listed(blocks) => blocks[..ranks].iter().map(Buffer::len).sum(),
         }
     }
@@ -45,7 +49,7 @@ impl Blocks {
 /// Some elements of `whole`.
 #[inline]
 pub(crate) fn part(whole: &Buffer, elements: Range<usize>) -> Buffer {
-    whole.elements(elements.start as isize, elements.len())
+    whole.elements(elements.start, elements.len())
 }
 
 /// Copies `from` to `to`, unless they are one buffer.

@@ -135,10 +135,12 @@ impl<'a, L: Link> Exchange<'a, L> {
         let mut slots = Vec::with_capacity(ranks.len());
         for rank in ranks {
             let slot = Scratch::new(mine.count(), mine.datatype());
+            // SAFETY: the slot lasts until the transfers are complete.
+            let buffer = unsafe { slot.buffer() };
             if rank == me {
-                slot.buffer().copy_from(mine);
+                buffer.copy_from(mine);
             } else {
-                self.recv(rank, &slot.buffer());
+                self.recv(rank, &buffer);
             }
             slots.push(slot);
         }
@@ -151,12 +153,14 @@ impl<'a, L: Link> Exchange<'a, L> {
 pub(crate) fn fold_slots(reduction: &Reduction, mut slots: Vec<Scratch>, out: &Buffer) {
     for distance in distances(slots.len()) {
         for left in (0..slots.len() - distance).step_by(2 * distance) {
-            let right = slots[left + distance].buffer();
-            reduction.apply(&slots[left].buffer(), &right, &right);
+            // SAFETY: the slots outlive the step.
+            let [earlier, later] = [left, left + distance].map(|at| unsafe { slots[at].buffer() });
+            reduction.apply(&earlier, &later, &later);
             slots.swap(left, left + distance);
         }
     }
-    out.copy_from(&slots[0].buffer());
+    // SAFETY: the slots outlive the copy.
+    out.copy_from(&unsafe { slots[0].buffer() });
 }
 
 /// The powers of two below `size`, ascending.

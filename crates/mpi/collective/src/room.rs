@@ -33,7 +33,8 @@ impl Room {
             // futures that complete their transfers before they return.
             return unsafe { Buffer::new(self.inline.get().cast(), count, datatype.clone()) };
         }
-        self.heap.insert(Scratch::new(count, datatype)).buffer()
+        // SAFETY: as above.
+        unsafe { self.heap.insert(Scratch::new(count, datatype)).buffer() }
     }
 }
 
@@ -52,7 +53,8 @@ impl Packed {
     }
 
     pub fn whole(&self) -> Buffer {
-        self.0.buffer()
+        // SAFETY: the algorithms keep the room until their transfers are complete.
+        unsafe { self.0.buffer() }
     }
 
     pub fn bytes(&self, range: Range<usize>) -> Buffer {

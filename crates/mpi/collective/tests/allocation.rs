@@ -78,7 +78,8 @@ fn two_ranks_allocate_nothing() {
     // SAFETY: `memory` outlives the buffer, and is used only through it.
     let whole = unsafe { Buffer::new(memory.as_mut_ptr().cast(), 16, double) };
     let (mine, out) = (whole.elements(0, 4), whole.elements(8, 4));
-    let (outgoing, incoming) = (Blocks::Even(mine.clone()), Blocks::Even(out.clone()));
+    let [outgoing, incoming] =
+        [0, 8].map(|first| Blocks::Even { all: whole.elements(first, 8), count: 4 });
     let before = ALLOCATIONS.get();
     let program = pin!(async {
         for link in &[Alone(0), Alone(1)] {

@@ -235,8 +235,8 @@ pub fn allgather_values<T: Plain>(comm: &Comm, mine: T) -> Result<Vec<T>> {
 pub(crate) async fn census<T: Plain, L: Link<Error = Error>>(link: &L, mine: T) -> Result<Vec<T>> {
     let mut all = vec![mine; link.size()];
     // SAFETY: the vector is left alone until the operation is over.
-    let first = unsafe { buffer_of(&mut all) }.elements(0, size_of::<T>());
-    algorithms::allgather(link, None, &Blocks::Even(first)).await?;
+    let blocks = Blocks::Even { all: unsafe { buffer_of(&mut all) }, count: size_of::<T>() };
+    algorithms::allgather(link, None, &blocks).await?;
     Ok(all)
 }
 
@@ -249,7 +249,7 @@ pub(crate) fn exchange_lists<T: Plain>(comm: &Comm, lists: &[Vec<T>]) -> Result<
     // SAFETY: each vector is left alone until the operation that uses it is over.
     unsafe {
         let even =
-            |sizes: &mut [usize]| Blocks::Even(buffer_of(sizes).elements(0, size_of::<usize>()));
+            |sizes: &mut [usize]| Blocks::Even { all: buffer_of(sizes), count: size_of::<usize>() };
         transpose(even(&mut sent), even(&mut received))?;
         let mut outgoing = lists.concat();
         let mut incoming = vec![T::default(); received.iter().sum::<usize>() / size_of::<T>()];

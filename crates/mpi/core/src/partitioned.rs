@@ -242,7 +242,7 @@ impl Operation {
         }
         drop(state);
         let count = self.data.count() / self.partitions;
-        let data = self.data.elements((partition * count) as isize, count);
+        let data = self.data.elements(partition * count, count);
         let tag = plan.tag(partition);
         let sending = p2p::isend_on(
             Plane::Partitioned,
@@ -274,7 +274,7 @@ impl Operation {
         let whole_items = start.is_multiple_of(item) && len.is_multiple_of(item);
         let mut stage = vec![0; if whole_items { 0 } else { len }];
         let into = match stage.len() {
-            0 => self.data.elements((start / item) as isize, len / item),
+            0 => self.data.elements(start / item, len / item),
             // SAFETY: the stage outlives the receive.
             _ => unsafe { Buffer::bytes(stage.as_mut_ptr(), len) },
         };

@@ -180,10 +180,20 @@ impl Buffer {
         }
     }
 
-    /// `count` items that start `first` extents from the base. The promise made for this buffer
-    /// must cover them: collectives address the blocks of other ranks in this way.
+    /// `count` items from item `first` on. Panics if there are too few.
     #[inline]
-    pub fn elements(&self, first: isize, count: usize) -> Buffer {
+    pub fn elements(&self, first: usize, count: usize) -> Buffer {
+        assert!(first <= self.count && count <= self.count - first, "a part overruns its buffer");
+        // SAFETY: they are among this buffer's items.
+        unsafe { self.displaced(first as isize, count) }
+    }
+
+    /// `count` items that start `first` extents from the base, within this buffer or not.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline]
+    pub unsafe fn displaced(&self, first: isize, count: usize) -> Buffer {
         let shape = self.datatype.shape();
         let base = self.base.wrapping_offset(first.wrapping_mul(shape.extent));
         Buffer { base, count, len: count * shape.size, datatype: self.datatype.clone() }
@@ -225,9 +235,12 @@ impl Scratch {
         Scratch { memory, buffer: unsafe { Buffer::new(base, count, datatype.clone()) } }
     }
 
-    /// The room as a buffer, which must not be used after this scratch is dropped.
+    /// The room as a buffer.
+    ///
+    /// # Safety
+    /// Neither it nor a buffer derived from it may be used after this scratch is dropped.
     #[inline]
-    pub fn buffer(&self) -> Buffer {
+    pub unsafe fn buffer(&self) -> Buffer {
         self.buffer.clone()
     }
 }

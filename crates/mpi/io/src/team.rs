@@ -27,8 +27,8 @@ pub(crate) async fn gather<const N: usize>(
 ) -> Result<Vec<[u64; N]>> {
     let mut all = vec![mine; team.size()];
     // SAFETY: `all` outlives the operation.
-    let first = unsafe { buffer_of(all.as_flattened_mut()) }.elements(0, N);
-    pmrt_collective::allgather(team, None, &Blocks::Even(first)).await?;
+    let blocks = Blocks::Even { all: unsafe { buffer_of(all.as_flattened_mut()) }, count: N };
+    pmrt_collective::allgather(team, None, &blocks).await?;
     Ok(all)
 }
 

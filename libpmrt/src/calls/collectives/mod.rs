@@ -53,12 +53,25 @@ fn unless_in_place(comm: &Comm, data: Data) -> Result<Option<Buffer>> {
     if comm.is_inter() { data.get().map(Some) } else { data.get() }
 }
 
+/// The `n` blocks of a plain form, whose arguments describe the first.
+#[inline(always)]
+fn even(first: Buffer, n: usize) -> Result<Blocks> {
+    let count = first.count();
+    if count.max(first.len()).checked_mul(n).is_none() {
+        return Err(error!(Count, "{n} blocks of {count} items do not fit in memory"));
+    }
+    // SAFETY: the program has promised one block for each rank, and their size does not overflow.
+    Ok(Blocks::Even { all: unsafe { first.displaced(0, count * n) }, count })
+}
+
 /// The blocks of a `v` form, whose displacements count extents.
 fn listed(base: Address, counts: Array, displs: Array, datatype: Arg, n: usize) -> Result<Blocks> {
     let datatype = datatype.committed()?;
     let block = |(count, displacement): (Arg, Arg)| {
         let count = count.get()?;
-        Ok(base.buffer(count, datatype)?.elements(displacement.get()?, count))
+        let (at_base, displacement) = (base.buffer(count, datatype)?, displacement.get()?);
+        // SAFETY: the program has promised a block there.
+        Ok(unsafe { at_base.displaced(displacement, count) })
     };
     memory::collect(counts.args(n)?.zip(displs.args(n)?).map(block)).map(Blocks::Listed)
 }

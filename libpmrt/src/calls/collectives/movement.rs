@@ -73,7 +73,7 @@ pub fn gather(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    rooted(Direction::ToRoot, send, || recv.get().map(Blocks::Even), root, comm, form, true)
+    rooted(Direction::ToRoot, send, || even(recv.get()?, comm.partners()), root, comm, form, true)
 }
 
 pub fn gatherv(
@@ -99,7 +99,7 @@ pub fn scatter(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    rooted(Direction::FromRoot, recv, || send.get().map(Blocks::Even), root, comm, form, true)
+    rooted(Direction::FromRoot, recv, || even(send.get()?, comm.partners()), root, comm, form, true)
 }
 
 pub fn scatterv(
@@ -126,7 +126,7 @@ fn gather_to_all(send: Data, all: Blocks, comm: &Arc<Comm>, form: Form) -> Resul
 }
 
 pub fn allgather(_: &Call, send: Data, recv: Buffer, comm: &Arc<Comm>, form: Form) -> Result<()> {
-    gather_to_all(send, Blocks::Even(recv), comm, form)
+    gather_to_all(send, even(recv, comm.partners())?, comm, form)
 }
 
 pub fn allgatherv(
@@ -158,7 +158,13 @@ fn transpose(
 }
 
 pub fn alltoall(_: &Call, send: Data, recv: Buffer, comm: &Arc<Comm>, form: Form) -> Result<()> {
-    transpose(send.address, || send.get().map(Blocks::Even), Blocks::Even(recv), comm, form)
+    transpose(
+        send.address,
+        || even(send.get()?, comm.partners()),
+        even(recv, comm.partners())?,
+        comm,
+        form,
+    )
 }
 
 pub fn alltoallv(

@@ -29,7 +29,7 @@ pub fn neighbor_allgather(
     form: Form,
 ) -> Result<()> {
     let outgoing = |n| first_of(send, n).map(Blocks::Repeated);
-    exchange(comm, form, outgoing, |n| first_of(recv, n).map(Blocks::Even))
+    exchange(comm, form, outgoing, |n| even(first_of(recv, n)?, n))
 }
 
 pub fn neighbor_allgatherv(
@@ -53,8 +53,8 @@ pub fn neighbor_alltoall(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    let outgoing = |n| first_of(send, n).map(Blocks::Even);
-    exchange(comm, form, outgoing, |n| first_of(recv, n).map(Blocks::Even))
+    let outgoing = |n| even(first_of(send, n)?, n);
+    exchange(comm, form, outgoing, |n| even(first_of(recv, n)?, n))
 }
 
 pub fn neighbor_alltoallv(

@@ -79,7 +79,8 @@ impl Runs {
     fn fold(&self, row: &Row, reduction: &Reduction, out: &Buffer) {
         let unpack = |leader| {
             let slot = Scratch::new(out.count(), out.datatype());
-            slot.buffer().copy_from(&row.block(leader).expect("a leader has a block"));
+            // SAFETY: the slot outlives the copy.
+            unsafe { slot.buffer() }.copy_from(&row.block(leader).expect("a leader has a block"));
             slot
         };
         fold_slots(reduction, self.leaders().into_iter().map(unpack).collect(), out);
@@ -206,19 +207,21 @@ async fn reduce_scatter_by_runs<L: Link>(
     }
     for owner in (0..size).filter(|&owner| reducer(first, owner) == me) {
         let (block, partial) = (blocks.block(owner), Scratch::new(counts[owner], mine.datatype()));
-        let operands = Operands { reduction, mine: &block, out: &partial.buffer() };
+        // SAFETY: `partials` keeps the scratch until all transfers are complete.
+        let reduced = unsafe { partial.buffer() };
+        let operands = Operands { reduction, mine: &block, out: &reduced };
         folds.fold(runs.own.iter().copied(), operands).await;
-        partials.push((owner, partial));
+        partials.push((owner, reduced, partial));
     }
     // In place, `out` overlaps the blocks.
     sends.complete().await;
-    for (owner, partial) in partials.iter().filter(|partial| partial.0 != me) {
-        sends.send(*owner, &partial.buffer());
+    for (owner, reduced, _) in partials.iter().filter(|partial| partial.0 != me) {
+        sends.send(*owner, reduced);
     }
     let own =
         partials.iter().find(|partial| partial.0 == me).expect("a rank reduces its own block");
     let reducers = (0..size).step_by(runs.width).map(|first| reducer(first, me));
-    folds.fold(reducers, Operands { reduction, mine: &own.1.buffer(), out }).await;
+    folds.fold(reducers, Operands { reduction, mine: &own.1, out }).await;
     sends.complete().await;
     sends.outcome().and(folds.outcome())
 }

@@ -75,7 +75,7 @@ fn blocks_cross_to_the_other_group() {
             let row: Vec<_> = theirs.clone().map(|to| label(process, to)).collect();
             let column: Vec<_> = theirs.map(|from| label(from, process)).collect();
             let (outgoing, incoming) = (Words::new(&row, true), Words::unset(row.len(), false));
-            let blocks = |words: &Words| Blocks::Even(words.first(1));
+            let blocks = |words: &Words| Blocks::Even { all: words.buffer(), count: 1 };
             bridge.alltoall(&blocks(&outgoing), &blocks(&incoming)).await.unwrap();
             assert_eq!(incoming.values(), column);
 

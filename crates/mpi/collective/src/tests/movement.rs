@@ -19,7 +19,7 @@ pub fn random_blocks(size: usize, even: bool, rng: &mut Rng) -> Vec<Vec<u64>> {
 
 pub fn divide(words: &Words, like: &[Vec<u64>], even: bool) -> Blocks {
     match even {
-        true => Blocks::Even(words.first(like[0].len())),
+        true => Blocks::Even { all: words.buffer(), count: like[0].len() },
         false => Blocks::consecutive(&words.buffer(), like.iter().map(Vec::len)),
     }
 }
@@ -171,7 +171,8 @@ fn neighbours_on_a_ring_get_the_block_that_faces_them() {
             let ring = Neighbours { sources: vec![above, below], destinations: vec![below, above] };
             let outgoing = Words::new(&[2 * rank as u64, 2 * rank as u64 + 1], false);
             let incoming = Words::unset(2, true);
-            let [from, into] = [&outgoing, &incoming].map(|words| Blocks::Even(words.first(1)));
+            let [from, into] =
+                [&outgoing, &incoming].map(|words| Blocks::Even { all: words.buffer(), count: 1 });
             neighbour_exchange(link, &ring, &from, &into).await.unwrap();
             assert_eq!(incoming.values(), [2 * below.rank as u64 + 1, 2 * above.rank as u64]);
         });

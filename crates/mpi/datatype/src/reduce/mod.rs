@@ -153,7 +153,8 @@ fn apply_user(function: &UserFunction, left: &Buffer, right: &Buffer, out: &Buff
         function(left, out);
     } else if out.base() == left.base() {
         let scratch = Scratch::new(out.count(), out.datatype());
-        let result = scratch.buffer();
+        // SAFETY: the scratch outlives this block's uses of it.
+        let result = unsafe { scratch.buffer() };
         result.copy_from(right);
         function(left, &result);
         out.copy_from(&result);

@@ -102,8 +102,10 @@ fn copies_between_any_two_layouts() {
             expected[at] = byte;
         }
         let scratch = Scratch::new(from.count, &from.datatype);
-        scratch.buffer().copy_from(&from.buffer());
-        to.buffer().copy_from(&scratch.buffer());
+        // SAFETY: the scratch outlives both copies.
+        let between = unsafe { scratch.buffer() };
+        between.copy_from(&from.buffer());
+        to.buffer().copy_from(&between);
         assert_eq!(to.memory, expected);
     });
 }
@@ -231,4 +233,10 @@ fn strided_runs_of_every_length_pack_and_unpack() {
         case.buffer().unpack(0, &fresh);
         assert_eq!(case.memory, expected);
     }
+}
+
+#[test]
+#[should_panic = "overruns its buffer"]
+fn a_part_cannot_stretch_its_buffer() {
+    Buffer::empty().elements(0, 1);
 }

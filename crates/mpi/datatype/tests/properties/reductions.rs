@@ -166,11 +166,7 @@ fn a_user_operator_keeps_its_operands_in_order_wherever_the_result_goes() {
     for (target, expected) in [[5, 4, 0], [9, 5, 0], [9, 4, 5]].into_iter().enumerate() {
         let mut memory = [9u8, 4, 0];
         let all = buffer(&mut memory, Datatype::BYTE);
-        reduction.apply(
-            &all.elements(0, 1),
-            &all.elements(1, 1),
-            &all.elements(target as isize, 1),
-        );
+        reduction.apply(&all.elements(0, 1), &all.elements(1, 1), &all.elements(target, 1));
         assert_eq!(memory, expected);
     }
 }
