@@ -1,6 +1,6 @@
 //! Draws the ratios in a report's tables as bars on a logarithmic axis, in SVG.
 
-use std::fmt::Write;
+use pmrt_plot::{Anchor, Svg};
 
 const LEFT: f64 = 430.0;
 const WIDTH: f64 = 440.0;
@@ -39,48 +39,43 @@ fn place(ratio: f64) -> f64 {
     (LEFT + WIDTH * (ratio.clamp(least, most) / least).ln() / (most / least).ln()).round()
 }
 
-fn label(svg: &mut String, (x, y): (f64, f64), style: &str, text: &str) {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('`', "");
-    let _ = writeln!(svg, r#"<text x="{x}" y="{y}" {style}>{text}</text>"#);
-}
-
 pub fn draw(markdown: &str) -> String {
-    let lines = lines(markdown);
+    let markdown = markdown.replace('`', "");
+    let lines = lines(&markdown);
     let (top, even) = (3.0 * LINE, place(1.0));
     let bottom = top + LINE * lines.len() as f64;
-    let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {} {}\" font-family=\"sans-serif\" \
-         font-size=\"12\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
-        LEFT + WIDTH + 50.0,
-        bottom + LINE
-    );
+    let mut svg = Svg::document(LEFT + WIDTH + 50.0, bottom + LINE);
     let title =
         "pmrt's time over the fastest peer's. Left of 1 is faster; a black mark is the target.";
-    label(&mut svg, (10.0, LINE), r#"font-size="14""#, title);
+    svg.group("font-size='14'", |svg| svg.text((10.0, LINE), Anchor::Start, title));
     for tick in TICKS {
         let x = place(tick);
-        let _ = writeln!(svg, r##"<path d="M{x} {top}V{bottom}" stroke="#ddd"/>"##);
-        label(&mut svg, (x, top - 6.0), r#"text-anchor="middle""#, &tick.to_string());
+        svg.line((x, top), (x, bottom), "stroke='#ddd'");
+        svg.text((x, top - 6.0), Anchor::Middle, &tick.to_string());
     }
     for (index, line) in lines.iter().enumerate() {
         let y = top + LINE * index as f64 + 13.0;
         match *line {
-            Line::Heading(text) => label(&mut svg, (10.0, y), r#"font-weight="bold""#, text),
+            Line::Heading(text) => {
+                svg.group("font-weight='bold'", |svg| svg.text((10.0, y), Anchor::Start, text));
+            }
             Line::Bar { work, ratio, target } => {
                 let colour = if ratio <= 1.0 { "#2a7ab9" } else { "#d1603d" };
-                let (x, middle) = (place(ratio), y - 4.0);
-                let bar = format!(r#"stroke="{colour}" stroke-width="11""#);
-                let _ = writeln!(svg, r#"<path d="M{even} {middle}H{x}" {bar}/>"#);
+                let (middle, bar) = (y - 4.0, format!("stroke='{colour}' stroke-width='11'"));
+                svg.line((even, middle), (place(ratio), middle), &bar);
                 if let Some(x) = target.map(place) {
-                    let mark = r#"stroke="black" stroke-width="2""#;
-                    let _ = writeln!(svg, r#"<path d="M{x} {}v15" {mark}/>"#, middle - 7.5);
+                    svg.line(
+                        (x, middle - 7.5),
+                        (x, middle + 7.5),
+                        "stroke='black' stroke-width='2'",
+                    );
                 }
-                label(&mut svg, (22.0, y), "", work);
-                label(&mut svg, (LEFT + WIDTH + 4.0, y), "", &ratio.to_string());
+                svg.text((22.0, y), Anchor::Start, work);
+                svg.text((LEFT + WIDTH + 4.0, y), Anchor::Start, &ratio.to_string());
             }
         }
     }
-    svg + "</svg>\n"
+    svg.finish()
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ pub struct Wire {
     cut: bool,
 }
 
-pub struct Node {
+pub struct SimulatedSwitch {
     pub switch: Switch<Stamp>,
     wires: Vec<Wire>,
     on: bool,
@@ -39,7 +39,7 @@ pub struct Node {
     random: Rng,
 }
 
-impl Node {
+impl SimulatedSwitch {
     pub fn wire(&self, port: Port) -> Wire {
         self.wires[port.index() - 1]
     }
@@ -55,7 +55,7 @@ enum Due {
 pub struct Network<'a> {
     topology: &'a Topology,
     model: Model,
-    nodes: Vec<Node>,
+    nodes: Vec<SimulatedSwitch>,
     /// Switches with the same entry reach each other.
     sides: Vec<SwitchId>,
     calendar: Calendar<(SwitchId, Due)>,
@@ -82,7 +82,14 @@ impl<'a> Network<'a> {
                 Some(Wire { far_switch, far_port: topology.port(far_switch, id)?, cut: false })
             });
             let (wires, random) = (wires.collect(), random.fork());
-            Node { switch, wires, on: present(id), alarm: Nanos::MAX, processor_free: 0, random }
+            SimulatedSwitch {
+                switch,
+                wires,
+                on: present(id),
+                alarm: Nanos::MAX,
+                processor_free: 0,
+                random,
+            }
         };
         let mut network = Network {
             topology,
@@ -229,7 +236,10 @@ impl<'a> Network<'a> {
 
     fn inject(&mut self, source: SwitchId) {
         self.await_packet(source);
-        let Node { switch, random, on: true, .. } = &mut self.nodes[source.index()] else { return };
+        let SimulatedSwitch { switch, random, on: true, .. } = &mut self.nodes[source.index()]
+        else {
+            return;
+        };
         let size = self.topology.size();
         if let Some(to) = self.model.pattern.destination(source, size, switch.map(), random) {
             let (injected, measured) = (self.calendar.now(), self.measuring_since.is_some());

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use pmrt_switch::{Channel, SwitchId};
 
-use crate::network::Node;
+use crate::network::SimulatedSwitch;
 
 pub enum Verdict {
     OnCycle,
@@ -16,7 +16,7 @@ pub enum Verdict {
 }
 
 /// Judges the first packet of the buffer `input` of `switch`.
-pub fn judge(nodes: &[Node], switch: SwitchId, input: Channel) -> Verdict {
+pub fn judge(nodes: &[SimulatedSwitch], switch: SwitchId, input: Channel) -> Verdict {
     let suspect = (switch, input);
     let mut awaited = BTreeSet::new();
     let mut frontier = vec![suspect];

@@ -14,4 +14,4 @@ pub use compare::compare;
 pub use format::Report;
 pub use page::page;
 pub use summary::summary;
-pub use words::{printable, seconds};
+pub use words::{bytes, printable, seconds};

@@ -1,5 +1,7 @@
 //! Line and box plots against traffic, as SVG, two panels to a row.
 
+use pmrt_plot::{Anchor, Point, Scale, Svg};
+
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 340.0;
 const LEFT: f64 = 64.0;
@@ -31,146 +33,112 @@ pub struct Panel {
 }
 
 pub fn svg(panels: &[Panel]) -> String {
-    let (width, height) = (2.0 * WIDTH, panels.len().div_ceil(2) as f64 * HEIGHT);
-    let mut canvas = Canvas::default();
-    canvas.add(format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#
-    ));
-    canvas.add(format!(r#"<rect width="{width}" height="{height}" fill="white"/>"#));
+    let mut svg = Svg::document(2.0 * WIDTH, panels.len().div_ceil(2) as f64 * HEIGHT);
     for (nth, panel) in panels.iter().enumerate() {
         let (x, y) = ((nth % 2) as f64 * WIDTH, (nth / 2) as f64 * HEIGHT);
-        canvas.add(format!(r#"<g transform="translate({x} {y})">"#));
-        canvas.panel(panel);
-        canvas.add("</g>".into());
+        svg.group(&format!("transform='translate({x} {y})'"), |svg| panel.draw(svg));
     }
-    canvas.text + "</svg>\n"
+    svg.finish()
 }
 
-/// From zero to a round number of round steps.
 struct Axis {
-    step: f64,
-    steps: usize,
+    scale: Scale,
     pixels: (f64, f64),
 }
 
 impl Axis {
     fn covering(values: impl Iterator<Item = f64>, pixels: (f64, f64)) -> Axis {
-        let most =
-            Some(1.02 * values.fold(0.0, f64::max)).filter(|&most| most > 0.0).unwrap_or(1.0);
-        let unit = 10f64.powf((most / 6.0).log10().floor());
-        let factor = [1.0, 2.0, 5.0].into_iter().find(|factor| 6.0 * factor * unit >= most);
-        let step = factor.unwrap_or(10.0) * unit;
-        Axis { step, steps: (most / step).ceil() as usize, pixels }
+        let most = Some(1.02 * values.fold(0.0, f64::max)).filter(|&most| most > 0.0);
+        Axis { scale: Scale::covering(most.unwrap_or(1.0), 6), pixels }
     }
 
     fn place(&self, value: f64) -> f64 {
         let (from, to) = self.pixels;
-        from + (to - from) * value / (self.step * self.steps as f64)
+        from + (to - from) * value / self.scale.top()
     }
 
     fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
-        let decimals = (-self.step.log10() - 1e-9).ceil().max(0.0) as usize;
-        let values = (0..=self.steps).map(|nth| nth as f64 * self.step);
-        values.map(move |value| (self.place(value), format!("{value:.decimals$}")))
+        let decimals = self.scale.decimals();
+        self.scale.ticks().map(move |value| (self.place(value), format!("{value:.decimals$}")))
     }
 }
 
-#[derive(Default)]
-struct Canvas {
-    text: String,
+fn line(svg: &mut Svg, from: Point, to: Point, colour: &str) {
+    svg.line(from, to, &format!("stroke='{colour}'"));
 }
 
-impl Canvas {
-    fn add(&mut self, element: String) {
-        self.text += &element;
-        self.text.push('\n');
-    }
+fn dot(svg: &mut Svg, centre: Point, colour: &str, fill: &str) {
+    svg.circle(centre, 2.5, &format!("stroke='{colour}' fill='{fill}'"));
+}
 
-    fn line(&mut self, (x1, y1): (f64, f64), (x2, y2): (f64, f64), colour: &str) {
-        self.add(format!(
-            r#"<line x1="{x1:.1}" y1="{y1:.1}" x2="{x2:.1}" y2="{y2:.1}" stroke="{colour}"/>"#
-        ));
-    }
-
-    fn dot(&mut self, (x, y): (f64, f64), colour: &str, fill: &str) {
-        self.add(format!(
-            r#"<circle cx="{x:.1}" cy="{y:.1}" r="2.5" stroke="{colour}" fill="{fill}"/>"#
-        ));
-    }
-
-    fn label(&mut self, (x, y): (f64, f64), anchor: &str, text: &str) {
-        self.add(format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{text}</text>"#));
-    }
-
-    fn panel(&mut self, panel: &Panel) {
-        let samples = || panel.series.iter().flat_map(|series| &series.samples);
+impl Panel {
+    fn draw(&self, svg: &mut Svg) {
+        let samples = || self.series.iter().flat_map(|series| &series.samples);
         let x = Axis::covering(samples().map(|(place, _)| *place), (LEFT, RIGHT));
         let y = Axis::covering(samples().flat_map(|(_, values)| values).copied(), (BOTTOM, TOP));
-        self.frame(panel, &x, &y);
+        self.frame(svg, &x, &y);
         if samples().flat_map(|(_, values)| values).all(|&value| value == 0.0) {
             let centre = (f64::midpoint(LEFT, RIGHT), f64::midpoint(TOP, BOTTOM));
-            self.label(centre, "middle", "none in any run");
+            svg.text(centre, Anchor::Middle, "none in any run");
         }
-        for (nth, (series, colour)) in panel.series.iter().zip(COLOURS.iter().cycle()).enumerate() {
+        for (nth, (series, colour)) in self.series.iter().zip(COLOURS.iter().cycle()).enumerate() {
             let mut previous = None;
             for (place, values) in &series.samples {
-                if panel.marks == Marks::Boxes {
-                    self.box_and_whiskers(x.place(*place), values, &y, colour);
+                if self.marks == Marks::Boxes {
+                    box_and_whiskers(svg, x.place(*place), values, &y, colour);
                     continue;
                 }
                 let here = (x.place(*place), y.place(values[0]));
                 if let Some(previous) = previous.replace(here) {
-                    self.line(previous, here, colour);
+                    line(svg, previous, here, colour);
                 }
-                self.dot(here, colour, colour);
+                dot(svg, here, colour, colour);
             }
             if !series.label.is_empty() {
                 let height = TOP + 12.0 + 15.0 * nth as f64;
-                self.dot((LEFT + 14.0, height), colour, colour);
-                self.label((LEFT + 22.0, height + 4.0), "start", &series.label);
+                dot(svg, (LEFT + 14.0, height), colour, colour);
+                svg.text((LEFT + 22.0, height + 4.0), Anchor::Start, &series.label);
             }
         }
     }
 
-    fn frame(&mut self, panel: &Panel, x: &Axis, y: &Axis) {
+    fn frame(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
         for (height, text) in y.ticks() {
-            self.line((LEFT, height), (RIGHT, height), "#e4e4e4");
-            self.label((LEFT - 6.0, height + 4.0), "end", &text);
+            line(svg, (LEFT, height), (RIGHT, height), "#e4e4e4");
+            svg.text((LEFT - 6.0, height + 4.0), Anchor::End, &text);
         }
         for (place, text) in x.ticks() {
-            self.line((place, BOTTOM), (place, BOTTOM + 4.0), "black");
-            self.label((place, BOTTOM + 18.0), "middle", &text);
+            line(svg, (place, BOTTOM), (place, BOTTOM + 4.0), "black");
+            svg.text((place, BOTTOM + 18.0), Anchor::Middle, &text);
         }
-        self.line((LEFT, BOTTOM), (RIGHT, BOTTOM), "black");
-        self.line((LEFT, BOTTOM), (LEFT, TOP), "black");
+        line(svg, (LEFT, BOTTOM), (RIGHT, BOTTOM), "black");
+        line(svg, (LEFT, BOTTOM), (LEFT, TOP), "black");
         let centre = f64::midpoint(LEFT, RIGHT);
-        self.label((centre, TOP - 14.0), "middle", &panel.title);
-        self.label((centre, BOTTOM + 38.0), "middle", &panel.x_label);
-        self.add(r#"<g transform="rotate(-90)">"#.into());
-        self.label((-f64::midpoint(TOP, BOTTOM), 18.0), "middle", panel.y_label);
-        self.add("</g>".into());
+        svg.text((centre, TOP - 14.0), Anchor::Middle, &self.title);
+        svg.text((centre, BOTTOM + 38.0), Anchor::Middle, &self.x_label);
+        svg.group("transform='rotate(-90)'", |svg| {
+            svg.text((-f64::midpoint(TOP, BOTTOM), 18.0), Anchor::Middle, self.y_label);
+        });
     }
+}
 
-    /// Tukey's: the middle half as a box, whiskers to the furthest values within one and a half boxes
-    /// of it, and a ring for each value beyond.
-    fn box_and_whiskers(&mut self, x: f64, values: &[f64], y: &Axis, colour: &str) {
-        let mut values = values.to_vec();
-        values.sort_by(f64::total_cmp);
-        let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&values, share));
-        let reach = 1.5 * (high - low);
-        let (usual, rare): (Vec<f64>, Vec<f64>) =
-            values.iter().partition(|value| (low - reach..=high + reach).contains(value));
-        if let (Some(&least), Some(&most)) = (usual.first(), usual.last()) {
-            self.line((x, y.place(least)), (x, y.place(most)), colour);
-        }
-        let (left, width, top) = (x - HALF_BOX, 2.0 * HALF_BOX, y.place(high));
-        let height = y.place(low) - top;
-        self.add(format!(
-            r##"<rect x="{left:.1}" y="{top:.1}" width="{width}" height="{height:.1}" stroke="{colour}" fill="#d6e8f3"/>"##
-        ));
-        self.line((left, y.place(median)), (left + width, y.place(median)), "black");
-        rare.into_iter().for_each(|value| self.dot((x, y.place(value)), colour, "none"));
+/// Tukey's: the middle half as a box, whiskers to the furthest values within one and a half boxes
+/// of it, and a ring for each value beyond.
+fn box_and_whiskers(svg: &mut Svg, x: f64, values: &[f64], y: &Axis, colour: &str) {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    let [low, median, high] = [0.25, 0.5, 0.75].map(|share| quantile(&values, share));
+    let reach = 1.5 * (high - low);
+    let (usual, rare): (Vec<f64>, Vec<f64>) =
+        values.iter().partition(|value| (low - reach..=high + reach).contains(value));
+    if let (Some(&least), Some(&most)) = (usual.first(), usual.last()) {
+        line(svg, (x, y.place(least)), (x, y.place(most)), colour);
     }
+    let (left, right) = (x - HALF_BOX, x + HALF_BOX);
+    let style = format!("stroke='{colour}' fill='#d6e8f3'");
+    svg.rect((left, y.place(low)), (right, y.place(high)), &style, "");
+    line(svg, (left, y.place(median)), (right, y.place(median)), "black");
+    rare.into_iter().for_each(|value| dot(svg, (x, y.place(value)), colour, "none"));
 }
 
 /// Interpolates between the two nearest of the `sorted` values.

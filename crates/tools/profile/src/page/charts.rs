@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::plot::{Plot, round_step};
+use pmrt_plot::Scale;
+
+use super::plot::{Plot, STEPS};
 use crate::format::{Rank, Report};
 use crate::words::{bytes, counted, number, percent, seconds};
 
@@ -67,8 +69,9 @@ pub fn iterations(report: &Report) -> Option<String> {
     }
     let name = |column| format!("An iteration at {}", seconds(column as f64 * column_seconds));
     let mut plot = stacked(&bars, 0.0, &name);
-    let step = round_step(report.seconds);
-    for time in (0..=5).map(|n| f64::from(n) * step).filter(|&time| time <= report.seconds) {
+    for time in
+        Scale::covering(report.seconds, STEPS).ticks().filter(|&time| time <= report.seconds)
+    {
         plot.label_below(time / report.seconds, &seconds(time));
     }
     Some(plot.finish("time since MPI_Init"))

@@ -117,6 +117,5 @@ fn table(title: &str, heads: [&str; 6], rows: Vec<[String; 6]>) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    let text = printable(text).replace('&', "&amp;");
-    text.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    pmrt_plot::escape(&printable(text))
 }

@@ -1,8 +1,8 @@
-//! An SVG drawing with axes. Callers give positions from 0 to 1, rightwards and upwards.
+//! The frame of the page's charts. Callers give positions from 0 to 1, rightwards and upwards.
 
 use std::ops::Range;
 
-use super::escaped;
+use pmrt_plot::{Anchor, Point, Scale, Svg};
 
 const WIDTH: f64 = 540.0;
 const LEFT: f64 = 62.0;
@@ -10,87 +10,64 @@ const RIGHT: f64 = 26.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 40.0;
 
+/// The most steps on an axis.
+pub const STEPS: u32 = 5;
+
 pub struct Plot {
     width: f64,
     height: f64,
-    shapes: String,
+    svg: Svg,
 }
 
 impl Plot {
     pub fn wide(height: f64) -> Plot {
-        Plot { width: WIDTH - LEFT - RIGHT, height, shapes: String::new() }
+        let svg =
+            Svg::inline(WIDTH, TOP + height + BOTTOM, "shape-rendering='crispEdges' role=img");
+        Plot { width: WIDTH - LEFT - RIGHT, height, svg }
     }
 
     pub fn square(side: f64) -> Plot {
         Plot { width: side, ..Plot::wide(side) }
     }
 
-    fn x(&self, at: f64) -> f64 {
-        LEFT + at * self.width
-    }
-
-    fn y(&self, at: f64) -> f64 {
-        TOP + (1.0 - at) * self.height
+    fn at(&self, x: f64, y: f64) -> Point {
+        (LEFT + x * self.width, TOP + (1.0 - y) * self.height)
     }
 
     /// `style` is attributes, and `tip` shows under the pointer.
     pub fn block(&mut self, x: Range<f64>, y: Range<f64>, style: &str, tip: &str) {
-        self.shapes += &format!(
-            "<rect x='{:.2}' y='{:.2}' width='{:.2}' height='{:.2}' {style}><title>{}</title></rect>\n",
-            self.x(x.start),
-            self.y(y.end),
-            (x.end - x.start) * self.width,
-            (y.end - y.start) * self.height,
-            escaped(tip),
-        );
+        self.svg.rect(self.at(x.start, y.start), self.at(x.end, y.end), style, tip);
     }
 
-    fn text(&mut self, x: f64, y: f64, anchor: &str, text: &str) {
-        let text = escaped(text);
-        self.shapes +=
-            &format!("<text x='{x:.1}' y='{y:.1}' text-anchor='{anchor}'>{text}</text>\n");
+    fn label(&mut self, (x, y): Point, (right, down): Point, anchor: Anchor, text: &str) {
+        self.svg.text((x + right, y + down), anchor, text);
     }
 
     pub fn label_below(&mut self, at: f64, text: &str) {
-        self.text(self.x(at), self.y(0.0) + 16.0, "middle", text);
+        self.label(self.at(at, 0.0), (0.0, 16.0), Anchor::Middle, text);
     }
 
     pub fn label_left(&mut self, at: f64, text: &str) {
-        self.text(LEFT - 6.0, self.y(at) + 4.0, "end", text);
+        self.label(self.at(0.0, at), (-6.0, 4.0), Anchor::End, text);
     }
 
     pub fn label_right(&mut self, at: f64, text: &str) {
-        self.text(self.x(1.1) + 6.0, self.y(at) + 4.0, "start", text);
+        self.label(self.at(1.1, at), (6.0, 4.0), Anchor::Start, text);
     }
 
     /// Draws the vertical scale for values up to `most`, and returns the value at its top.
     pub fn scale(&mut self, most: f64, words: fn(f64) -> String) -> f64 {
-        let step = round_step(most);
-        let steps = (most / step).ceil().max(1.0);
-        for line in 0..=steps as u32 {
-            let at = f64::from(line) / steps;
-            let (x1, x2, y) = (self.x(0.0), self.x(1.0), self.y(at));
-            self.shapes += &format!("<line x1='{x1}' x2='{x2}' y1='{y:.1}' y2='{y:.1}'/>\n");
-            self.label_left(at, &words(f64::from(line) * step));
+        let scale = Scale::covering(most, STEPS);
+        for value in scale.ticks() {
+            let at = value / scale.top();
+            self.svg.line(self.at(0.0, at), self.at(1.0, at), "");
+            self.label_left(at, &words(value));
         }
-        steps * step
+        scale.top()
     }
 
     pub fn finish(mut self, axis: &str) -> String {
-        let height = TOP + self.height + BOTTOM;
-        self.text(self.x(0.5), height - 4.0, "middle", axis);
-        let view = format!("viewBox='0 0 {WIDTH} {height}' shape-rendering='crispEdges'");
-        format!("<svg {view} role=img>\n{}</svg>", self.shapes)
+        self.label(self.at(0.5, 0.0), (0.0, BOTTOM - 4.0), Anchor::Middle, axis);
+        self.svg.finish()
     }
-}
-
-/// 1, 2 or 5 times a power of ten, so that at most five steps reach `most`.
-pub fn round_step(most: f64) -> f64 {
-    let least = most.max(1e-9) / 5.0;
-    let power = 10f64.powf(least.log10().floor());
-    [1.0, 2.0, 5.0]
-        .map(|m| m * power)
-        .into_iter()
-        .find(|&step| step >= least)
-        .unwrap_or(10.0 * power)
 }
