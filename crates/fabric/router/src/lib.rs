@@ -7,9 +7,9 @@
 #![forbid(unsafe_code)]
 
 mod cabling;
+mod keep_alive;
+mod message;
 mod node;
-mod note;
-mod pace;
 mod peer;
 mod router;
 mod status;

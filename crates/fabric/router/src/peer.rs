@@ -3,9 +3,9 @@
 use pmrt_job::addresses::MAX_ADDRESSES;
 use pmrt_switch::{Hello, LinkState, LinkWatch, Nanos, Port};
 
+use crate::keep_alive::KeepAlive;
+use crate::message::{Fragmenter, Greeting, Reassembler};
 use crate::node::{BUFFER, LANES, MILLISECOND};
-use crate::note::{Cutter, Greeting, Joiner};
-use crate::pace::Pace;
 use crate::status::LinkCounters;
 
 /// How long a path that was not watched before is presumed to work.
@@ -25,8 +25,8 @@ pub struct Peer {
     pub is_link_there: bool,
     /// Whether the switch has been told that the link is up.
     pub is_joined: bool,
-    pub cutter: Cutter,
-    pub joiner: Joiner,
+    pub fragmenter: Fragmenter,
+    pub reassembler: Reassembler,
     pub counters: LinkCounters,
     /// Which of its addresses it has last heard us on, and whether it still did when it last spoke.
     pub path: u8,
@@ -41,14 +41,14 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(now: Nanos, pace: &Pace) -> Peer {
+    pub fn new(now: Nanos, keep_alive: &KeepAlive) -> Peer {
         Peer {
-            watch: LinkWatch::new(pace.config(), now),
+            watch: LinkWatch::new(keep_alive.config(), now),
             port: None,
             is_link_there: false,
             is_joined: false,
-            cutter: Cutter::default(),
-            joiner: Joiner::default(),
+            fragmenter: Fragmenter::default(),
+            reassembler: Reassembler::default(),
             counters: LinkCounters::default(),
             path: 0,
             is_heard: false,
@@ -82,22 +82,22 @@ impl Peer {
         (self.is_heard && self.heard_until.iter().any(|&until| now < until)).then_some(self.path)
     }
 
-    pub fn greeting(&self, now: Nanos, hello: Hello, pace: &Pace) -> Greeting {
+    pub fn greeting(&self, now: Nanos, hello: Hello, keep_alive: &KeepAlive) -> Greeting {
         let heard_on = self.heard_until.iter().position(|&until| now < until);
         Greeting {
             hello,
             heard_on: heard_on.map(|path| path as u8),
             is_wanted: self.is_wanted(now),
             is_link: self.port.is_some(),
-            brisk_for: pace.brisk_for(now),
+            fast_for: keep_alive.fast_for(now),
         }
     }
 
     /// Takes all but the hello, which is for the watch.
-    pub fn hear(&mut self, now: Nanos, path: u8, greeting: &Greeting, pace: &Pace) {
+    pub fn hear(&mut self, now: Nanos, path: u8, greeting: &Greeting, keep_alive: &KeepAlive) {
         if let Some(until) = self.heard_until.get_mut(usize::from(path)) {
             // Shorter than the silence that fails a link, so that a second network can step in before.
-            *until = now + pace.config().interval * 3 / 2;
+            *until = now + keep_alive.config().interval * 3 / 2;
         }
         self.path = greeting.heard_on.unwrap_or(self.path);
         self.is_heard = greeting.heard_on.is_some();

@@ -18,11 +18,11 @@ use pmrt_net::{Alarm, Trunk};
 use pmrt_switch::{Nanos, SwitchId};
 
 use crate::cabling::Cabling;
+use crate::message::{self, Message};
 use crate::node::{MILLISECOND, Node, Output};
-use crate::note::{self, Note};
 use crate::status::Status;
 
-/// Set in the job id of notes and in no process id, so that their keys differ from all others.
+/// Set in the job id of messages and in no process id, so that their keys differ from all others.
 const NOTES: u32 = 1 << 30;
 /// A wake-up that is later than this was held up, and the time beyond is nobody else's silence.
 const PUNCTUAL: Nanos = 20 * MILLISECOND;
@@ -61,7 +61,7 @@ struct State {
     now: Nanos,
     strangers: u64,
     /// As the signposts have it.
-    is_drowsy: bool,
+    is_slowing: bool,
     is_stopped: bool,
 }
 
@@ -78,7 +78,7 @@ impl Router {
         let node = Node::new(site.host, hosts.len(), &site.cabling);
         let size = |&host: &SwitchId| trunk.datagram_size(site.addresses(host.index())[0]);
         let least = node.links().iter().map(size).min().unwrap_or_default();
-        let datagram_size = least.saturating_sub(Bare::OVERHEAD + note::LONGEST_DATA);
+        let datagram_size = least.saturating_sub(Bare::OVERHEAD + message::LONGEST_DATA);
         let gateway = Gateway { port, datagram_size };
         site.signposts().for_each(|(signpost, _)| signpost.publish(gateway, node.detours()));
         let state = State {
@@ -90,7 +90,7 @@ impl Router {
             origin: Instant::now(),
             now: 0,
             strangers: 0,
-            is_drowsy: false,
+            is_slowing: false,
             is_stopped: false,
         };
         Ok(Router(Arc::new(Shared { state: Mutex::new(state), alarm: Alarm::new()? })))
@@ -179,7 +179,7 @@ impl State {
     fn turn(&mut self) {
         let (now, was_over) = (self.read_clock(), self.node.is_over());
         let is_due = |node: &Node| node.deadline().is_some_and(|due| due <= now);
-        if self.is_drowsy || is_due(&self.node) {
+        if self.is_slowing || is_due(&self.node) {
             let mut talks = HostSet::default();
             self.site.signposts().for_each(|(signpost, _)| signpost.take_talks(&mut talks));
             talks.iter().for_each(|host| self.node.note_talk(now, host));
@@ -196,9 +196,9 @@ impl State {
             self.listen();
         }
         self.carry_out();
-        let is_drowsy = self.node.is_drowsy(now);
-        if std::mem::replace(&mut self.is_drowsy, is_drowsy) != is_drowsy {
-            self.site.signposts().for_each(|(signpost, _)| signpost.set_drowsy(is_drowsy));
+        let is_slowing = self.node.is_slowing(now);
+        if std::mem::replace(&mut self.is_slowing, is_slowing) != is_slowing {
+            self.site.signposts().for_each(|(signpost, _)| signpost.set_drowsy(is_slowing));
         }
         if self.node.is_over() && !was_over {
             self.trunk.nudge(self.site.local(self.site.post.0.ranks[self.site.host].port));
@@ -221,8 +221,8 @@ impl State {
                     Err(Rejection::Repeat) => return Some(()),
                     opened => opened.ok()?,
                 };
-                let (note, cargo) = Note::read(body)?;
-                node.receive(*now, SwitchId(from as u16), path, note, cargo);
+                let (message, payload) = Message::read(body)?;
+                node.receive(*now, SwitchId(from as u16), path, message, payload);
                 Some(())
             };
             *strangers += u64::from(take().is_none());
@@ -234,7 +234,9 @@ impl State {
         let mut outputs = std::mem::take(&mut self.node.outputs);
         for output in outputs.drain(..) {
             match output {
-                Output::Send { to, path, note, cargo } => self.send(to.index(), path, note, &cargo),
+                Output::Send { to, path, message, payload } => {
+                    self.send(to.index(), path, message, &payload)
+                }
                 Output::Deliver(datagram) => self.deliver(&datagram),
             }
         }
@@ -249,11 +251,11 @@ impl State {
         self.trunk.flush();
     }
 
-    fn send(&mut self, to: usize, path: Option<u8>, note: Note, cargo: &[u8]) {
+    fn send(&mut self, to: usize, path: Option<u8>, message: Message, payload: &[u8]) {
         let Some(Line { seal, addresses }) = line(&mut self.lines, &self.site, to) else { return };
-        let mut buffer = [0; note::LONGEST];
-        let parts = [note.write(&mut buffer), cargo];
-        let len = Bare::OVERHEAD + parts[0].len() + cargo.len();
+        let mut buffer = [0; message::LONGEST];
+        let parts = [message.write(&mut buffer), payload];
+        let len = Bare::OVERHEAD + parts[0].len() + payload.len();
         for (nth, &address) in (0..).zip(&*addresses) {
             if path.is_none_or(|path| path == nth) {
                 self.trunk.queue(address, len, |out| seal.seal(nth, &parts, out));

@@ -1,12 +1,12 @@
-//! Nodes on a virtual clock, over paths that are cut and that lose notes.
+//! Nodes on a virtual clock, over paths that are cut and that lose messages.
 
 use std::collections::BTreeSet;
 
 use pmrt_switch::{LinkState, Nanos, SwitchId, Topology};
 
 use crate::cabling::Cabling;
+use crate::message::{LONGEST, Message};
 use crate::node::{MILLISECOND, Node, Output};
-use crate::note::{LONGEST, Note};
 
 struct Cluster {
     nodes: Vec<Node>,
@@ -15,7 +15,7 @@ struct Cluster {
     loss: f64,
     /// Whether a rank of the first host keeps sending to the second.
     is_busy: bool,
-    notes: usize,
+    messages: usize,
     /// Directions that carry nothing.
     cuts: BTreeSet<(usize, usize)>,
     /// What arrives in the next millisecond.
@@ -34,7 +34,7 @@ impl Cluster {
             random,
             loss: 0.0,
             is_busy: true,
-            notes: 0,
+            messages: 0,
             cuts,
             in_flight,
             delivered,
@@ -51,13 +51,13 @@ impl Cluster {
     fn run(&mut self, milliseconds: usize) {
         for _ in 0..milliseconds {
             self.now += MILLISECOND;
-            self.notes += self.in_flight.len();
+            self.messages += self.in_flight.len();
             if self.is_busy {
                 self.nodes[0].note_talk(self.now, 1);
             }
             for (from, to, body) in std::mem::take(&mut self.in_flight) {
-                if let Some((note, cargo)) = Note::read(&body) {
-                    self.nodes[to].receive(self.now, SwitchId(from as u16), 0, note, cargo);
+                if let Some((message, payload)) = Message::read(&body) {
+                    self.nodes[to].receive(self.now, SwitchId(from as u16), 0, message, payload);
                 }
             }
             (0..self.nodes.len()).for_each(|host| self.serve(host));
@@ -73,9 +73,9 @@ impl Cluster {
         for output in node.outputs.drain(..) {
             match output {
                 Output::Deliver(datagram) => self.delivered.push((from, datagram)),
-                Output::Send { to, note, cargo, .. } => {
+                Output::Send { to, message, payload, .. } => {
                     if !self.cuts.contains(&(from, to.index())) && self.random.f64() >= self.loss {
-                        let body = [note.write(&mut [0; LONGEST]), &cargo].concat();
+                        let body = [message.write(&mut [0; LONGEST]), &payload].concat();
                         self.in_flight.push((from, to.index(), body));
                     }
                 }
@@ -197,7 +197,7 @@ fn a_host_that_has_lost_all_its_links_finds_another_path() {
 }
 
 #[test]
-fn an_idle_fabric_dozes_and_is_no_slower_to_find_a_cut_once_a_rank_talks() {
+fn an_idle_fabric_slows_down_and_is_no_slower_to_find_a_cut_once_a_rank_talks() {
     let mut cluster = Cluster::new(5, |_| Cabling::Open);
     for nth in 0..30 {
         cluster.is_busy = false;
@@ -214,9 +214,9 @@ fn an_idle_fabric_dozes_and_is_no_slower_to_find_a_cut_once_a_rank_talks() {
     );
     cluster.is_busy = false;
     cluster.run(2000);
-    cluster.notes = 0;
+    cluster.messages = 0;
     cluster.run(1000);
-    assert_eq!(cluster.notes, 5 * 4 * 4);
+    assert_eq!(cluster.messages, 5 * 4 * 4);
     cluster.cut(0, 1);
     cluster.is_busy = true;
     cluster.run(170);

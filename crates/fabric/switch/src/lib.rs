@@ -18,7 +18,7 @@ mod watch;
 pub use config::{Config, Detector, Mode};
 pub use port::{Channel, Lane, Port, Ports};
 pub use reconfigure::{Control, Epoch, Phase};
-pub use routes::{Map, Member, Route, Routes};
+pub use routes::{Map, MapEntry, Route, Routes};
 pub use switch::{Action, Discard, Event, Frame, Packet, Partition, Switch};
 pub use topology::{MAX_LINKS, MAX_SWITCHES, SwitchId, Topology};
 pub use watch::{Hello, LinkState, LinkWatch, WatchAction, WatchConfig};

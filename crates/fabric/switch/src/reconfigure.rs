@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Map, Member, Port, Ports, SwitchId};
+use crate::{Map, MapEntry, Port, Ports, SwitchId};
 
 /// One attempt to reconfigure. The higher number is the stronger, and then the lower root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ pub(crate) enum Step {
 
 #[derive(Clone, Debug)]
 enum State {
-    Collecting(Vec<Member>),
+    Collecting(Vec<MapEntry>),
     Reported(Arc<Map>),
     Settled(Arc<Map>),
 }
@@ -84,7 +84,7 @@ impl Reconfiguration {
     /// A switch that knows only itself.
     pub fn new(me: SwitchId) -> (Reconfiguration, Arc<Map>) {
         let epoch = Epoch { number: 0, root: me };
-        let alone = Member { id: me, depth: 0, neighbours: Vec::new() };
+        let alone = MapEntry { id: me, depth: 0, neighbours: Vec::new() };
         let map = Arc::new(Map { epoch, members: vec![alone] });
         let reconfiguration = Reconfiguration {
             me,
@@ -174,7 +174,7 @@ impl Reconfiguration {
 
     fn join(&mut self, epoch: Epoch, parent: Option<Port>, depth: u16, steps: &mut Vec<Step>) {
         let neighbours = self.live.iter().map(|port| self.neighbours[port.index() - 1]).collect();
-        self.state = State::Collecting(vec![Member { id: self.me, depth, neighbours }]);
+        self.state = State::Collecting(vec![MapEntry { id: self.me, depth, neighbours }]);
         (self.epoch, self.parent, self.depth) = (epoch, parent, depth);
         self.children = Ports::NONE;
         self.unanswered = self.live - parent.map_or(Ports::NONE, Ports::only);

@@ -12,7 +12,7 @@ use crate::{Epoch, Port, Ports, SwitchId};
 
 /// What a switch tells the root about itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
+pub struct MapEntry {
     pub id: SwitchId,
     /// In the spanning tree.
     pub depth: u16,
@@ -23,11 +23,11 @@ pub struct Member {
 pub struct Map {
     pub epoch: Epoch,
     /// In ascending order of id.
-    pub members: Vec<Member>,
+    pub members: Vec<MapEntry>,
 }
 
 impl Map {
-    pub fn member(&self, id: SwitchId) -> Option<&Member> {
+    pub fn member(&self, id: SwitchId) -> Option<&MapEntry> {
         let found = self.members.binary_search_by_key(&id, |member| member.id);
         found.ok().map(|position| &self.members[position])
     }
@@ -108,22 +108,22 @@ impl Routes {
     }
 }
 
-fn leads_up(from: &Member, to: &Member) -> bool {
+fn leads_up(from: &MapEntry, to: &MapEntry) -> bool {
     (to.depth, to.id) < (from.depth, from.id)
 }
 
 struct Search<'a> {
-    members: Vec<Option<&'a Member>>,
-    me: &'a Member,
+    members: Vec<Option<&'a MapEntry>>,
+    me: &'a MapEntry,
     neighbours: &'a [SwitchId],
 }
 
 impl<'a> Search<'a> {
-    fn beside(&self, member: &'a Member) -> impl Iterator<Item = &'a Member> {
+    fn beside(&self, member: &'a MapEntry) -> impl Iterator<Item = &'a MapEntry> {
         member.neighbours.iter().filter_map(|id| *self.members.get(id.index())?)
     }
 
-    fn port_to(&self, neighbour: &Member) -> Ports {
+    fn port_to(&self, neighbour: &MapEntry) -> Ports {
         let nth = self.neighbours.iter().position(|&id| id == neighbour.id);
         nth.map_or(Ports::NONE, |nth| Ports::only(Port::of_link(nth)))
     }

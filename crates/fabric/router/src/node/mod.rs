@@ -3,7 +3,7 @@
 //! A detour is taken only where the direct path does not work and the map has another way. So a switch
 //! that is mistaken, starved or dead leaves a job no worse off than it would be without one.
 
-mod carrying;
+mod frames;
 
 use std::collections::BTreeMap;
 
@@ -13,11 +13,11 @@ use pmrt_switch::{
 };
 
 use crate::cabling::Cabling;
-use crate::note::{Greeting, Note};
-use crate::pace::Pace;
+use crate::keep_alive::KeepAlive;
+use crate::message::{Greeting, Message};
 use crate::peer::Peer;
 use crate::status::{Counters, LinkStatus, RouteStatus, Status};
-use carrying::{CONFIG, Parcel};
+use frames::{CONFIG, Routed};
 
 pub const MILLISECOND: Nanos = 1_000_000;
 pub const LANES: usize = 4;
@@ -29,7 +29,7 @@ const SEARCH: (usize, Nanos) = (8, 500 * MILLISECOND);
 /// What the node's driver has to do.
 pub enum Output {
     /// Without a `path`, to all addresses of that host.
-    Send { to: SwitchId, path: Option<u8>, note: Note, cargo: Vec<u8> },
+    Send { to: SwitchId, path: Option<u8>, message: Message, payload: Vec<u8> },
     /// To the rank or post on this host that its header names.
     Deliver(Vec<u8>),
 }
@@ -37,14 +37,14 @@ pub enum Output {
 pub struct Node {
     me: SwitchId,
     hosts: usize,
-    switch: Switch<Parcel>,
+    switch: Switch<Routed>,
     /// In the order of their ports.
     links: Vec<SwitchId>,
     peers: BTreeMap<SwitchId, Peer>,
     /// The hosts to which there is no direct path. `None` in an open network.
     beyond: Option<HostSet>,
     detours: HostSet,
-    pace: Pace,
+    keep_alive: KeepAlive,
     /// Whether a new map has come since the detours were last handed out.
     has_new_map: bool,
     /// When to look for hosts that are missing, and the last that was looked for.
@@ -62,16 +62,16 @@ impl Node {
             beyond.set(other, !neighbours.contains(&SwitchId(other as u16)));
         }
         let beyond = matches!(cabling, Cabling::Fixed(_)).then_some(beyond);
-        let pace = Pace::new();
+        let keep_alive = KeepAlive::new();
         let mut node = Node {
             me,
             hosts,
             switch: Switch::new(me, CONFIG),
             links: Vec::new(),
-            peers: neighbours.iter().map(|&id| (id, Peer::new(0, &pace))).collect(),
+            peers: neighbours.iter().map(|&id| (id, Peer::new(0, &keep_alive))).collect(),
             beyond,
             detours: beyond.unwrap_or_default(),
-            pace,
+            keep_alive,
             has_new_map: false,
             search: (None, host),
             counters: Counters::default(),
@@ -106,14 +106,14 @@ impl Node {
     }
 
     /// Whether [`Node::note_talk`] is soon going to be urgent, since ticks will be rare.
-    pub fn is_drowsy(&self, now: Nanos) -> bool {
-        self.pace.is_drowsy(now)
+    pub fn is_slowing(&self, now: Nanos) -> bool {
+        self.keep_alive.is_slowing(now)
     }
 
     /// A rank has sent something to `host`.
     pub fn note_talk(&mut self, now: Nanos, host: usize) {
-        self.pace.stir(now);
-        self.keep_pace(now);
+        self.keep_alive.speed_up(now);
+        self.adjust_interval(now);
         self.want(now, host);
     }
 
@@ -127,7 +127,7 @@ impl Node {
 
     pub fn tick(&mut self, now: Nanos) {
         self.peers.retain(|_, peer| !peer.has_lapsed(now));
-        self.keep_pace(now);
+        self.adjust_interval(now);
         self.search(now);
         let due = self.peers.iter().filter(|(_, peer)| peer.watch.deadline() <= now);
         for id in Vec::from_iter(due.map(|(&id, _)| id)) {
@@ -140,7 +140,7 @@ impl Node {
 
     /// Call it after each batch of events. Returns whether ranks have to be told of the detours again.
     pub fn review(&mut self, now: Nanos) -> bool {
-        self.keep_pace(now);
+        self.adjust_interval(now);
         // Damping must not keep the network in pieces.
         while let Some(id) = self.peers.iter().find_map(|(&id, peer)| {
             (peer.watch.state() == LinkState::Damped && !self.is_on_map(id)).then_some(id)
@@ -151,7 +151,15 @@ impl Node {
         for (&id, _) in self.peers.iter().filter(|(_, peer)| !peer.works(now)) {
             detours.set(id.index(), self.is_on_map(id));
         }
-        let has_changed = std::mem::replace(&mut self.detours, detours) != detours;
+        let before = std::mem::replace(&mut self.detours, detours);
+        let has_changed = before != detours;
+        for host in (0..self.hosts)
+            .filter(|&host| has_changed && before.contains(host) != detours.contains(host))
+        {
+            let way =
+                if detours.contains(host) { "takes a detour" } else { "takes the direct path" };
+            log::debug!(target: "fabric", "traffic from host {} to host {host} {way}", self.me.index());
+        }
         std::mem::take(&mut self.has_new_map) && detours != HostSet::default() || has_changed
     }
 
@@ -174,8 +182,8 @@ impl Node {
         if !std::mem::replace(&mut self.is_over, true) {
             // Nobody will be there to say it again.
             for &to in self.links.iter().cycle().take(2 * self.links.len()) {
-                let (path, note) = (Some(self.peers[&to].path), Note::Over);
-                self.outputs.push(Output::Send { to, path, note, cargo: Vec::new() });
+                let (path, message) = (Some(self.peers[&to].path), Message::Over);
+                self.outputs.push(Output::Send { to, path, message, payload: Vec::new() });
             }
         }
     }
@@ -218,7 +226,9 @@ impl Node {
     fn peer(&mut self, now: Nanos, host: usize) -> Option<&mut Peer> {
         let is_beyond = self.beyond.is_some_and(|beyond| beyond.contains(host));
         (host < self.hosts && host != self.me.index() && !is_beyond).then(|| {
-            self.peers.entry(SwitchId(host as u16)).or_insert_with(|| Peer::new(now, &self.pace))
+            self.peers
+                .entry(SwitchId(host as u16))
+                .or_insert_with(|| Peer::new(now, &self.keep_alive))
         })
     }
 
@@ -227,8 +237,8 @@ impl Node {
         self.peer(now, host).into_iter().for_each(|peer| peer.want(now));
     }
 
-    fn keep_pace(&mut self, now: Nanos) {
-        if let Some(WatchConfig { interval, silence, .. }) = self.pace.change(now) {
+    fn adjust_interval(&mut self, now: Nanos) {
+        if let Some(WatchConfig { interval, silence, .. }) = self.keep_alive.change(now) {
             self.peers.values_mut().for_each(|peer| peer.watch.set_pace(now, interval, silence));
         }
     }
@@ -266,13 +276,13 @@ impl Node {
     }
 
     fn greeted(&mut self, now: Nanos, from: SwitchId, path: u8, greeting: Greeting) {
-        self.pace.follow(now, greeting.brisk_for);
-        self.keep_pace(now);
-        let pace = self.pace;
+        self.keep_alive.follow(now, greeting.fast_for);
+        self.adjust_interval(now);
+        let keep_alive = self.keep_alive;
         if (greeting.is_wanted || self.peers.contains_key(&from))
             && let Some(peer) = self.peer(now, from.index())
         {
-            peer.hear(now, path, &greeting, &pace);
+            peer.hear(now, path, &greeting, &keep_alive);
             if greeting.is_link {
                 self.link(from);
             }
@@ -288,22 +298,27 @@ impl Node {
     ) {
         let Some(peer) = self.peers.get_mut(&to) else { return };
         let (mut actions, mut changes) = (Vec::new(), Vec::new());
+        let before = peer.watch.state();
         call(&mut peer.watch, &mut actions);
+        if peer.watch.state() != before {
+            let (from, to, state) = (self.me.index(), to.index(), peer.watch.state());
+            log::debug!(target: "fabric", "the link from host {from} to host {to} is {state:?}");
+        }
         for action in actions {
             match action {
                 WatchAction::Send(hello) => {
-                    let note = Note::Greeting(peer.greeting(now, hello, &self.pace));
+                    let message = Message::Greeting(peer.greeting(now, hello, &self.keep_alive));
                     self.outputs.push(Output::Send {
                         to,
                         path: peer.sure_path(now),
-                        note,
-                        cargo: Vec::new(),
+                        message,
+                        payload: Vec::new(),
                     });
                 }
                 WatchAction::Up => peer.end_trial(),
                 WatchAction::Down => {
                     // The other end may have yet to notice, and the new map waits for that.
-                    self.pace.stir(now);
+                    self.keep_alive.speed_up(now);
                     peer.counters.failures += u64::from(peer.watch.state() != LinkState::Drained);
                     peer.is_joined = false;
                     changes.extend(peer.port.map(Event::LinkDown));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmrt_switch::{Epoch, Map, Member, Port, Ports, Routes, SwitchId, Topology};
+use pmrt_switch::{Epoch, Map, MapEntry, Port, Ports, Routes, SwitchId, Topology};
 
 struct Routed {
     topology: Topology,
@@ -26,7 +26,8 @@ impl Routed {
                 invitations.extend(new.map(|&next| (next, depth + 1)));
             }
         }
-        let member = |(id, depth)| Member { id, depth, neighbours: topology.neighbours(id).into() };
+        let member =
+            |(id, depth)| MapEntry { id, depth, neighbours: topology.neighbours(id).into() };
         let members = depths.into_iter().map(member).collect();
         let map = Map { epoch: Epoch { number: 1, root }, members };
         let tables = topology.switches().map(|id| Routes::new(&map, id, topology.neighbours(id)));

@@ -1,7 +1,7 @@
 //! One switch between two neighbours that the test plays.
 
 use pmrt_switch::{
-    Action, Channel, Config, Control, Detector, Discard, Epoch, Event, Frame, Lane, Map, Member,
+    Action, Channel, Config, Control, Detector, Discard, Epoch, Event, Frame, Lane, Map, MapEntry,
     Nanos, Packet, Port, Switch, SwitchId,
 };
 
@@ -32,7 +32,7 @@ impl Bench {
         }
         let member = |(id, depth)| {
             let neighbours = vec![SwitchId((id + 1) % 4), SwitchId((id + 3) % 4)];
-            Member { id: SwitchId(id), depth, neighbours }
+            MapEntry { id: SwitchId(id), depth, neighbours }
         };
         let map = Map { epoch, members: (0..).zip([0, 1, 2, 1]).map(member).collect() };
         bench.receive(0, to_root, Frame::Control(Control::Distribute(map.into())));

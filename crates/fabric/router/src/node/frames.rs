@@ -1,4 +1,4 @@
-//! Between notes and the switch's frames: datagrams, credits and control messages pass through here.
+//! Between the wire and the switch's frames: datagrams, credits and control messages pass through here.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use pmrt_switch::{
 };
 
 use super::{BUFFER, LANES, MILLISECOND, Node, Output};
-use crate::note::Note;
+use crate::message::Message;
 use crate::peer::Peer;
 use crate::status::Counters;
 
@@ -25,7 +25,7 @@ pub(super) const CONFIG: Config = Config {
 /// Datagrams of this host that may wait to enter the fabric.
 const BACKLOG: usize = 4096;
 
-pub(super) struct Parcel {
+pub(super) struct Routed {
     hops: u16,
     datagram: Vec<u8>,
 }
@@ -38,41 +38,54 @@ impl Node {
         if self.switch.backlog() >= BACKLOG {
             return self.counters.lost_by_kind.overflow += 1;
         }
-        let parcel = Parcel { hops: 0, datagram: datagram.into() };
-        self.tell(now, Event::Inject(Packet::new(SwitchId(host as u16), parcel)));
+        let carried = Routed { hops: 0, datagram: datagram.into() };
+        self.tell(now, Event::Inject(Packet::new(SwitchId(host as u16), carried)));
     }
 
-    /// Takes a genuine note, which has come on the sender's `path`.
-    pub fn receive(&mut self, now: Nanos, from: SwitchId, path: u8, note: Note, cargo: &[u8]) {
-        match note {
-            Note::Greeting(greeting) => return self.greeted(now, from, path, greeting),
-            Note::Over => return self.end(),
+    /// Takes a genuine message, which has come on the sender's `path`.
+    pub fn receive(
+        &mut self,
+        now: Nanos,
+        from: SwitchId,
+        path: u8,
+        message: Message,
+        payload: &[u8],
+    ) {
+        match message {
+            Message::Greeting(greeting) => return self.greeted(now, from, path, greeting),
+            Message::Over => return self.end(),
             _ => {}
         }
-        let Some(Peer { port: Some(port), joiner, .. }) = self.peers.get_mut(&from) else { return };
-        let frame = match note {
-            Note::Data { lane, sequence, destination, hops } => {
-                let parcel = Parcel { hops: hops.saturating_add(1), datagram: cargo.into() };
+        let Some(Peer { port: Some(port), reassembler, .. }) = self.peers.get_mut(&from) else {
+            return;
+        };
+        let frame = match message {
+            Message::Data { lane, sequence, destination, hops } => {
+                let carried = Routed { hops: hops.saturating_add(1), datagram: payload.into() };
                 // Tables that disagree can send a packet round in a circle. This ends it.
                 let is_astray = usize::from(hops) > 2 * self.hosts;
                 let destination = if is_astray { SwitchId(u16::MAX) } else { destination };
-                Frame::Data { lane: Lane(lane), sequence, packet: Packet::new(destination, parcel) }
+                Frame::Data {
+                    lane: Lane(lane),
+                    sequence,
+                    packet: Packet::new(destination, carried),
+                }
             }
-            Note::Credit { lane, sequence, free } => {
+            Message::Credit { lane, sequence, free } => {
                 Frame::Credit { lane: Lane(lane), sequence, free }
             }
-            Note::Probe { lane, sequence } => Frame::Probe { lane: Lane(lane), sequence },
-            Note::Piece(piece) => match joiner.join(piece, cargo) {
+            Message::Probe { lane, sequence } => Frame::Probe { lane: Lane(lane), sequence },
+            Message::Fragment(piece) => match reassembler.join(piece, payload) {
                 Some(control) => Frame::Control(control),
                 None => return,
             },
-            Note::Greeting(_) | Note::Over => return,
+            Message::Greeting(_) | Message::Over => return,
         };
         let port = *port;
         self.tell(now, Event::Received { port, frame });
     }
 
-    pub(super) fn tell(&mut self, now: Nanos, event: Event<Parcel>) {
+    pub(super) fn tell(&mut self, now: Nanos, event: Event<Routed>) {
         let is_asked = matches!(event, Event::Received { frame: Frame::Probe { .. }, .. });
         let (mut actions, mut sent) = (Vec::new(), VecDeque::new());
         let mut next = Some(event);
@@ -87,7 +100,7 @@ impl Node {
     }
 
     /// Returns the port through which a packet has left, if one has.
-    fn act(&mut self, action: Action<Parcel>, is_asked: bool) -> Option<Port> {
+    fn act(&mut self, action: Action<Routed>, is_asked: bool) -> Option<Port> {
         match action {
             Action::Send { port, frame } => {
                 let is_packet = matches!(frame, Frame::Data { .. });
@@ -115,34 +128,40 @@ impl Node {
             Action::Installed(_) => {
                 self.counters.reconfigurations += 1;
                 self.has_new_map = true;
+                let epoch = self.switch.map().epoch;
+                let (number, root) = (epoch.number, epoch.root.index());
+                log::debug!(target: "fabric", "epoch {number}: root {root}, hosts {:?}", self.reachable());
             }
             Action::Reconfiguring(_) | Action::Partitioned(_) => {}
         }
         None
     }
 
-    fn send(&mut self, to: SwitchId, frame: Frame<Parcel>, is_asked: bool) {
+    fn send(&mut self, to: SwitchId, frame: Frame<Routed>, is_asked: bool) {
         let peer = self.peers.get_mut(&to).expect("a link's watch never lapses");
         let path = Some(peer.path);
-        let mut send = |note, cargo| self.outputs.push(Output::Send { to, path, note, cargo });
+        let mut send =
+            |message, payload| self.outputs.push(Output::Send { to, path, message, payload });
         match frame {
             Frame::Data { lane, sequence, packet: Packet { destination, payload, .. } } => {
-                let Parcel { hops, datagram } = payload;
+                let Routed { hops, datagram } = payload;
                 self.counters.forwarded += u64::from(hops > 0);
                 peer.counters.packets += 1;
                 peer.counters.bytes += datagram.len() as u64;
-                send(Note::Data { lane: lane.0, sequence, destination, hops }, datagram);
+                send(Message::Data { lane: lane.0, sequence, destination, hops }, datagram);
             }
             Frame::Credit { lane: Lane(lane), sequence, free } => {
                 if peer.grants(lane, sequence, free, is_asked) {
-                    send(Note::Credit { lane, sequence, free }, Vec::new());
+                    send(Message::Credit { lane, sequence, free }, Vec::new());
                 }
             }
             Frame::Probe { lane, sequence } => {
-                send(Note::Probe { lane: lane.0, sequence }, Vec::new())
+                send(Message::Probe { lane: lane.0, sequence }, Vec::new())
             }
             Frame::Control(control) => {
-                peer.cutter.cut(&control).for_each(|(note, bytes)| send(note, bytes.into()));
+                peer.fragmenter
+                    .cut(&control)
+                    .for_each(|(message, bytes)| send(message, bytes.into()));
             }
         }
     }
