@@ -45,11 +45,11 @@ fn a_topology_file_names_the_switches() {
 #[test]
 fn bad_flags_are_named() {
     for (flags, complaint) in [
-        ("--load 1.5", "--load takes a number from 0 to 1, not '1.5'"),
-        ("--load NaN", "--load takes a number"),
-        ("--switches 1", "--switches takes a number from 2 to 1024"),
-        ("--detector guess", "one of ict, timeout"),
-        ("--static --dynamic", "exclude each other"),
+        ("--load 1.5", "'1.5' for '--load <SHARE>': it takes a number from 0 to 1"),
+        ("--load NaN", "takes a number"),
+        ("--switches 1", "takes a number from 2 to 1024"),
+        ("--detector guess", "ict, timeout"),
+        ("--static --dynamic", "cannot be used with"),
         ("--remove each --cut each", "only one change can be 'each'"),
         ("--remove 1 --add 1", "cannot be added in the same run"),
         ("--misrout", "did you mean '--misroute'?"),

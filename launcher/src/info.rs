@@ -1,36 +1,30 @@
 //! `pmrt info`: the installation, what this host gives a job, and the table of settings.
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::{ArgMatches, Command};
 use pmrt_base::settings::{self, Kind, Setting};
 use serde_json::json;
 
 use crate::topology::usable_cpus;
 use crate::tree::Tree;
-use crate::{VERSION, print};
+use crate::{VERSION, cli, print};
 
-const USAGE: &str =
-    "Usage: pmrt info [--json]\n\nShows the installation, this host and the PMRT_* settings.\n";
 const ABIS: [(&str, &str); 3] = [
     ("MPICH", "libpmrt.so"),
     ("MPI 5.0 standard", "libmpi_abi.so.1"),
     ("Open MPI 4 and 5", "pmrt/openmpi/libmpi.so.40"),
 ];
 
-pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let mut as_json = false;
-    for argument in &arguments {
-        match &*argument.to_string_lossy() {
-            "--json" => as_json = true,
-            "-h" | "--help" => return print(USAGE),
-            other => bail!("info: unknown argument '{other}'; it takes only --json"),
-        }
-    }
+pub fn command() -> Command {
+    Command::new("info").about("Show the installation, this host and the settings").arg(cli::json())
+}
+
+pub fn main(matches: &ArgMatches) -> Result<ExitCode> {
     let tree = Tree::locate()?;
-    print(&if as_json { to_json(&tree) } else { to_table(&tree) })?;
+    print(&if matches.get_flag("json") { to_json(&tree) } else { to_table(&tree) })?;
     for slip in crate::suggest::mistyped_settings() {
         writeln!(io::stderr(), "pmrt: {slip}")?;
     }
@@ -69,29 +63,17 @@ fn to_json(tree: &Tree) -> String {
 
 fn to_table(tree: &Tree) -> String {
     let abis: Vec<_> = abis(tree).map(|(abi, library)| format!("{abi} ({library})")).collect();
-    let mut text = format!(
+    let heading = format!(
         "pmrt {VERSION}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\n\n",
         tree.prefix().display(),
         abis.join(", "),
         usable_cpus(),
     );
     let shown = |value: &str| if value.is_empty() { "-".into() } else { value.to_owned() };
-    let mut rows = vec![["SETTING", "TYPE", "DEFAULT", "VALUE", "MEANING"].map(String::from)];
-    rows.extend(settings::ALL.iter().map(|setting| {
-        [
-            setting.name.into(),
-            type_name(setting),
-            shown(setting.default),
-            shown(&setting.raw()),
-            setting.help.into(),
-        ]
-    }));
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    for row in &rows {
-        let cells: Vec<_> =
-            row.iter().enumerate().map(|(at, cell)| format!("{cell:0$}", width(at))).collect();
-        text = text + cells.join("  ").trim_end() + "\n";
-    }
-    text
+    let row = |setting: &&Setting| {
+        let (default, value) = (shown(setting.default), shown(&setting.raw()));
+        format!("{}\t{}\t{default}\t{value}\t{}\n", setting.name, type_name(setting), setting.help)
+    };
+    let rows: String = settings::ALL.iter().map(row).collect();
+    heading + &cli::aligned(&format!("SETTING\tTYPE\tDEFAULT\tVALUE\tMEANING\n{rows}"))
 }

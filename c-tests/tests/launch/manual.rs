@@ -46,7 +46,7 @@ fn fish_completes_an_empty_word() {
 fn the_man_pages_render_without_a_warning() {
     let Some(groff) = installed("groff") else { return };
     for (page, words) in [
-        ("pmrt", &["pmrt fabric sim", "--sequential-share PERCENT"][..]),
+        ("pmrt", &["pmrt fabric sim", "--sequential-share <PERCENT>"][..]),
         ("pmrun", &["--sync-sends", "PMRT_INSTANCE", "Deadlock"]),
         ("mpifort", &["--abi"]),
     ] {

@@ -50,9 +50,9 @@ fn mistakes_are_named() {
         std::fs::write(&path, content).expect("the sandbox is writable");
         pmrt().arg("compare").args([&path, &path]).run().fails().stderr_has(cause);
     }
-    pmrt().args(["compare", "one.json"]).run().fails().stderr_has("two reports");
-    pmrt().run().fails().stderr_has("no command");
-    pmrt().arg("-o").run().fails().stderr_has("needs PREFIX");
+    pmrt().args(["compare", "one.json"]).run().fails().stderr_has("<B.json>");
+    pmrt().run().fails().stderr_has("<COMMAND>");
+    pmrt().arg("-o").run().fails().stderr_has("--output <PREFIX>");
     pmrt().args(["--tarce", "true"]).run().fails().stderr_has("unknown flag");
     pmrt().arg("./absent").run().fails().stderr_has("cannot run");
 }

@@ -47,12 +47,12 @@ fn mistakes_are_named() {
         ("suspend 1", "there is no job 1"),
         ("ps 1", "there is no job 1"),
         ("resume abc", "'abc' is not a job id"),
-        ("kill", "name a job"),
-        ("move 1 fast", "'fast' is not one of gang, batch and local"),
+        ("kill", "<JOB>"),
+        ("move 1 fast", "gang, batch, local"),
         ("ps --jsno", "did you mean '--json'"),
-        ("daemon begin", "'begin' is not one of"),
+        ("daemon begin", "'begin'"),
         ("daemon start --sequential-share 100", "from 0 to 99"),
-        ("daemon start --sequential-share", "needs a value"),
+        ("daemon start --sequential-share", "a value is required"),
         ("daemon serve", "pmrt daemon start"),
         ("run --quantum 0 true", "--quantum: '0' is not"),
         ("run --weight -1 true", "--weight: '-1' is not"),
@@ -139,6 +139,51 @@ fn stopping_the_daemon_frees_its_jobs_with_one_warning() {
         assert_eq!(job.wait().succeeds().stderr.matches("runs unscheduled").count(), 1);
     }
     machine.pmrt("daemon status").fails();
+}
+
+#[test]
+fn top_shows_what_a_job_and_its_children_use() {
+    let Some(machine) = Machine::new() else { return };
+    let script =
+        "hoard=$(head -c 30000000 /dev/zero | tr '\\0' x); (while :; do :; done); echo $hoard";
+    let _job = machine.pmrun("-n 1 sh -c").arg(script).spawn();
+    wait_until("the child's time and both copies of the memory count", || {
+        let top = machine.json("top");
+        let job = top.get(0).unwrap_or(&top);
+        job["cpu_s"].as_f64() > Some(1.0) && job["memory_bytes"].as_u64() > Some(60_000_000)
+    });
+    wait_until("top shows them", || {
+        let view = machine.pmrt("top").succeeds().stdout.clone();
+        let [headings, cells] = [0, 1].map(|nth| view.lines().nth(nth).unwrap());
+        let cell = |heading| &cells[headings.find(heading).unwrap()..];
+        let percent: u32 = cell("%CPU").split(' ').next().unwrap().parse().unwrap();
+        percent > 0 && cell("MEMORY").split(' ').nth(1) == Some("MiB")
+    });
+}
+
+#[test]
+fn the_daemon_logs_its_decisions_and_keeps_no_reader_waiting() {
+    let Some(machine) = Machine::new() else { return };
+    let logged = |job: Job| job.within(&machine.sandbox).env("PMRT_LOG", "sched=debug");
+    // The daemon stays, so `cat` ends only if it lets go of the pipe.
+    let piped = Job::command("sh").args(["-c", r#""$0" daemon start 2>&1 | cat"#]);
+    let outcome = logged(piped.arg(pmrt_c_tests::staged("bin/pmrt"))).run();
+    outcome.succeeds().stdout_has(" INFO sched: started by process");
+    machine.pmrt("daemon stop").succeeds();
+
+    logged(Job::tool("pmrt").args(["daemon", "start"]))
+        .env("PMRT_LOG_DIR", "logs")
+        .run()
+        .succeeds();
+    let file = format!("logs/daemon.{}.log", machine.count("pid"));
+    let jobs = [(); 2].map(|()| machine.plain("-n 2", "spin"));
+    machine.pmrt("suspend 1").fails();
+    wait_until("a switch and a refusal are logged", || {
+        let log = std::fs::read_to_string(machine.sandbox.directory().join(&file)).unwrap();
+        log.contains(&format!("switch: job {} is now Held", jobs[1].pid()))
+            && log.contains("WARN sched: refused a request: there is no job 1")
+    });
+    machine.finish(jobs);
 }
 
 #[test]

@@ -91,7 +91,7 @@ pub fn is_flag_raised() -> bool {
 fn start(listener: OwnedFd) -> Result<Starter> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("pmrt").args(["daemon", "serve"]).env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
-    command.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null());
+    command.stdin(listener).stdout(Stdio::null()).stderr(super::logging::stderr());
     command.spawn().map(Starter).context("cannot start the daemon")
 }
 

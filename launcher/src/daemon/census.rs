@@ -12,7 +12,7 @@ use super::process::{self, Stat};
 /// Process ids do not wrap around within this time, so a known id is still the same process.
 const MEMORY: Duration = Duration::from_secs(2);
 /// Listing may take one part in so many of the time.
-const THRIFT: u32 = 100;
+const DUTY_CYCLE: u32 = 100;
 
 #[derive(Default)]
 pub struct Census {
@@ -64,7 +64,7 @@ impl Census {
             self.children.entry(parent).or_default().push(pid);
         }
         self.edition += 1;
-        self.rest_until = births.then(|| began + (began.elapsed() * THRIFT).min(MEMORY / 16));
+        self.rest_until = births.then(|| began + (began.elapsed() * DUTY_CYCLE).min(MEMORY / 16));
     }
 
     pub fn children(&self, pid: u32) -> &[u32] {

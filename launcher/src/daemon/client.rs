@@ -21,7 +21,7 @@ use pmrt_sched_protocol::{
 
 use super::address::{self, Starter};
 use super::census::Census;
-use super::connection::{Connection, Heard, LONGEST_REQUEST};
+use super::connection::{Connection, LONGEST_REQUEST, Received};
 use super::process::{self, Stat, State};
 
 /// Daemons in a row that may vanish without a word. One does if it leaves just as we come.
@@ -88,27 +88,27 @@ impl<'a> Client<'a> {
         while let Some(daemon) = &mut self.daemon {
             daemon.flush();
             let heard = daemon.receive();
-            if matches!(heard, Heard::Nothing) {
+            if matches!(heard, Received::Nothing) {
                 break;
             }
             if let Some(starter) = self.starter.take() {
                 starter.collect();
             }
             match heard {
-                Heard::Message(Reply::Kill) => steerings.push(Steering::Kill),
-                Heard::Message(Reply::Steered(steering)) => steerings.push(steering),
-                Heard::Message(Reply::Stance(stance)) => self.stance = Some(stance),
-                Heard::Message(Reply::Moved(list)) => self.registration.terms.list = list,
-                Heard::Message(Reply::Dismissed(cause)) => self.give_up(cause),
-                Heard::Message(Reply::Status(status)) => {
+                Received::Message(Reply::Kill) => steerings.push(Steering::Kill),
+                Received::Message(Reply::Steered(steering)) => steerings.push(steering),
+                Received::Message(Reply::Stance(stance)) => self.stance = Some(stance),
+                Received::Message(Reply::Moved(list)) => self.registration.terms.list = list,
+                Received::Message(Reply::Dismissed(cause)) => self.give_up(cause),
+                Received::Message(Reply::Status(status)) => {
                     (self.daemon_pid, self.attempts) = (Some(status.pid), 0);
                 }
-                Heard::Message(_) | Heard::Nothing => {}
-                Heard::Garbage(cause) => self.give_up(cause),
-                Heard::Closed if self.attempts >= ATTEMPTS => {
+                Received::Message(_) | Received::Nothing => {}
+                Received::Garbage(cause) => self.give_up(cause),
+                Received::Closed if self.attempts >= ATTEMPTS => {
                     self.give_up("the daemon keeps dying")
                 }
-                Heard::Closed => {
+                Received::Closed => {
                     self.disconnect();
                     self.connect(registry);
                 }

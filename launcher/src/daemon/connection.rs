@@ -18,7 +18,7 @@ pub struct Connection {
     unsent: Vec<u8>,
 }
 
-pub enum Heard<M> {
+pub enum Received<M> {
     Message(M),
     Nothing,
     Closed,
@@ -31,19 +31,19 @@ impl Connection {
         Connection { stream, decoder: Decoder::new(longest), unsent: Vec::new() }
     }
 
-    pub fn receive<M: DeserializeOwned>(&mut self) -> Heard<M> {
+    pub fn receive<M: DeserializeOwned>(&mut self) -> Received<M> {
         let mut bytes = [0; 4096];
         loop {
             match self.decoder.take() {
-                Ok(Some(message)) => return Heard::Message(message),
+                Ok(Some(message)) => return Received::Message(message),
                 Ok(None) => {}
-                Err(garbage) => return Heard::Garbage(garbage),
+                Err(garbage) => return Received::Garbage(garbage),
             }
             match self.stream.read(&mut bytes) {
                 Ok(length @ 1..) => self.decoder.feed(&bytes[..length]),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Heard::Nothing,
-                Ok(0) | Err(_) => return Heard::Closed,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Received::Nothing,
+                Ok(0) | Err(_) => return Received::Closed,
             }
         }
     }

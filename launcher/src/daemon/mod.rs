@@ -6,9 +6,9 @@
 pub mod address;
 mod census;
 mod client;
-pub mod commands;
 mod connection;
 mod job;
+mod logging;
 mod outdated;
 mod priority;
 pub mod query;
@@ -17,8 +17,10 @@ mod resources;
 mod scheduler;
 mod server;
 pub mod session;
+mod usage;
 
 use crate::process;
 pub use client::Client;
 pub use job::TRACER_NAME;
 pub use priority::raise_own as raise_priority;
+pub use server::serve;

@@ -6,6 +6,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use pmrt_base::framing;
 use pmrt_nanos::frame::BadFrame;
 
 use super::{address, session};
@@ -18,8 +19,7 @@ pub fn stop(refusal: anyhow::Error) -> Result<()> {
     let Some(mut daemon) = address::connect()? else { return Ok(()) };
     daemon.set_nonblocking(false)?;
     daemon.set_read_timeout(Some(session::PATIENCE))?;
-    let length = (STOP.len() as u32).to_le_bytes();
-    daemon.write_all(&[b"pmrt", &protocol.to_le_bytes(), &length, STOP].concat())?;
+    daemon.write_all(&framing::encode([*b"pmrt", protocol.to_le_bytes()].as_flattened(), STOP))?;
     // It hangs up as it ends.
     io::copy(&mut daemon, &mut io::sink()).map(drop).context("the daemon has not ended")
 }

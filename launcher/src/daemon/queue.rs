@@ -14,8 +14,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use pmrt_job::JobId;
 use pmrt_sched::allocation::Admission;
 use pmrt_sched_protocol::{
-    DaemonStatus, JobLimit, JobState, JobStatus, Newcomer, RankState, RankStatus, Reply, Request,
-    Terms,
+    DaemonStatus, JobLimit, JobState, JobStatus, QueueRequest, RankState, RankStatus, Reply,
+    Request, Terms,
 };
 
 use super::connection::{Connection, LONGEST_REPLY};
@@ -33,7 +33,7 @@ pub fn await_turn(command: &[OsString], ranks: usize) -> Option<impl Sized + use
     }
     let mut daemon = Connection::new(address::connect().ok()??, LONGEST_REPLY);
     let (job, command) = (JobId(std::process::id()), pmrt_nanos::shown_command(command));
-    daemon.send(&Request::Queue(Newcomer { job, command, ranks }));
+    daemon.send(&Request::Queue(QueueRequest { job, command, ranks }));
     let answer = PollFd::new(daemon.as_fd(), PollFlags::POLLIN);
     if io::stderr().is_terminal() && poll(&mut [answer], SILENCE_MS) == Ok(0) {
         let _ =
@@ -57,7 +57,7 @@ fn declarations() -> Option<DaemonStatus> {
 }
 
 struct Ticket {
-    newcomer: Newcomer,
+    request: QueueRequest,
     since: Instant,
     is_answered: bool,
 }
@@ -85,14 +85,14 @@ impl Queue {
         self.admission.waiting()
     }
 
-    pub fn add(&mut self, token: Token, newcomer: Newcomer) {
+    pub fn add(&mut self, token: Token, request: QueueRequest) {
         self.withdraw(token);
-        self.admission.arrive(newcomer.job);
-        self.tickets.insert(token, Ticket { newcomer, since: Instant::now(), is_answered: false });
+        self.admission.arrive(request.job);
+        self.tickets.insert(token, Ticket { request, since: Instant::now(), is_answered: false });
     }
 
     pub fn withdraw(&mut self, token: Token) {
-        let job = self.tickets.remove(&token).map(|ticket| ticket.newcomer.job);
+        let job = self.tickets.remove(&token).map(|ticket| ticket.request.job);
         if let Some(job) = job.filter(|&job| self.holders(job).next().is_none()) {
             self.admission.leave(job);
         }
@@ -105,7 +105,7 @@ impl Queue {
         }
         self.admission.admit(under_way);
         let tickets = self.tickets.iter_mut();
-        let admitted = tickets.filter(|(_, t)| !self.admission.waiting().contains(&t.newcomer.job));
+        let admitted = tickets.filter(|(_, t)| !self.admission.waiting().contains(&t.request.job));
         let news = admitted.filter_map(|(&token, ticket)| {
             (!std::mem::replace(&mut ticket.is_answered, true)).then_some(token)
         });
@@ -114,16 +114,16 @@ impl Queue {
 
     /// The connections that hold a place for `job`.
     pub fn holders(&self, job: JobId) -> impl Iterator<Item = Token> {
-        self.tickets.iter().filter(move |(_, t)| t.newcomer.job == job).map(|(&token, _)| token)
+        self.tickets.iter().filter(move |(_, t)| t.request.job == job).map(|(&token, _)| token)
     }
 
     pub fn statuses(&self) -> impl Iterator<Item = JobStatus> {
         let tickets = self.waiting().iter().filter_map(|&job| self.holders(job).next());
         tickets.map(|token| {
-            let Ticket { newcomer, since, .. } = &self.tickets[&token];
+            let Ticket { request, since, .. } = &self.tickets[&token];
             let absent = |rank| RankStatus::new(rank, None, RankState::Absent, None);
-            let ranks = (0..newcomer.ranks.min(pmrt_job::block::MAX_RANKS)).map(absent);
-            let (job, command) = (newcomer.job, newcomer.command.clone());
+            let ranks = (0..request.ranks.min(pmrt_job::block::MAX_RANKS)).map(absent);
+            let (job, command) = (request.job, request.command.clone());
             let status =
                 JobStatus::new(job, command, JobState::Queued, Terms::default(), since.elapsed());
             JobStatus { ranks: ranks.collect(), ..status }

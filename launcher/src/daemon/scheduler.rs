@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use log::Level::{Debug, Trace};
 use nix::sys::signal::Signal;
 use pmrt_job::JobId;
 use pmrt_sched::{Action, Demand, Event, Grant, Office, Stage};
@@ -23,10 +24,10 @@ const GRACE: Duration = Duration::from_millis(1);
 /// Between looks at a job whose other hosts wait for it to halt.
 const HALTING: Duration = Duration::from_micros(100);
 /// Between measurements: a quarter of the time for which no demand has changed, within these bounds.
-const BRISK: Duration = Duration::from_millis(10);
-const CALM: Duration = Duration::from_millis(50);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(50);
 /// With many threads, measuring slows down so as to take one part in this many of the time...
-const THRIFT: u32 = 50;
+const DUTY_CYCLE: u32 = 50;
 /// ...but no further than this.
 const SLOWEST: Duration = Duration::from_millis(200);
 
@@ -80,14 +81,14 @@ impl Scheduler {
             let cost = self.watch(now, |_| true);
             // One slow round only means that the daemon was preempted.
             let cost = cost.min(std::mem::replace(&mut self.last_cost, cost));
-            self.next_measurement = Some(now + (cost * THRIFT).clamp(self.pace(now), SLOWEST));
+            self.next_measurement = Some(now + (cost * DUTY_CYCLE).clamp(self.pace(now), SLOWEST));
         } else if due(self.next_sweep) {
             self.watch(now, |job| job.gang.is_held());
         }
         self.next_sweep.take_if(|moment| *moment <= now);
         self.decide();
         if self.office.is_shared() {
-            self.next_measurement.get_or_insert(now + BRISK);
+            self.next_measurement.get_or_insert(now + SHORTEST_INTERVAL);
         } else if self.next_measurement.take().is_some() {
             self.stop_watching();
         }
@@ -200,6 +201,14 @@ impl Scheduler {
         self.jobs.get(&id)
     }
 
+    /// The job's root and its descendants as they were last listed, without nested jobs.
+    pub fn processes(&self, id: JobId) -> Option<Vec<u32>> {
+        let root = self.jobs.get(&id)?.registration.root;
+        let mut all = self.census.descendants(root, |pid| self.jobs.contains_key(&JobId(pid)));
+        all.push(root);
+        Some(all)
+    }
+
     pub fn keep_for_sequential(&mut self, share: SequentialShare) {
         self.tell(Event::KeepForSequential(share));
     }
@@ -225,7 +234,7 @@ impl Scheduler {
     pub fn status(&self) -> DaemonStatus {
         DaemonStatus {
             pid: std::process::id(),
-            version: crate::VERSION.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
             uptime_s: self.epoch.elapsed().as_millis() as f64 / 1000.0,
             jobs: self.jobs.len(),
             sequential_share: self.office.sequential_share(),
@@ -254,7 +263,8 @@ impl Scheduler {
     }
 
     fn pace(&self, now: Instant) -> Duration {
-        (now.saturating_duration_since(self.steady_since) / 4).clamp(BRISK, CALM)
+        (now.saturating_duration_since(self.steady_since) / 4)
+            .clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
     }
 
     fn status_of(&self, job: &Job) -> JobStatus {
@@ -287,6 +297,8 @@ impl Scheduler {
     }
 
     fn tell(&mut self, event: Event) {
+        let is_frequent = matches!(event, Event::Measured(..) | Event::Cued(..));
+        log::log!(target: "sched", if is_frequent { Trace } else { Debug }, "{event:?}");
         self.steady_since = Instant::now();
         self.office.handle(event, self.steady_since - self.epoch);
     }
@@ -373,6 +385,7 @@ impl Scheduler {
     }
 
     fn carry_out(&mut self, Action { job: id, grant }: Action, now: Instant) {
+        log::debug!(target: "sched", "switch: job {id} is now {grant:?}");
         let confined = self.jobs.get(&id).is_some_and(|job| job.gang.is_confined());
         // Threads and children inherit a confinement, so none may be missed.
         let reconfine = matches!(grant, Grant::Squeezed(_)) || confined && grant != Grant::Held;

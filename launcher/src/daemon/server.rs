@@ -9,21 +9,23 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use log::{debug, error, info, warn};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use nix::unistd::{ForkResult, fork, setsid};
+use nix::unistd::{ForkResult, fork, getppid, setsid};
+use pmrt_base::limits;
 use pmrt_job::JobId;
 use pmrt_sched_protocol::{CpuSet, Reply, Request, Steering};
 
-use super::connection::{Connection, Heard, LONGEST_REQUEST};
+use super::connection::{Connection, LONGEST_REQUEST, Received};
 use super::queue::Queue;
 use super::resources::Manager;
 use super::scheduler::Scheduler;
-use super::{address, priority, process};
+use super::{address, logging, priority, process};
 
 const LISTENER: Token = Token(0);
 const TIMER: Token = Token(1);
@@ -33,32 +35,32 @@ const LINGER: Duration = Duration::from_secs(5);
 /// Requests of one client that are served before the others, and the clock, have their turn.
 const TURN: usize = 8;
 /// Beyond this many connections of commands, the oldest is dropped.
-const MOST_VISITORS: usize = 512;
+const MOST_COMMANDS: usize = 512;
 
 /// `pmrt daemon serve`: detaches, and serves the listening socket that is its standard input.
 pub fn serve() -> Result<()> {
     let stdin = io::stdin();
     let listening = getsockopt(&stdin, sockopt::AcceptConn) == Ok(true);
     ensure!(listening, "'serve' is for pmrun's own use; try 'pmrt daemon start'");
+    let starter = getppid().as_raw() as u32;
     // SAFETY: the process has one thread, so the child may do anything.
     if let ForkResult::Parent { .. } = unsafe { fork() }? {
         return Ok(());
     }
-    shed_inheritance()?;
-    Server::new(stdin.as_fd().try_clone_to_owned()?.into())?.run()
+    let served = shed_inheritance()
+        .and_then(|()| Server::new(stdin.as_fd().try_clone_to_owned()?.into(), starter)?.run());
+    served.inspect_err(|cause| error!(target: "sched", "the daemon has failed: {cause:#}"))
 }
 
 /// Keeps nothing of the job that happened to start the daemon.
 fn shed_inheritance() -> Result<()> {
     setsid()?;
-    std::env::set_current_dir("/")?;
-    let descriptors = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let inherited: Vec<i32> =
-        descriptors.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in inherited.into_iter().filter(|&descriptor| descriptor > 2) {
+    for descriptor in logging::descriptors().into_iter().filter(|&descriptor| descriptor > 2) {
         // SAFETY: nothing in this process owns a descriptor yet.
         unsafe { libc::close(descriptor) };
     }
+    logging::start();
+    std::env::set_current_dir("/")?;
     // SAFETY: no handler is installed.
     unsafe { signal(Signal::SIGTERM, SigHandler::SigDfl) }?;
     SigSet::empty().thread_set_mask()?;
@@ -76,12 +78,12 @@ struct Peer {
     /// It is a pmrun, and the job lasts as long as this connection.
     job: Option<JobId>,
     /// It has joined, queued or enrolled.
-    is_resident: bool,
+    has_job: bool,
 }
 
 /// When the daemon leaves.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Tenure {
+enum Lifetime {
     WhileNeeded { last_needed: Instant },
     UntilStopped,
     Over,
@@ -99,11 +101,13 @@ struct Server {
     manager: Manager,
     queue: Queue,
     flag: Option<UnixDatagram>,
-    tenure: Tenure,
+    lifetime: Lifetime,
+    /// The process that started the daemon.
+    starter: u32,
 }
 
 impl Server {
-    fn new(listener: UnixListener) -> Result<Server> {
+    fn new(listener: UnixListener, starter: u32) -> Result<Server> {
         let poll = Poll::new()?;
         // The timeout of epoll counts whole milliseconds, and a slot may last just one.
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_NONBLOCK)?;
@@ -125,13 +129,17 @@ impl Server {
             manager: Manager::default(),
             queue: Queue::default(),
             flag: None,
-            tenure: Tenure::WhileNeeded { last_needed: Instant::now() },
+            lifetime: Lifetime::WhileNeeded { last_needed: Instant::now() },
+            starter,
         })
     }
 
     fn run(mut self) -> Result<()> {
+        info!(target: "sched", "started by process {}", self.starter);
         let mut events = Events::with_capacity(256);
-        while self.tenure != Tenure::Over && self.departure().is_none_or(|at| Instant::now() < at) {
+        while self.lifetime != Lifetime::Over
+            && self.departure().is_none_or(|at| Instant::now() < at)
+        {
             self.set_timer()?;
             match self.poll.poll(&mut events, None) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -156,6 +164,8 @@ impl Server {
                     .for_each(|token| self.send(token, &Reply::Stance(stance)));
             }
         }
+        let is_told = self.lifetime == Lifetime::Over;
+        info!(target: "sched", "leaving: {}", if is_told { "told to stop" } else { "no job is left" });
         self.flag = None;
         while let Some((&token, _)) = self.peers.first_key_value() {
             self.drop_peer(token, Some("the daemon was stopped"));
@@ -164,7 +174,7 @@ impl Server {
     }
 
     fn departure(&self) -> Option<Instant> {
-        let Tenure::WhileNeeded { last_needed } = self.tenure else { return None };
+        let Lifetime::WhileNeeded { last_needed } = self.lifetime else { return None };
         (self.manager.is_empty() && self.queue.is_empty()).then_some(last_needed + LINGER)
     }
 
@@ -181,19 +191,29 @@ impl Server {
     }
 
     fn accept(&mut self) {
-        while let Ok((stream, _)) = self.listener.accept() {
-            let Some(pid) = address::own_peer(&stream) else { continue };
+        loop {
+            let stream = match self.listener.accept() {
+                Ok((stream, _)) => stream,
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
+                Err(cause) => {
+                    return error!(target: "sched", "cannot accept: {}", limits::named(cause));
+                }
+            };
+            let Some(pid) = address::own_peer(&stream) else {
+                warn!(target: "sched", "refused a connection of another user");
+                continue;
+            };
             let token = self.next_token;
             self.next_token.0 += 1;
             let source = &mut SourceFd(&stream.as_raw_fd());
             let watched = self.poll.registry().register(source, token, Interest::READABLE);
             if watched.and_then(|()| stream.set_nonblocking(true)).is_ok() {
                 let connection = Connection::new(stream, LONGEST_REQUEST);
-                self.peers.insert(token, Peer { connection, pid, job: None, is_resident: false });
+                self.peers.insert(token, Peer { connection, pid, job: None, has_job: false });
                 self.attend(token);
             }
-            let mut visitors = self.peers.iter().filter(|(_, peer)| !peer.is_resident);
-            if let Some((&oldest, _)) = visitors.nth_back(MOST_VISITORS) {
+            let mut commands = self.peers.iter().filter(|(_, peer)| !peer.has_job);
+            if let Some((&oldest, _)) = commands.nth_back(MOST_COMMANDS) {
                 self.drop_peer(oldest, None);
             }
         }
@@ -207,10 +227,10 @@ impl Server {
                 break;
             }
             match peer.connection.receive() {
-                Heard::Message(request) => self.answer(token, request),
-                Heard::Nothing => return self.listen_for(token, Interest::READABLE),
-                Heard::Closed => self.drop_peer(token, None),
-                Heard::Garbage(cause) => self.drop_peer(token, Some(&cause.to_string())),
+                Received::Message(request) => self.answer(token, request),
+                Received::Nothing => return self.listen_for(token, Interest::READABLE),
+                Received::Closed => self.drop_peer(token, None),
+                Received::Garbage(cause) => self.drop_peer(token, Some(&cause.to_string())),
             }
         }
         // Its next turn comes as soon as there is room for a reply.
@@ -232,7 +252,10 @@ impl Server {
             Err(cause) if joining => {
                 self.drop_peer(token, Some(&format!("the daemon refuses the job: {cause:#}")));
             }
-            Err(cause) => self.send(token, &Reply::Refused(format!("{cause:#}"))),
+            Err(cause) => {
+                warn!(target: "sched", "refused a request: {cause:#}");
+                self.send(token, &Reply::Refused(format!("{cause:#}")));
+            }
         }
     }
 
@@ -242,7 +265,7 @@ impl Server {
             Request::Join(registration) => {
                 let job = JobId(peer.pid);
                 self.scheduler.admit(job, registration)?;
-                (peer.job, peer.is_resident) = (Some(job), true);
+                (peer.job, peer.has_job) = (Some(job), true);
                 self.manager.arrive(job, &self.scheduler);
                 Reply::Status(self.status())
             }
@@ -279,12 +302,12 @@ impl Server {
                 self.declare(cpus, max_jobs);
                 Reply::Status(self.status())
             }
-            Request::Queue(newcomer) => {
-                peer.is_resident = true;
-                return self.enqueue(token, newcomer).map(|()| None);
+            Request::Queue(request) => {
+                peer.has_job = true;
+                return self.enqueue(token, request).map(|()| None);
             }
             Request::Enrol(enrolment) => {
-                peer.is_resident = true;
+                peer.has_job = true;
                 self.manager.enrol(token, peer.pid, enrolment, &mut self.scheduler)?
             }
             Request::Nudge => {
@@ -293,14 +316,14 @@ impl Server {
             }
             Request::Status => Reply::Status(self.status()),
             Request::Stay(share) => {
-                if self.tenure != Tenure::Over {
-                    self.tenure = Tenure::UntilStopped;
+                if self.lifetime != Lifetime::Over {
+                    self.lifetime = Lifetime::UntilStopped;
                 }
                 share.into_iter().for_each(|share| self.scheduler.keep_for_sequential(share));
                 Reply::Status(self.status())
             }
             Request::Stop => {
-                self.tenure = Tenure::Over;
+                self.lifetime = Lifetime::Over;
                 Reply::Status(self.status())
             }
         }))
@@ -308,6 +331,7 @@ impl Server {
 
     fn steer(&mut self, job: JobId, steering: Steering) -> Result<()> {
         let launcher = self.launcher_of(job).with_context(|| format!("there is no job {job}"))?;
+        debug!(target: "sched", "job {job}: {steering:?}");
         match steering {
             Steering::Suspend => self.scheduler.suspend(job)?,
             Steering::Resume => self.scheduler.resume(job)?,
@@ -345,15 +369,19 @@ impl Server {
             self.manager.depart(job).into_iter().for_each(|member| self.drop_peer(member, None));
             self.scheduler.dismiss(job);
         }
-        if peer.is_resident {
+        if peer.has_job {
             self.queue.withdraw(token);
             self.manager.withdraw(token, peer.pid);
-            if let Tenure::WhileNeeded { last_needed } = &mut self.tenure {
+            if let Lifetime::WhileNeeded { last_needed } = &mut self.lifetime {
                 *last_needed = Instant::now();
             }
         }
         if let Some(cause) = cause {
+            warn!(target: "sched", "dismissed process {}: {cause}", peer.pid);
             peer.connection.send(&Reply::Dismissed(cause.into()));
+        }
+        if peer.pid == self.starter {
+            logging::release_pipe();
         }
     }
 }

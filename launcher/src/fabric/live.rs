@@ -1,47 +1,45 @@
 //! `pmrt fabric show` and `pmrt fabric link`, for the jobs that have a part on this host.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, ArgMatches, Command};
 use pmrt_job::JobId;
-use pmrt_sched_protocol::{Reply, Request};
+use pmrt_sched_protocol::Request;
 
 use super::picture;
 use super::survey::{State, Survey};
-use crate::daemon::commands::Arguments;
+use crate::cli::{self, switch};
 use crate::daemon::query::Question;
 use crate::daemon::session;
 use crate::{print, suggest};
 
-const SHOW: &str = "\
-Usage: pmrt fabric show [--json | --svg | --dot] [JOB]
-
-Prints the links, root, routes and counters of a job that runs on several hosts.
-
-  --json   As JSON
-  --svg    As a picture
-  --dot    As a picture for Graphviz, which is also a topology file
-";
-const LINK: &str = "\
-Usage: pmrt fabric link A B down|up [JOB]...
-
-Takes the link between hosts A and B out of use, or back, for the jobs that have a
-part on this host. It returns when their traffic has moved.
-";
-
 /// How long the switches get to move traffic.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub fn show(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &["json", "svg", "dot"])? else {
-        return print(SHOW);
-    };
-    ensure!(arguments.flags.len() <= 1, "--json, --svg and --dot exclude each other");
-    ensure!(arguments.words.len() <= 1, "'fabric show' takes one job at most");
-    let survey = match &jobs(&arguments.words)?[..] {
+pub fn show_command() -> Command {
+    let dot = "Print a picture for Graphviz, which is also a topology file";
+    let forms = [cli::json(), switch("svg", "Print a picture"), switch("dot", dot)];
+    Command::new("show")
+        .about("Print the links, root, routes and counters of a job that runs on several hosts")
+        .args(forms.map(|form| form.group("form")))
+        .arg(cli::job())
+}
+
+pub fn link_command() -> Command {
+    let ends = ["A", "B"].map(|name| Arg::new(name).help("The host at one end"));
+    Command::new("link")
+        .about("Drain a link for maintenance, or put it back")
+        .after_help("It acts on the jobs that have a part on this host, and returns when their traffic has moved.")
+        .args(ends.map(|end| end.required(true)))
+        .arg(Arg::new("STATE").value_parser(["down", "up"]).required(true))
+        .arg(cli::job().num_args(1..))
+}
+
+pub fn show(matches: &ArgMatches) -> Result<ExitCode> {
+    let survey = match &jobs(&cli::jobs(matches))?[..] {
         [] => Survey::default(),
         [job, others @ ..] => {
             if !others.is_empty() {
@@ -51,7 +49,7 @@ pub fn show(arguments: Vec<OsString>) -> Result<ExitCode> {
             survey(*job, Question::Fabric)?
         }
     };
-    print(&match arguments.flags.first().map(|(flag, _)| *flag) {
+    print(&match ["json", "svg", "dot"].into_iter().find(|form| matches.get_flag(form)) {
         None => survey.table(),
         Some("json") => serde_json::to_string(&survey)? + "\n",
         Some("svg") => picture::svg(&survey),
@@ -59,13 +57,11 @@ pub fn show(arguments: Vec<OsString>) -> Result<ExitCode> {
     })
 }
 
-pub fn link(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &[])? else { return print(LINK) };
-    let [a, b, verb, chosen @ ..] = &arguments.words[..] else {
-        bail!("'fabric link' takes two hosts and one of down and up")
-    };
-    ensure!(verb == "down" || verb == "up", "'{verb}' is not 'down' or 'up'");
-    let jobs = jobs(chosen)?;
+pub fn link(matches: &ArgMatches) -> Result<ExitCode> {
+    let [a, b, verb] =
+        ["A", "B", "STATE"].map(|name| matches.get_one::<String>(name).expect("it is required"));
+    let chosen = cli::jobs(matches);
+    let jobs = jobs(&chosen)?;
     ensure!(!jobs.is_empty(), "no job on several hosts is running here");
     let (mut concerned, mut strangers) = (Vec::new(), Vec::new());
     for job in jobs {
@@ -92,16 +88,12 @@ pub fn link(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 /// Those that are `chosen`, or else all that span hosts.
-fn jobs(chosen: &[String]) -> Result<Vec<JobId>> {
-    let mut jobs = match session::ask(&Request::Jobs)? {
-        Some(Reply::Jobs(jobs)) => jobs,
-        _ => Vec::new(),
-    };
-    jobs.retain(|job| job.spans_hosts());
-    let all = jobs.iter().map(|job| job.id);
-    let named = |word: &String| {
-        let job = all.clone().find(|job| job.to_string() == *word);
-        job.with_context(|| format!("'{word}' is no job on several hosts; 'pmrt ps' lists them"))
+fn jobs(chosen: &[JobId]) -> Result<Vec<JobId>> {
+    let jobs = session::jobs(&Request::Jobs)?;
+    let all = jobs.iter().filter(|job| job.spans_hosts()).map(|job| job.id);
+    let named = |id: &JobId| {
+        let job = all.clone().find(|job| job == id);
+        job.with_context(|| format!("'{id}' is no job on several hosts; 'pmrt ps' lists them"))
     };
     if chosen.is_empty() { Ok(all.collect()) } else { chosen.iter().map(named).collect() }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
+use pmrt_plot::{Anchor, Point, Svg};
+
 use super::survey::{Host, State, Survey};
 
 const STATES: [State; 4] = [State::Up, State::Down, State::Damped, State::Drained];
@@ -61,57 +63,45 @@ pub fn svg(survey: &Survey) -> String {
     let places: BTreeMap<_, _> =
         hosts.iter().enumerate().map(|(nth, host)| (&host.name, at(angle(nth), radius))).collect();
 
-    let mut parts = vec![format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{size:.0}" height="{size:.0}" font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>"#
-    )];
+    let mut svg = Svg::document(size, size);
     let heading = match (survey.job, &survey.root) {
         (Some(job), Some(root)) => {
-            format!("job {job}: root {} (ringed), epoch {}", plain(root), survey.epoch)
+            format!("job {job}: root {root} (ringed), epoch {}", survey.epoch)
         }
         _ => "no job on several hosts".into(),
     };
-    parts.push(label((16.0, 24.0), "start", &heading));
+    svg.text((16.0, 24.0), Anchor::Start, &heading);
     for link in &survey.links {
         if let (Some(&from), Some(&to)) = (places.get(&link.a), places.get(&link.b)) {
-            parts.push(line(from, to, link.state, if link.forwards { 2.5 } else { 0.7 }));
+            line(&mut svg, from, to, link.state, if link.forwards { 2.5 } else { 0.7 });
         }
     }
     for (nth, host) in hosts.iter().enumerate() {
-        let (x, y) = places[&host.name];
-        let circle = |radius: f64, fill| {
-            format!(
-                r#"<circle cx="{x:.1}" cy="{y:.1}" r="{radius}" fill="{fill}" stroke="black"/>"#
-            )
-        };
+        let style = |fill| format!("fill='{fill}' stroke='black'");
         if survey.root.as_ref() == Some(&host.name) {
-            parts.push(circle(DOT + 4.0, "white"));
+            svg.circle(places[&host.name], DOT + 4.0, &style("white"));
         }
-        parts.push(circle(DOT, fill(survey, host)));
+        svg.circle(places[&host.name], DOT, &style(fill(survey, host)));
         let anchor = match angle(nth).cos() {
-            ..-0.1 => "end",
-            0.1.. => "start",
-            _ => "middle",
+            ..-0.1 => Anchor::End,
+            0.1.. => Anchor::Start,
+            _ => Anchor::Middle,
         };
         let (x, y) = at(angle(nth), radius + 2.6 * DOT);
-        parts.push(label((x, y + 4.0), anchor, &plain(&host.name)));
+        svg.text((x, y + 4.0), anchor, &host.name);
     }
     for (nth, state) in STATES.into_iter().enumerate() {
         let (x, y) = (16.0 + 110.0 * nth as f64, size - 20.0);
-        parts.push(line((x, y), (x + 30.0, y), state, 2.5));
-        parts.push(label((x + 36.0, y + 4.0), "start", state.name()));
+        line(&mut svg, (x, y), (x + 30.0, y), state, 2.5);
+        svg.text((x + 36.0, y + 4.0), Anchor::Start, state.name());
     }
-    parts.join("\n") + "\n</svg>\n"
+    svg.finish()
 }
 
-fn line((x1, y1): (f64, f64), (x2, y2): (f64, f64), state: State, width: f64) -> String {
+fn line(svg: &mut Svg, from: Point, to: Point, state: State, width: f64) {
     let (colour, dashes, _) = stroke(state);
-    format!(
-        r#"<path d="M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}"/>"#
-    )
-}
-
-fn label((x, y): (f64, f64), anchor: &str, text: &str) -> String {
-    format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{text}</text>"#)
+    let style = format!("stroke='{colour}' stroke-width='{width}' stroke-dasharray='{dashes}'");
+    svg.line(from, to, &style);
 }
 
 fn along_links(survey: &Survey) -> Vec<&Host> {

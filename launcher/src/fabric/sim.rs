@@ -1,151 +1,154 @@
 //! `pmrt fabric sim`: from flags to trials.
 
-use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use pmrt_simulator::figures::LINKS;
 use pmrt_simulator::{Change, Model, Pattern, Trial, parallel};
 use pmrt_switch::{Config, Detector, MAX_LINKS, MAX_SWITCHES, Mode, Nanos, SwitchId, Topology};
 
 use super::report::Report;
-use super::{flags, number, progress, read_topology, seed};
-use crate::daemon::commands::Arguments;
+use super::{progress, seed, seed_option};
+use crate::cli::{self, number, option};
+use crate::run::read_topology;
 use crate::{print, suggest};
-
-const USAGE: &str = "\
-Usage: pmrt fabric sim [FLAGS]
-
-Simulates a network that reconfigures under traffic, and counts what becomes of
-its packets from the change until the last switch has its new table.
-
-The network:
-  --switches N          A random irregular one (default: 32)
-  --links N             Links of each of its switches (default: 4)
-  --topology FILE       Or this one: Graphviz DOT, or 'a b' lines
-  --seed N              Of the network and the traffic (default: 1)
-
-The change (default: --remove each). Several happen in one run, in order:
-  --remove NAME|each    Turn off a switch, or each in a run of its own
-  --add NAME|each       Turn on a switch that was off
-  --cut A,B|each        Cut a link
-  --stagger NS          Time between changes (default: 0)
-
-The traffic:
-  --load SHARE          Of a link's bandwidth, from each host (default: 0.03)
-  --pattern NAME        uniform (default), hotspot, bit-reversal or shift
-
-The switches:
-  --virtual-channels N  Of a link: one escape, the rest adaptive (default: 4)
-  --buffer N            Packets that a virtual channel holds (default: 2)
-  --detector NAME       Of deadlocks: ict (default) or timeout
-  --threshold NS        The detector's (default: 8192; a packet takes 512)
-  --static, --dynamic   Stop user traffic meanwhile, or not (default)
-  --misroute            Misroute packets rather than discard them
-  --control-delay NS    To handle one control message (default: 20000)
-
-  --json                Print JSON
-";
-
-const FLAGS: &[&str] = &[
-    "switches=",
-    "links=",
-    "topology=",
-    "seed=",
-    "remove=",
-    "add=",
-    "cut=",
-    "stagger=",
-    "load=",
-    "pattern=",
-    "virtual-channels=",
-    "buffer=",
-    "detector=",
-    "threshold=",
-    "static",
-    "dynamic",
-    "misroute",
-    "control-delay=",
-    "json",
-];
 
 const DEFAULT_SWITCHES: usize = 32;
 /// Bounds the packets of a run, and so its time and memory.
 const LONGEST_DELAY: Nanos = 1_000_000;
 
-pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = flags(arguments, FLAGS)? else { return print(USAGE) };
-    let model = model(&arguments)?;
-    let topology = &topology(&arguments, model.seed)?;
+pub fn command() -> Command {
+    let delay = || number(0..=LONGEST_DELAY);
+    let change = |name, value, help| option(name, value, help).action(ArgAction::Append);
+    let network = [
+        option("switches", "N", "A random irregular one (default: 32)")
+            .value_parser(number(2..=MAX_SWITCHES)),
+        option("links", "N", "Links of each of its switches (default: 4)")
+            .value_parser(number(2..=MAX_LINKS)),
+        option("topology", "FILE", "Or this one: Graphviz DOT, or 'a b' lines")
+            .value_parser(value_parser!(PathBuf))
+            .conflicts_with_all(["switches", "links"]),
+        seed_option(),
+    ];
+    let changes = [
+        change(
+            "remove",
+            "NAME|each",
+            "Turn off a switch, or each in a run of its own (default: each)",
+        ),
+        change("add", "NAME|each", "Turn on a switch that was off"),
+        change("cut", "A,B|each", "Cut a link"),
+        option("stagger", "NS", "Time between changes, which happen in order (default: 0)")
+            .value_parser(delay()),
+    ];
+    let traffic = [
+        option("load", "SHARE", "Of a link's bandwidth, from each host (default: 0.03)")
+            .value_parser(number(0.0..=1.0_f64)),
+        choice("pattern", "Who sends to whom (default: uniform)", &Pattern::ALL, Pattern::name),
+    ];
+    let switches = [
+        option("virtual-channels", "N", "Of a link: one escape, the rest adaptive (default: 4)")
+            .value_parser(number(1..=32_u8)),
+        option("buffer", "N", "Packets that a virtual channel holds (default: 2)")
+            .value_parser(number(1..=u8::MAX)),
+        choice("detector", "Of deadlocks (default: ict)", &Detector::ALL, Detector::name),
+        option("threshold", "NS", "The detector's (default: 8192; a packet takes 512)")
+            .value_parser(number::<Nanos>(1..=1_000_000_000)),
+        cli::switch("static", "Stop user traffic meanwhile").conflicts_with("dynamic"),
+        cli::switch("dynamic", "Let it go on (default)"),
+        cli::switch("misroute", "Misroute packets rather than discard them"),
+        option("control-delay", "NS", "To handle one control message (default: 20000)")
+            .value_parser(delay()),
+    ];
+    Command::new("sim")
+        .about("Simulate a network that reconfigures under traffic")
+        .after_help("It counts what becomes of packets from the change until the last switch has its new table.")
+        .arg(cli::json())
+        .next_help_heading("The network")
+        .args(network)
+        .next_help_heading("The change")
+        .args(changes)
+        .next_help_heading("The traffic")
+        .args(traffic)
+        .next_help_heading("The switches")
+        .args(switches)
+}
+
+fn choice<C: Copy + Send + Sync>(
+    flag: &'static str,
+    help: &'static str,
+    choices: &'static [C],
+    name: fn(C) -> &'static str,
+) -> Arg {
+    let named = move |text: String| {
+        let found = choices.iter().find(|&&choice| name(choice).eq_ignore_ascii_case(&text));
+        *found.expect("only their names are possible")
+    };
+    let names = PossibleValuesParser::new(choices.iter().copied().map(name));
+    option(flag, "NAME", help).ignore_case(true).value_parser(names.map(named))
+}
+
+pub fn main(matches: &ArgMatches) -> Result<ExitCode> {
+    let model = model(matches);
+    let topology = &topology(matches, model.seed)?;
     let trial = |changes| Trial { topology, model, changes };
-    let trials: Vec<_> = scenarios(&arguments, topology)?.into_iter().map(trial).collect();
+    let trials: Vec<_> = scenarios(matches, topology)?.into_iter().map(trial).collect();
     let outcomes = parallel::map(&trials, Trial::run, progress());
     let report = Report::new(topology, &model, &trials, &outcomes);
-    match arguments.has("json") {
+    match matches.get_flag("json") {
         true => print(&(serde_json::to_string_pretty(&report)? + "\n")),
         false => print(&report.table()?),
     }
 }
 
-fn model(arguments: &Arguments) -> Result<Model> {
-    let stops = arguments.has("static");
-    ensure!(!(stops && arguments.has("dynamic")), "--static and --dynamic exclude each other");
+fn value<V: Copy + Send + Sync + 'static>(matches: &ArgMatches, flag: &str, default: V) -> V {
+    matches.get_one(flag).copied().unwrap_or(default)
+}
+
+fn model(matches: &ArgMatches) -> Model {
     let usual = Model::default();
-    let channels = usual.switch.adaptive_channels + 1;
+    let channels: u8 = usual.switch.adaptive_channels + 1;
     let switch = Config {
-        adaptive_channels: number(arguments, "virtual-channels", 1..=32, channels)? - 1,
-        buffer: number(arguments, "buffer", 1..=u8::MAX, usual.switch.buffer)?,
-        mode: if stops { Mode::Static } else { Mode::Dynamic },
-        detector: choice(arguments, "detector", &Detector::ALL, Detector::name)?
-            .unwrap_or(usual.switch.detector),
-        threshold: number(arguments, "threshold", 1..=1_000_000_000, usual.switch.threshold)?,
-        misroute: arguments.has("misroute"),
+        adaptive_channels: value(matches, "virtual-channels", channels) - 1,
+        buffer: value(matches, "buffer", usual.switch.buffer),
+        mode: if matches.get_flag("static") { Mode::Static } else { Mode::Dynamic },
+        detector: value(matches, "detector", usual.switch.detector),
+        threshold: value(matches, "threshold", usual.switch.threshold),
+        misroute: matches.get_flag("misroute"),
         ..usual.switch
     };
-    Ok(Model {
+    Model {
         switch,
-        load: number(arguments, "load", 0.0..=1.0, usual.load)?,
-        pattern: choice(arguments, "pattern", &Pattern::ALL, Pattern::name)?
-            .unwrap_or(usual.pattern),
-        control_delay: number(arguments, "control-delay", 0..=LONGEST_DELAY, usual.control_delay)?,
-        stagger: number(arguments, "stagger", 0..=LONGEST_DELAY, usual.stagger)?,
-        seed: seed(arguments)?,
-    })
-}
-
-fn choice<C: Copy>(
-    arguments: &Arguments,
-    flag: &str,
-    choices: &[C],
-    name: fn(C) -> &'static str,
-) -> Result<Option<C>> {
-    let Some(text) = arguments.value(flag) else { return Ok(None) };
-    match choices.iter().find(|&&choice| name(choice).eq_ignore_ascii_case(text)) {
-        Some(&choice) => Ok(Some(choice)),
-        None => {
-            let names: Vec<_> = choices.iter().copied().map(name).collect();
-            bail!("--{flag} takes one of {}, not '{text}'", names.join(", "))
-        }
+        load: value(matches, "load", usual.load),
+        pattern: value(matches, "pattern", usual.pattern),
+        control_delay: value(matches, "control-delay", usual.control_delay),
+        stagger: value(matches, "stagger", usual.stagger),
+        seed: seed(matches),
     }
 }
 
-fn topology(arguments: &Arguments, seed: u64) -> Result<Topology> {
-    let Some(path) = arguments.value("topology") else {
-        let switches = number(arguments, "switches", 2..=MAX_SWITCHES, DEFAULT_SWITCHES)?;
-        let links = number(arguments, "links", 2..=MAX_LINKS, LINKS)?;
-        return Ok(Topology::random(switches, links, seed));
-    };
-    for flag in ["switches", "links"] {
-        ensure!(!arguments.has(flag), "--{flag} is for a random network, not for --topology");
+fn topology(matches: &ArgMatches, seed: u64) -> Result<Topology> {
+    if let Some(path) = matches.get_one::<PathBuf>("topology") {
+        return read_topology(path);
     }
-    read_topology(path.as_ref())
+    let switches = value(matches, "switches", DEFAULT_SWITCHES);
+    Ok(Topology::random(switches, value(matches, "links", LINKS), seed))
 }
 
 /// The changes of each run.
-fn scenarios(arguments: &Arguments, topology: &Topology) -> Result<Vec<Vec<Change>>> {
-    let is_change = |(flag, _): &&(&str, String)| ["remove", "add", "cut"].contains(flag);
+fn scenarios(matches: &ArgMatches, topology: &Topology) -> Result<Vec<Vec<Change>>> {
+    let mut given = Vec::new();
+    for flag in ["remove", "add", "cut"] {
+        let values = matches.get_many::<String>(flag).into_iter().flatten();
+        let places = matches.indices_of(flag).into_iter().flatten();
+        given.extend(places.zip(values).map(|(place, value)| (place, flag, value)));
+    }
+    given.sort_unstable();
     let mut scenarios = vec![Vec::new()];
-    for (flag, value) in arguments.flags.iter().filter(is_change) {
+    for (_, flag, value) in given {
         let choices =
             changes(flag, value, topology).with_context(|| format!("--{flag} {value}"))?;
         ensure!(scenarios.len() == 1 || choices.len() == 1, "only one change can be 'each'");

@@ -8,7 +8,7 @@ use pmrt_router::{Counters, LinkStatus, Status};
 use pmrt_switch::LinkState;
 use serde::Serialize;
 
-use crate::daemon::commands::table::aligned;
+use crate::cli::aligned;
 use crate::daemon::query::{self, Question};
 use crate::run::FabricView;
 

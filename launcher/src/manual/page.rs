@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use clap::Command;
+use clap_mangen::Man;
 use pmrt_base::settings;
 use roff::{Roff, bold, roman};
 
-use super::usage::{Line, Usage};
-use crate::{VERSION, print};
+use crate::{VERSION, commands, print};
 
 const STATUSES: [(&str, &str); 8] = [
     ("0", "Every rank succeeded"),
@@ -29,39 +30,72 @@ const COMPILER_FLAGS: [(&str, &str); 4] = [
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let name = arguments.first().and_then(|name| name.to_str()).unwrap_or_default();
-    let mut page = Roff::new();
-    page.control("TH", [&name.to_uppercase(), "1", "\"\"", &format!("pmrt {VERSION}")]);
+    let mut page = Page::default();
+    page.rest.control("TH", [&name.to_uppercase(), "1", "\"\"", &format!("pmrt {VERSION}")]);
     match name {
         "pmrt" => pmrt(&mut page)?,
         "pmrun" => pmrun(&mut page)?,
-        "mpicc" => mpicc(&mut page),
+        "mpicc" => mpicc(&mut page.rest),
         _ => bail!("there are man pages for pmrt, pmrun and mpicc"),
     }
     let others = ["pmrt(1)", "pmrun(1)", "mpicc(1)"].into_iter();
     let others: Vec<_> = others.filter(|other| !other.starts_with(name)).collect();
-    section(&mut page, "SEE ALSO").text([roman(others.join(", "))]);
-    print(&page.render())
+    section(&mut page.rest, "SEE ALSO").text([roman(others.join(", "))]);
+    print(&(page.rendered + &page.rest.render()))
 }
 
-fn pmrt(page: &mut Roff) -> Result<()> {
-    let usage = Usage::of(&[])?;
-    section(page, "NAME").text([roman("pmrt - run, watch, steer, profile and debug MPI jobs")]);
-    describe(section(page, "SYNOPSIS"), &usage);
-    for command in usage.commands().filter(|&command| !matches!(command, "run" | "help")) {
-        let usage = Usage::of(&[command])?;
-        describe(section(page, &format!("pmrt {command}")), &usage);
-        for inner in usage.commands() {
-            let heading = format!("pmrt {command} {inner}");
-            describe(page.control("SS", [heading.as_str()]), &Usage::of(&[command, inner])?);
+/// clap's parts come as text, so what stands before one is rendered first.
+#[derive(Default)]
+struct Page {
+    rendered: String,
+    rest: Roff,
+}
+
+impl Page {
+    fn describe(&mut self, title: &str, mut command: Command) -> Result<()> {
+        let usage = command.render_usage().to_string();
+        section(&mut self.rest, title);
+        for line in usage.trim_start_matches("Usage:").lines() {
+            self.rest.text([bold(line.trim())]).control("br", []);
         }
+        for text in command.get_about().into_iter().chain(command.get_after_help()) {
+            self.rest.control("PP", []).text([roman(text.to_string().trim_end())]);
+        }
+        let mut options = Vec::new();
+        // Those of the debugger are pmrun's.
+        if command.get_name() != "debug" {
+            Man::new(command).render_options_section(&mut options)?;
+        }
+        self.rendered += &std::mem::take(&mut self.rest).render();
+        self.rendered += &String::from_utf8(options)?.replace(".SH OPTIONS\n", "");
+        Ok(())
     }
-    Ok(())
+
+    fn describe_subcommands(&mut self, parent: &str, command: &Command) -> Result<()> {
+        let is_shown =
+            |inner: &&Command| !inner.is_hide_set() && !matches!(inner.get_name(), "run" | "help");
+        for inner in command.get_subcommands().filter(is_shown) {
+            let title = format!("{parent} {}", inner.get_name());
+            self.describe(&title, inner.clone())?;
+            self.describe_subcommands(&title, inner)?;
+        }
+        Ok(())
+    }
 }
 
-fn pmrun(page: &mut Roff) -> Result<()> {
-    section(page, "NAME").text([roman("pmrun, mpiexec, mpirun - start an MPI job")]);
-    describe(section(page, "SYNOPSIS"), &Usage::of(&["run"])?);
-    section(page, "ENVIRONMENT");
+fn pmrt(page: &mut Page) -> Result<()> {
+    let mut pmrt = commands::pmrt();
+    pmrt.build();
+    section(&mut page.rest, "NAME")
+        .text([roman("pmrt - run, watch, steer, profile and debug MPI jobs")]);
+    page.describe("SYNOPSIS", pmrt.clone())?;
+    page.describe_subcommands("pmrt", &pmrt)
+}
+
+fn pmrun(page: &mut Page) -> Result<()> {
+    section(&mut page.rest, "NAME").text([roman("pmrun, mpiexec, mpirun - start an MPI job")]);
+    page.describe("SYNOPSIS", commands::pmrun())?;
+    let page = section(&mut page.rest, "ENVIRONMENT");
     for setting in settings::ALL {
         let default = if setting.default.is_empty() { "none" } else { setting.default };
         entry(page, (setting.name, &format!("{} (default: {default})", setting.help)));
@@ -87,21 +121,4 @@ fn section<'a>(page: &'a mut Roff, title: &str) -> &'a mut Roff {
 
 fn entry(page: &mut Roff, (term, help): (&str, &str)) {
     page.control("TP", []).text([bold(term)]).text([roman(help)]);
-}
-
-fn describe(page: &mut Roff, usage: &Usage) {
-    let mut is_new_paragraph = false;
-    for line in usage.lines() {
-        if is_new_paragraph && matches!(line, Line::Prose(_)) {
-            page.control("PP", []);
-        }
-        is_new_paragraph = line == Line::Blank;
-        match line {
-            Line::Synopsis(text) => _ = page.text([bold(text)]).control("br", []),
-            Line::Entry(term, help) => entry(page, (term, help)),
-            Line::Example(text) => _ = page.control("br", []).text([roman(text)]),
-            Line::Prose(text) => _ = page.text([roman(text)]),
-            Line::Blank => {}
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod balance;
 pub mod forwarding;
+pub mod profiler;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -93,7 +94,7 @@ pub fn of_program(
     variables.extend(directory.iter().map(|directory| ("PWD".into(), directory.into())));
     if options.profile {
         let present = |name: &str| variables.get(OsStr::new(name)).cloned();
-        variables.extend(crate::profile::variables(None, present)?);
+        variables.extend(profiler::variables(None, present)?);
     }
 
     variables.remove(OsStr::new(Balance::VARIABLE));

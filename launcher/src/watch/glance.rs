@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::inquiry::Inquiry;
 use super::ranks::add_unread;
 use super::stacks::{SAMPLING, Sample};
-use crate::daemon::commands::inspect;
 use crate::daemon::query::{self, Question};
+use crate::daemon::session::inspect;
 use crate::process::cpu_time;
 
 /// How long it lasts unless every rank answers, so that a rank's work shows.
@@ -46,7 +46,7 @@ pub struct Reading {
 
 impl Glance {
     /// Every host's look has ended when this returns.
-    pub fn at(job: &str) -> Result<Glance> {
+    pub fn at(job: pmrt_job::JobId) -> Result<Glance> {
         let (status, block) = inspect(job)?;
         // Under Yama only pmrun may read the stacks.
         let is_hidden = || {
@@ -70,7 +70,7 @@ impl Glance {
         Ok(whole)
     }
 
-    pub fn at_this_host(job: &str) -> Result<Glance> {
+    pub fn at_this_host(job: pmrt_job::JobId) -> Result<Glance> {
         let (earlier, block) = inspect(job)?;
         let read = |status: &JobStatus, rank: usize| Reading {
             spell: block.rank(rank).wait_state.pulse().spell,

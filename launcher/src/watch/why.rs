@@ -1,9 +1,7 @@
 //! `pmrt why`: is a job hung or slow? It watches the job for a moment, as its `pmrun` does.
 
-use std::ffi::OsString;
-use std::process::ExitCode;
-
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use pmrt_job::JobId;
 use pmrt_sched::verdict::{Standing, Verdict, judge};
 use pmrt_sched_protocol::{JobState, JobStatus, RankState};
 use pmrt_stacks::summary::{Summaries, Summary};
@@ -13,13 +11,6 @@ use super::glance::{Glance, LOOK, Sighting};
 use super::report::Report;
 use super::stacks::describe;
 use super::wording::{self, fold, printable};
-use crate::print;
-
-const USAGE: &str = "\
-Usage: pmrt why [--json] JOB
-
-Says whether a job is hung or slow: who waits for whom, and who computes.
-";
 
 /// What a rank is doing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -73,25 +64,13 @@ struct Observation {
     report: Report,
 }
 
-pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let (mut job, mut as_json) = (None, false);
-    for argument in arguments {
-        match &*argument.to_string_lossy() {
-            "-h" | "--help" => return print(USAGE),
-            "--json" => as_json = true,
-            word if word.starts_with('-') => {
-                bail!("why: unknown flag '{word}'; it takes only --json")
-            }
-            word if job.is_none() => job = Some(word.to_owned()),
-            _ => bail!("why: name one job"),
-        }
-    }
-    let observation = Observation::of(&job.context("name a job; 'pmrt ps' lists them")?)?;
-    print(&if as_json { observation.to_json() } else { observation.into_text() })
+pub fn explain(job: JobId, as_json: bool) -> Result<String> {
+    let observation = Observation::of(job)?;
+    Ok(if as_json { observation.to_json() } else { observation.into_text() })
 }
 
 impl Observation {
-    fn of(job: &str) -> Result<Observation> {
+    fn of(job: JobId) -> Result<Observation> {
         let (first, second) = (Glance::at(job)?, Glance::at(job)?);
         let mut standings = second.standings();
         let Glance { status, sightings, unread } = second;

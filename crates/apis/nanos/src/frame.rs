@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use pmrt_base::framing::{self, TooLong};
 use pmrt_sched_protocol::VERSION;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,11 +13,11 @@ pub const LONGEST_REQUEST: usize = 64 << 10;
 pub const LONGEST_REPLY: usize = 64 << 20;
 
 const MAGIC: &[u8; 4] = b"pmrt";
-const HEADER: usize = 12;
+const PREAMBLE: usize = MAGIC.len() + size_of::<u32>();
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let body = serde_json::to_vec(message).expect("messages have no map with other keys than text");
-    [MAGIC, &VERSION.to_le_bytes(), &(body.len() as u32).to_le_bytes(), &body[..]].concat()
+    framing::encode([*MAGIC, VERSION.to_le_bytes()].as_flattened(), &body)
 }
 
 /// Why nothing more can be read from a stream.
@@ -37,7 +38,7 @@ impl fmt::Display for BadFrame {
                 "the other side is a different version of pmrt (protocol {theirs}, not {VERSION}); \
                  run 'pmrt daemon stop' after an upgrade, or set PMRT_INSTANCE to get a separate daemon"
             ),
-            BadFrame::TooLong(length) => write!(out, "a message of {length} bytes is too long"),
+            BadFrame::TooLong(length) => TooLong(*length).fmt(out),
             BadFrame::Malformed(cause) => write!(out, "a message is malformed: {cause}"),
         }
     }
@@ -46,41 +47,31 @@ impl fmt::Display for BadFrame {
 impl std::error::Error for BadFrame {}
 
 /// Collects bytes until they make a message.
-pub struct Decoder {
-    bytes: Vec<u8>,
-    longest: usize,
-}
+pub struct Decoder(framing::Decoder);
 
 impl Decoder {
     /// Refuses messages of more than `longest` bytes, before it has buffered them.
     pub fn new(longest: usize) -> Decoder {
-        Decoder { bytes: Vec::new(), longest }
+        Decoder(framing::Decoder::new(PREAMBLE, longest))
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
+        self.0.feed(bytes);
     }
 
     /// The next message, or `None` until all of it has been fed.
     pub fn take<M: DeserializeOwned>(&mut self) -> Result<Option<M>, BadFrame> {
-        if self.bytes.iter().zip(MAGIC).any(|(got, expected)| got != expected) {
+        let pending = self.0.pending();
+        if pending.iter().zip(MAGIC).any(|(got, expected)| got != expected) {
             return Err(BadFrame::Foreign);
         }
-        let Some((header, rest)) = self.bytes.split_first_chunk::<HEADER>() else {
-            return Ok(None);
-        };
-        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| header[at + byte]));
-        let (version, length) = (word(4), word(8) as usize);
-        if version != VERSION {
-            return Err(BadFrame::Version(version));
+        let version = pending.get(MAGIC.len()..).and_then(<[u8]>::first_chunk).copied();
+        if let Some(theirs) = version.map(u32::from_le_bytes).filter(|&theirs| theirs != VERSION) {
+            return Err(BadFrame::Version(theirs));
         }
-        if length > self.longest {
-            return Err(BadFrame::TooLong(length));
-        }
-        let Some(body) = rest.get(..length) else { return Ok(None) };
-        let message = serde_json::from_slice(body);
-        self.bytes.drain(..HEADER + length);
-        message.map(Some).map_err(|error| BadFrame::Malformed(error.to_string()))
+        let frame = self.0.take().map_err(|TooLong(length)| BadFrame::TooLong(length))?;
+        let message = frame.map(|frame| serde_json::from_slice(frame.body)).transpose();
+        message.map_err(|error| BadFrame::Malformed(error.to_string()))
     }
 }
 

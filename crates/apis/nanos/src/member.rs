@@ -16,7 +16,7 @@ use pmrt_job::memory::{Mapping, Segment};
 use pmrt_job::sync::Futex;
 use pmrt_runtime::thread::spawn_quiet;
 use pmrt_sched_protocol::seat::Seat;
-use pmrt_sched_protocol::{Enrolment, Kin, Newcomer, Reply, Request, Role};
+use pmrt_sched_protocol::{Enrolment, Kin, QueueRequest, Reply, Request, Role};
 
 use crate::line::{Line, PATIENCE, post};
 use crate::socket::{self, because};
@@ -227,7 +227,7 @@ fn introduce(enrolment: Enrolment) -> io::Result<Line> {
             let command = crate::shown_command(&Vec::from_iter(std::env::args_os()));
             // The wait in the queue has no limit, so the daemon must first show that it answers.
             line.ask(&Request::Status, Some(PATIENCE))?;
-            line.ask(&Request::Queue(Newcomer { job, command, ranks: 1 }), None)?;
+            line.ask(&Request::Queue(QueueRequest { job, command, ranks: 1 }), None)?;
         }
         let limit = if is_program { PATIENCE } else { LAUNCHER_PATIENCE };
         match line.ask(&Request::Enrol(enrolment), Some(limit))? {

@@ -15,7 +15,7 @@ use pmrt_job::memory::Segment;
 use pmrt_nanos::Member;
 use pmrt_sched::allocation::{Neighbour, borrowed};
 use pmrt_sched_protocol::CpuSet;
-use pmrt_sched_protocol::seat::{Seat, Tenure};
+use pmrt_sched_protocol::seat::{CpuOwner, Seat};
 
 use crate::runtime::Query;
 
@@ -87,9 +87,9 @@ impl Lenders {
         if !self.block.local_ranks().iter().any(|&rank| self.is_asleep(rank)) {
             return 0;
         }
-        let pool: Vec<Tenure> = seat.pool().collect();
+        let pool: Vec<CpuOwner> = seat.pool().collect();
         let ranks: Vec<_> = pool.chunk_by(|a, b| a.rank == b.rank).collect();
-        let neighbour = |held: &&[Tenure]| Neighbour {
+        let neighbour = |held: &&[CpuOwner]| Neighbour {
             cpus: held.len(),
             is_asleep: self.is_asleep(held[0].rank),
         };

@@ -44,7 +44,7 @@ pub(crate) fn pack(line: &[Claim]) -> Vec<Grant> {
         if cpus.overlaps(&closed) || claim.exclusive && cpus.overlaps(&open) {
             continue;
         }
-        whole[job] = table.seat(job);
+        whole[job] = table.place(job);
         match (whole[job], claim.exclusive) {
             (true, true) => closed = closed | cpus,
             (true, false) => open = open | cpus,
@@ -65,17 +65,17 @@ pub(crate) fn pack(line: &[Claim]) -> Vec<Grant> {
 
 /// Part of a CPU, promised to a job.
 #[derive(Clone, Copy)]
-struct Seat {
+struct Share {
     job: usize,
     cpu: usize,
     amount: u32,
 }
 
-/// A flow from jobs to CPUs. Seating a job may move earlier ones within their masks.
+/// A flow from jobs to CPUs. Placing a job may move earlier ones within their masks.
 struct Table<'a> {
     line: &'a [Claim],
     free: Vec<u32>,
-    seats: Vec<Seat>,
+    shares: Vec<Share>,
 }
 
 impl Table<'_> {
@@ -83,16 +83,16 @@ impl Table<'_> {
         let all = line.iter().fold(CpuSet::default(), |all, claim| all | claim.demand.cpus());
         let count = all.iter().last().map_or(0, |cpu| cpu + 1);
         let free = (0..count).map(|cpu| if all.contains(cpu) { Load::CPU.0 } else { 0 }).collect();
-        Table { line, free, seats: Vec::new() }
+        Table { line, free, shares: Vec::new() }
     }
 
     /// Gives `job` all that it wants, or nothing.
-    fn seat(&mut self, job: usize) -> bool {
+    fn place(&mut self, job: usize) -> bool {
         let wanted = self.line[job].demand.load().0;
         if self.free.iter().sum::<u32>() + SLACK < wanted {
             return false;
         }
-        let before = (self.free.clone(), self.seats.clone());
+        let before = (self.free.clone(), self.shares.clone());
         let mut lacking = wanted;
         while lacking > 0 {
             match self.augment(job, lacking, &mut vec![false; self.free.len()]) {
@@ -101,7 +101,7 @@ impl Table<'_> {
             }
         }
         if lacking > SLACK {
-            (self.free, self.seats) = before;
+            (self.free, self.shares) = before;
         }
         lacking <= SLACK
     }
@@ -118,16 +118,16 @@ impl Table<'_> {
         if let Some(cpu) = best.filter(|&cpu| self.free[cpu] > 0) {
             let amount = self.free[cpu].min(wanted);
             self.free[cpu] -= amount;
-            self.seats.push(Seat { job, cpu, amount });
+            self.shares.push(Share { job, cpu, amount });
             return amount;
         }
-        for index in 0..self.seats.len() {
-            let seat = self.seats[index];
-            if seat.job != job && seat.amount > 0 && candidates.contains(&seat.cpu) {
-                let amount = self.augment(seat.job, wanted.min(seat.amount), visited);
+        for index in 0..self.shares.len() {
+            let share = self.shares[index];
+            if share.job != job && share.amount > 0 && candidates.contains(&share.cpu) {
+                let amount = self.augment(share.job, wanted.min(share.amount), visited);
                 if amount > 0 {
-                    self.seats[index].amount -= amount;
-                    self.seats.push(Seat { job, cpu: seat.cpu, amount });
+                    self.shares[index].amount -= amount;
+                    self.shares.push(Share { job, cpu: share.cpu, amount });
                     return amount;
                 }
             }
@@ -144,7 +144,7 @@ impl Table<'_> {
     }
 
     fn cpus_of(&self, job: usize) -> CpuSet {
-        let seats = self.seats.iter().filter(|seat| seat.job == job && seat.amount > 0);
-        seats.map(|seat| seat.cpu).collect()
+        let shares = self.shares.iter().filter(|share| share.job == job && share.amount > 0);
+        shares.map(|share| share.cpu).collect()
     }
 }

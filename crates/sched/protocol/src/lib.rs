@@ -11,8 +11,8 @@ mod turn;
 pub use cpus::CpuSet;
 pub use message::{Condition, Registration, Reply, Request, Steering, VERSION};
 pub use resources::{
-    Detail, Enrolment, HostStatus, Kin, Model, Newcomer, Pace, ProcessDetail, Role, ThreadDetail,
-    ThreadState,
+    Detail, Enrolment, HostStatus, Kin, Model, Pace, ProcessDetail, QueueRequest, Role,
+    ThreadDetail, ThreadState, Usage,
 };
 pub use status::{DaemonStatus, JobState, JobStatus, RankState, RankStatus, Timeline, Turn};
 pub use terms::{Balance, CpuCount, JobLimit, List, Quantum, SequentialShare, Terms, Weight};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CpuCount, CpuSet, Cue, DaemonStatus, Enrolment, HostStatus, JobLimit, JobStatus, List,
-    Newcomer, SequentialShare, Stance, Terms, Timeline,
+    QueueRequest, SequentialShare, Stance, Terms, Timeline,
 };
 use pmrt_job::JobId;
 
@@ -40,7 +40,7 @@ pub enum Request {
         max_jobs: Option<JobLimit>,
     },
     /// Answered when the job may start. It keeps its place as long as the connection lasts.
-    Queue(Newcomer),
+    Queue(QueueRequest),
     /// From a process that takes part in CPU allocation for as long as the connection lasts.
     Enrol(Enrolment),
     /// From one that has enrolled: there is news in its seat.

@@ -7,7 +7,7 @@ use pmrt_job::JobId;
 
 /// A job that asks whether it may start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Newcomer {
+pub struct QueueRequest {
     pub job: JobId,
     pub command: String,
     pub ranks: usize,
@@ -74,7 +74,18 @@ pub struct Detail {
     pub policy: Option<Balance>,
     pub requested: usize,
     pub allocated: usize,
+    #[serde(flatten)]
+    pub usage: Usage,
     pub processes: Vec<ProcessDetail>,
+}
+
+/// What all processes of a job use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub cpu_s: f64,
+    /// Resident.
+    pub memory_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +191,8 @@ impl Detail {
         self.policy = self.policy.or(other.policy);
         self.requested += other.requested;
         self.allocated += other.allocated;
+        self.usage.cpu_s += other.usage.cpu_s;
+        self.usage.memory_bytes += other.usage.memory_bytes;
         self.masters.extend(other.masters);
         self.processes.extend(other.processes);
         self.processes.sort_by_key(|process| process.rank);

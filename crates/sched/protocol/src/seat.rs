@@ -88,7 +88,7 @@ unsafe impl Shared for Seat {}
 
 /// A CPU, and the rank to which it is allocated.
 #[derive(Clone, Copy, Debug)]
-pub struct Tenure {
+pub struct CpuOwner {
     pub rank: usize,
     pub cpu: usize,
 }
@@ -179,7 +179,7 @@ impl Seat {
         Report { serial: (word >> 32) as u32, cpus: word as u32 as usize }
     }
 
-    pub fn set_pool(&self, pool: &[Tenure]) {
+    pub fn set_pool(&self, pool: &[CpuOwner]) {
         let words = pool.iter().map(|held| (held.rank << 16 | held.cpu) as u32);
         for (word, value) in
             self.pool.iter().zip(words).chain([(&self.pool_size, pool.len() as u32)])
@@ -191,10 +191,10 @@ impl Seat {
     }
 
     /// While the daemon changes it, a CPU may be missing or be listed twice.
-    pub fn pool(&self) -> impl Iterator<Item = Tenure> {
+    pub fn pool(&self) -> impl Iterator<Item = CpuOwner> {
         let words = self.pool.iter().take(self.pool_size.load(Ordering::Relaxed) as usize);
         let words = words.map(|word| word.load(Ordering::Relaxed) as usize);
-        words.map(|word| Tenure { rank: word >> 16, cpu: word & 0xffff })
+        words.map(|word| CpuOwner { rank: word >> 16, cpu: word & 0xffff })
     }
 
     /// The slots up to the highest in use.

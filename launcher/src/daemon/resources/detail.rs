@@ -7,14 +7,14 @@ use pmrt_sched_protocol::{
     ThreadDetail, ThreadState,
 };
 
+use super::job::{ManagedJob, Place};
 use super::member::Member;
-use super::party::{Party, Place};
 use crate::daemon::process::{self, Stat, State};
 
 /// The runtime's own threads are named so.
 const OWN_THREADS: &str = "pmrt-";
 
-impl Party {
+impl ManagedJob {
     /// `None` for a job of pmrun's, which the scheduler describes.
     pub fn status(&self) -> Option<JobStatus> {
         let first = self.members.keys().next().filter(|_| !self.is_launched())?;
@@ -68,6 +68,7 @@ impl Party {
             policy: self.policy(),
             requested: self.places.iter().map(|place| place.requested).sum(),
             allocated: self.cpus().len(),
+            usage: Default::default(),
             processes,
         }
     }
@@ -93,9 +94,9 @@ impl Party {
 }
 
 pub fn of_queued(status: &JobStatus) -> Detail {
-    let (masters, policy, allocated, processes) = Default::default();
+    let (masters, policy, allocated, usage, processes) = Default::default();
     let (model, requested) = (Model::of(status.ranks.len() > 1, false), status.ranks.len());
-    Detail { masters, model, policy, requested, allocated, processes }
+    Detail { masters, model, policy, requested, allocated, usage, processes }
 }
 
 /// The application's threads, those with logical ids first.

@@ -5,8 +5,8 @@
 
 mod detail;
 mod hardware;
+mod job;
 mod member;
-mod party;
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use super::process;
 use super::scheduler::Scheduler;
 use hardware::Hardware;
 pub use hardware::{load, memory};
-use party::Party;
+use job::ManagedJob;
 
 /// Between cycles that no request, report, arrival or departure has called for.
 const CYCLE: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ pub struct Manager {
     /// Found when it is first needed.
     hardware: Option<Hardware>,
     /// Every job that is under way, in order of arrival.
-    parties: Vec<Party>,
+    jobs: Vec<ManagedJob>,
     next_cycle: Option<Instant>,
     /// The last decisions, which stand while their grounds do.
     claims: Vec<Claim>,
@@ -41,16 +41,16 @@ pub struct Manager {
 
 impl Manager {
     pub fn is_empty(&self) -> bool {
-        self.parties.is_empty()
+        self.jobs.is_empty()
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = JobId> {
-        self.parties.iter().map(|party| party.id)
+        self.jobs.iter().map(|managed| managed.id)
     }
 
     /// The job's processes that have enrolled.
     pub fn members(&self, job: JobId) -> impl Iterator<Item = u32> {
-        self.parties.iter().filter(move |party| party.id == job).flat_map(Party::pids)
+        self.jobs.iter().filter(move |managed| managed.id == job).flat_map(ManagedJob::pids)
     }
 
     pub fn declared(&self) -> Option<u32> {
@@ -60,7 +60,7 @@ impl Manager {
     pub fn declare(&mut self, cpus: CpuCount) {
         (self.declared, self.hardware) = (Some(cpus), None);
         self.claims.clear();
-        self.parties.iter_mut().for_each(Party::unplace);
+        self.jobs.iter_mut().for_each(ManagedJob::unplace);
         self.hasten();
     }
 
@@ -70,7 +70,7 @@ impl Manager {
 
     /// Makes a cycle due.
     pub fn hasten(&mut self) {
-        self.next_cycle = self.parties.iter().any(Party::takes_part).then(Instant::now);
+        self.next_cycle = self.jobs.iter().any(ManagedJob::takes_part).then(Instant::now);
     }
 
     /// Runs a cycle if one is due. Call it after every event.
@@ -83,15 +83,15 @@ impl Manager {
     /// Notes a job that the scheduler has admitted.
     pub fn arrive(&mut self, id: JobId, scheduler: &Scheduler) {
         self.depart(id);
-        self.parties.extend(scheduler.get(id).map(Party::launched));
+        self.jobs.extend(scheduler.get(id).map(ManagedJob::launched));
         self.hasten();
     }
 
     /// Returns the connections of its members, who must learn that nobody looks after them.
     pub fn depart(&mut self, id: JobId) -> Vec<Token> {
-        let gone: Vec<Party> = self.parties.extract_if(.., |party| party.id == id).collect();
+        let gone: Vec<ManagedJob> = self.jobs.extract_if(.., |managed| managed.id == id).collect();
         self.hasten();
-        let members = gone.iter().flat_map(|party| party.members.values());
+        let members = gone.iter().flat_map(|managed| managed.members.values());
         members.flat_map(|member| member.roles.iter().map(|&(token, _)| token)).collect()
     }
 
@@ -102,56 +102,58 @@ impl Manager {
         enrolment: Enrolment,
         scheduler: &mut Scheduler,
     ) -> Result<Reply> {
-        let own = self.parties.iter().position(|party| party.pids().any(|member| member == pid));
-        let named = self.parties.iter().position(|party| party.is_named(enrolment.kin));
+        let own = self.jobs.iter().position(|managed| managed.pids().any(|member| member == pid));
+        let named = self.jobs.iter().position(|managed| managed.is_named(enrolment.kin));
         let index = match (own.or(named), enrolment.kin) {
             (Some(index), _) => index,
             (None, Kin::Launcher(_)) => return Ok(Reply::NoSuchLauncher),
             (None, kin) => {
-                self.parties.push(Party::founded(kin, pid));
-                self.parties.len() - 1
+                self.jobs.push(ManagedJob::founded(kin, pid));
+                self.jobs.len() - 1
             }
         };
-        let party = &mut self.parties[index];
-        let outcome = party.enrol(token, pid, enrolment, scheduler.get(party.id));
-        self.parties.retain(Party::is_alive);
+        let managed = &mut self.jobs[index];
+        let outcome = managed.enrol(token, pid, enrolment, scheduler.get(managed.id));
+        self.jobs.retain(ManagedJob::is_alive);
         self.cycle(scheduler);
         outcome.map(|()| Reply::Enrolled)
     }
 
     /// A connection of process `pid` has closed.
     pub fn withdraw(&mut self, token: Token, pid: u32) {
-        self.parties.iter_mut().for_each(|party| party.withdraw(token, pid));
-        self.parties.retain(Party::is_alive);
+        self.jobs.iter_mut().for_each(|managed| managed.withdraw(token, pid));
+        self.jobs.retain(ManagedJob::is_alive);
         // A job that has ceased to take part must be given back to the scheduler.
         self.next_cycle = self.next_cycle.map(|_| Instant::now());
     }
 
     pub fn cycle(&mut self, scheduler: &mut Scheduler) {
         let hardware = self.hardware.get_or_insert_with(|| Hardware::find(self.declared));
-        let claimants = self.parties.iter_mut().filter_map(|party| {
-            let claim = party.collect(scheduler.get(party.id), hardware)?;
-            Some((party, claim))
+        let claimants = self.jobs.iter_mut().filter_map(|managed| {
+            let claim = managed.collect(scheduler.get(managed.id), hardware)?;
+            Some((managed, claim))
         });
-        let (mut parties, claims): (Vec<_>, Vec<_>) = claimants.unzip();
+        let (mut jobs, claims): (Vec<_>, Vec<_>) = claimants.unzip();
         let is_changed = claims != self.claims;
         if is_changed {
             self.allotments = between_jobs(&hardware.machine, &claims);
             self.claims = claims;
+            for (managed, Allotment { cpus, layer, .. }) in jobs.iter().zip(&self.allotments) {
+                log::debug!(target: "sched", "job {} is allocated {cpus} CPUs in layer {layer}", managed.id);
+            }
         }
-        for (party, allotment) in parties.iter_mut().zip(&self.allotments) {
-            party.divide(allotment.cpus);
+        for (managed, allotment) in jobs.iter_mut().zip(&self.allotments) {
+            managed.divide(allotment.cpus);
         }
         let layers = self.allotments.iter().map(|allotment| allotment.layer + 1).max().unwrap_or(0);
-        if is_changed || parties.iter().any(|party| !party.is_placed()) {
+        if is_changed || jobs.iter().any(|managed| !managed.is_placed()) {
             for layer in 0..layers {
-                let all =
-                    parties.iter_mut().zip(&self.allotments).filter(|(_, a)| a.layer == layer);
-                let mut sharers: Vec<_> = all.map(|(party, _)| party).collect();
+                let all = jobs.iter_mut().zip(&self.allotments).filter(|(_, a)| a.layer == layer);
+                let mut sharers: Vec<_> = all.map(|(managed, _)| managed).collect();
                 let mut holders: Vec<Holder> = sharers.iter().flat_map(|p| p.holders()).collect();
                 place(&hardware.machine, &mut holders);
                 let mut placed = holders.into_iter().map(|holder| holder.cpus);
-                sharers.iter_mut().for_each(|party| party.settle(&mut placed));
+                sharers.iter_mut().for_each(|managed| managed.settle(&mut placed));
             }
         }
 
@@ -159,30 +161,32 @@ impl Manager {
         let may_bind = layers == 1 && hardware.is_real;
         let newest = may_bind.then(process::newest).flatten();
         let has_births = std::mem::replace(&mut self.newest_thread, newest) != newest;
-        for party in parties {
-            party.publish(may_bind, has_births);
-            scheduler
-                .set_exempt(party.id, layers == 1 && hardware.is_imagined && party.takes_part());
+        for managed in jobs {
+            managed.publish(may_bind, has_births);
+            scheduler.set_exempt(
+                managed.id,
+                layers == 1 && hardware.is_imagined && managed.takes_part(),
+            );
         }
-        let is_wanted = self.parties.iter().any(Party::takes_part);
+        let is_wanted = self.jobs.iter().any(ManagedJob::takes_part);
         self.next_cycle = is_wanted.then(|| Instant::now() + CYCLE);
     }
 
     /// After a cycle: how many CPUs there are, and how many of them are allocated.
     pub fn cpus(&self) -> (usize, usize) {
         let all = self.hardware.as_ref().map_or(0, |hardware| hardware.machine.cpus().len());
-        (all, self.parties.iter().map(Party::cpus).fold(CpuSet::default(), |a, b| a | b).len())
+        (all, self.jobs.iter().map(ManagedJob::cpus).fold(CpuSet::default(), |a, b| a | b).len())
     }
 
     /// The jobs that no pmrun has started.
     pub fn unlaunched(&self) -> impl Iterator<Item = JobStatus> {
-        self.parties.iter().filter_map(Party::status)
+        self.jobs.iter().filter_map(ManagedJob::status)
     }
 
     /// After a cycle: adds to a job's status what is known here.
     pub fn annotate(&mut self, status: &mut JobStatus, in_detail: bool) {
-        match self.parties.iter_mut().find(|party| party.id == status.id) {
-            Some(party) => party.annotate(status, in_detail),
+        match self.jobs.iter_mut().find(|managed| managed.id == status.id) {
+            Some(managed) => managed.annotate(status, in_detail),
             None => status.detail = in_detail.then(|| detail::of_queued(status)),
         }
     }

@@ -7,13 +7,13 @@ use mio::Token;
 use nix::sys::signal::Signal;
 use pmrt_job::JobId;
 use pmrt_sched_protocol::{
-    CpuCount, DaemonStatus, HostStatus, JobLimit, JobStatus, Newcomer, Reply, Steering, Timeline,
-    Turn,
+    CpuCount, DaemonStatus, HostStatus, JobLimit, JobStatus, QueueRequest, Reply, Steering,
+    Timeline, Turn,
 };
 
 use super::Server;
 use crate::daemon::process::{self, Stat};
-use crate::daemon::{address, resources};
+use crate::daemon::{address, resources, usage};
 
 impl Server {
     pub(super) fn declare(&mut self, cpus: Option<CpuCount>, max_jobs: Option<JobLimit>) {
@@ -23,16 +23,20 @@ impl Server {
         self.flag = must_be_asked.then(|| self.flag.take().or_else(address::raise_flag)).flatten();
     }
 
-    pub(super) fn enqueue(&mut self, token: Token, newcomer: Newcomer) -> Result<()> {
-        let job = newcomer.job;
+    pub(super) fn enqueue(&mut self, token: Token, request: QueueRequest) -> Result<()> {
+        let job = request.job;
         let exists = self.manager.jobs().any(|known| known == job) || Stat::of(job.0).is_some();
         ensure!(exists, "there is no process {job} to be the job's master");
-        self.queue.add(token, newcomer);
+        log::debug!(target: "sched", "job {job} asks to start");
+        self.queue.add(token, request);
         Ok(())
     }
 
     pub(super) fn admit_from_queue(&mut self) {
         for token in self.queue.admit(self.manager.jobs()) {
+            if let Some(peer) = self.peers.get(&token) {
+                log::debug!(target: "sched", "process {} may start its job", peer.pid);
+            }
             self.send(token, &Reply::Done);
         }
     }
@@ -83,7 +87,7 @@ impl Server {
         self.catch_up();
         let mut statuses = self.scheduler.statuses();
         statuses.extend(self.manager.unlaunched().chain(self.queue.statuses()));
-        statuses.iter_mut().for_each(|status| self.manager.annotate(status, in_detail));
+        statuses.iter_mut().for_each(|status| self.annotate(status, in_detail));
         statuses
     }
 
@@ -99,7 +103,7 @@ impl Server {
         let mut timelines = self.scheduler.timelines(steps, step);
         timelines.extend(self.manager.unlaunched().map(steady(Turn::Free)));
         timelines.extend(self.queue.statuses().map(steady(Turn::Held)));
-        timelines.iter_mut().for_each(|timeline| self.manager.annotate(&mut timeline.job, true));
+        timelines.iter_mut().for_each(|timeline| self.annotate(&mut timeline.job, true));
         timelines
     }
 
@@ -112,9 +116,17 @@ impl Server {
         // This is how the job's other hosts are asked for their parts.
         if status.spans_hosts() {
             self.catch_up();
-            self.manager.annotate(&mut status, true);
+            self.annotate(&mut status, true);
         }
         Ok(Reply::Located(status, block))
+    }
+
+    fn annotate(&mut self, status: &mut JobStatus, in_detail: bool) {
+        self.manager.annotate(status, in_detail);
+        if let Some(detail) = &mut status.detail {
+            let enrolled = || detail.processes.iter().map(|process| process.pid).collect();
+            detail.usage = usage::of(&self.scheduler.processes(status.id).unwrap_or_else(enrolled));
+        }
     }
 
     fn catch_up(&mut self) {

@@ -15,7 +15,7 @@ use pmrt_sched_protocol::List;
 use super::ranks::Processes;
 use super::session::Session;
 use super::{Event, NOTICES, Posting, Status, Terms, Word, lock};
-use crate::daemon::commands;
+use crate::daemon::session;
 use crate::debug::protocol::{Parcel, Reply, Request, Welcome};
 use crate::process;
 
@@ -265,8 +265,8 @@ fn summon() {
 
 /// Returns the list that the job was on. The daemon passes the move on to the other hosts.
 fn move_job(list: List) -> anyhow::Result<List> {
-    let job = super::this_job().to_string();
-    let (status, _) = commands::inspect(&job)?;
-    commands::move_job(vec![job.into(), list.name().into()])?;
+    let job = super::this_job();
+    let (status, _) = session::inspect(job)?;
+    session::steer(job, pmrt_sched_protocol::Steering::Move(list))?;
     Ok(status.terms.list)
 }

@@ -36,7 +36,10 @@ pub fn main(job: JobId, script: Option<&Path>) -> Result<ExitCode> {
         Ok(Exit::Ended) => session.leave(),
         // pmrun ends a job whose prompt has gone.
         Ok(Exit::Quit | Exit::Kill) | Err(_) if is_owner => {}
-        Ok(Exit::Kill) => return crate::daemon::commands::kill(vec![job.to_string().into()]),
+        Ok(Exit::Kill) => {
+            crate::daemon::session::steer(job, pmrt_sched_protocol::Steering::Kill)?;
+            crate::daemon::session::ends_within(job.0, std::time::Duration::MAX);
+        }
         Ok(Exit::Quit | Exit::Detach) => {
             session.leave();
             say(&format!("Detached from job {job}, which runs on.\n"));

@@ -8,7 +8,14 @@ use pmrt_switch::{MAX_LINKS, MAX_SWITCHES, Topology};
 
 use super::list::{self, Entry};
 use super::{HOME, HostName, Layout};
-use crate::suggest;
+use crate::{suggest, text};
+
+const LONGEST_FILE_IN_MIB: u64 = 16;
+
+pub fn read_topology(path: &Path) -> Result<Topology> {
+    let text = text::read(path, "topology file", LONGEST_FILE_IN_MIB)?;
+    pmrt_switch::file::parse(&text).with_context(|| path.display().to_string())
+}
 
 /// A topology whose names are those of hosts.
 pub(super) struct File {
@@ -28,7 +35,7 @@ pub struct Cables {
 
 impl File {
     pub fn read(path: &Path) -> Result<File> {
-        let (topology, path) = (crate::fabric::read_topology(path)?, path.display().to_string());
+        let (topology, path) = (read_topology(path)?, path.display().to_string());
         let hosts = topology.switches().map(|switch| list::parse_host(topology.name(switch)));
         let hosts = hosts.collect::<Result<_>>().with_context(|| path.clone())?;
         Ok(File { path, topology, hosts })

@@ -18,7 +18,7 @@ use pmrt_job::block::MAX_RANKS;
 use serde::{Deserialize, Serialize};
 
 use super::placement::CpuList;
-pub use cables::Cables;
+pub use cables::{Cables, read_topology};
 pub use pool::Pool;
 
 /// As many as a job can have ranks.

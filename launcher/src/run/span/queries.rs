@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::hierarchy::Hierarchy;
 use super::overlay::Overlay;
 use crate::daemon::query::{PATIENCE, Question};
-use crate::daemon::{address, commands};
+use crate::daemon::{address, session};
 use crate::run::message::{Message, Notice};
 use crate::watch::glance::Glance;
 
@@ -97,13 +97,13 @@ impl Queries {
         // These came to ports of which the daemon knows nothing.
         let (submitter, strangers) = (self.submitter.clone(), overlay.strangers());
         spawn(move || {
-            let job = std::process::id().to_string();
+            let job = pmrt_job::JobId(std::process::id());
             let text = match query.question {
                 Question::Status => {
-                    let status = commands::inspect(&job).ok().map(|(status, _)| status);
+                    let status = session::inspect(job).ok().map(|(status, _)| status);
                     encode(&status.map(|status| JobStatus { strangers: Some(strangers), ..status }))
                 }
-                Question::Glance => encode(&Glance::at_this_host(&job).ok()),
+                Question::Glance => encode(&Glance::at_this_host(job).ok()),
                 Question::Fabric | Question::Drain { .. } => return,
             };
             submitter.submit(Task::Answered(query, text));
@@ -147,7 +147,7 @@ pub fn answer_for_one_host() {
             if address::own_peer(&socket).is_some() && matches!(hear(&socket), Ok(Question::Glance))
             {
                 let _ = socket.write_all(&encode(
-                    &Glance::at_this_host(&std::process::id().to_string()).ok(),
+                    &Glance::at_this_host(pmrt_job::JobId(std::process::id())).ok(),
                 ));
             }
         }

@@ -1,52 +1,84 @@
 //! `pmrt top`: the jobs, with their slots drawn over time.
 
-use std::ffi::OsString;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use clap::{ArgMatches, Command};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
-use pmrt_sched_protocol::{Reply, Request, Timeline, Turn};
+use pmrt_job::JobId;
+use pmrt_sched_protocol::{JobStatus, Reply, Request, Timeline, Turn};
 
-use super::table::{JOB_HEADINGS, aligned, job_cells, printable};
-use super::{Arguments, complete, detail, print_json};
+use super::jobs::complete;
+use super::table::{JOB_HEADINGS, job_cells, printable};
+use super::{detail, print_json};
+use crate::cli::{self, aligned, switch};
 use crate::daemon::session;
 use crate::print;
 
-const USAGE: &str = "\
-Usage: pmrt top [--detail] [--once] [--json]
-
-Shows the jobs and their slots, live; q quits. With --once or --json, or without a terminal, it
-prints one view. Jobs that are balanced or timed have their processes listed below.
-
-  --detail   List the processes of all jobs, and their threads
-";
 const LEGEND: &str = "# runs as a gang   + runs on spare CPUs   . is held   - is idle or local";
 /// The time that one column of slots stands for.
 const STEP_MS: u16 = 25;
 const REFRESH_MS: u16 = 250;
+/// The use of CPUs is a mean over so many views.
+const SMOOTHING: usize = 4;
 /// The columns that are left to the table when the slots take the rest.
-const TABLE_WIDTH: u16 = 64;
+const TABLE_WIDTH: u16 = 80;
 const FEWEST_STEPS: u16 = 16;
 /// Columns and lines of a view that goes to no terminal.
-const PAGE: (u16, u16) = (144, u16::MAX);
+const PAGE: (u16, u16) = (160, u16::MAX);
 
-pub fn top(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::parse(arguments, &["once", "json", "detail"])? else {
-        return print(USAGE);
-    };
-    ensure!(arguments.words.is_empty(), "top takes no job; 'pmrt ps JOB' shows one");
-    let is_detailed = arguments.has("detail");
-    if arguments.has("json") {
-        print_json(&timelines(PAGE.0)?)
-    } else if arguments.has("once") || !io::stdout().is_terminal() {
-        print(&view(screen_size().0, is_detailed)?)
-    } else {
-        live(is_detailed)
+pub fn command() -> Command {
+    Command::new("top")
+        .about("Watch jobs take turns, and their use of CPUs and memory")
+        .after_help("q quits. Jobs that are balanced or timed have their processes listed below.")
+        .args([
+            switch("detail", "List the processes of all jobs, and their threads"),
+            switch("once", "Print one view, as it does without a terminal"),
+            cli::json(),
+        ])
+}
+
+pub fn main(matches: &ArgMatches) -> Result<ExitCode> {
+    let is_detailed = matches.get_flag("detail");
+    if matches.get_flag("json") {
+        return print_json(&timelines(PAGE.0)?);
+    }
+    let mut meter = Meter::default();
+    if io::stdout().is_terminal() && !matches.get_flag("once") {
+        return live(is_detailed, &mut meter);
+    }
+    let earlier = timelines(0)?;
+    if !earlier.is_empty() {
+        meter.note(&earlier);
+        std::thread::sleep(Duration::from_millis(REFRESH_MS.into()));
+    }
+    print(&view(screen_size().0, is_detailed, &mut meter)?)
+}
+
+/// The jobs' CPU times at the last few views, oldest first.
+#[derive(Default)]
+struct Meter(VecDeque<(Instant, HashMap<JobId, f64>)>);
+
+impl Meter {
+    fn note(&mut self, timelines: &[Timeline]) {
+        let time = |job: &JobStatus| Some((job.id, job.detail.as_ref()?.usage.cpu_s));
+        let times = timelines.iter().filter_map(|timeline| time(&timeline.job));
+        self.0.drain(..self.0.len().saturating_sub(SMOOTHING));
+        self.0.push_back((Instant::now(), times.collect()));
+    }
+
+    /// One busy CPU is 100. `None` until the job has been noted twice.
+    fn percent(&self, job: JobId) -> Option<f64> {
+        let mut times = self.0.iter().filter_map(|(when, times)| Some((*when, times.get(&job)?)));
+        let (first, last) = (times.next()?, times.next_back()?);
+        Some(100.0 * (last.1 - first.1).max(0.0) / (last.0 - first.0).as_secs_f64())
     }
 }
 
@@ -60,7 +92,7 @@ fn timelines(width: u16) -> Result<Vec<Timeline>> {
     Ok(timelines)
 }
 
-fn view(width: u16, is_detailed: bool) -> Result<String> {
+fn view(width: u16, is_detailed: bool, meter: &mut Meter) -> Result<String> {
     let glyph = |turn: &Option<Turn>| match turn {
         Some(Turn::Whole) => '#',
         Some(Turn::Squeezed) => '+',
@@ -68,11 +100,16 @@ fn view(width: u16, is_detailed: bool) -> Result<String> {
         Some(Turn::Free) => '-',
         None => ' ',
     };
-    let mut text = format!("{JOB_HEADINGS}\tSLOTS ({STEP_MS} ms)\tCOMMAND\n");
-    let mut listed = Vec::new();
-    for Timeline { job, slots } in timelines(width)? {
+    let mut text = format!("{JOB_HEADINGS}\t%CPU\tMEMORY\tSLOTS ({STEP_MS} ms)\tCOMMAND\n");
+    let (mut listed, timelines) = (Vec::new(), timelines(width)?);
+    meter.note(&timelines);
+    for Timeline { job, slots } in timelines {
         let slots: String = slots.iter().map(glyph).collect();
-        text += &format!("{}\t{slots}\t{}\n", job_cells(&job), printable(&job.command));
+        let cpu = meter.percent(job.id).map_or("-".into(), |percent| format!("{percent:.0}"));
+        let memory =
+            pmrt_profile::bytes(job.detail.as_ref().map_or(0, |detail| detail.usage.memory_bytes));
+        let (cells, command) = (job_cells(&job), printable(&job.command));
+        text += &format!("{cells}\t{cpu}\t{memory}\t{slots}\t{command}\n");
         listed.extend((is_detailed || detail::is_telling(&job)).then_some(job));
     }
     let mut view = format!("{}\n{LEGEND}\n", aligned(&text));
@@ -82,14 +119,14 @@ fn view(width: u16, is_detailed: bool) -> Result<String> {
     Ok(view)
 }
 
-fn live(is_detailed: bool) -> Result<ExitCode> {
+fn live(is_detailed: bool, meter: &mut Meter) -> Result<ExitCode> {
     use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGWINCH};
     let caught = SigSet::from_iter([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH]);
     caught.thread_block()?;
     let signals = SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK)?;
     let (mut screen, stdin) = (Screen::take()?, io::stdin());
     loop {
-        screen.draw(is_detailed)?;
+        screen.draw(is_detailed, meter)?;
         let mut sources =
             [signals.as_fd(), stdin.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let watched = if screen.keyboard.is_some() { 2 } else { 1 };
@@ -129,9 +166,9 @@ impl Screen {
         Ok(screen)
     }
 
-    fn draw(&self, is_detailed: bool) -> Result<()> {
+    fn draw(&self, is_detailed: bool, meter: &mut Meter) -> Result<()> {
         let (width, height) = screen_size();
-        let view = view(width, is_detailed)?;
+        let view = view(width, is_detailed, meter)?;
         let cut = |line: &str| line.chars().take(width.into()).collect::<String>();
         let lines: Vec<_> = view.lines().take(height.into()).map(cut).collect();
         show(&format!("\x1b[H\x1b[K{}\x1b[J", lines.join("\n\x1b[K")))

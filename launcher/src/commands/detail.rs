@@ -2,7 +2,8 @@
 
 use pmrt_sched_protocol::{Balance, Detail, JobStatus, Pace, ProcessDetail, ThreadDetail};
 
-use super::table::{aligned, or_dash, printable};
+use super::table::{or_dash, printable};
+use crate::cli::aligned;
 
 const HEADINGS: &str =
     "JOB\tSTATE\tMODEL\tPOLICY\tREQUESTED\tALLOCATED\tCPUS\tITERATION\tMPI\tCOMMAND\n";

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use pmrt_job::JobId;
 use pmrt_sched::Stage;
 use pmrt_sched::allocation::{Balancer, Claim, Holder};
-use pmrt_sched_protocol::seat::Tenure;
+use pmrt_sched_protocol::seat::CpuOwner;
 use pmrt_sched_protocol::{Balance, CpuSet, Enrolment, Kin, List, Role};
 
 use super::hardware::Hardware;
@@ -21,7 +21,7 @@ use super::member::Member;
 use crate::daemon::job::Job;
 use crate::daemon::process::Stat;
 
-pub struct Party {
+pub struct ManagedJob {
     pub id: JobId,
     pub(super) kin: Kin,
     pub(super) master: Option<u32>,
@@ -51,15 +51,16 @@ pub(super) struct Place {
     pub cpus: Vec<usize>,
 }
 
-impl Party {
-    pub fn launched(job: &Job) -> Party {
-        let mut party = Party::founded(Kin::Launcher(job.id), job.id.0);
-        (party.balance, party.affinity) = (job.registration.terms.balance, job.registration.cpus);
-        party
+impl ManagedJob {
+    pub fn launched(job: &Job) -> ManagedJob {
+        let mut managed = ManagedJob::founded(Kin::Launcher(job.id), job.id.0);
+        (managed.balance, managed.affinity) =
+            (job.registration.terms.balance, job.registration.cpus);
+        managed
     }
 
     /// A job that begins with process `pid`.
-    pub fn founded(kin: Kin, pid: u32) -> Party {
+    pub fn founded(kin: Kin, pid: u32) -> ManagedJob {
         let id = match kin {
             Kin::Launcher(id) | Kin::Master(id) => id,
             Kin::Password(_) => JobId(pid),
@@ -67,7 +68,7 @@ impl Party {
         let (master, has_threads, balance, members, former, places) = Default::default();
         let (affinity, mask, allotted, balancer) = Default::default();
         let began = Instant::now();
-        Party {
+        ManagedJob {
             id,
             kin,
             master,
@@ -273,12 +274,12 @@ impl Party {
         let pool = self.cpus();
         let may_bind =
             may_bind && self.places.len() <= self.allotted && pool & self.affinity == pool;
-        let mut tenures = Vec::new();
+        let mut owners = Vec::new();
         // Where ranks outnumber CPUs, a sleeper's CPU is not idle.
         for place in self.places.iter().filter(|_| lends && self.places.len() <= self.allotted) {
             let rank = place.rank.into_iter();
-            tenures.extend(
-                rank.flat_map(|rank| place.cpus.iter().map(move |&cpu| Tenure { rank, cpu })),
+            owners.extend(
+                rank.flat_map(|rank| place.cpus.iter().map(move |&cpu| CpuOwner { rank, cpu })),
             );
         }
         for place in &self.places {
@@ -292,7 +293,7 @@ impl Party {
                 let own = if member.is(Role::Program) { &place.cpus[..] } else { &[] };
                 member.bind(place.cpus.iter().copied().collect(), own, pool, has_births);
             }
-            member.seat().set_pool(&tenures);
+            member.seat().set_pool(&owners);
             member.grant(place.allocated, is_heeded);
             member.answer();
         }

@@ -1,9 +1,8 @@
 //! Jobs and ranks as text.
 
-use std::io::Write;
-
 use pmrt_sched_protocol::{JobStatus, RankStatus};
-use tabwriter::TabWriter;
+
+use crate::cli::aligned;
 
 pub const JOB_HEADINGS: &str = "JOB\tSTATE\tLIST\tRANKS\tCPUS\tAGE";
 /// A job with more ranks gets one line for each run of ranks in the same state.
@@ -60,12 +59,4 @@ pub fn age(seconds: f64) -> String {
 pub fn printable(text: &str) -> String {
     let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.chars().map(shown).collect()
-}
-
-/// Turns tabs into columns.
-pub fn aligned(text: &str) -> String {
-    let mut writer = TabWriter::new(Vec::new());
-    let written = writer.write_all(text.as_bytes()).ok().and_then(|()| writer.into_inner().ok());
-    let text = String::from_utf8_lossy(written.as_deref().unwrap_or(text.as_bytes())).into_owned();
-    text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
