@@ -60,3 +60,11 @@ fn a_hang_in_a_window_is_reported() {
 fn many_attachments_work_and_limits_name_themselves() {
     Job::pmrun(3, Source::new("one_sided/limits").build(Toolchain::Pmrt)).run().succeeds();
 }
+
+#[test]
+fn memory_from_alloc_mem_is_shared_with_ranks_and_not_with_children() {
+    let program = Source::new("one_sided/alloc_mem").build(Toolchain::Pmrt);
+    Job::pmrun(3, &program).run().succeeds();
+    Job::pmrun(2, &program).arg("it_works_without_descriptors").run().succeeds();
+    passes_on_other_routes("one_sided/alloc_mem", &[2]);
+}

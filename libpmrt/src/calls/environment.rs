@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
+use pmrt_mpi::window::heap;
 
 use super::prelude::*;
 use crate::{memory, system};
 
-/// A cache line, so that no two allocations share one.
-const ALIGNMENT: usize = 64;
-
-/// The addresses that `MPI_Alloc_mem` has given out.
+/// The addresses that `MPI_Alloc_mem` has given out in private memory.
 static ALLOCATED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 pub fn get_version(call: &Call, version: Out, subversion: Out) -> Result<()> {
@@ -70,7 +68,10 @@ pub fn gpu_query_support(call: &Call, _gpu_type: i32, supported: Out) -> Result<
 pub fn alloc_mem(_: &Call, size: usize, info: Info, base: Out) -> Result<()> {
     let asked = info.hint("mpi_minimum_memory_alignment").and_then(|text| text.parse().ok());
     let alignment =
-        asked.filter(|bytes: &usize| bytes.is_power_of_two()).unwrap_or(1).max(ALIGNMENT);
+        asked.filter(|bytes: &usize| bytes.is_power_of_two()).unwrap_or(1).max(heap::UNIT);
+    if let Some(shared) = heap::allocate(size, alignment) {
+        return base.set(shared);
+    }
     let mut memory = std::ptr::null_mut();
     // SAFETY: the alignment is a power of two, and a multiple of a pointer's size.
     if unsafe { libc::posix_memalign(&mut memory, alignment, size.max(1)) } != 0 {
@@ -81,6 +82,10 @@ pub fn alloc_mem(_: &Call, size: usize, info: Info, base: Out) -> Result<()> {
 }
 
 pub fn free_mem(_: &Call, base: Address) -> Result<()> {
+    // SAFETY: the program has finished with it.
+    if unsafe { heap::free(base.value()) } {
+        return Ok(());
+    }
     if base.value() != 0 && !ALLOCATED.lock().remove(&base.value()) {
         return Err(error!(Base, "base = {:p} is not memory from MPI_Alloc_mem", base.pointer()));
     }

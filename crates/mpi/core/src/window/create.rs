@@ -15,6 +15,7 @@ use pmrt_job::sync::{AtomicU64, Ordering};
 
 use super::direct::{self, Direct};
 use super::epochs::Epochs;
+use super::heap::{Location, View};
 use super::messages::Messages;
 use super::{Part, Route, Window};
 use crate::collective::{Plain, allgather_values, exchange_lists};
@@ -52,7 +53,10 @@ struct Offer {
     base: usize,
     size: usize,
     unit: usize,
-    wants_direct: u32,
+    location: Location,
+    /// Whether it would take the direct route, and whether it can copy to all through the kernel.
+    wants_direct: u16,
+    reaches_all: u16,
     allows_gaps: u32,
 }
 
@@ -63,14 +67,28 @@ unsafe impl Plain for Offer {}
 pub(super) enum Storage {
     None,
     Private(#[expect(dead_code, reason = "held to be dropped")] Allocation),
-    Shared { mapping: Arc<Mapping>, offsets: Vec<usize>, gaps: bool },
+    Shared {
+        mapping: Arc<Mapping>,
+        offsets: Vec<usize>,
+        gaps: bool,
+    },
+    /// The program's own memory, all of it from `MPI_Alloc_mem`.
+    Viewed {
+        bases: Vec<usize>,
+        _views: Vec<View>,
+    },
 }
 
 impl Storage {
     /// Where this process has a rank's part mapped.
     pub fn shared_base(&self, rank: usize) -> Option<usize> {
-        let Storage::Shared { mapping, offsets, .. } = self else { return None };
-        Some(mapping.base() as usize + offsets[rank])
+        match self {
+            Storage::Shared { mapping, offsets, .. } => {
+                Some(mapping.base() as usize + offsets[rank])
+            }
+            Storage::Viewed { bases, .. } => Some(bases[rank]),
+            Storage::None | Storage::Private(_) => None,
+        }
     }
 
     pub fn has_gaps(&self) -> bool {
@@ -95,17 +113,26 @@ impl Window {
         let processes = (may_be_direct && !allocated)
             .then(|| direct::reach(&comm, base..base + size))
             .flatten();
-        let wants_direct = may_be_direct && (allocated || processes.is_some());
         let allows_gaps = !shared || info.flag("alloc_shared_noncontig") == Some(true);
         let offer = Offer {
             base,
             size,
             unit,
-            wants_direct: wants_direct.into(),
+            location: if size > 0 && !allocated {
+                Location::of(base..base + size)
+            } else {
+                Location::default()
+            },
+            wants_direct: may_be_direct.into(),
+            reaches_all: processes.is_some().into(),
             allows_gaps: allows_gaps.into(),
         };
         let offers = allgather_values(&comm, offer)?;
         let wants_direct = offers.iter().all(|offer| offer.wants_direct != 0);
+        let viewed = if wants_direct && !allocated { view_together(&comm, &offers)? } else { None };
+        let processes = processes.filter(|_| viewed.is_none());
+        let reaches_all = offers.iter().all(|offer| offer.reaches_all != 0);
+        let wants_direct = wants_direct && (allocated || viewed.is_some() || reaches_all);
         let gaps = offers.iter().all(|offer| offer.allows_gaps != 0);
 
         let sizes = offers.iter().map(|offer| if allocated && near { offer.size } else { 0 });
@@ -123,7 +150,8 @@ impl Window {
             None if shared => {
                 return Err(error!(RmaShared, "the ranks of comm cannot share memory"));
             }
-            _ => Storage::None,
+            Some(_) => viewed.unwrap_or(Storage::None),
+            None => Storage::None,
         };
         let part = |(rank, offer): (usize, &Offer)| Part {
             base: storage.shared_base(rank).unwrap_or(offer.base),
@@ -151,6 +179,25 @@ impl Window {
     }
 }
 
+/// Maps the parts of the other ranks, if all are on their heaps and every rank can.
+fn view_together(comm: &Comm, offers: &[Offer]) -> Result<Option<Storage>> {
+    let mut filled = offers.iter().filter(|offer| offer.size > 0).peekable();
+    if filled.peek().is_none() || !filled.all(|offer| offer.location.is_shared()) {
+        return Ok(None);
+    }
+    let mut views = Vec::new();
+    let base = |(rank, offer): (usize, &Offer)| {
+        if rank == comm.rank() || offer.size == 0 {
+            return Some(offer.base);
+        }
+        views.push(offer.location.map(offer.size)?);
+        views.last().map(View::base)
+    };
+    let bases: Option<Vec<usize>> = offers.iter().enumerate().map(base).collect();
+    let everyone = !allgather_values(comm, usize::from(bases.is_some()))?.contains(&0);
+    Ok(bases.filter(|_| everyone).map(|bases| Storage::Viewed { bases, _views: views }))
+}
+
 /// The offsets of the parts in a segment that starts with the ranks' slots, and its length.
 fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, gaps: bool) -> Result<(Vec<usize>, usize)> {
     let (most, mut end) =
@@ -166,7 +213,7 @@ fn lay_out(sizes: impl ExactSizeIterator<Item = usize>, gaps: bool) -> Result<(V
 }
 
 /// Shared memory is granted in any amount, and a process is killed when it touches too much.
-fn host_memory() -> usize {
+pub(super) fn host_memory() -> usize {
     // SAFETY: the structure is plain data, and the call fills it.
     let info = unsafe {
         let mut info: libc::sysinfo = std::mem::zeroed();

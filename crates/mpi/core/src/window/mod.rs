@@ -8,6 +8,8 @@
 mod create;
 mod direct;
 mod epochs;
+mod free_list;
+pub mod heap;
 mod lock_queue;
 mod memory;
 mod messages;
