@@ -99,6 +99,10 @@ fn hosts_are_entered_as_flags_and_variables_say() {
     check("ssh", &variables, &mca[..2], "ssh -x -T -o A=10 p");
     check("go", &variables, &["-H", "p:2,q", "--launch-agent", "go"], "go p");
 
+    for site in [("I_MPI_HYDRA_BOOTSTRAP", "slurm"), ("I_MPI_HYDRA_BOOTSTRAP_EXEC", "pbs_tmrsh")] {
+        check("ssh", &[site, ("HYDRA_RMK", "lsf")], &mca[..2], "ssh -x -T p");
+    }
+
     let forked = Job::tool("pmrun").args(["-launcher", "fork", "-H", "p:2,q"]);
     let outcome = forked.args(["printenv", "MPI_LOCALNRANKS"]).run();
     assert_eq!(outcome.succeeds().sorted_lines(), ["1", "2", "2"]);
@@ -110,6 +114,7 @@ fn a_step_gets_all_of_its_host_under_every_slurm() {
     for (version, is_external) in [("23.02.7", false), ("23.11.0", true), ("25.05.1", true)] {
         let pmrun = pmrun_with(&sandbox, "srun", version).env("SLURM_JOB_ID", "1");
         let pmrun = pmrun.env("SLURM_JOB_NODELIST", "p").env("SLURM_CPUS_PER_TASK", "7");
+        let pmrun = pmrun.env("HYDRA_BOOTSTRAP", "slurm").env("OMPI_MCA_plm_rsh_agent", "false");
         pmrun.args(["printenv", "SLURM_CPUS_PER_TASK"]).run().succeeds().stdout_is("7\n");
         let flags = fs::read_to_string(sandbox.directory().join("flags")).unwrap();
         assert!(flags.contains("--whole") && !flags.contains('7'), "{flags}");

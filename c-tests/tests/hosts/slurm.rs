@@ -112,14 +112,12 @@ fn jobs_start_inside_an_allocation_and_under_srun() {
         .stdout_is("a\na\n");
 
     let Some(script) = installed("script") else { return };
-    let shell = format!(
-        "srun -N2 -n4 --pty sh -c '[ $SLURM_PROCID != 0 ] || {} {} >shell.out </dev/null'",
-        pmrun.display(),
-        rounds.display()
-    );
-    let mut terminal = cluster.on("a", Job::command(script).args(["-qec", &shell, "/dev/null"]));
-    terminal = terminal.stdin(std::process::Stdio::piped());
-    terminal.run().succeeds();
-    let text = fs::read_to_string(cluster.network.sandbox().directory().join("shell.out")).unwrap();
-    assert!(expected.iter().all(|line| text.contains(line)), "{text}");
+    for srun in ["srun -N2 -n4", "salloc -N2 -n4 srun -N1 -n1 -w node2"] {
+        let job = format!("{} {} >shell.out </dev/null", pmrun.display(), rounds.display());
+        let shell = format!("{srun} --pty sh -c '[ $SLURM_PROCID != 0 ] || {job}'");
+        let terminal = cluster.on("a", Job::command(&script).args(["-qec", &shell, "/dev/null"]));
+        terminal.stdin(std::process::Stdio::piped()).run().succeeds();
+        let text = fs::read_to_string(cluster.network.sandbox().directory().join("shell.out"));
+        assert!(expected.iter().all(|line| text.as_ref().unwrap().contains(line)), "{text:?}");
+    }
 }

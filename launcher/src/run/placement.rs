@@ -60,8 +60,10 @@ enum Binding {
     Listed(Vec<Cpus>),
     /// Hydra's `rr`: one CPU each, by the kernel's numbers.
     RoundRobin,
-    /// One entry each of the CPU set, in its order.
-    Ordered,
+    /// One entry each of the CPU set. Open MPI 4 sorts them, and 5 keeps their order.
+    Ordered {
+        is_sorted: bool,
+    },
     /// All of the CPU set.
     WholeSet,
 }
@@ -198,7 +200,10 @@ impl Placement {
             "hwtcpus" => self.counts_threads = true,
             "corecpus" => self.counts_threads = false,
             "nolocal" => self.skips_own_host = true,
-            "ordered" => self.binding = Some(Binding::Ordered),
+            "ordered" => {
+                let is_sorted = matches!(self.binding, Some(Binding::WholeSet));
+                self.binding = Some(Binding::Ordered { is_sorted });
+            }
             "span" if self.per_group.is_none() && self.mapper == Mapper::BySlot => {
                 self.mapper = Mapper::Span
             }
@@ -250,10 +255,15 @@ impl Placement {
         let machine = self.confine(whole)?;
         let cycle = |sets: Vec<Cpus>| Ok(Some(sets.into_iter().cycle().take(ranks).collect()));
         let unit = match (&self.binding, self.width, &self.cpu_set) {
-            (Some(Binding::Ordered | Binding::WholeSet), _, None) => {
+            (Some(Binding::Ordered { .. } | Binding::WholeSet), _, None) => {
                 bail!("binding to a list of CPUs needs --cpu-list")
             }
-            (Some(Binding::Ordered), _, Some(set)) => return cycle(set.units(whole, self.cpu())?),
+            (Some(Binding::Ordered { is_sorted: true }), ..) => {
+                return cycle(machine.groups(self.cpu()));
+            }
+            (Some(Binding::Ordered { .. }), _, Some(set)) => {
+                return cycle(set.units(whole, self.cpu())?);
+            }
             (Some(Binding::WholeSet | Binding::Level(Level::Host)), _, Some(_))
             | (None, None, Some(_)) => return cycle(machine.groups(Level::Host)),
             (None, None, None) | (Some(Binding::Level(Level::Host)), _, None) => return Ok(None),
@@ -375,7 +385,7 @@ mod tests {
             ("--bind-to core --map-by ppr:2:socket --rank-by socket", 4, "0 4 1 5"),
             ("--cpu-set 1,3-4", 2, "134 134"),
             ("--cpu-set 1,3-4 --bind-to core", 4, "1 3 4 1"),
-            ("--cpu-list 5,0,2 --bind-to cpu-list:ordered", 3, "5 0 2"),
+            ("--cpu-list 5,0,2 --bind-to cpu-list:ordered", 3, "0 2 5"),
             ("--map-by PE-LIST=5,0:ORDERED", 2, "5 0"),
             ("--cpu-set 8", 1, "--cpu-set: there is no core 8 among the 8 that pmrun may use"),
         ] {

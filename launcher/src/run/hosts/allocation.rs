@@ -60,7 +60,7 @@ impl Source {
             }
             return Ok(Vec::new());
         };
-        if system != BatchSystem::Slurm && is_one_of_many_ranks() {
+        if self == Source::Any && system != BatchSystem::Slurm && is_one_of_many_ranks() {
             return Ok(Vec::new());
         }
         let set = system.variables().iter().find_map(|&name| Some((name, variable(name)?)));

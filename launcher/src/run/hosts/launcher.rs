@@ -49,12 +49,30 @@ pub struct Wishes {
     pub kind: Option<String>,
     /// A file, or words as a shell would split them.
     pub agent: Option<OsString>,
+    /// The same, but only in place of ssh.
+    pub ssh_agent: Option<OsString>,
     /// For any agent.
     pub arguments: Option<OsString>,
     pub ssh_arguments: Option<OsString>,
     pub srun_arguments: Option<OsString>,
     pub forwards_x: bool,
     pub is_flat: bool,
+}
+
+impl Wishes {
+    /// A site sets its variables for other launchers, and for shells outside a job too.
+    fn could_work(&self, batch: Option<BatchSystem>) -> bool {
+        let mut agents = self.agent.iter().chain(&self.ssh_agent);
+        let carries_no_input = agents.any(|agent| Path::new(agent).ends_with("pbs_tmrsh"));
+        !carries_no_input
+            && match self.kind.as_deref().map(Kind::named) {
+                Some(Ok(Kind::Slurm)) => batch == Some(BatchSystem::Slurm),
+                Some(Ok(Kind::Lsf)) => batch == Some(BatchSystem::Lsf),
+                Some(Ok(Kind::Sge)) => batch == Some(BatchSystem::Sge),
+                Some(Err(_)) => false,
+                _ => true,
+            }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,20 +96,30 @@ impl Launcher {
         batch: Option<BatchSystem>,
     ) -> Result<Launcher> {
         let none = Wishes::default();
-        let variables = if flags.agent.is_some() { &none } else { variables };
-        let kind = match (flags.kind.as_ref().or(variables.kind.as_ref()), batch) {
-            (Some(name), _) => Kind::named(name)?,
-            _ if flags.agent.is_some() => Kind::Ssh,
-            (_, Some(BatchSystem::Slurm)) => Kind::Slurm,
-            _ if variables.agent.is_some() => Kind::Ssh,
-            (_, Some(BatchSystem::Lsf)) if batch_command(Kind::Lsf).is_some() => Kind::Lsf,
-            (_, Some(BatchSystem::Sge)) if batch_command(Kind::Sge).is_some() => Kind::Sge,
+        let is_usable = flags.agent.is_none() && variables.could_work(batch);
+        let variables = if is_usable { variables } else { &none };
+        let has_agent = |wishes: &Wishes| wishes.agent.is_some() || wishes.ssh_agent.is_some();
+        let inherited_kind = variables.kind.as_deref().map(Kind::named).transpose()?;
+        let kind = match (flags.kind.as_deref(), inherited_kind, batch) {
+            (Some(name), ..) => Kind::named(name)?,
+            _ if has_agent(flags) => Kind::Ssh,
+            (_, Some(kind), _) => kind,
+            (.., Some(BatchSystem::Slurm)) => Kind::Slurm,
+            _ if has_agent(variables) => Kind::Ssh,
+            (.., Some(BatchSystem::Lsf)) if batch_command(Kind::Lsf).is_some() => Kind::Lsf,
+            (.., Some(BatchSystem::Sge)) if batch_command(Kind::Sge).is_some() => Kind::Sge,
             // PBS's own remote shell carries no standard input.
             _ => Kind::Ssh,
         };
         let is_shell = matches!(kind, Kind::Ssh | Kind::Rsh);
-        let inherited = variables.agent.as_ref().filter(|_| is_shell || variables.kind.is_some());
-        let mut words = match (flags.agent.as_ref().or(inherited), kind) {
+        let agents = [
+            (&flags.agent, true),
+            (&flags.ssh_agent, is_shell),
+            (&variables.agent, inherited_kind.map_or(is_shell, |inherited| inherited == kind)),
+            (&variables.ssh_agent, is_shell),
+        ];
+        let agent = agents.into_iter().find_map(|(agent, fits)| agent.as_ref().filter(|_| fits));
+        let mut words = match (agent, kind) {
             (Some(agent), _) => agent_words(agent)?,
             (None, Kind::Ssh) => {
                 ["ssh", if flags.forwards_x { "-X" } else { "-x" }, "-T"].map(Into::into).into()

@@ -10,7 +10,7 @@ use super::known::KnownHosts;
 use super::list::{self, Entry};
 use super::mapping::{self, Share};
 use super::rank_file::{self, Target};
-use super::{HOME, Layout, allocation, cables};
+use super::{HOME, Layout, cables};
 use crate::run::options::Options;
 use crate::run::placement::{Counts, CpuList, Mapper, Numbering};
 use crate::topology;
@@ -225,12 +225,11 @@ fn listed(options: &Options) -> Result<(Vec<Entry>, bool)> {
         let lists = files.iter().map(|path| list::read_file(path));
         return Ok((lists.collect::<Result<Vec<_>>>()?.concat(), false));
     }
-    let is_outermost = !allocation::is_one_of_many_ranks();
-    if let Some((variable, path)) = sources.file_by_variable.as_ref().filter(|_| is_outermost) {
+    if let Some((variable, path)) = &sources.file_by_variable {
         log::debug!(target: "launch", "the hosts are those of {variable}={}", path.display());
         return Ok((list::read_file(path).context(variable.clone())?, false));
     }
-    match (sources.allocation.hosts()?, sources.default_file.as_ref().filter(|_| is_outermost)) {
+    match (sources.allocation.hosts()?, &sources.default_file) {
         (allocated, Some(path)) if allocated.is_empty() => {
             log::debug!(target: "launch", "the hosts are those of {}", path.display());
             Ok((list::read_default_file(path).context("the default host file")?, true))

@@ -13,6 +13,8 @@ use crate::topology::Cpus;
 
 const NODES: &str = "SLURM_JOB_NODELIST";
 const TASKS: &str = "SLURM_TASKS_PER_NODE";
+const STEP_NODES: &str = "SLURM_STEP_NODELIST";
+const STEP_TASKS: &str = "SLURM_STEP_TASKS_PER_NODE";
 
 /// Gives a step all of the job's resources on its hosts, and counts none as used.
 pub const EXTERNAL_LAUNCHER: &str = "--external-launcher";
@@ -72,11 +74,17 @@ pub fn allocation() -> Result<Vec<Entry>> {
         suffixes if !suffixes.is_empty() => {
             Ok(suffixes.iter().map(of_component).collect::<Result<Vec<_>>>()?.concat())
         }
-        // Within a step, the counts of tasks are those of the step's hosts.
-        _ if step_tasks.is_some() && variable("SLURM_STEP_NODELIST").is_some() => {
-            hosts("SLURM_STEP_NODELIST", TASKS)
+        _ if step_tasks.is_none() || variable(STEP_NODES).is_none() => hosts(NODES, TASKS),
+        // A shell on some of the job's hosts stands for all. Only their CPUs are known there.
+        _ if is_interactive_shell() && names(STEP_NODES)?.len() < names(NODES)?.len() => {
+            let width = variable("SLURM_CPUS_PER_TASK").and_then(|cpus| cpus.parse().ok());
+            let mut entries = hosts(NODES, "SLURM_JOB_CPUS_PER_NODE")?;
+            for slots in entries.iter_mut().filter_map(|entry| entry.slots.as_mut()) {
+                *slots = slots.checked_div(width.unwrap_or(1)).unwrap_or(1).max(1);
+            }
+            Ok(entries)
         }
-        _ => hosts(NODES, TASKS),
+        _ => hosts(STEP_NODES, variable(STEP_TASKS).map_or(TASKS, |_| STEP_TASKS)),
     }
 }
 

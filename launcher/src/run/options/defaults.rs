@@ -9,6 +9,7 @@ use pmrt_base::settings;
 
 use super::{Options, Program, Variable};
 use crate::run::flags::{Meaning, NO_RECOVERY};
+use crate::run::hosts::allocation::{Source, is_one_of_many_ranks};
 use crate::run::placement::count;
 
 const MCA_PREFIXES: [&str; 2] = ["OMPI_MCA_", "PRTE_MCA_"];
@@ -41,6 +42,7 @@ enum Parameter {
     Switch(Meaning),
     Mapper,
     Launcher,
+    SshAgent,
     SshArguments,
     SrunArguments,
     NoTree,
@@ -56,7 +58,7 @@ fn parameter(key: &str) -> Option<Parameter> {
     use Parameter::*;
     Some(match key {
         "plm" => Launcher,
-        "plm_rsh_agent" | "plm_ssh_agent" | "orte_rsh_agent" => Value(Meaning::LaunchAgent),
+        "plm_rsh_agent" | "plm_ssh_agent" | "orte_rsh_agent" => SshAgent,
         "plm_rsh_args" | "plm_ssh_args" => SshArguments,
         "plm_slurm_args" => SrunArguments,
         "plm_rsh_no_tree_spawn" | "plm_ssh_no_tree_spawn" => NoTree,
@@ -122,7 +124,7 @@ impl Options {
                 Some(Meaning::HostFile) => {
                     self.hosts.file_by_variable = Some((name.into(), value.into()))
                 }
-                // It is checked when a host has to be entered.
+                // One that pmrun does not have is passed over.
                 Some(Meaning::Launcher) => {
                     self.launcher.kind = Some(value.to_string_lossy().into())
                 }
@@ -131,6 +133,12 @@ impl Options {
                     .apply_parameter(mca_key(name).unwrap_or_default(), value, program)
                     .context(name.to_owned())?,
             }
+        }
+        if self.hosts.allocation != Source::None && self.hosts.allocation.find().is_none() {
+            self.hosts.allocation = Source::Any;
+        }
+        if is_one_of_many_ranks() {
+            (self.hosts.file_by_variable, self.hosts.default_file) = (None, None);
         }
         (self.default_launcher, self.defaults) = (std::mem::take(&mut self.launcher), defaults);
         Ok(())
@@ -156,6 +164,7 @@ impl Options {
                 "slurm" | "lsf" => self.launcher.kind = Some(text.into()),
                 _ => {}
             },
+            Parameter::SshAgent => self.launcher.ssh_agent = Some(value.into()),
             Parameter::SshArguments => self.launcher.ssh_arguments = Some(value.into()),
             Parameter::SrunArguments => self.launcher.srun_arguments = Some(value.into()),
             Parameter::NoTree => self.launcher.is_flat = is_true(text)?,

@@ -18,7 +18,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, setsid};
 
 /// How much of an agent's standard error is kept for the error message.
-const LONGEST_COMPLAINT: usize = 4096;
+const KEPT_OF_STDERR: usize = 4096;
 const LONGEST_LINE: usize = 64 << 20;
 
 /// A running agent. Nothing here waits for it. Dropping it closes the channel and ends the agent.
@@ -26,7 +26,7 @@ pub struct Agent {
     child: Child,
     unsent: Vec<u8>,
     heard: Vec<u8>,
-    complaint: Vec<u8>,
+    stderr_text: Vec<u8>,
     is_released: bool,
 }
 
@@ -42,8 +42,8 @@ impl Agent {
         unsafe { command.pre_exec(detach) };
         let program = Path::new(command.get_program()).display().to_string();
         let child = command.spawn().with_context(|| format!("cannot run '{program}'"))?;
-        let (unsent, heard, complaint) = Default::default();
-        let agent = Agent { child, unsent, heard, complaint, is_released: false };
+        let (unsent, heard, stderr_text) = Default::default();
+        let agent = Agent { child, unsent, heard, stderr_text, is_released: false };
         for pipe in agent.outputs().chain(agent.child.stdin.as_ref().map(AsFd::as_fd)) {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
@@ -65,7 +65,7 @@ impl Agent {
             }
         }
         take_in(&mut self.child.stdout, &mut self.heard, LONGEST_LINE);
-        take_in(&mut self.child.stderr, &mut self.complaint, LONGEST_COMPLAINT);
+        take_in(&mut self.child.stderr, &mut self.stderr_text, KEPT_OF_STDERR);
     }
 
     pub fn has_sent_all(&self) -> bool {
@@ -84,7 +84,7 @@ impl Agent {
 
     /// What it has written to its standard error since this was last asked.
     pub fn take_stderr(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.complaint)
+        std::mem::take(&mut self.stderr_text)
     }
 
     /// Why it has hung up: its last words and its status, once it has both.
