@@ -90,6 +90,13 @@ void stop(const char *const pieces[])
         system_call(SYS_exit_group, CANNOT_EXECUTE, 0, 0, 0);
 }
 
+static void refuse_old_open_mpi(const char *path)
+{
+    if (!keeps_its_mpi && has_soname(path, "libmpi.so.20"))
+        stop((const char *[]){"is linked to Open MPI 2 (libmpi.so.20), whose ABI pmrt does not have. "
+                              "Rebuild it with pmrt's mpicc.", NULL});
+}
+
 /* Whether the links at this path end at Open MPI's library. */
 static bool leads_to_open_mpi(const char *path)
 {
@@ -111,6 +118,9 @@ unsigned int la_version(unsigned int offered)
 
 char *la_objsearch(const char *name, __attribute__((unused)) uintptr_t *cookie, unsigned int stage)
 {
+    /* A later search may be a dlopen that only probes, so that one is judged by what it finds. */
+    if (!libraries_loaded)
+        refuse_old_open_mpi(name);
     const struct library *library = stage == LA_SER_ORIG ? library_named(name) : NULL;
     if (!library || !library->ours || !directory_length || keeps_its_mpi)
         return (char *)name;
@@ -130,9 +140,7 @@ void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned int flag)
 
 unsigned int la_objopen(struct link_map *object, Lmid_t space, __attribute__((unused)) uintptr_t *cookie)
 {
-    if (!keeps_its_mpi && has_soname(object->l_name, "libmpi.so.20"))
-        stop((const char *[]){"is linked to Open MPI 2 (libmpi.so.20), whose ABI pmrt does not have. "
-                              "Rebuild it with pmrt's mpicc.", NULL});
+    refuse_old_open_mpi(object->l_name);
     if (keeps_its_mpi && open_mpi_would_be_alone && has_soname(object->l_name, OPEN_MPI_SONAME))
         say((const char *[]){"keeps Open MPI, which needs its own mpirun to form a job: each rank is alone in its "
                              "MPI_COMM_WORLD. Without --keep-mpi they run as one job on pmrt.", NULL});

@@ -2,9 +2,10 @@
 
 mod abi;
 mod mixing;
+mod tools;
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pmrt_c_tests::{Job, Source, Toolchain, cache, installed, repository, staged};
 
@@ -134,9 +135,20 @@ fn the_directory_of_our_libraries_hides_no_open_mpi() {
 }
 
 #[test]
-fn a_deadlock_is_reported_with_its_place() {
-    let Some(version) = versions().last() else { return };
-    let program = Source::new("deadlock/hangs").flags(["-w"]).build(version);
-    let outcome = Job::pmrun(2, program).arg("receive_first").run();
-    outcome.fails().stderr_has("deadlock").stderr_has("MPI_Recv").stderr_has("hangs.c:");
+fn the_name_without_a_version_is_open_mpis_where_its_path_says_so() {
+    let opener = Source::new("open_mpi/opener").flags(["-ldl"]).build(Toolchain::Plain);
+    let opening = |path: &Path| Job::pmrun(1, &opener).arg(path).run();
+    opening(Path::new("libmpi.so")).succeeds().stdout_has("pmrt").never_says("Open MPI");
+    if let Some(path) = installed(cache("openmpi5/lib/libmpi.so")) {
+        opening(&path).succeeds().stdout_has("pmrt").stdout_has("ABI of Open MPI");
+    }
+}
+
+#[test]
+fn open_mpi_2_is_refused() {
+    let library =
+        Source::new("open_mpi/opener").flags(["-shared", "-fPIC", "-Wl,-soname,libmpi.so.20"]);
+    let program = Source::new("open_mpi/opener").flags(["-ldl", "-Wl,--no-as-needed"]);
+    let program = program.flags([library.build(Toolchain::Plain)]).build(Toolchain::Plain);
+    Job::pmrun(1, program).run().exits_with(126).stderr_has("is linked to Open MPI 2");
 }

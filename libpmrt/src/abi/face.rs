@@ -104,10 +104,7 @@ impl Face {
 
     #[inline(always)]
     pub const fn descriptor(self) -> &'static Descriptor {
-        match self {
-            Face::Mpich => &MPICH,
-            Face::Standard => &STANDARD,
-            Face::OpenMpi => &OPEN_MPI,
-        }
+        const DESCRIPTORS: &[Descriptor; Face::ALL.len()] = &[MPICH, STANDARD, OPEN_MPI];
+        &DESCRIPTORS[self as usize]
     }
 }

@@ -24,14 +24,19 @@ impl Store for Request {
 
 #[inline(always)]
 pub fn decode_request(face: Face, word: Word) -> Option<Request> {
-    let (bits, is_whole) = match face.descriptor().handles {
+    decode(face.descriptor().handles, word, || Handle::REQUEST_NULL.encode(face))
+}
+
+#[inline(always)]
+fn decode(handles: Handles, word: Word, null: impl FnOnce() -> Word) -> Option<Request> {
+    let (bits, is_whole) = match handles {
         Handles::Int => (word as u32, true),
         Handles::Number => (word as u32, word >> 32 == 0),
         Handles::Address => ((word >> 1) as u32, word & !(Word::from(u32::MAX) << 1) == 1),
     };
     if bits > REQUEST_BIT && is_whole {
         Request::from_bits(bits & !REQUEST_BIT)
-    } else if word == Handle::REQUEST_NULL.encode(face) {
+    } else if word == null() {
         None
     } else {
         Request::from_bits(u32::MAX)
@@ -41,7 +46,8 @@ pub fn decode_request(face: Face, word: Word) -> Option<Request> {
 /// A checked array of request handles. It does not refer to its call, so loops over it stay small.
 #[derive(Clone, Copy)]
 pub struct RequestArray {
-    face: Face,
+    handles: Handles,
+    null: Word,
     start: *mut u8,
     len: usize,
 }
@@ -51,7 +57,8 @@ impl RequestArray {
     pub fn new(elements: Elements<'_>) -> RequestArray {
         let (array, len) = elements.parts();
         RequestArray {
-            face: array.face(),
+            handles: array.face().descriptor().handles,
+            null: Handle::REQUEST_NULL.encode(array.face()),
             start: std::ptr::with_exposed_provenance_mut(array.word as usize),
             len,
         }
@@ -62,12 +69,12 @@ impl RequestArray {
         assert!(place < self.len);
         // SAFETY: `Elements` has checked the address, and the user vouches for the length.
         let word = unsafe {
-            match Kind::Request.is_wide(self.face, false) {
-                false => self.start.cast::<i32>().add(place).read_unaligned().into(),
-                true => self.start.cast::<Word>().add(place).read_unaligned(),
+            match self.handles {
+                Handles::Int => self.start.cast::<i32>().add(place).read_unaligned().into(),
+                _ => self.start.cast::<Word>().add(place).read_unaligned(),
             }
         };
-        decode_request(self.face, word)
+        decode(self.handles, word, || self.null)
     }
 
     /// Stores `MPI_REQUEST_NULL`.
@@ -77,12 +84,12 @@ impl RequestArray {
     #[inline(always)]
     pub unsafe fn clear(self, place: usize) {
         assert!(place < self.len);
-        let null = Handle::REQUEST_NULL.encode(self.face);
+        let null = self.null;
         // SAFETY: as in `get`, and the caller's promise.
         unsafe {
-            match Kind::Request.is_wide(self.face, false) {
-                false => self.start.cast::<i32>().add(place).write_unaligned(null as i32),
-                true => self.start.cast::<Word>().add(place).write_unaligned(null),
+            match self.handles {
+                Handles::Int => self.start.cast::<i32>().add(place).write_unaligned(null as i32),
+                _ => self.start.cast::<Word>().add(place).write_unaligned(null),
             }
         }
     }

@@ -47,8 +47,7 @@ pub fn session_init(call: &Call, info: Arg, errhandler: Arg, session: Out) -> Re
     let asked = info.hint("thread_level").unwrap_or(THREAD_LEVELS[0].0);
     let (thread_level, level) = (THREAD_LEVELS.into_iter().find(|(name, _)| *name == asked))
         .ok_or_else(|| error!(Arg, "thread_level = {asked:?} is none of the MPI_THREAD_ levels"))?;
-    // Sessions and the world model may be used by different threads, whatever each was promised.
-    begin_use(if crate::call::is_running() { ThreadLevel::Multiple } else { level })?;
+    begin_use(level)?;
     let object = objects::insert(Session { thread_level, pool: Arc::default() })?;
     object.errhandler.set(errhandler);
     POOLS.lock().push(object.value.pool.clone());
