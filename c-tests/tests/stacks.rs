@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pmrt_c_tests::{Job, Outcome, Sandbox, Source, Toolchain, installed, repository, wait_until};
+use pmrt_c_tests::{
+    Job, Network, Outcome, Sandbox, Source, Toolchain, installed, repository, wait_until,
+};
 
 const DEADLOCK: i32 = 35;
 
@@ -33,6 +35,18 @@ fn ranks_that_crash_alike_share_a_stack() {
     assert_eq!(outcome.stderr.matches(&place("UPDATE")).count(), 1, "{}", outcome.stderr);
     outcome.stderr_has("rank 0: MPI_Recv from rank 1").stderr_has(&place("CALL_RECEIVE"));
     outcome.never_says("libpmrt").never_says("__libc_start");
+}
+
+#[test]
+fn stacks_and_cycles_are_merged_across_hosts() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let run = |flags: &str, case| {
+        network.pmrun("a").args(flags.split(' ')).arg(program()).arg(case).run()
+    };
+    run("-H a:2,b:2 --timeout 4", "spin").exits_with(124).stderr_has("ranks 1-3: computing\n");
+    run("-H a,b", "segv").fails().stderr_has("rank 1: SIGSEGV").stderr_has(&place("UPDATE"));
+    let cycle = run("-H a,b:2 --abort-suspected 0.5", "cycle");
+    cycle.exits_with(DEADLOCK).stderr_has("cycle: rank 0 -> rank 1 -> rank 0");
 }
 
 #[test]
@@ -91,6 +105,20 @@ fn a_separate_debug_file_is_used_only_if_it_fits() {
     report().exits_with(DEADLOCK).stderr_has(&(place("RECEIVE") + "receive_from"));
     copy(&["--only-keep-debug"], &program(), "app.debug");
     report().stderr_has("in app+0x").never_says("innocent").never_says("failures.c");
+}
+
+#[test]
+fn requests_are_named_with_their_arguments() {
+    let outcome = job("-n 2", "requests").run();
+    for phrase in [
+        "MPI_Ireduce with root rank 0, on MPI_COMM_WORLD (8 bytes)",
+        "MPI_Bcast_init with root rank 0, on MPI_COMM_WORLD (4 bytes)",
+        "send to rank 1, tag 7, on MPI_COMM_WORLD (12 bytes): partition 1 is not ready",
+        "receive from rank 0, tag 7, on MPI_COMM_WORLD (12 bytes): partition 1 has not arrived",
+        "rank 0 in MPI_Ireduce, rank 1 in MPI_Bcast_init",
+    ] {
+        outcome.exits_with(DEADLOCK).stderr_has(phrase).never_says("tag 21");
+    }
 }
 
 #[test]

@@ -110,6 +110,24 @@ static void poll_for(int peer, int work) {
     }
 }
 
+/* The ranks start different collectives, and the sender forgets a partition. */
+static void wait_for_requests(void) {
+    static int in[3], out[3];
+    MPI_Request requests[2];
+    if (rank == 0) {
+        MPI_Ireduce(out, in, 2, MPI_INT, MPI_SUM, 0, WORLD, &requests[0]);
+        MPI_Psend_init(out, 3, 1, MPI_INT, 1, 7, WORLD, MPI_INFO_NULL, &requests[1]);
+        MPI_Start(&requests[1]);
+        MPI_Pready(0, requests[1]);
+        MPI_Pready(2, requests[1]);
+    } else {
+        MPI_Bcast_init(&word, 1, MPI_INT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+        MPI_Precv_init(in, 3, 1, MPI_INT, 0, 7, WORLD, MPI_INFO_NULL, &requests[1]);
+        MPI_Startall(2, requests);
+    }
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 static void fail(const char *how) {
     if (IS("segv")) update(); /* CALL_UPDATE */
     if (IS("wild-call")) no_function(); /* WILD */
@@ -135,6 +153,8 @@ int main(int argc, char **argv) {
         *(volatile int *)mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
     } else if (!strncmp(how, "worker", 6)) {
         wait_beside_worker(how);
+    } else if (IS("requests")) {
+        wait_for_requests();
     } else if (IS("joins")) {
         pthread_join(start(receive_for_good), NULL);
     } else if (IS("finalizes") || IS("sleeper")) {

@@ -69,6 +69,19 @@ pub enum Need {
     Collective {
         comm: Communicator,
     },
+    /// A non-blocking or persistent collective, with the size of the rank's own data.
+    Started {
+        call: String,
+        root: Option<Party>,
+        bytes: Option<usize>,
+        comm: Communicator,
+    },
+    Partitioned {
+        message: Message,
+        sends: bool,
+        /// The partitions that are not ready, or have not arrived.
+        missing: RankSet,
+    },
     /// Some other rank holds it.
     WindowLock {
         target: u32,

@@ -3,6 +3,8 @@
 use pmrt_job::wait_report::{Communicator, Message, Need, Wait};
 use pmrt_sched::verdict::Standing;
 
+use super::wording;
+
 pub struct Graph {
     /// For each rank, the ranks that it waits for by name. A wildcard names nobody.
     pub awaited: Vec<Vec<usize>>,
@@ -68,7 +70,9 @@ pub fn awaited_for(wait: &Wait, need: &Need, standings: &[Standing]) -> Vec<usiz
         Need::SmsBarrier { .. } => {
             (0..standings.len()).filter(|&rank| !is_in_sms_barrier(&standings[rank])).collect()
         }
-        Need::Collective { comm } => {
+        Need::Partitioned { sends: true, missing, .. } if !missing.is_empty() => Vec::new(),
+        Need::Partitioned { message, .. } => one(message.party.in_job),
+        Need::Collective { comm } | Need::Started { comm, .. } => {
             let has_come =
                 |rank: usize| standings[rank].waits().iter().any(|other| is_in(other, wait, comm));
             (0..standings.len())
@@ -85,14 +89,14 @@ pub fn is_in_sms_barrier(standing: &Standing) -> bool {
 
 /// Whether `other` is in the same collective operation on `comm` as `wait`, as far as names tell.
 fn is_in(other: &Wait, wait: &Wait, comm: &Communicator) -> bool {
-    other.call == wait.call
+    wording::collective(other, comm) == wording::collective(wait, comm)
         && collectives(other)
             .any(|theirs| theirs.members == comm.members && theirs.identity == comm.identity)
 }
 
 pub fn collectives(wait: &Wait) -> impl Iterator<Item = &Communicator> {
     wait.needs.iter().filter_map(|need| match need {
-        Need::Collective { comm } => Some(comm),
+        Need::Collective { comm } | Need::Started { comm, .. } => Some(comm),
         _ => None,
     })
 }

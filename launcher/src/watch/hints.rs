@@ -116,7 +116,7 @@ impl Hints<'_> {
         let is_there =
             |wait: &Wait| collectives(wait).any(|theirs| theirs.identity == comm.identity);
         let present = self.waits().filter(|(_, wait)| is_there(wait) && !is_finalize(wait));
-        let calls = fold(present.map(|(rank, wait)| (rank, wording::call(wait))));
+        let calls = fold(present.map(|(rank, wait)| (rank, wording::collective(wait, comm))));
         let name = self.wording.comm(comm);
         let (callers, call) = calls.first()?;
         if calls.len() > 1 {

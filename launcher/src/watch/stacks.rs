@@ -88,10 +88,14 @@ impl Recorder {
     }
 }
 
-/// The process that has joined as `rank`, which can write any number into its cell.
+/// The process that has joined as `rank`. The number in its cell may be garbage, or from another pid
+/// namespace, so it counts only if that process has the job's memory.
 pub(super) fn member(block: &JobBlock, rank: usize) -> Option<u32> {
-    let own = std::process::id();
-    block.rank(rank).pid().filter(|&pid| pid != own && process::descends_from(pid, own))
+    let pid = block.rank(rank).pid().filter(|&pid| pid != std::process::id())?;
+    let inode = nix::sys::stat::fstat(block.fd()).ok()?.st_ino.to_string();
+    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let is_block = |line: &str| line.contains("/memfd:") && line.split(' ').nth(4) == Some(&inode);
+    String::from_utf8_lossy(&maps).lines().any(is_block).then_some(pid)
 }
 
 impl Sample {

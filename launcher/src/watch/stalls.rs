@@ -217,7 +217,9 @@ fn waiting_only_for_each_other(mut standings: Vec<Standing>) -> Vec<Standing> {
     let wakers = |standing: &Standing| {
         let report = standing.report().filter(|it| !it.uncertain && it.errands == 0)?;
         let of_need = |wait: &Wait, need: &Need| match need {
-            Need::Collective { comm } => comm.members.iter().map(|rank| rank as usize).collect(),
+            Need::Collective { comm } | Need::Started { comm, .. } => {
+                comm.members.iter().map(|rank| rank as usize).collect()
+            }
             Need::SmsBarrier { .. } => (0..standings.len()).collect(),
             need => awaited_for(wait, need, &standings),
         };

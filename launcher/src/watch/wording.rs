@@ -45,7 +45,8 @@ impl Wording {
             Need::WindowLock { .. } | Need::WindowEpoch { .. } => false,
             _ => !call.contains("Wait"),
         };
-        let spelt_out = |need: &Need| format!("{} {}", noun(need), self.need(need, peers));
+        let spelt_out =
+            |need: &Need| format!("{} {}", printable(noun(need)), self.need(need, peers));
         match &wait.needs[..] {
             [] | [Need::SmsBarrier { manager: None }] => vec![call],
             // The call is on a window or a file, and its name says more than their communicator would.
@@ -75,6 +76,30 @@ impl Wording {
             }
             Need::Send(message) => format!("to {}", self.message(message, peers)),
             Need::Collective { comm } => format!("on {}", self.comm(comm)),
+            Need::Started { root, bytes, comm, .. } => {
+                let root = root.map(|root| format!("with root {}, ", party(root, peers)));
+                let bytes = bytes.map(|bytes| format!(" ({})", count(bytes as u64, "byte")));
+                format!(
+                    "{}on {}{}",
+                    root.unwrap_or_default(),
+                    self.comm(comm),
+                    bytes.unwrap_or_default()
+                )
+            }
+            Need::Partitioned { message, sends, missing } => {
+                let lack = match (sends, missing.is_single()) {
+                    _ if missing.is_empty() => String::new(),
+                    (true, true) => format!(": partition {missing} is not ready"),
+                    (true, false) => format!(": partitions {missing} are not ready"),
+                    (false, true) => format!(": partition {missing} has not arrived"),
+                    (false, false) => format!(": partitions {missing} have not arrived"),
+                };
+                format!(
+                    "{} {}{lack}",
+                    if *sends { "to" } else { "from" },
+                    self.message(message, peers)
+                )
+            }
             Need::WindowLock { target } => format!("of {}", party(in_job(*target), peers)),
             Need::WindowEpoch { peer } => format!("of {}", party(in_job(*peer), peers)),
             Need::ChannelMessage { channel } => format!("on channel {channel}"),
@@ -135,8 +160,22 @@ pub fn call(wait: &Wait) -> String {
     wait.call.as_deref().map_or_else(|| "a blocking call".into(), printable)
 }
 
-fn noun(need: &Need) -> &'static str {
+/// The collective that `wait` is in on `comm`.
+pub fn collective(wait: &Wait, comm: &Communicator) -> String {
+    let started = |need: &Need| match need {
+        Need::Started { call, comm: its, .. } if its.identity == comm.identity => {
+            Some(printable(call))
+        }
+        _ => None,
+    };
+    wait.needs.iter().find_map(started).unwrap_or_else(|| call(wait))
+}
+
+fn noun(need: &Need) -> &str {
     match need {
+        Need::Started { call, .. } => call,
+        Need::Partitioned { sends: true, .. } => "a partitioned send",
+        Need::Partitioned { sends: false, .. } => "a partitioned receive",
         Need::Receive { .. } => "a receive",
         Need::Send(_) | Need::ChannelRoom { .. } => "a send",
         Need::Collective { .. } => "a collective",

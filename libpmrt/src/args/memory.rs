@@ -149,6 +149,10 @@ impl<'c> FromArg<'c, shape::Output> for Option<Out<'c>> {
 }
 
 impl Out<'_> {
+    pub fn call_name(self) -> &'static str {
+        self.0.call.name
+    }
+
     pub fn face(self) -> Face {
         self.0.face()
     }

@@ -1,16 +1,19 @@
 //! What a blocked MPI call says when it is asked: peers, tags and communicators, in the program's terms.
 
+mod origin;
 pub mod snapshot;
+
+pub use origin::Origin;
 
 use crate::comm::Comm;
 use crate::engine::inspect::Operation;
 use crate::engine::requests::Request;
 use crate::engine::send::Address;
 use crate::engine::{Engine, engine};
-use crate::envelope::{Context, Envelope, Plane, Tag};
+use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
 use crate::group::Group;
-use crate::runtime;
 use crate::window::Stall;
+use crate::{partitioned, runtime};
 use once_cell::sync::OnceCell;
 use pmrt_job::ranks::RankSet;
 use pmrt_job::wait_report::{Communicator, Message, Need, Party, Wait, WaitReport};
@@ -72,8 +75,19 @@ impl Subject {
             Subject::Probe(pattern) => Some(Operation::Receive(pattern)),
             Subject::Requests | Subject::Other => None,
         };
-        let open = engine.operations().filter(|operation| {
-            single.is_none() && (matches!(self, Subject::Requests) || is_collective(operation))
+        let tasks = engine.tasks().filter(|&task| match self {
+            Subject::Request(request) => task == request,
+            Subject::Requests => true,
+            Subject::Probe(_) | Subject::Other => false,
+        });
+        list(wait, tasks.take(MOST_LOOKED_UP).filter_map(|task| directory.task(task)));
+        // The messages of those operations are not the program's.
+        let has_named = !wait.needs.is_empty();
+        let open = engine.operations().filter(|operation| match operation.context().plane() {
+            _ if single.is_some() => false,
+            Plane::Collective | Plane::Aside => !has_named,
+            Plane::Partitioned => false,
+            _ => matches!(self, Subject::Requests),
         });
         let mut operations = single.into_iter().chain(open);
         // Finding an operation's communicator takes a search, and there may be millions.
@@ -155,6 +169,25 @@ impl Directory {
             }
             need => need,
         }
+    }
+
+    /// A non-blocking or persistent collective, or a partitioned request.
+    fn task(&self, request: Request) -> Option<Need> {
+        let message = |context, rank: u32, tag, bytes| {
+            self.arrival(&Envelope { context, source: rank, tag }, bytes)
+        };
+        if let Some(outline) = partitioned::outline(request) {
+            let Partner::Rank(rank) = outline.partner else { return None };
+            let missing = outline.missing.iter().map(|&partition| partition as u32);
+            return Some(Need::Partitioned {
+                message: message(outline.comm.context(), rank, outline.tag, outline.bytes),
+                sends: outline.sends,
+                missing: missing.take(MOST_LOOKED_UP).collect(),
+            });
+        }
+        let Origin { call, context, root, bytes } = Origin::of(request)?;
+        let Message { party, comm, .. } = message(context, root.unwrap_or(0) as u32, Tag::ANY, 0);
+        Some(Need::Started { call: call.into(), root: root.map(|_| party), bytes, comm })
     }
 
     /// The collective operations that wait on a board, and so have no request.

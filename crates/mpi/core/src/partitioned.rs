@@ -165,6 +165,28 @@ fn find(request: Request, sends: bool) -> Result<Arc<Operation>> {
     found.ok_or_else(|| error!(Request, "the request is not that of a partitioned {side}"))
 }
 
+/// An active partitioned request, for a report.
+pub(crate) struct Outline {
+    pub comm: Arc<Comm>,
+    pub partner: Partner,
+    pub tag: Tag,
+    pub bytes: usize,
+    pub sends: bool,
+    /// The partitions that are not ready, or have not arrived.
+    pub missing: Vec<usize>,
+}
+
+pub(crate) fn outline(request: Request) -> Option<Outline> {
+    let operation = OPERATIONS.lock().get(&request.to_bits())?.clone();
+    let Operation { ref comm, partner, tag, sends, partitions, .. } = *operation;
+    let is_missing = |&partition: &usize| match sends {
+        true => operation.state.lock().done.get(partition) != Some(&true),
+        false => !operation.has_arrived(partition),
+    };
+    let (bytes, missing) = (operation.data.len(), (0..partitions).filter(is_missing).collect());
+    Some(Outline { comm: comm.clone(), partner, tag, bytes, sends, missing })
+}
+
 /// Lets partitions of an active send go.
 pub fn ready(request: Request, partitions: impl IntoIterator<Item = usize>) -> Result<()> {
     let operation = find(request, true)?;

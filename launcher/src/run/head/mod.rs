@@ -211,7 +211,13 @@ impl<'a> Head<'a> {
             Notice::Stance(stance) => self.conductor.iter_mut().for_each(|(it, _)| it.hear(stance)),
             Notice::Quiescence(quiescence) => self.verdicts.hear_quiescence(quiescence),
             Notice::Collected { inquiry, part } => self.verdicts.hear_answers(from, inquiry, part),
-            Notice::Stacks(stacks) => self.ending.stacks.merge(stacks),
+            Notice::Stacks(stacks) => {
+                // Another launcher ends the job at the first crash, and its monitor with it.
+                if self.options.is_monitor && self.ending.stacks.is_empty() {
+                    self.output.say(format_args!("a rank is ending the job:{stacks}"));
+                }
+                self.ending.stacks.merge(stacks);
+            }
             Notice::Stalled(ranks) => self.verdicts.stalls.hear(from, ranks),
             Notice::Ask(query) => self.order(Order::Ask(query)),
             Notice::AtBarrier(entries) => {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use pmrt_mpi::Comm;
 use pmrt_mpi::collective::{Blocks, Collective};
+use pmrt_mpi::inquiry::Origin;
 
 use super::prelude::*;
 use crate::memory;
@@ -18,8 +19,14 @@ use crate::memory;
 fn run(comm: &Arc<Comm>, collective: Collective, form: Form) -> Result<()> {
     match form {
         Form::Blocking => collective.run(comm),
-        Form::Nonblocking(request) => request.set(collective.start(comm)?),
-        Form::Persistent(request) => request.set(collective.persistent(comm)?),
+        Form::Nonblocking(request) => {
+            let origin = Origin::new(request.call_name(), &collective, comm);
+            request.set(origin.has_made(collective.start(comm)?))
+        }
+        Form::Persistent(request) => {
+            let origin = Origin::new(request.call_name(), &collective, comm);
+            request.set(origin.has_made(collective.persistent(comm)?))
+        }
     }
 }
 

@@ -43,6 +43,12 @@ impl Engine {
             .filter_map(|entry| self.operation_of(entry))
     }
 
+    /// The requests of many steps that somebody may be waiting for.
+    pub fn tasks(&self) -> impl Iterator<Item = Request> {
+        let is_one = |entry: &&Entry| !entry.detached && matches!(entry.work, Work::Task(..));
+        self.requests.active().filter(is_one).map(|entry| entry.id)
+    }
+
     /// The messages that no receive has taken, with their lengths.
     pub fn unmatched(&self) -> impl Iterator<Item = (Envelope, usize)> {
         self.unexpected.iter().map(|(envelope, arrival)| (*envelope, arrival.len))

@@ -33,7 +33,7 @@ impl Request {
     }
 
     #[inline(always)]
-    fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         (self.0.get() % (1 << INDEX_BITS)) as usize
     }
 
