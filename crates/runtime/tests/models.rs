@@ -1,4 +1,4 @@
-//! `loom` explores every interleaving of the rings and the wake-up: `make model-check`.
+//! `loom` explores every interleaving of the rings, the inbox and the wake-up: `make model-check`.
 #![cfg(loom)]
 
 mod inquiry;
@@ -7,8 +7,9 @@ use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
 use pmrt_job::Doorbell;
-use pmrt_job::sync::{AtomicU32, Ordering, fence};
+use pmrt_job::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use pmrt_transport::Endpoint;
+use pmrt_transport::shm::inbox::{Inbox, Label};
 use pmrt_transport::shm::ring::{Consumer, Producer, Ring, Slot};
 
 const SLOTS: usize = 2;
@@ -93,5 +94,41 @@ fn two_wakers_never_lose_a_sleeper() {
                 .filter(|&news| news == 2)),
             2
         );
+    });
+}
+
+/// An inbox with room for one more long body, and two senders that each have one. No payload is
+/// touched by two at once, each arrives once, and the sender that finds no room is woken.
+#[test]
+fn an_inbox_hands_over_frames_and_room() {
+    const LONG: usize = 32 << 10;
+    let mut model = loom::model::Builder::new();
+    (model.preemption_bound, model.max_branches) = (Some(2), 10_000);
+    model.check(|| {
+        let bitmap = || &*vec![AtomicU64::new(0)].leak();
+        // SAFETY: the parts are leaked, and the pool is never touched.
+        let inbox = unsafe {
+            Inbox::new(Box::leak(Box::default()), bitmap(), bitmap(), std::ptr::null_mut())
+        };
+        (0..3).for_each(|_| assert!(inbox.claim(LONG).is_some()));
+        let shared = Arc::new(([(); 3].map(|()| Doorbell::default()), UnsafeCell::new(0)));
+        for sender in 1..3 {
+            let shared = shared.clone();
+            thread::spawn(move || {
+                let claim = wait_for(&shared.0[sender], || inbox.claim_or_wait(sender, LONG));
+                // SAFETY: loom fails the model if this races.
+                shared.1.with_mut(|payload| unsafe { *payload = sender });
+                inbox.push(Label { claim, sender, head_len: 0 });
+                shared.0[0].ring();
+            });
+        }
+        let senders = [(); 2].map(|()| {
+            let label = wait_for(&shared.0[0], || inbox.take_frames().next());
+            // SAFETY: loom fails the model if this races.
+            assert_eq!(shared.1.with(|payload| unsafe { *payload }), label.sender);
+            inbox.free(label.claim.bits(), |waiter| shared.0[waiter].ring());
+            label.sender
+        });
+        assert_ne!(senders[0], senders[1]);
     });
 }
