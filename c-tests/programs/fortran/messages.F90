@@ -113,7 +113,10 @@ contains
     call MPI_Get_address(parts, places(2), e)
     call MPI_Get_address(parts(2), second, e)
     call MPI_Get_address(MPI_BOTTOM, zero, e)
-    CHECK(zero == 0 .and. second - places(2) == 4)
+#ifndef WITHOUT_ADDRESS_OF_BOTTOM
+    CHECK(zero == 0)
+#endif
+    CHECK(second - places(2) == 4)
     call MPI_Type_create_struct(2, [1, 3], places, [MPI_INTEGER, MPI_REAL], both, e)
     call MPI_Type_commit(both, e)
     call MPI_Bcast(MPI_BOTTOM, 1, both, 0, WORLD, e)
