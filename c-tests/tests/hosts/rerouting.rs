@@ -276,5 +276,5 @@ fn a_topology_runs_without_root_and_from_outside() {
     let pmrt = |words: &str| Job::tool("pmrt").arg("fabric").args(words.split(' ')).run();
     pmrt("show").succeeds().stdout_has("no job");
     pmrt("link p q down").fails().stderr_has("no job");
-    pmrt("link p q sideways").fails().stderr_has("not 'down' or 'up'");
+    pmrt("link p q sideways").fails().stderr_has("down, up");
 }

@@ -179,8 +179,8 @@ impl Access<'_> {
     }
 
     fn is_worth_mapping(&self, span: &Range<u64>, runs: usize) -> bool {
-        let Storage { system, locking, readable, .. } = *self.storage;
-        (system, locking, readable) == (FileSystem::Local, Locking::Never, true)
+        self.storage.system == FileSystem::Local
+            && self.storage.readable
             && self.hints.sieve_writes != Switch::Disable
             && runs > MAPPING_COST + PAGE_COST * (span.end - span.start).div_ceil(4096) as usize
     }
