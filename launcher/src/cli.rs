@@ -11,7 +11,7 @@ use pmrt_job::JobId;
 use pmrt_sched_protocol::Request;
 use tabwriter::TabWriter;
 
-use crate::daemon::session;
+use pmrt_daemon::session;
 
 /// A flag without a value.
 pub fn switch(name: &'static str, help: &'static str) -> Arg {

@@ -15,8 +15,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::VERSION;
-use crate::tree::Tree;
+use pmrt_system::VERSION;
+use pmrt_system::tree::Tree;
 
 struct Language {
     /// The variables that choose the compiler, strongest first.
@@ -146,7 +146,7 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
                 execute(&command(links))
             };
         }
-        Some("version") => return crate::print(&format!("pmrt {VERSION}\n")),
+        Some("version") => return pmrt_system::print(&format!("pmrt {VERSION}\n")),
         Some("all") => command(!stops_before_linking(&passed)),
         Some("compile-command") => command(false),
         Some("command") => compiler.clone(),

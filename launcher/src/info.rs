@@ -8,9 +8,10 @@ use clap::{ArgMatches, Command};
 use pmrt_base::settings::{self, Kind, Setting};
 use serde_json::json;
 
-use crate::topology::usable_cpus;
-use crate::tree::Tree;
-use crate::{VERSION, cli, print};
+use crate::cli;
+use pmrt_system::topology::usable_cpus;
+use pmrt_system::tree::Tree;
+use pmrt_system::{VERSION, print};
 
 const ABIS: [(&str, &str); 3] = [
     ("MPICH", "libpmrt.so"),
@@ -25,7 +26,7 @@ pub fn command() -> Command {
 pub fn main(matches: &ArgMatches) -> Result<ExitCode> {
     let tree = Tree::locate()?;
     print(&if matches.get_flag("json") { to_json(&tree) } else { to_table(&tree) })?;
-    for slip in crate::suggest::mistyped_settings() {
+    for slip in pmrt_system::suggest::mistyped_settings() {
         writeln!(io::stderr(), "pmrt: {slip}")?;
     }
     settings::check()?;

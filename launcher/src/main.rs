@@ -3,19 +3,10 @@
 mod cli;
 mod commands;
 mod compiler;
-mod daemon;
-mod debug;
 mod fabric;
 mod info;
 mod manual;
-mod process;
 mod profile;
-mod run;
-mod suggest;
-mod text;
-mod topology;
-mod tree;
-mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -27,15 +18,13 @@ use anyhow::Result;
 /// A command's body: it gets the arguments after its own name.
 type Main = fn(Vec<OsString>) -> Result<ExitCode>;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
     let called = arguments.next().unwrap_or_default();
     // The stem, so that a packager's `mpicc.pmrt` is still `mpicc`.
     let (name, main): (&str, Main) =
         match Path::new(&called).file_stem().and_then(|stem| stem.to_str()) {
-            Some("pmrun" | "mpiexec" | "mpirun") => ("pmrun", run::main),
+            Some("pmrun" | "mpiexec" | "mpirun") => ("pmrun", pmrt_run::main),
             Some("mpicc") => ("mpicc", compiler::c),
             Some("mpicxx" | "mpic++" | "mpiCC") => ("mpicxx", compiler::cxx),
             Some("mpifort" | "mpif90" | "mpif77") => ("mpifort", compiler::fortran),
@@ -59,10 +48,4 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         Some("complete") => manual::complete::main(arguments.split_off(1)),
         _ => commands::main(arguments),
     }
-}
-
-/// Prints a command's whole answer. Unlike `print!`, it does not panic when the reader has left.
-fn print(text: &str) -> Result<ExitCode> {
-    io::stdout().write_all(text.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
 }

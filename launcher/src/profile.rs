@@ -11,7 +11,7 @@ use pmrt_base::settings::PROFILE_TRACE;
 use pmrt_profile::Report;
 
 use crate::cli::{option, switch};
-use crate::run::profiler_variables;
+use pmrt_run::profiler_variables;
 
 pub fn command() -> Command {
     let report =
@@ -59,5 +59,5 @@ fn compare([a, b]: [&Path; 2]) -> Result<ExitCode> {
     };
     let (first, second) = (read(a)?, read(b)?);
     let names = [a, b].map(|path| path.to_string_lossy());
-    crate::print(&pmrt_profile::compare([&names[0], &names[1]], [&first, &second]))
+    pmrt_system::print(&pmrt_profile::compare([&names[0], &names[1]], [&first, &second]))
 }

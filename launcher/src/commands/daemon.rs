@@ -8,8 +8,8 @@ use pmrt_sched_protocol::{CpuCount, DaemonStatus, JobLimit, Reply, Request, Sequ
 
 use super::{print_json, relay, table};
 use crate::cli::{self, option};
-use crate::daemon::{self, session};
-use crate::print;
+use pmrt_daemon::{self as daemon, session};
+use pmrt_system::print;
 
 pub fn command() -> Command {
     let start = Command::new("start").about("Start the daemon, or change its settings").args([

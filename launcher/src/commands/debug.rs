@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use pmrt_job::JobId;
 
 use super::launchers;
-use crate::debug::prompt;
-use crate::run::flags::{self, Meaning};
+use pmrt_debug::prompt;
+use pmrt_run::flags::{self, Meaning};
 
 pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let (mut commands, mut at, mut is_launch) = (None::<PathBuf>, 0, false);
@@ -27,7 +27,7 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         let words = words - usize::from(attached.is_some() && words > 1);
         match (flag.meaning, value) {
             (Meaning::Help, _) => {
-                return crate::print(&launchers::debug().render_help().to_string());
+                return pmrt_system::print(&launchers::debug().render_help().to_string());
             }
             // To pmrun, `-x` with a bare name means nothing.
             (meaning @ (Meaning::Commands | Meaning::Export), Some(file))
@@ -61,7 +61,7 @@ fn launch(arguments: Vec<OsString>, commands: Option<PathBuf>) -> Result<ExitCod
         words.extend(["--stdin".into(), "none".into()]);
     }
     words.extend(commands.into_iter().flat_map(|file| ["--commands".into(), file.into()]));
-    crate::run::main(words.into_iter().chain(arguments).collect())
+    pmrt_run::main(words.into_iter().chain(arguments).collect())
 }
 
 fn job_id(word: &OsString) -> Option<JobId> {

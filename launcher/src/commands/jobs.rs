@@ -11,9 +11,11 @@ use pmrt_job::JobId;
 use pmrt_sched_protocol::{JobStatus, List, Request, Steering};
 
 use super::{detail, print_json, table};
-use crate::daemon::query::{self, Question};
-use crate::daemon::session;
-use crate::{cli, print, watch};
+use crate::cli;
+use pmrt_daemon::query::{self, Question};
+use pmrt_daemon::session;
+use pmrt_system::print;
+use pmrt_watch as watch;
 
 /// `pmrt kill` is silent for so long.
 const QUIET: Duration = Duration::from_secs(2);

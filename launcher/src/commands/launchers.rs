@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, Command};
 
 use crate::cli;
-use crate::run::flags::{self, FLAGS, Flag};
+use pmrt_run::flags::{self, FLAGS, Flag};
 
 pub fn pmrun() -> Command {
     let help = flags::help();

@@ -18,8 +18,12 @@ use clap::{ArgMatches, Command};
 use pmrt_sched_protocol::Steering;
 use serde::Serialize;
 
-use crate::{VERSION, fabric, info, print, profile, run};
+use crate::fabric;
+use crate::info;
+use crate::profile;
 pub use launchers::pmrun;
+use pmrt_run as run;
+use pmrt_system::{VERSION, print};
 
 type Main = fn(&ArgMatches) -> Result<ExitCode>;
 

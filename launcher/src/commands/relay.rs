@@ -9,7 +9,7 @@ use anyhow::Result;
 use pmrt_nanos::frame::{Decoder, LONGEST_REQUEST, encode};
 use pmrt_sched_protocol::{Reply, Request};
 
-use crate::daemon::session;
+use pmrt_daemon::session;
 
 pub fn serve() -> Result<()> {
     let say = |bytes: &[u8]| io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());

@@ -19,8 +19,8 @@ use super::jobs::complete;
 use super::table::{JOB_HEADINGS, job_cells, printable};
 use super::{detail, print_json};
 use crate::cli::{self, aligned, switch};
-use crate::daemon::session;
-use crate::print;
+use pmrt_daemon::session;
+use pmrt_system::print;
 
 const LEGEND: &str = "# runs as a gang   + runs on spare CPUs   . is held   - is idle or local";
 /// The time that one column of slots stands for.

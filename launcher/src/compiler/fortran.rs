@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::tree::Tree;
+use pmrt_system::tree::Tree;
 
 const MODULES: [&str; 2] = ["mpi.mod", "mpi_f08.mod"];
 

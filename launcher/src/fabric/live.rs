@@ -12,9 +12,9 @@ use pmrt_sched_protocol::Request;
 use super::picture;
 use super::survey::{State, Survey};
 use crate::cli::{self, switch};
-use crate::daemon::query::Question;
-use crate::daemon::session;
-use crate::{print, suggest};
+use pmrt_daemon::query::Question;
+use pmrt_daemon::session;
+use pmrt_system::{print, suggest};
 
 /// How long the switches get to move traffic.
 const PATIENCE: Duration = Duration::from_secs(3);

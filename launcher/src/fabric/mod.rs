@@ -18,7 +18,7 @@ use pmrt_simulator::Model;
 use pmrt_simulator::figures::{self, Resolution};
 
 use crate::cli::{number, option, switch};
-use crate::print;
+use pmrt_system::print;
 
 pub fn command() -> Command {
     let figures = Command::new("figures")

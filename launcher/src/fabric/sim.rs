@@ -13,8 +13,8 @@ use pmrt_switch::{Config, Detector, MAX_LINKS, MAX_SWITCHES, Mode, Nanos, Switch
 use super::report::Report;
 use super::{progress, seed, seed_option};
 use crate::cli::{self, number, option};
-use crate::run::read_topology;
-use crate::{print, suggest};
+use pmrt_run::read_topology;
+use pmrt_system::{print, suggest};
 
 const DEFAULT_SWITCHES: usize = 32;
 /// Bounds the packets of a run, and so its time and memory.

@@ -9,8 +9,8 @@ use pmrt_switch::LinkState;
 use serde::Serialize;
 
 use crate::cli::aligned;
-use crate::daemon::query::{self, Question};
-use crate::run::FabricView;
+use pmrt_daemon::query::{self, Question};
+use pmrt_run::FabricView;
 
 /// Blank if there is no job.
 #[derive(Default, Serialize)]

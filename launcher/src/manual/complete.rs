@@ -9,7 +9,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::{commands, print};
+use crate::commands;
+use pmrt_system::print;
 
 pub fn main(arguments: Vec<OsString>) -> Result<ExitCode> {
     let [program, before @ .., typed] = &arguments[..] else { return Ok(ExitCode::FAILURE) };

@@ -9,7 +9,8 @@ use clap_mangen::Man;
 use pmrt_base::settings;
 use roff::{Roff, bold, roman};
 
-use crate::{VERSION, commands, print};
+use crate::commands;
+use pmrt_system::{VERSION, print};
 
 const STATUSES: [(&str, &str); 8] = [
     ("0", "Every rank succeeded"),
