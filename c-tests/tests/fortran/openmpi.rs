@@ -124,7 +124,7 @@ fn handles_and_statuses_are_those_of_the_installed_headers() {
         let both = source("openmpi_values.F90")
             .flags([repository("c-tests/programs/fortran/openmpi_values.c")])
             .flags((version == Toolchain::OpenMpi5).then_some("-DPARTITIONED"))
-            .flags([PathBuf::from("-I"), sandbox.directory().into()]);
+            .flags([PathBuf::from("-I"), sandbox.directory()]);
         assert!(output(both.build(version)).ends_with("ok values\n"));
     }
 }

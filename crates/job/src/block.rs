@@ -11,7 +11,7 @@ use crate::memory::{GRANULE, Mapping, Segment, Shared};
 use crate::peer::JobId;
 use crate::rank::RankCell;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
-use crate::wait_state::{Bulletin, CHANNELS, Statement};
+use crate::wait_state::{Announcements, CHANNELS, Statement};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
@@ -53,7 +53,7 @@ struct Header {
     identity: Identity,
     gate: Gate,
     yields: YieldRecord,
-    bulletin: Bulletin,
+    announcements: Announcements,
 }
 
 /// What the job's ranks have learnt about giving up a CPU without sleeping.
@@ -285,15 +285,15 @@ impl JobBlock {
     }
 
     #[inline]
-    pub fn bulletin(&self) -> &Bulletin {
-        &self.header().bulletin
+    pub fn announcements(&self) -> &Announcements {
+        &self.header().announcements
     }
 
     pub fn statement(&self, rank: usize) -> &Statement {
         &self.mapping.slice(statements_start(self.spec.size), self.spec.size)[rank]
     }
 
-    /// Makes every sleeping rank poll again and read the bulletin.
+    /// Makes every sleeping rank poll again and read the announcements.
     pub fn rouse_all(&self) {
         self.ranks().iter().for_each(|cell| cell.door.bell.rouse());
     }

@@ -17,18 +17,18 @@ pub struct Traffic {
     pub repeats: AtomicU64,
     /// Datagrams that the rank had to send again.
     pub lost: AtomicU64,
-    pub signpost: Signpost,
+    pub route_table: RouteTable,
 }
 
 /// Which hosts a rank reaches through its host's switch, and which the switch has to watch for it.
 /// It stays blank in a job without switches.
 #[repr(C)]
 #[derive(Default)]
-pub struct Signpost {
+pub struct RouteTable {
     edition: AtomicU32,
     port: AtomicU32,
     datagram_size: AtomicU32,
-    is_drowsy: AtomicU32,
+    has_long_keep_alive: AtomicU32,
     detours: [AtomicU64; WORDS],
     talks: [AtomicU64; WORDS],
 }
@@ -67,7 +67,7 @@ fn bit(host: usize) -> u64 {
     1 << (host % 64)
 }
 
-impl Signpost {
+impl RouteTable {
     /// Changes whenever a way through the fabric may have.
     #[inline]
     pub fn edition(&self) -> u32 {
@@ -91,13 +91,13 @@ impl Signpost {
             return None;
         }
         word.fetch_or(bit(host), Ordering::Relaxed);
-        let is_drowsy = self.is_drowsy.load(Ordering::Relaxed) != 0;
-        is_drowsy.then(|| self.port.load(Ordering::Relaxed) as u16)
+        let has_long_keep_alive = self.has_long_keep_alive.load(Ordering::Relaxed) != 0;
+        has_long_keep_alive.then(|| self.port.load(Ordering::Relaxed) as u16)
     }
 
     /// For the switch, which says so well before it begins to look rarely.
-    pub fn set_drowsy(&self, is_drowsy: bool) {
-        self.is_drowsy.store(is_drowsy.into(), Ordering::Relaxed);
+    pub fn set_long_keep_alive(&self, has_long_keep_alive: bool) {
+        self.has_long_keep_alive.store(has_long_keep_alive.into(), Ordering::Relaxed);
     }
 
     /// For the switch: adds the hosts that were talked to since it last asked.

@@ -26,7 +26,7 @@ pub struct WaitReport {
     pub threads_may_call: bool,
     pub other_threads: OtherThreads,
     /// Operations under way outside the runtime, whose end will wake the rank.
-    pub errands: usize,
+    pub pending_io: usize,
 }
 
 /// The program's threads that do not wait in the runtime.

@@ -24,7 +24,7 @@ const STATEMENT_WORDS: usize = 1023;
 /// What observers tell all ranks. Whoever changes it then rouses them.
 #[repr(C, align(128))]
 #[derive(Default)]
-pub struct Bulletin {
+pub struct Announcements {
     inquiry: AtomicU64,
     /// Those that were announced here, and those that are known here in any way.
     announced: AtomicU64,
@@ -33,7 +33,7 @@ pub struct Bulletin {
     are_crashes_read: AtomicU32,
 }
 
-impl Bulletin {
+impl Announcements {
     /// Returns the new inquiry's number. The answer to a later one is as good.
     pub fn open_inquiry(&self) -> u64 {
         self.inquiry.fetch_add(1, Ordering::SeqCst).wrapping_add(1)

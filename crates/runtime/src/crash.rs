@@ -78,7 +78,7 @@ fn report(signal: c_int, address: Option<u64>, context: *mut c_void) {
     // The child of a `vfork` runs no fork handler.
     if let Some(process) = Process::get()
         && process.cell().pid() == Some(std::process::id())
-        && process.block().bulletin().are_crashes_read()
+        && process.block().announcements().are_crashes_read()
     {
         let thread = crate::thread::id();
         let crash = Crash { thread, signal, address, context: context.addr() as u64 };

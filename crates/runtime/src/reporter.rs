@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// What the threads of this process have answered to the latest inquiry.
 static REPORT: Mutex<Option<WaitReport>> = Mutex::new(None);
-static ERRANDS: AtomicUsize = AtomicUsize::new(0);
-static BYSTANDER: OnceLock<&'static dyn Bystander> = OnceLock::new();
+static PENDING_IO: AtomicUsize = AtomicUsize::new(0);
+static PARTICIPANT: OnceLock<&'static dyn Participant> = OnceLock::new();
 static THREADS_MAY_CALL: AtomicBool = AtomicBool::new(false);
 static THREADS_MAY_CALL_MPI: AtomicBool = AtomicBool::new(false);
 
@@ -36,7 +36,7 @@ pub trait Reporter {
 }
 
 /// A part of the runtime that has a say in every answer, whichever API the resting thread waits in.
-pub trait Bystander: Sync {
+pub trait Participant: Sync {
     /// Handles the messages that have come for it, and returns whether there were any. Whichever
     /// thread handles one stirs the rank's wait state before another can be here.
     fn catch_up(&self) -> bool;
@@ -44,13 +44,13 @@ pub trait Bystander: Sync {
     fn held_locks(&self) -> Vec<u32>;
 }
 
-pub fn call_as_witness(bystander: &'static dyn Bystander) {
-    BYSTANDER.get_or_init(|| bystander);
+pub fn add_participant(participant: &'static dyn Participant) {
+    PARTICIPANT.get_or_init(|| participant);
 }
 
 /// Whether there was work that could end a wait, here or elsewhere.
 pub(crate) fn catch_up() -> bool {
-    BYSTANDER.get().is_some_and(|bystander| bystander.catch_up())
+    PARTICIPANT.get().is_some_and(|participant| participant.catch_up())
 }
 
 /// Declares that the application may call the runtime from one thread while another waits in it.
@@ -65,18 +65,18 @@ pub fn expect_threads_in_mpi(may_call: bool) {
 
 /// Work outside the runtime that will end a wait, such as a system call on another thread. While one
 /// exists the job is at most idle. Drop it after its result has been made visible.
-pub struct Errand(&'static Process);
+pub struct PendingIo(&'static Process);
 
-impl Errand {
-    pub fn begin(process: &'static Process) -> Errand {
-        ERRANDS.fetch_add(1, Ordering::SeqCst);
-        Errand(process)
+impl PendingIo {
+    pub fn begin(process: &'static Process) -> PendingIo {
+        PENDING_IO.fetch_add(1, Ordering::SeqCst);
+        PendingIo(process)
     }
 }
 
-impl Drop for Errand {
+impl Drop for PendingIo {
     fn drop(&mut self) {
-        ERRANDS.fetch_sub(1, Ordering::SeqCst);
+        PENDING_IO.fetch_sub(1, Ordering::SeqCst);
         self.0.cell().wait_state.stir();
         self.0.bell().ring();
     }
@@ -87,7 +87,7 @@ impl Drop for Errand {
 pub(crate) struct Question {
     inquiry: u64,
     ticket: Ticket,
-    errands: usize,
+    pending_io: usize,
 }
 
 /// A thread of the application that sleeps in the runtime.
@@ -102,29 +102,29 @@ pub(crate) struct Rest<'a> {
 
 impl<'a> Rest<'a> {
     pub fn begin(process: &'a Process) -> Rest<'a> {
-        let bulletin = process.block().bulletin();
-        let (stale, reliefs) = (bulletin.inquiry(), bulletin.reliefs());
+        let announcements = process.block().announcements();
+        let (stale, reliefs) = (announcements.inquiry(), announcements.reliefs());
         process.cell().wait_state.lie_down();
         Rest { process, stale, answered: None, reliefs, callers: None }
     }
 
     /// A rank without a launcher has to put the question to itself.
     pub fn question(&self, ticket: Ticket) -> Option<Question> {
-        let inquiry = self.process.block().bulletin().inquiry();
-        let question = Question { inquiry, ticket, errands: ERRANDS.load(Ordering::SeqCst) };
+        let inquiry = self.process.block().announcements().inquiry();
+        let question = Question { inquiry, ticket, pending_io: PENDING_IO.load(Ordering::SeqCst) };
         let asked = inquiry != self.stale || self.is_unobserved();
         (asked && self.answered != Some(question)).then_some(question)
     }
 
     pub fn is_relieved(&self) -> bool {
-        self.process.block().bulletin().reliefs() != self.reliefs
+        self.process.block().announcements().reliefs() != self.reliefs
     }
 
     /// Publishes the answer. The thread has polled in vain since it got `question`.
     pub fn answer(&mut self, question: Question, reporter: &mut dyn Reporter) {
         self.answered = Some(question);
         let Callers { call, stack } = self.callers.get_or_insert_with(Callers::capture).clone();
-        let locks = BYSTANDER.get().map_or_else(Vec::new, |bystander| bystander.held_locks());
+        let locks = PARTICIPANT.get().map_or_else(Vec::new, |participant| participant.held_locks());
         let mut wait = Wait { call, stack, locks, ..Wait::default() };
         let unseen = reporter.describe(&mut wait);
 
@@ -143,7 +143,7 @@ impl<'a> Rest<'a> {
             || WaitReport { inquiry: question.inquiry, spell, epoch, ..WaitReport::default() };
         let report = shared.get_or_insert_with(first);
         report.reporters += 1;
-        report.errands = report.errands.max(question.errands);
+        report.pending_io = report.pending_io.max(question.pending_io);
         report.waits.push(wait);
         let waiting: Vec<_> = report.waits.iter().map(|wait| wait.stack.thread).collect();
         report.other_threads = other_threads::survey(&waiting);
@@ -181,14 +181,14 @@ impl<'a> Rest<'a> {
         let block = self.process.block();
         let in_pm_wait = |wait: &Wait| matches!(wait.needs[..], [Need::ChannelMessage { .. }]);
         if report.waits.iter().any(|wait| wait.lacks_credit) {
-            block.bulletin().order_relief();
+            block.announcements().order_relief();
         } else if report.waits.iter().all(in_pm_wait)
             && !report.uncertain
             && report.other_threads == OtherThreads::None
-            && report.errands == 0
+            && report.pending_io == 0
             && block.unread().iter().all(|&count| count == 0)
         {
-            block.bulletin().announce_termination();
+            block.announcements().announce_termination();
         } else {
             return;
         }

@@ -59,9 +59,9 @@ impl PmChannel {
     /// Waits until a message is there, the system call has returned, or the job has terminated.
     #[inline(always)]
     pub fn wait(&self) -> Result<Wakeup, Refusal> {
-        let bulletin = self.process.block().bulletin();
-        let before = bulletin.terminations();
-        let terminated = || bulletin.terminations() != before;
+        let announcements = self.process.block().announcements();
+        let before = announcements.terminations();
+        let terminated = || announcements.terminations() != before;
         let mut wakeup = Wakeup::Message;
         self.wait_until(Need::ChannelMessage { channel: self.number }, |mailbox| {
             let has_message = mailbox.has_message()?;

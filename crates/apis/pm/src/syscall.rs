@@ -1,12 +1,12 @@
 //! The system-call cell: a blocking read or write that a thread of the runtime makes for the program.
 //!
 //! A cell holds one call, from its submission until its result is collected. While the call is under
-//! way it is an [`Errand`], so a job whose ranks all wait is idle and not terminated.
+//! way it is a [`PendingIo`], so a job whose ranks all wait is idle and not terminated.
 
 use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use pmrt_runtime::Process;
-use pmrt_runtime::reporter::Errand;
+use pmrt_runtime::reporter::PendingIo;
 use pmrt_runtime::thread::spawn_quiet;
 use std::io;
 use std::os::fd::RawFd;
@@ -41,7 +41,7 @@ pub enum Refusal {
 
 enum State {
     Empty,
-    Submitted(Call, Errand),
+    Submitted(Call, PendingIo),
     Running,
     Done(io::Result<usize>),
 }
@@ -85,7 +85,8 @@ impl SyscallCell {
         if !matches!(*state, State::Empty) {
             return Err(Refusal::Occupied);
         }
-        *state = State::Submitted(Call { direction, fd, buffer, len }, Errand::begin(self.process));
+        *state =
+            State::Submitted(Call { direction, fd, buffer, len }, PendingIo::begin(self.process));
         shared.submitted.notify_one();
         Ok(())
     }
@@ -121,11 +122,13 @@ impl Shared {
         let mut state = self.state.lock();
         loop {
             self.submitted.wait_while(&mut state, |state| !matches!(state, State::Submitted(..)));
-            if let State::Submitted(call, errand) = std::mem::replace(&mut *state, State::Running) {
+            if let State::Submitted(call, pending_io) =
+                std::mem::replace(&mut *state, State::Running)
+            {
                 let result = MutexGuard::unlocked(&mut state, || call.make());
                 *state = State::Done(result);
                 self.done.store(true, Ordering::Release);
-                drop(errand);
+                drop(pending_io);
             }
         }
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use pmrt_datagram::{Bare, Ends, Header, Rejection};
 use pmrt_job::JobBlock;
 use pmrt_job::addresses::AddressTable;
-use pmrt_job::traffic::{Gateway, HostSet, Signpost, Traffic};
+use pmrt_job::traffic::{Gateway, HostSet, RouteTable, Traffic};
 use pmrt_net::interfaces::{best_first, inward};
 use pmrt_net::{Alarm, Trunk};
 use pmrt_switch::{Nanos, SwitchId};
@@ -60,7 +60,7 @@ struct State {
     origin: Instant,
     now: Nanos,
     strangers: u64,
-    /// As the signposts have it.
+    /// As the route tables have it.
     is_slowing: bool,
     is_stopped: bool,
 }
@@ -71,7 +71,7 @@ struct Line {
 }
 
 impl Router {
-    /// Takes the port and sets the signposts, so call it before the ranks start.
+    /// Takes the port and sets the route tables, so call it before the ranks start.
     pub fn open(site: Site) -> io::Result<Router> {
         let (hosts, port) = (&site.post.0.hosts, site.ports[site.host]);
         let trunk = Trunk::open(&hosts[site.host].addresses, port)?;
@@ -80,7 +80,8 @@ impl Router {
         let least = node.links().iter().map(size).min().unwrap_or_default();
         let datagram_size = least.saturating_sub(Bare::OVERHEAD + message::LONGEST_DATA);
         let gateway = Gateway { port, datagram_size };
-        site.signposts().for_each(|(signpost, _)| signpost.publish(gateway, node.detours()));
+        site.route_tables()
+            .for_each(|(route_table, _)| route_table.publish(gateway, node.detours()));
         let state = State {
             lines: hosts.iter().map(|_| None).collect(),
             site,
@@ -181,7 +182,9 @@ impl State {
         let is_due = |node: &Node| node.deadline().is_some_and(|due| due <= now);
         if self.is_slowing || is_due(&self.node) {
             let mut talks = HostSet::default();
-            self.site.signposts().for_each(|(signpost, _)| signpost.take_talks(&mut talks));
+            self.site
+                .route_tables()
+                .for_each(|(route_table, _)| route_table.take_talks(&mut talks));
             talks.iter().for_each(|host| self.node.note_talk(now, host));
         }
         if is_due(&self.node) {
@@ -198,7 +201,9 @@ impl State {
         self.carry_out();
         let is_slowing = self.node.is_slowing(now);
         if std::mem::replace(&mut self.is_slowing, is_slowing) != is_slowing {
-            self.site.signposts().for_each(|(signpost, _)| signpost.set_drowsy(is_slowing));
+            self.site
+                .route_tables()
+                .for_each(|(route_table, _)| route_table.set_long_keep_alive(is_slowing));
         }
         if self.node.is_over() && !was_over {
             self.trunk.nudge(self.site.local(self.site.post.0.ranks[self.site.host].port));
@@ -243,10 +248,11 @@ impl State {
         self.node.outputs = outputs;
         if has_news | self.node.review(self.now) {
             let State { site, node, trunk, gateway, .. } = self;
-            site.signposts().for_each(|(signpost, _)| signpost.publish(*gateway, node.detours()));
+            site.route_tables()
+                .for_each(|(route_table, _)| route_table.publish(*gateway, node.detours()));
             trunk.flush();
             // One that waits for an answer sleeps until its next probe.
-            site.signposts().for_each(|(_, port)| trunk.nudge(site.local(port)));
+            site.route_tables().for_each(|(_, port)| trunk.nudge(site.local(port)));
         }
         self.trunk.flush();
     }
@@ -312,13 +318,13 @@ impl Site {
     }
 
     /// Of all on this host that send datagrams, each with its port.
-    fn signposts(&self) -> impl Iterator<Item = (&Signpost, u16)> {
+    fn route_tables(&self) -> impl Iterator<Item = (&RouteTable, u16)> {
         let ranks = self.block.local_ranks().iter().filter_map(|&rank| {
             Some((
-                &self.block.rank(rank).traffic.signpost,
+                &self.block.rank(rank).traffic.route_table,
                 self.block.address_table()?.ranks[rank].port,
             ))
         });
-        ranks.chain([(&self.post.1.signpost, self.post.0.ranks[self.host].port)])
+        ranks.chain([(&self.post.1.route_table, self.post.0.ranks[self.host].port)])
     }
 }

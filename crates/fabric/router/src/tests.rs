@@ -87,7 +87,7 @@ impl Cluster {
         self.cuts.extend([(one, other), (other, one)]);
     }
 
-    /// Whether a rank's datagram would arrive, by the way that its signpost shows.
+    /// Whether a rank's datagram would arrive, by the way that its route table shows.
     fn reaches(&mut self, from: usize, to: usize) -> bool {
         if !self.nodes[from].detours().contains(to) {
             return !self.cuts.contains(&(from, to));

@@ -36,8 +36,8 @@ pub use hosts::read_topology;
 use input::Source;
 use options::{Options, Request};
 use plan::Plan;
-use pmrt_debug::attendant::{self, Door};
-use pmrt_debug::liaison::Liaison;
+use pmrt_debug::backend::{self, Door};
+use pmrt_debug::coordinator::Coordinator;
 use pmrt_keeper::{Assignment, Host, Input, Launch, Outlet, Program, Start};
 use pmrt_system::tree::Tree;
 use signals::Signals;
@@ -113,11 +113,11 @@ fn supervise(
     options.output_files.create(&output::origins(plan)).map_err(Failure::Usage)?;
     let signals = Signals::catch().context("cannot catch signals")?;
     let stdin = Source::new(options.stdin);
-    let liaison = Liaison::new(options.debugging.commands.clone())?;
+    let coordinator = Coordinator::new(options.debugging.commands.clone())?;
     let (input, outlet) = (|rank| stdin.of_rank(rank), output::outlet(options));
     let (host, _module) =
         start_ranks(options, plan, block, input, outlet, &signals, descriptor_limit)?;
-    let for_head = Some((stdin, liaison));
+    let for_head = Some((stdin, coordinator));
     Ok(Supervisor::new(options, plan, block, host, signals, overlay, for_head)?.run()?)
 }
 
@@ -137,7 +137,7 @@ fn start_ranks(
     let starts: Vec<_> = (plan.programs.iter().zip(&options.programs))
         .map(|(executable, program)| match debugging.at_start {
             false => Start::Free,
-            true if attendant::must_be_held_at_exec(
+            true if backend::must_be_held_at_exec(
                 &executable.path,
                 program.command.len() > 1,
                 options.keep_mpi,
@@ -177,7 +177,7 @@ fn start_ranks(
         block: block.fd().as_raw_fd(),
     })?;
     let is_stopped = |rank: &usize| starts[plan.ranks[*rank].program] == Start::Stopped;
-    let terms = attendant::Terms {
+    let terms = backend::Terms {
         starts_held: debugging.at_start,
         held_at_exec: plan.local.iter().copied().filter(is_stopped).collect(),
         is_timed: plan.timeout.is_some(),

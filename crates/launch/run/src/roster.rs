@@ -21,12 +21,12 @@ pub struct Roster<'a> {
 struct Rank {
     leader: Option<Pid>,
     has_exited: bool,
-    member: Member,
+    member: RankState,
     /// What the head was last told.
     phase: Phase,
 }
 
-enum Member {
+enum RankState {
     /// None has joined, or it is the leader.
     Unseen,
     /// Behind a wrapper. One outside the leader's process group has a tripwire of its own.
@@ -44,9 +44,9 @@ enum Member {
 impl Rank {
     fn is_member_gone(&self) -> bool {
         match self.member {
-            Member::Wrapped { pid, .. } => kill(pid, None) == Err(Errno::ESRCH),
-            Member::Gone | Member::Missed => true,
-            Member::Unseen | Member::Hidden => self.has_exited,
+            RankState::Wrapped { pid, .. } => kill(pid, None) == Err(Errno::ESRCH),
+            RankState::Gone | RankState::Missed => true,
+            RankState::Unseen | RankState::Hidden => self.has_exited,
         }
     }
 }
@@ -56,7 +56,7 @@ impl<'a> Roster<'a> {
         let awaited = || Rank {
             leader: None,
             has_exited: false,
-            member: Member::Unseen,
+            member: RankState::Unseen,
             phase: Phase::Launched,
         };
         Roster { block, ranks: block.local_ranks().iter().map(|&rank| (rank, awaited())).collect() }
@@ -71,7 +71,7 @@ impl<'a> Roster<'a> {
     }
 
     pub fn speaks_pmi(&mut self, rank: usize) {
-        self.ranks.entry(rank).and_modify(|rank| rank.member = Member::Hidden);
+        self.ranks.entry(rank).and_modify(|rank| rank.member = RankState::Hidden);
     }
 
     /// Whether the rank has left the job and its process is gone, so that nothing more can come from it.
@@ -95,7 +95,7 @@ impl<'a> Roster<'a> {
     pub fn guard_wrapped_ranks(&mut self) {
         for (&number, rank) in &mut self.ranks {
             let claimed = self.block.rank(number).pid().and_then(|pid| i32::try_from(pid).ok());
-            let (Member::Unseen, Some(leader), Some(pid)) =
+            let (RankState::Unseen, Some(leader), Some(pid)) =
                 (&rank.member, rank.leader, claimed.map(Pid::from_raw))
             else {
                 continue;
@@ -105,15 +105,15 @@ impl<'a> Roster<'a> {
             }
             // The number is the rank's own word, and counts only for a process of the job.
             rank.member = if getpgid(Some(pid)) == Ok(leader) {
-                Member::Wrapped { pid, _tripwire: None }
+                RankState::Wrapped { pid, _tripwire: None }
             } else if process::descends_from(pid.as_raw() as u32, std::process::id()) {
-                Member::Wrapped { pid, _tripwire: Tripwire::for_process(pid).ok() }
+                RankState::Wrapped { pid, _tripwire: Tripwire::for_process(pid).ok() }
             } else if self.block.rank(number).phase() != Phase::Left
                 && process::has_foreign_pids(leader.as_raw() as u32)
             {
-                Member::Hidden
+                RankState::Hidden
             } else {
-                Member::Gone
+                RankState::Gone
             };
         }
     }
@@ -124,8 +124,10 @@ impl<'a> Roster<'a> {
         for (&number, rank) in self.ranks.iter_mut().filter(|(_, rank)| !rank.has_exited) {
             let is_gone = rank.is_member_gone();
             match (self.block.rank(number).phase(), &rank.member) {
-                (Phase::Joined(api), Member::Missed) => vanished = vanished.or(Some((number, api))),
-                (Phase::Joined(_), _) if is_gone => rank.member = Member::Missed,
+                (Phase::Joined(api), RankState::Missed) => {
+                    vanished = vanished.or(Some((number, api)))
+                }
+                (Phase::Joined(_), _) if is_gone => rank.member = RankState::Missed,
                 _ => {}
             }
         }
@@ -154,10 +156,10 @@ impl<'a> Roster<'a> {
     pub fn kill_members(&self) {
         for rank in self.ranks.values().filter(|rank| !rank.is_member_gone()) {
             let _ = match (&rank.member, rank.leader) {
-                (&Member::Wrapped { pid, .. }, _) | (Member::Unseen, Some(pid)) => {
+                (&RankState::Wrapped { pid, .. }, _) | (RankState::Unseen, Some(pid)) => {
                     kill(pid, Signal::SIGKILL)
                 }
-                (Member::Hidden, Some(leader)) => killpg(leader, Signal::SIGKILL),
+                (RankState::Hidden, Some(leader)) => killpg(leader, Signal::SIGKILL),
                 _ => Ok(()),
             };
         }

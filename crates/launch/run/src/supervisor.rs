@@ -30,7 +30,7 @@ use super::signals::{self, Signals};
 use super::span::{Aggregator, Overlay};
 use orders::Duties;
 use pmrt_daemon::Client;
-use pmrt_debug::liaison::Liaison;
+use pmrt_debug::coordinator::Coordinator;
 use pmrt_keeper::Host;
 use pmrt_watch::stacks::Recorder;
 use pmrt_watch::stalls::StallWatch;
@@ -83,7 +83,7 @@ impl<'a> Supervisor<'a> {
         host: Host,
         signals: Signals,
         overlay: Option<Overlay>,
-        for_head: Option<(Source, Liaison)>,
+        for_head: Option<(Source, Coordinator)>,
     ) -> Result<Self> {
         let poll = Poll::new().context("cannot make an event queue")?;
         let own = [(host.as_fd().as_raw_fd(), KEEPER), (signals.as_fd().as_raw_fd(), SIGNALS)];

@@ -18,7 +18,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     pub fn open(block: &JobBlock) -> Inquiry {
-        let number = block.bulletin().open_inquiry();
+        let number = block.announcements().open_inquiry();
         block.rouse_all();
         Inquiry { number, answers: vec![None; block.size()], images: Images::default() }
     }

@@ -104,8 +104,8 @@ impl Ranks for LocalRanks<'_> {
 
     fn announce(&mut self, announcement: Announcement) {
         match announcement {
-            Announcement::Relief => self.block.bulletin().order_relief(),
-            Announcement::Termination => self.block.bulletin().announce_termination(),
+            Announcement::Relief => self.block.announcements().order_relief(),
+            Announcement::Termination => self.block.announcements().announce_termination(),
         }
         self.block.rouse_all();
     }

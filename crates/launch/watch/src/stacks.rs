@@ -51,7 +51,7 @@ pub struct Recorder {
 impl Recorder {
     /// From now on a rank that crashes or aborts waits for [`Recorder::look`].
     pub fn new(block: &JobBlock) -> Recorder {
-        block.bulletin().promise_to_read_crashes();
+        block.announcements().promise_to_read_crashes();
         Recorder { images: Images::default(), crashed: BTreeSet::new() }
     }
 

@@ -215,7 +215,7 @@ fn suspect(
 /// Leaves the largest set of ranks of which no other rank could wake one.
 fn waiting_only_for_each_other(mut standings: Vec<Standing>) -> Vec<Standing> {
     let wakers = |standing: &Standing| {
-        let report = standing.report().filter(|it| !it.uncertain && it.errands == 0)?;
+        let report = standing.report().filter(|it| !it.uncertain && it.pending_io == 0)?;
         let of_need = |wait: &Wait, need: &Need| match need {
             Need::Collective { comm } | Need::Started { comm, .. } => {
                 comm.members.iter().map(|rank| rank as usize).collect()

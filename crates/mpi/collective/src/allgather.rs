@@ -6,8 +6,8 @@ use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
 use crate::hierarchical::boxed;
 use crate::hierarchical::movement::Allgather;
-use crate::room::Packed;
 use crate::tree::{Radix, Tree};
+use crate::workspace::Packed;
 use crate::{Blocks, Link, broadcast};
 
 #[derive(Clone, Copy, Debug)]

@@ -8,8 +8,8 @@ use crate::exchange::{Exchange, Operands, distances};
 use crate::halving::{reduce_to_segments, spread_segments};
 use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::{self, Partials};
-use crate::room::Room;
 use crate::tree::Radix;
+use crate::workspace::Workspace;
 use crate::{Link, broadcast, reduce};
 
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +103,7 @@ async fn doubling<L: Link>(exchange: &mut Exchange<'_, L>, operands: Operands<'_
     let in_place = mine.base() == out.base();
 
     // What is being sent cannot be overwritten, so results alternate and end in `out`.
-    let mut room = Room::new();
+    let mut room = Workspace::new();
     let spare = (round_count > 1 || in_place).then(|| room.like(mine));
     let spare = spare.as_ref().unwrap_or(out);
     let (mut next, mut after) = if round_count % 2 == 1 { (out, spare) } else { (spare, out) };

@@ -6,7 +6,7 @@ use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
 use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
-use crate::room::Packed;
+use crate::workspace::Packed;
 use crate::{Blocks, Link};
 
 /// The most partners that a rank has transfers under way with.

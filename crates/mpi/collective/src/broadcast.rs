@@ -8,8 +8,8 @@ use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
 use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
-use crate::room::Packed;
 use crate::tree::{Radix, Tree};
+use crate::workspace::Packed;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Algorithm {

@@ -11,7 +11,7 @@ use pmrt_datatype::{Buffer, Reduction, Scratch};
 use smallvec::SmallVec;
 
 use crate::Link;
-use crate::room::Room;
+use crate::workspace::Workspace;
 
 pub(crate) struct Exchange<'a, L: Link> {
     pub link: &'a L,
@@ -109,7 +109,7 @@ impl<'a, L: Link> Exchange<'a, L> {
             ));
             return self.complete().await;
         }
-        let mut room = Room::new();
+        let mut room = Workspace::new();
         let theirs = if out.base() == mine.base() { room.like(mine) } else { out.clone() };
         self.recv(from, &theirs).complete().await;
         match theirs_first {

@@ -6,8 +6,8 @@ use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
 use crate::hierarchical::boxed;
 use crate::hierarchical::movement;
-use crate::room::Packed;
 use crate::tree::{Radix, Tree};
+use crate::workspace::Packed;
 use crate::{Blocks, Link};
 
 /// One rank's part in a gather or a scatter.

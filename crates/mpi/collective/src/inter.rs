@@ -6,7 +6,7 @@
 use pmrt_datatype::{Buffer, Reduction};
 
 use crate::exchange::Exchange;
-use crate::room::Room;
+use crate::workspace::Workspace;
 use crate::{Blocks, Link, Rooted, alltoall, barrier, reduce_scatter};
 
 /// One operation's links to both groups. `remote.size()` is the size of the other group.
@@ -75,7 +75,7 @@ impl<L: Link> Bridge<L> {
         root: Option<usize>,
     ) -> Result<(), L::Error> {
         let Some(root) = root else { return self.remote.recv(0, data).await };
-        let mut room = Room::new();
+        let mut room = Workspace::new();
         let ours = self.leads().then(|| room.like(data));
         let reduced = crate::reduce(&self.local, reduction, data, ours.as_ref(), 0).await;
         match &ours {
@@ -90,7 +90,7 @@ impl<L: Link> Bridge<L> {
         mine: &Buffer,
         out: &Buffer,
     ) -> Result<(), L::Error> {
-        let mut room = Room::new();
+        let mut room = Workspace::new();
         let ours = self.leads().then(|| room.like(mine));
         let reduced = crate::reduce(&self.local, reduction, mine, ours.as_ref(), 0).await;
         reduced.and(self.swap_and_spread(ours.as_ref().unwrap_or(mine), out).await)
@@ -104,7 +104,7 @@ impl<L: Link> Bridge<L> {
         out: &Buffer,
         counts: &[usize],
     ) -> Result<(), L::Error> {
-        let (mut our_room, mut their_room) = (Room::new(), Room::new());
+        let (mut our_room, mut their_room) = (Workspace::new(), Workspace::new());
         let ours = self.leads().then(|| our_room.like(mine));
         let theirs = self.leads().then(|| their_room.like(mine));
         let mut outcome = crate::reduce(&self.local, reduction, mine, ours.as_ref(), 0).await;

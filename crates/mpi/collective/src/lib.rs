@@ -27,11 +27,11 @@ mod link;
 mod neighbours;
 mod reduce;
 mod reduce_scatter;
-mod room;
 mod scan;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod workspace;
 
 pub use allgather::allgather;
 pub use allreduce::allreduce;

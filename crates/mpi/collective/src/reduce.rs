@@ -9,8 +9,8 @@ use crate::exchange::{Exchange, Operands};
 use crate::halving::{Team, reduce_to_segments, segment};
 use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::{self, Partials};
-use crate::room::Room;
 use crate::tree::{Radix, Tree};
+use crate::workspace::Workspace;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Algorithm {
@@ -74,7 +74,7 @@ pub(crate) async fn run<L: Link>(
 ) {
     let is_leaf = matches!(algorithm, Algorithm::Tree(radix)
         if Tree::new(exchange, root, radix).subtree().len() == 1);
-    let mut room = Room::new();
+    let mut room = Workspace::new();
     let out = match out {
         Some(out) => out.clone(),
         None if is_leaf => mine.clone(),

@@ -6,7 +6,7 @@ use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, Operands};
 use crate::hierarchical::boxed;
 use crate::hierarchical::reductions::ReduceScatter;
-use crate::room::Room;
+use crate::workspace::Workspace;
 use crate::{Blocks, Link, Rooted, reduce, scatterv};
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ pub(crate) async fn run<L: Link>(
 ) -> Result<(), L::Error> {
     let Operands { reduction, mine, out } = operands;
     let (rank, size) = (link.rank(), link.size());
-    let mut room = Room::new();
+    let mut room = Workspace::new();
     match algorithm {
         Algorithm::Direct => {
             let blocks = Blocks::consecutive(mine, counts.iter().copied());

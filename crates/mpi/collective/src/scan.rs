@@ -7,7 +7,7 @@ use pmrt_datatype::{Buffer, Reduction};
 use crate::Link;
 use crate::blocks::settle;
 use crate::exchange::{Exchange, distances};
-use crate::room::Room;
+use crate::workspace::Workspace;
 
 /// `out`, which may be `mine`, gets the reduction of the ranks up to this one.
 pub async fn scan<L: Link>(
@@ -39,7 +39,7 @@ async fn prepend_lower_ranks<L: Link>(
 ) -> Result<(), L::Error> {
     let (rank, size) = (link.rank(), link.size());
     let mut exchange = Exchange::new(link);
-    let (mut total_room, mut their_room) = (Room::new(), Room::new());
+    let (mut total_room, mut their_room) = (Workspace::new(), Workspace::new());
     // The reduction of the aligned run of `distance` ranks around this one.
     let (total, theirs) = (total_room.like(mine), their_room.like(mine));
     total.copy_from(mine);

@@ -44,7 +44,7 @@ struct State {
 }
 
 /// One message's share of a pool, which is given back when this is dropped.
-pub struct Room {
+pub struct BufferSpace {
     pool: Arc<Pool>,
     len: usize,
     serial: u64,
@@ -85,7 +85,7 @@ impl Pool {
         })
     }
 
-    pub fn reserve(self: &Arc<Pool>, len: usize) -> Result<Room> {
+    pub fn reserve(self: &Arc<Pool>, len: usize) -> Result<BufferSpace> {
         self.try_reserve(len).or_else(|mut refusal| {
             // Messages that have left give their room back only when the engine runs, and another
             // thread may be in the middle of that.
@@ -106,7 +106,7 @@ impl Pool {
         })
     }
 
-    fn try_reserve(self: &Arc<Pool>, len: usize) -> Result<Room> {
+    fn try_reserve(self: &Arc<Pool>, len: usize) -> Result<BufferSpace> {
         let mut state = self.0.lock();
         match state.attachment {
             None => return Err(error!(Buffer, "no buffer is attached")),
@@ -123,11 +123,11 @@ impl Pool {
         state.next_serial += 1;
         state.used += len;
         state.under_way.insert(serial);
-        Ok(Room { pool: self.clone(), len, serial })
+        Ok(BufferSpace { pool: self.clone(), len, serial })
     }
 }
 
-impl Room {
+impl BufferSpace {
     /// Sends a copy of `data`, which the user may overwrite at once.
     pub fn send(self, comm: &Comm, data: &Buffer, dest: Partner, tag: Tag) -> Result<()> {
         let mut copy = data.to_vec();
@@ -141,7 +141,7 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for BufferSpace {
     fn drop(&mut self) {
         let mut state = self.pool.0.lock();
         state.used -= self.len;

@@ -3,7 +3,7 @@
 use loom::sync::Arc;
 use loom::thread;
 use pmrt_job::sync::{AtomicU32, AtomicU64, Ordering};
-use pmrt_job::wait_state::{Bulletin, WaitState};
+use pmrt_job::wait_state::{Announcements, WaitState};
 
 /// How often the message is passed between the two ranks.
 const HOPS: u32 = 2;
@@ -20,7 +20,7 @@ struct Rank {
 
 #[derive(Default)]
 struct Job {
-    bulletin: Bulletin,
+    announcements: Announcements,
     ranks: [Rank; 2],
     finished: AtomicU32,
 }
@@ -29,7 +29,7 @@ impl Job {
     fn rest(&self, me: usize) {
         let (rank, mut last_hop) = (&self.ranks[me], 0);
         for _ in 0..POLLS {
-            let inquiry = self.bulletin.inquiry();
+            let inquiry = self.announcements.inquiry();
             let hop = rank.inbox.load(Ordering::Acquire);
             if hop == last_hop {
                 rank.answer.store(
@@ -52,7 +52,7 @@ impl Job {
 
     /// The ranks' spells, if both have answered.
     fn collect(&self) -> Option<[u32; 2]> {
-        let inquiry = self.bulletin.open_inquiry();
+        let inquiry = self.announcements.open_inquiry();
         thread::yield_now();
         let answers = self.ranks.each_ref().map(|rank| rank.answer.load(Ordering::Acquire));
         answers

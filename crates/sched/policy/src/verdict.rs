@@ -70,7 +70,7 @@ pub fn judge(first: &[Standing], second: &[Standing], unread: bool) -> Verdict {
     let in_pm_wait = |wait: &Wait| matches!(wait.needs[..], [Need::ChannelMessage { .. }]);
     if !still || waits().next().is_none() {
         Verdict::Running
-    } else if reports().any(|report| report.errands > 0) {
+    } else if reports().any(|report| report.pending_io > 0) {
         Verdict::Idle
     } else if waits().any(|wait| wait.lacks_credit) {
         Verdict::Congested
@@ -120,7 +120,7 @@ mod tests {
         for need in [ROOM, PM_WAIT] {
             for when in [[true, false], [false, true]] {
                 assert_eq!(verdict(need.clone(), when, |one| one.spell = 9), Verdict::Running);
-                assert_eq!(verdict(need.clone(), when, |one| one.errands = 1), Verdict::Idle);
+                assert_eq!(verdict(need.clone(), when, |one| one.pending_io = 1), Verdict::Idle);
                 assert_eq!(
                     verdict(need.clone(), when, |one| one.uncertain = true),
                     Verdict::Suspect

@@ -1,10 +1,10 @@
 //! `pmrt debug`: one prompt for all ranks, with a gdb behind it for each.
 //!
-//! The [`prompt`] is a process of its own. On each host an [`attendant`] inside pmrun or its deputy runs
-//! the gdbs. To start a job, this command becomes its pmrun, whose [`liaison`] then opens the prompt.
+//! The [`prompt`] is a process of its own. On each host a [`backend`] inside pmrun or its deputy runs
+//! the gdbs. To start a job, this command becomes its pmrun, whose [`coordinator`] then opens the prompt.
 
-pub mod attendant;
-pub mod liaison;
+pub mod backend;
+pub mod coordinator;
 pub mod prompt;
 pub mod protocol;
 

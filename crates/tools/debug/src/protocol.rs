@@ -1,6 +1,6 @@
-//! What the prompt and the attendants of a job's hosts say to each other.
+//! What the prompt and the backends of a job's hosts say to each other.
 //!
-//! The prompt connects to the attendant of its own host, the *gateway*, which passes each request to all
+//! The prompt connects to the backend of its own host, the *gateway*, which passes each request to all
 //! hosts and their replies back.
 
 use std::ffi::OsString;
@@ -103,7 +103,7 @@ pub struct Welcome {
     pub is_at_start: bool,
 }
 
-/// Between attendants.
+/// Between backends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Parcel {
     Request(Request),

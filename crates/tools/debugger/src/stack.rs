@@ -173,17 +173,17 @@ impl Stack {
 }
 
 #[derive(Default)]
-struct Node {
+struct TreeNode {
     function: String,
     /// How many times in a row the function is on the stack.
     repeats: usize,
     places: Vec<(usize, String)>,
-    callees: Vec<Node>,
+    callees: Vec<TreeNode>,
 }
 
 /// One tree for all ranks. Those that are in the same functions share a branch, whatever their lines.
 pub fn merge<'a>(stacks: impl IntoIterator<Item = (usize, &'a Stack)>) -> String {
-    let mut root = Node::default();
+    let mut root = TreeNode::default();
     for (rank, stack) in stacks {
         let frames: Vec<_> = stack.visible().into_iter().map(|(_, frame)| frame).collect();
         let runs = frames.chunk_by(|one, next| one.function == next.function);
@@ -194,9 +194,10 @@ pub fn merge<'a>(stacks: impl IntoIterator<Item = (usize, &'a Stack)>) -> String
         let cut = stack.is_cut.then(|| ("(more frames)".into(), 1, String::new()));
         let mut node = &mut root;
         for (function, repeats, place) in cut.into_iter().chain(runs) {
-            let is_it = |callee: &Node| callee.function == function && callee.repeats == repeats;
+            let is_it =
+                |callee: &TreeNode| callee.function == function && callee.repeats == repeats;
             let nth = node.callees.iter().position(is_it).unwrap_or_else(|| {
-                node.callees.push(Node { function, repeats, ..Node::default() });
+                node.callees.push(TreeNode { function, repeats, ..TreeNode::default() });
                 node.callees.len() - 1
             });
             node = &mut node.callees[nth];
@@ -212,7 +213,7 @@ pub fn merge<'a>(stacks: impl IntoIterator<Item = (usize, &'a Stack)>) -> String
     text
 }
 
-impl Node {
+impl TreeNode {
     fn line(&self) -> String {
         let ranks: Ranks = self.places.iter().map(|&(rank, _)| rank).collect();
         let places = match &group(self.places.iter().cloned())[..] {

@@ -1,7 +1,7 @@
 //! A rank's connections to all other ranks, over one carrier. Each is made when it is first used.
 //!
 //! A datagram is judged by its seal alone, never by the address that it came from, and answers go
-//! only to addresses in the job's address table, or to this host's switch where its signpost says so.
+//! only to addresses in the job's address table, or to this host's switch where its route table says so.
 
 use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
 use crate::census::Census;
@@ -39,7 +39,7 @@ pub struct Exchange<'a> {
     outbox: Box<[u8]>,
     /// What lies in the outbox because the carrier had no room.
     stalled: Option<(usize, Batch)>,
-    /// Of the signpost, when it was last read.
+    /// Of the route table, when it was last read.
     edition: u32,
     is_sparing: bool,
 }
@@ -139,9 +139,9 @@ impl<'a> Exchange<'a> {
 
     /// Sends what `peer`'s connection has to send by now.
     pub fn flush(&mut self, peer: usize, now: Instant) {
-        let signpost = &self.contacts.traffic.signpost;
-        if signpost.edition() != self.edition {
-            self.follow_signpost();
+        let route_table = &self.contacts.traffic.route_table;
+        if route_table.edition() != self.edition {
+            self.follow_route_table();
         }
         let window = self.carrier.window(self.contacts.senders.result());
         loop {
@@ -160,7 +160,7 @@ impl<'a> Exchange<'a> {
             }
             if contact.host != self.contacts.host()
                 && (!self.is_sparing || SUSPICIOUS.contains(&contact.connection.silence()))
-                && let Some(port) = signpost.note_talk(contact.host)
+                && let Some(port) = route_table.note_talk(contact.host)
             {
                 self.carrier.nudge(SocketAddr::new(self.contacts.inward(), port));
             }
@@ -208,12 +208,12 @@ impl<'a> Exchange<'a> {
     }
 
     #[cold]
-    fn follow_signpost(&mut self) {
-        let signpost = &self.contacts.traffic.signpost;
-        self.edition = signpost.edition();
+    fn follow_route_table(&mut self) {
+        let route_table = &self.contacts.traffic.route_table;
+        self.edition = route_table.edition();
         for peer in 0..self.contacts.all.len() {
             if let Some(contact) = &mut self.contacts.all[peer]
-                && (contact.gateway.is_some() || signpost.gateway_to(contact.host).is_some())
+                && (contact.gateway.is_some() || route_table.gateway_to(contact.host).is_some())
             {
                 contact.connection.reroute();
                 self.measure_paths(peer);
@@ -226,7 +226,7 @@ impl<'a> Exchange<'a> {
         let here = self.contacts.inward();
         let Contacts { traffic, all, .. } = &mut self.contacts;
         let contact = all[peer].as_mut().expect("it was introduced");
-        let gateway = traffic.signpost.gateway_to(contact.host);
+        let gateway = traffic.route_table.gateway_to(contact.host);
         contact.gateway = gateway.map(|gateway| SocketAddr::new(here, gateway.port));
         if let Some(switch) = contact.gateway {
             log::debug!(target: "transport", "peer {peer}: a detour through the switch at {switch}");

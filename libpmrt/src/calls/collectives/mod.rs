@@ -38,7 +38,7 @@ enum Role {
         root: usize,
     },
     /// In the root's group of an intercommunicator.
-    Bystander,
+    Participant,
 }
 
 impl Role {
@@ -48,7 +48,7 @@ impl Role {
             (Party::Rank(root), false) if root == comm.rank() => Ok(Role::Root),
             (Party::Rank(root), _) => Ok(Role::Leaf { root }),
             (Party::Root, true) => Ok(Role::Root),
-            (_, true) => Ok(Role::Bystander),
+            (_, true) => Ok(Role::Participant),
             (_, false) => Err(root.reject(ErrorClass::Root, "needs an intercommunicator")),
         }
     }

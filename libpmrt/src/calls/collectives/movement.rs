@@ -13,7 +13,7 @@ pub fn bcast(_: &Call, data: Data, root: Arg, comm: &Arc<Comm>, form: Form) -> R
     let collective = match Role::of(comm, root)? {
         Role::Root => Collective::Broadcast { data: data.get()?, root: None },
         Role::Leaf { root } => Collective::Broadcast { data: data.get()?, root: Some(root) },
-        Role::Bystander => Collective::Nothing,
+        Role::Participant => Collective::Nothing,
     };
     run(comm, collective, form)
 }
@@ -47,7 +47,7 @@ fn rooted(
     even: bool,
 ) -> Result<()> {
     let part = match Role::of(comm, root)? {
-        Role::Bystander => return run(comm, Collective::Nothing, form),
+        Role::Participant => return run(comm, Collective::Nothing, form),
         Role::Leaf { root } => Rooted::Leaf { root, own: own.get()? },
         Role::Root if comm.is_inter() => Rooted::Root { all: all()?, own: None },
         Role::Root => Rooted::Root { all: all()?, own: own.get()? },

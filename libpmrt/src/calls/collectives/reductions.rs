@@ -92,7 +92,7 @@ pub fn reduce(
     let without =
         |mine, out| op.reduction(recv.datatype).map(|reduction| Operands { reduction, mine, out });
     let (operands, root) = match Role::of(comm, root)? {
-        Role::Bystander => return run(comm, Collective::Nothing, form),
+        Role::Participant => return run(comm, Collective::Nothing, form),
         Role::Leaf { root } => (without(recv.at(sendbuf).get()?, Buffer::empty())?, Some(root)),
         Role::Root if comm.is_inter() => (without(Buffer::empty(), recv.get()?)?, None),
         Role::Root => (operands(comm, sendbuf, recv, op)?, None),

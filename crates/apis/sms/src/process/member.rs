@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 const AWAKE_SHARE: u32 = 2;
 const LONGEST_AWAKE: Duration = Duration::from_millis(3);
 
-pub struct Member {
+pub struct SiteProcess {
     runtime: &'static Process,
     service: &'static Service,
     chore: Chore,
@@ -50,13 +50,13 @@ struct Engine {
     has_stopped: bool,
 }
 
-impl Member {
+impl SiteProcess {
     /// The first process of a site brings its `memory`.
     pub fn start(
         runtime: &'static Process,
         memory: Option<Memory>,
         chore: Chore,
-    ) -> io::Result<&'static Member> {
+    ) -> io::Result<&'static SiteProcess> {
         let service = &*Box::leak(Box::new(Service::open(runtime)?));
         let leader_of: Vec<_> =
             super::leaders(runtime).into_iter().map(|rank| rank as u32).collect();
@@ -75,7 +75,7 @@ impl Member {
             reports: BTreeMap::new(),
             has_stopped: false,
         };
-        let member = &*Box::leak(Box::new(Member {
+        let member = &*Box::leak(Box::new(SiteProcess {
             runtime,
             service,
             chore,
@@ -209,7 +209,7 @@ impl Member {
     }
 }
 
-impl Client for Member {
+impl Client for SiteProcess {
     fn serve(&self) -> Progress {
         let mut engine = self.engine.lock();
         let moved =
@@ -287,7 +287,7 @@ impl Engine {
 }
 
 struct Until<'a, F> {
-    member: &'a Member,
+    member: &'a SiteProcess,
     need: Option<Need>,
     awake: Duration,
     is_over: F,

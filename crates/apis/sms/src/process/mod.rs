@@ -15,14 +15,14 @@ use crate::protocol::Request;
 use crate::statistics::{self, Report};
 use crate::{Call, Counts, Failure, IDS, Result, failure};
 use host::Host;
-use member::Member;
+use member::SiteProcess;
 use parking_lot::{Mutex, RwLock};
 use pmrt_base::settings;
 use pmrt_job::Api;
 use pmrt_job::memory::Segment;
 use pmrt_job::wait_report::Need;
 use pmrt_runtime::Process;
-use pmrt_runtime::reporter::{self, Bystander};
+use pmrt_runtime::reporter::{self, Participant};
 use space::{Geometry, Memory, View};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd};
@@ -45,7 +45,7 @@ pub struct Dsm {
     geometry: Geometry,
     host: Host,
     /// `None` if the whole job shares real memory.
-    member: Option<&'static Member>,
+    member: Option<&'static SiteProcess>,
     /// Held through a collective call. Without a member, the view is here.
     collective: Mutex<Option<View>>,
     heap: RwLock<Heap>,
@@ -77,7 +77,7 @@ impl Dsm {
         let (process, own) = Dsm::open(chore).map_err(system)?;
         let process = PROCESS.get_or_init(|| process);
         reporter::expect_threads();
-        reporter::call_as_witness(process);
+        reporter::add_participant(process);
         let Geometry { base, page_size, .. } = process.geometry;
         let call = Call::Startup { base, page_size, statistics: settings::SMS_STATS.is_on() };
         process.meet(call)?;
@@ -100,7 +100,8 @@ impl Dsm {
             own = Some(Memory { geometry, segment });
         }
         let is_one_site = leaders.iter().all(|&leader| leader == 0);
-        let member = if is_one_site { None } else { Some(Member::start(runtime, own, chore)?) };
+        let member =
+            if is_one_site { None } else { Some(SiteProcess::start(runtime, own, chore)?) };
         let (collective, heap, has_shut_down) = Default::default();
         Ok((Dsm { runtime, geometry, host, member, collective, heap, has_shut_down }, own))
     }
@@ -189,7 +190,7 @@ impl Dsm {
     }
 
     pub fn counts(&self) -> Counts {
-        self.member.map(Member::counts).unwrap_or_default()
+        self.member.map(SiteProcess::counts).unwrap_or_default()
     }
 
     pub fn barrier(&self, manager: i32) -> Result {
@@ -270,9 +271,9 @@ impl Dsm {
     }
 }
 
-impl Bystander for Dsm {
+impl Participant for Dsm {
     fn catch_up(&self) -> bool {
-        self.member.is_some_and(Member::catch_up)
+        self.member.is_some_and(SiteProcess::catch_up)
     }
 
     fn held_locks(&self) -> Vec<u32> {

@@ -75,9 +75,9 @@ impl Head<'_> {
     /// pmrun has received a signal that ends a job.
     pub fn interrupt(&mut self, signal: Signal, is_from_terminal: bool) {
         // Ctrl-C is the prompt's, which interrupts the job with it.
-        if signal == Signal::SIGINT && self.state == State::Running && self.liaison.is_open() {
+        if signal == Signal::SIGINT && self.state == State::Running && self.coordinator.is_open() {
             if !is_from_terminal {
-                self.liaison.signal(signal);
+                self.coordinator.signal(signal);
             }
             return;
         }
@@ -116,7 +116,7 @@ impl Head<'_> {
         }
         match action {
             Some(Action::Release) => {
-                self.liaison.wind_down();
+                self.coordinator.wind_down();
                 self.order(Order::Release);
             }
             Some(Action::WindDown) => self.wind_down(),
@@ -193,7 +193,7 @@ impl Head<'_> {
     }
 
     fn wind_down(&mut self) {
-        self.liaison.wind_down();
+        self.coordinator.wind_down();
         self.output.outlive_readers();
         self.order(Order::WindDown);
     }
@@ -229,7 +229,7 @@ impl Head<'_> {
 
     fn conclude(&mut self, cause: Event) {
         // Ranks that could not be held, or end at once, make no success of a prompt that has failed.
-        if let Some(status @ 1..) = self.liaison.close() {
+        if let Some(status @ 1..) = self.coordinator.close() {
             self.ending.record(Failure::Debugged(status));
         }
         if cause != Event::OutputArrived {

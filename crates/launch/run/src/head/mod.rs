@@ -34,7 +34,7 @@ use super::roster::Roster;
 use super::span::Overlay;
 use ending::Ending;
 use lifecycle::{Event, State};
-use pmrt_debug::liaison::{Liaison, Occasion};
+use pmrt_debug::coordinator::{Coordinator, Occasion};
 use verdicts::Verdicts;
 
 const OWN_MPI: &str = "the loader module cannot reach this program (it is static, in a container, or \
@@ -66,7 +66,7 @@ pub struct Head<'a> {
     /// Of a job that spans hosts, with the moment from which it counts time.
     conductor: Option<(Conductor, Instant)>,
     verdicts: Verdicts<'a>,
-    liaison: Liaison,
+    coordinator: Coordinator,
     stdin: Source,
     pub output: Output,
     /// For the owner to send.
@@ -80,7 +80,7 @@ impl<'a> Head<'a> {
         plan: &'a Plan,
         block: &'a JobBlock,
         overlay: Option<&Overlay>,
-        (mut stdin, liaison): (Source, Liaison),
+        (mut stdin, coordinator): (Source, Coordinator),
         waker: Waker,
     ) -> Result<Head<'a>> {
         let (waker, now) = (Arc::new(waker), Instant::now());
@@ -107,7 +107,7 @@ impl<'a> Head<'a> {
             hosts_with_ranks: hosts.iter().collect::<BTreeSet<_>>().len(),
             conductor: overlay.map(conductor),
             verdicts: Verdicts::new(block, overlay.map(|_| &hosts[..]), options.abort_suspected),
-            liaison,
+            coordinator,
             stdin,
             output: Output::start(options, plan, waker).context("cannot start a thread")?,
             outbox: Vec::new(),
@@ -153,7 +153,7 @@ impl<'a> Head<'a> {
         if self.occupied.is_empty() {
             self.step(Event::ProcessesGone);
         }
-        if self.awaited.is_empty() && has_all_output && !self.liaison.is_listening() {
+        if self.awaited.is_empty() && has_all_output && !self.coordinator.is_listening() {
             self.step(Event::OutputArrived);
         }
         self.mind_time();

@@ -77,7 +77,7 @@ impl Head<'_> {
     pub fn watch(&mut self, roster: &Roster) {
         match self.state {
             // A deadlock that the debugger has shown is one again after `continue` or `detach`.
-            State::Running if self.liaison.has_resumed() => self.verdicts.start_over(),
+            State::Running if self.coordinator.has_resumed() => self.verdicts.start_over(),
             State::Running => {}
             // A rank that answers before its signal has come may yet have a handler to run.
             State::Terminating if self.has_signalled_all() => {}

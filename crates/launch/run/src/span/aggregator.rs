@@ -13,7 +13,7 @@ use super::overlay::Overlay;
 use super::queries::Queries;
 use crate::message::{Message, Notice, Order, Quiescence};
 use pmrt_daemon::Client;
-use pmrt_debug::attendant;
+use pmrt_debug::backend;
 use pmrt_watch::ranks::{LocalRanks, Ranks};
 
 /// After this much silence of a neighbour, the job steps aside rather than hold other jobs up.
@@ -73,7 +73,7 @@ impl<'a> Aggregator<'a> {
             Message::Stance(stance) => self.stances.hear(from, stance),
             Message::Quiescence(quiescence) => self.quiescences.hear(from, quiescence),
             Message::Answer { serial, text } => self.queries.pass_on(serial, text),
-            Message::Debug(parcel) => attendant::deliver(from, parcel),
+            Message::Debug(parcel) => backend::deliver(from, parcel),
             message => return Some(message),
         }
         None
@@ -114,7 +114,7 @@ impl<'a> Aggregator<'a> {
             overlay.notify(Notice::Collected { inquiry: self.inquiry, part });
         }
         self.queries.serve(overlay);
-        attendant::outgoing().into_iter().for_each(|(to, it)| overlay.send(to, Message::Debug(it)));
+        backend::outgoing().into_iter().for_each(|(to, it)| overlay.send(to, Message::Debug(it)));
     }
 
     fn mind_silence(&mut self, overlay: &mut Overlay, parent: Option<HostId>) {

@@ -26,7 +26,7 @@ use crate::options::Options;
 use crate::plan::Plan;
 use crate::signals::Signals;
 use crate::supervisor::Supervisor;
-use pmrt_debug::liaison::Liaison;
+use pmrt_debug::coordinator::Coordinator;
 use pmrt_keeper::Host;
 
 pub fn serve() -> Result<()> {
@@ -66,8 +66,8 @@ pub fn serve() -> Result<()> {
     let host = Host::watch(&request.processes)?;
     let (options, plan) =
         (Options::of_monitor(request.command), Plan::of_block(&block, request.cpus));
-    let for_head =
-        (request.host == 0).then(|| anyhow::Ok((Source::new(options.stdin), Liaison::new(None)?)));
+    let for_head = (request.host == 0)
+        .then(|| anyhow::Ok((Source::new(options.stdin), Coordinator::new(None)?)));
     Supervisor::new(&options, &plan, &block, host, signals, overlay, for_head.transpose()?)?
         .run()
         .map(drop)

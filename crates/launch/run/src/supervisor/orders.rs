@@ -9,7 +9,7 @@ use pmrt_sched_protocol::Steering;
 use super::Supervisor;
 use crate::failure::Failure;
 use crate::message::{Notice, Order};
-use pmrt_debug::attendant::{self, Word};
+use pmrt_debug::backend::{self, Word};
 
 /// The orders that take time to carry out, and how far the host has come.
 #[derive(Default)]
@@ -133,7 +133,7 @@ impl Supervisor<'_> {
         if !std::mem::replace(&mut self.duties.is_winding_down, true) {
             self.daemon.leave();
             // Ranks that are asleep in the runtime answer it by flushing their output.
-            self.block.bulletin().open_inquiry();
+            self.block.announcements().open_inquiry();
             self.block.rouse_all();
         }
     }
@@ -145,7 +145,7 @@ impl Supervisor<'_> {
 
     fn kill(&mut self) {
         self.daemon.leave();
-        attendant::tell(Word::Killing);
+        backend::tell(Word::Killing);
         self.host.kill();
     }
 }

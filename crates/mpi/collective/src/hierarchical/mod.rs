@@ -14,7 +14,7 @@ use pmrt_datatype::Buffer;
 
 use crate::Link;
 use crate::exchange::Exchange;
-use crate::room::Packed;
+use crate::workspace::Packed;
 
 /// Beyond so many hosts, a leader does not talk to all the others directly.
 const FEW_HOSTS: usize = 64;

@@ -5,8 +5,8 @@ use pmrt_datatype::Buffer;
 use super::{FEW_HOSTS, Hosts, Row, gather_row, share_row};
 use crate::choice::{KIB, Shape};
 use crate::exchange::Exchange;
-use crate::room::Packed;
 use crate::tree::Radix;
+use crate::workspace::Packed;
 use crate::{Blocks, Link, Rooted};
 
 /// Up to this length, copying a block into a bundle costs less than a message of its own.

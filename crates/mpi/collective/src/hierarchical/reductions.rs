@@ -10,7 +10,7 @@ use super::{FEW_HOSTS, Hosts, Row, gather_row, share_row};
 use crate::blocks::settle;
 use crate::choice::KIB;
 use crate::exchange::{Exchange, Operands, fold_slots};
-use crate::room::Room;
+use crate::workspace::Workspace;
 use crate::{Blocks, Link};
 
 /// The most partial results, and bytes of them, that one rank reduces.
@@ -128,7 +128,7 @@ pub(crate) async fn reduce<L: Link>(
     (reduction, mine, out): (&Reduction, &Buffer, Option<&Buffer>),
     root: usize,
 ) -> Result<(), L::Error> {
-    let (runs, mut room) = (Runs::new(link, hosts, root), Room::new());
+    let (runs, mut room) = (Runs::new(link, hosts, root), Workspace::new());
     let leads_run = runs.leader_of(link.rank()) == link.rank();
     let partial = match out {
         Some(out) => out.clone(),
@@ -181,7 +181,7 @@ impl ReduceScatter {
         if let ReduceScatter::ByRuns = self {
             return reduce_scatter_by_runs(link, hosts, operands, counts).await;
         }
-        let mut room = Room::new();
+        let mut room = Workspace::new();
         let whole = room.like(mine);
         let outcome = crate::allreduce(link, reduction, mine, &whole).await;
         settle(out, &Blocks::consecutive(&whole, counts.iter().copied()).block(link.rank()));

@@ -35,7 +35,7 @@ const UNCONFIRMED_BYTES: usize = 1 << 20;
 
 pub(super) struct Messages {
     id: HandlerId,
-    station: Arc<Station>,
+    server: Arc<WindowHandler>,
     traffic: Box<[Traffic]>,
 }
 
@@ -47,7 +47,7 @@ struct Traffic {
 }
 
 /// What the handler and the application's threads share.
-struct Station {
+struct WindowHandler {
     group: Group,
     handlers: Box<[HandlerId]>,
     server: Mutex<Server>,
@@ -77,7 +77,7 @@ struct Awaited {
 }
 
 /// Ready when a request has all its answers.
-pub(super) struct Receipt(Arc<Station>, Token);
+pub(super) struct Receipt(Arc<WindowHandler>, Token);
 
 impl Future for Receipt {
     type Output = Result<()>;
@@ -123,15 +123,15 @@ impl Messages {
         parts.iter_mut().zip(&addresses).for_each(|(part, address)| part.base = address.base);
         let Part { base, size, .. } = parts[comm.rank()];
         let attachments = Attachments::of(base, size);
-        let station = Arc::new(Station {
+        let server = Arc::new(WindowHandler {
             group: comm.group().clone(),
             handlers: addresses.iter().map(|address| HandlerId(address.handler)).collect(),
             server: Mutex::new(Server { attachments, lock: LockQueue::new(), fetched: Vec::new() }),
             inbox: Mutex::default(),
         });
-        let registered = id.register(station.clone());
+        let registered = id.register(server.clone());
         let messages =
-            Messages { id, station, traffic: parts.iter().map(|_| Traffic::default()).collect() };
+            Messages { id, server, traffic: parts.iter().map(|_| Traffic::default()).collect() };
         // Only a limit keeps the progress thread from starting.
         agree(comm, registered.map_err(|cause| error!(NoMem, "{cause}")))?.map(|()| messages)
     }
@@ -140,7 +140,7 @@ impl Messages {
         &self,
         change: impl FnOnce(&mut Attachments) -> Result<()>,
     ) -> Result<()> {
-        change(&mut self.station.server.lock().attachments)
+        change(&mut self.server.server.lock().attachments)
     }
 
     /// The operand has been copied on return. There is a receipt if the operation fetches.
@@ -176,7 +176,7 @@ impl Messages {
 
     pub fn unlock(&self, ranks: Range<usize>) -> Result<()> {
         self.ask(ranks, Message::Unlock);
-        self.station.inbox.lock().report()
+        self.server.inbox.lock().report()
     }
 
     #[inline(never)]
@@ -185,12 +185,12 @@ impl Messages {
             self.traffic[rank].confirmed.load(Relaxed) < self.traffic[rank].sent.load(Relaxed)
         };
         self.ask(ranks.filter(unconfirmed), Message::Flush);
-        self.station.inbox.lock().report()
+        self.server.inbox.lock().report()
     }
 
     pub fn await_fetches(&self, ranks: Range<usize>) -> Result<()> {
         let fetches: Vec<Token> = {
-            let inbox = self.station.inbox.lock();
+            let inbox = self.server.inbox.lock();
             let fetches = inbox
                 .awaited
                 .iter()
@@ -198,7 +198,7 @@ impl Messages {
             fetches.map(|(&token, _)| token).collect()
         };
         fetches.into_iter().for_each(|token| self.await_answer(token));
-        self.station.inbox.lock().report()
+        self.server.inbox.lock().report()
     }
 
     /// Sends each rank a request, and waits for all answers.
@@ -216,19 +216,19 @@ impl Messages {
     }
 
     fn await_answer(&self, token: Token) {
-        progress::wait_until(|| !self.station.inbox.lock().awaited.contains_key(&token));
+        progress::wait_until(|| !self.server.inbox.lock().awaited.contains_key(&token));
     }
 
     fn expect(&self, rank: usize, result: Buffer, len: usize) -> Receipt {
-        let mut inbox = self.station.inbox.lock();
+        let mut inbox = self.server.inbox.lock();
         inbox.next_token += 1;
         let token = Token(inbox.next_token);
         inbox.awaited.insert(token, Awaited { rank, result, len, waker: None });
-        Receipt(self.station.clone(), token)
+        Receipt(self.server.clone(), token)
     }
 
     fn post(&self, rank: usize, message: &Message<'_>) {
-        active::with_sender(|sender| self.station.post(sender, rank, message));
+        active::with_sender(|sender| self.server.post(sender, rank, message));
     }
 }
 
@@ -238,7 +238,7 @@ impl Drop for Messages {
     }
 }
 
-impl Station {
+impl WindowHandler {
     fn post(&self, sender: &mut Sender<'_>, rank: usize, message: &Message<'_>) {
         let (head, payload) = message.encode();
         sender.send(
@@ -300,7 +300,7 @@ impl Station {
     }
 }
 
-impl Handler for Station {
+impl Handler for WindowHandler {
     fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>) {
         let failure = match self.group.rank_of(from).zip(Message::decode(message, LIMITS.bytes)) {
             Some((_, Message::Answer { token, end, data })) => {

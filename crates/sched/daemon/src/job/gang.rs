@@ -13,7 +13,7 @@ use pmrt_job::gate::Oversight;
 use pmrt_sched::{Demand, Load};
 use pmrt_sched_protocol::{CpuSet, List};
 
-use super::member::{Member, Thread};
+use super::member::{GangProcess, Thread};
 use crate::{priority, process};
 
 /// Shorter windows drown in the granularity of the kernel's books.
@@ -25,7 +25,7 @@ pub struct Gang {
     pub block: JobBlock,
     /// The affinity that the job was started with.
     cpus: CpuSet,
-    members: Vec<Member>,
+    members: Vec<GangProcess>,
     confined_to: Option<CpuSet>,
     /// When it was last released or measured; `None` while it is held.
     free_since: Option<Instant>,
@@ -66,11 +66,11 @@ impl Gang {
     pub fn muster(&mut self, pids: &[u32]) {
         let mut former: HashMap<_, _> = self.members.drain(..).map(|m| (m.pid, m)).collect();
         for &pid in pids {
-            let mut member = former.remove(&pid).unwrap_or_else(|| Member::new(pid));
+            let mut member = former.remove(&pid).unwrap_or_else(|| GangProcess::new(pid));
             member.find_new_threads();
             self.members.push(member);
         }
-        former.values_mut().for_each(Member::carry_on);
+        former.values_mut().for_each(GangProcess::carry_on);
     }
 
     /// Drops all that was measured, which will be stale when it is next needed.
@@ -102,7 +102,7 @@ impl Gang {
 
     pub fn release(&mut self, now: Instant) {
         if self.is_held() {
-            self.members.iter_mut().for_each(Member::carry_on);
+            self.members.iter_mut().for_each(GangProcess::carry_on);
             self.block.gate().open();
             self.free_since = Some(now);
         }
@@ -111,11 +111,11 @@ impl Gang {
     pub fn look(&mut self) {
         if self.is_said_to_be_checking().is_some() {
             // A thread can have only one tracer.
-            self.members.iter_mut().for_each(Member::release_threads);
+            self.members.iter_mut().for_each(GangProcess::release_threads);
         }
         // Nothing stirs in a job that our own debugger has stopped.
         if self.block.gate().oversight() != Oversight::Checking {
-            self.members.retain_mut(Member::look);
+            self.members.retain_mut(GangProcess::look);
         }
     }
 
@@ -144,8 +144,9 @@ impl Gang {
     pub fn sweep(&mut self, now: Instant) -> usize {
         let window = now - std::mem::replace(&mut self.swept_at, now);
         let may_trace = self.is_said_to_be_checking().is_none();
-        let stopped =
-            |member: &mut Member| usize::from(member.is_busy(window) && member.preempt(may_trace));
+        let stopped = |member: &mut GangProcess| {
+            usize::from(member.is_busy(window) && member.preempt(may_trace))
+        };
         match self.is_said_to_be_checking() {
             Some(true) => 0,
             _ => self.members.iter_mut().map(stopped).sum(),
@@ -195,7 +196,8 @@ impl Gang {
     /// After a look: its demand, if enough is known to tell.
     pub fn measure(&mut self, now: Instant) -> Option<Demand> {
         let Some(since) = self.free_since else {
-            let waits = self.parked_threads() > 0 || self.members.iter().any(Member::wants_a_cpu);
+            let waits =
+                self.parked_threads() > 0 || self.members.iter().any(GangProcess::wants_a_cpu);
             return (!waits).then(|| self.no_demand());
         };
         let window = self.unmeasured + (now - since);

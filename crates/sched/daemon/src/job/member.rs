@@ -16,7 +16,7 @@ const TICK: Duration = Duration::from_millis(4);
 /// It costs the others little.
 const LIGHT: u32 = 4;
 
-pub struct Member {
+pub struct GangProcess {
     pub pid: u32,
     pub threads: Vec<Thread>,
     stopped: bool,
@@ -44,9 +44,9 @@ struct Sight {
     usage: Usage,
 }
 
-impl Member {
-    pub fn new(pid: u32) -> Member {
-        Member { pid, threads: Vec::new(), stopped: false, tracers: Vec::new() }
+impl GangProcess {
+    pub fn new(pid: u32) -> GangProcess {
+        GangProcess { pid, threads: Vec::new(), stopped: false, tracers: Vec::new() }
     }
 
     pub fn find_new_threads(&mut self) {

@@ -8,7 +8,7 @@ use pmrt_sched_protocol::{
 };
 
 use super::job::{ManagedJob, Place};
-use super::member::Member;
+use super::member::ManagedProcess;
 use crate::process::{self, Stat, State};
 
 /// The runtime's own threads are named so.
@@ -100,7 +100,7 @@ pub fn of_queued(status: &JobStatus) -> Detail {
 }
 
 /// The application's threads, those with logical ids first.
-fn threads(pid: u32, member: Option<&Member>, cpus: &[usize]) -> Vec<ThreadDetail> {
+fn threads(pid: u32, member: Option<&ManagedProcess>, cpus: &[usize]) -> Vec<ThreadDetail> {
     let slots = member.map_or(&[][..], |member| member.seat().known_threads());
     let thread = |tid: u32| {
         let name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;

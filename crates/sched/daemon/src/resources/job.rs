@@ -17,7 +17,7 @@ use pmrt_sched_protocol::seat::CpuOwner;
 use pmrt_sched_protocol::{Balance, CpuSet, Enrolment, Kin, List, Role};
 
 use super::hardware::Hardware;
-use super::member::Member;
+use super::member::ManagedProcess;
 use crate::job::Job;
 use crate::process::Stat;
 
@@ -30,7 +30,7 @@ pub struct ManagedJob {
     pub(super) has_threads: bool,
     /// As `--balance` chose it.
     balance: Option<Balance>,
-    pub(super) members: BTreeMap<u32, Member>,
+    pub(super) members: BTreeMap<u32, ManagedProcess>,
     /// The last process of each rank that has been a member.
     former: BTreeMap<usize, u32>,
     pub(super) places: Vec<Place>,
@@ -102,12 +102,12 @@ impl ManagedJob {
     }
 
     pub fn takes_part(&self) -> bool {
-        self.balance.is_some() || self.members.values().any(Member::takes_part)
+        self.balance.is_some() || self.members.values().any(ManagedProcess::takes_part)
     }
 
     /// Without `--balance`, programs that report their own pace have asked for it to be heeded.
     pub fn policy(&self) -> Option<Balance> {
-        let implied = if self.members.values().any(Member::is_self_timed) {
+        let implied = if self.members.values().any(ManagedProcess::is_self_timed) {
             Balance::Dpb
         } else {
             Balance::Equip
@@ -130,7 +130,7 @@ impl ManagedJob {
             let parent = Stat::of(pid).and_then(|stat| self.members.get(&stat.parent));
             let bequeathed = parent.filter(|parent| parent.is_bound()).map(|parent| parent.home);
             let confined = job.filter(|job| job.gang.is_confined()).map(|_| self.affinity);
-            let member = Member::new(pid, &enrolment, bequeathed.or(confined))?;
+            let member = ManagedProcess::new(pid, &enrolment, bequeathed.or(confined))?;
             if !self.is_launched() {
                 self.affinity = self.affinity | member.home;
             }

@@ -14,7 +14,7 @@ use crate::process;
 
 const SERIAL_REPORTS: u32 = 16;
 
-pub struct Member {
+pub struct ManagedProcess {
     pub pid: u32,
     pub rank: Option<usize>,
     /// Its connections.
@@ -37,9 +37,13 @@ struct Binding {
     single: Vec<(u32, usize)>,
 }
 
-impl Member {
+impl ManagedProcess {
     /// `inherited` replaces an affinity that the process did not choose.
-    pub fn new(pid: u32, enrolment: &Enrolment, inherited: Option<CpuSet>) -> Result<Member> {
+    pub fn new(
+        pid: u32,
+        enrolment: &Enrolment,
+        inherited: Option<CpuSet>,
+    ) -> Result<ManagedProcess> {
         let mapping = Segment::open_in(pid, enrolment.seat).and_then(|seat| Seat::map(&seat, pid));
         let mapping = mapping.context("the daemon cannot read this process's shared memory")?;
         let seat: &Seat = mapping.get(0);
@@ -49,7 +53,7 @@ impl Member {
         let home = home.context("the process has ended")?;
         seat.grant.set_home(home);
         let (rank, spent_report) = (enrolment.rank, seat.report().serial);
-        Ok(Member {
+        Ok(ManagedProcess {
             pid,
             rank,
             roles: Vec::new(),
@@ -155,7 +159,7 @@ impl Member {
     }
 }
 
-impl Drop for Member {
+impl Drop for ManagedProcess {
     fn drop(&mut self) {
         self.unbind();
         self.grant(0, false);

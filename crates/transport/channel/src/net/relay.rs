@@ -90,7 +90,7 @@ impl Streams {
                 }
                 Piece::Record(Record::Goodbye) => self.has_left = true,
                 Piece::Record(Record::Terminations(count)) => {
-                    block.bulletin().learn_of_terminations(count);
+                    block.announcements().learn_of_terminations(count);
                 }
                 Piece::Body(bytes) => self.filling.as_mut().ok_or(Garbled)?.1.fill(bytes),
             }
@@ -148,7 +148,7 @@ impl Relay {
         self.cell.traffic.set_drained(false);
         let peer = self.peers.get_or_insert_with(to, Streams::new);
         let connection = self.exchange.connection(to.index());
-        let terminations = self.block.bulletin().terminations();
+        let terminations = self.block.announcements().terminations();
         if std::mem::replace(&mut peer.terminations, terminations) != terminations {
             Record::Terminations(terminations).write(|bytes| connection.write(bytes));
         }

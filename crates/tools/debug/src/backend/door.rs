@@ -1,4 +1,4 @@
-//! The attendant's socket, at which ranks halt and prompts connect. Each visitor gets a thread.
+//! The backend's socket, at which ranks halt and prompts connect. Each visitor gets a thread.
 
 use std::io::{BufReader, Read};
 use std::net::Shutdown;
@@ -30,7 +30,7 @@ fn admit(mut socket: UnixStream, number: u64, pid: u32) -> std::io::Result<()> {
         let why = "its pmrun is another version of pmrt; use the pmrt that is installed with it";
         return protocol::write(&mut socket, &Reply::Refused(why.into()));
     }
-    // A prompt that is stopped must not hold the attendant up.
+    // A prompt that is stopped must not hold the backend up.
     let ((replies, queue), mut writer) = (mpsc::channel::<Reply>(), socket.try_clone()?);
     spawn(move || {
         let _ = queue.iter().try_for_each(|reply| protocol::write(&mut writer, &reply));

@@ -13,7 +13,7 @@ use pmrt_sched::tree::HostId;
 use pmrt_stacks::{Images, Process};
 
 use super::gdb::{self, Gdb};
-use super::work::Attendant;
+use super::work::Backend;
 use crate::OCCUPIED;
 use crate::protocol::{Parcel, Reply, Request};
 use pmrt_system::process::{self, Stat, State};
@@ -51,7 +51,7 @@ impl Session {
     }
 }
 
-impl Attendant {
+impl Backend {
     pub(super) fn obey(&mut self, from: HostId, request: Request) {
         if let Request::Attach { search_path, directory } = request {
             return self.open_session(from, search_path, directory.into());

@@ -1,4 +1,4 @@
-//! The attendant's loop: it admits a prompt, routes parcels, and keeps the ranks that have halted.
+//! The backend's loop: it admits a prompt, routes parcels, and keeps the ranks that have halted.
 
 use std::collections::BTreeSet;
 use std::os::unix::net::UnixStream;
@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// With many ranks, looking slows down so as to take one part in this many of the time.
 const THRIFT: u32 = 100;
 
-pub struct Attendant {
+pub struct Backend {
     pub(super) block: JobBlock,
     pub(super) terms: Terms,
     pub(super) processes: Processes,
@@ -52,12 +52,12 @@ pub struct Visitor {
     former_list: Option<List>,
 }
 
-impl Attendant {
-    pub fn new(Posting { terms, block, keeper }: Posting) -> Option<Attendant> {
+impl Backend {
+    pub fn new(Posting { terms, block, keeper }: Posting) -> Option<Backend> {
         let block = JobBlock::attach(block).ok()?;
         let ranks =
             block.address_table().into_iter().flat_map(|address_table| &address_table.ranks);
-        Some(Attendant {
+        Some(Backend {
             hosts: ranks.map(|place| HostId(place.host)).chain([HostId::HOME]).collect(),
             spans_hosts: block
                 .address_table()

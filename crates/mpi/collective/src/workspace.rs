@@ -12,15 +12,15 @@ const INLINE_BYTES: usize = 256;
 
 /// Room for one operand of a reduction. A small one lies in the future that owns the room.
 #[repr(C, align(16))]
-pub(crate) struct Room {
+pub(crate) struct Workspace {
     inline: UnsafeCell<MaybeUninit<[u8; INLINE_BYTES]>>,
     heap: Option<Scratch>,
 }
 
-impl Room {
+impl Workspace {
     #[inline]
-    pub fn new() -> Room {
-        Room { inline: UnsafeCell::new(MaybeUninit::uninit()), heap: None }
+    pub fn new() -> Workspace {
+        Workspace { inline: UnsafeCell::new(MaybeUninit::uninit()), heap: None }
     }
 
     /// A buffer laid out like `model`, valid until the room is moved, dropped or asked again.

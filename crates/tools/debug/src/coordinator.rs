@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::attendant::{self, Word};
+use super::backend::{self, Word};
 use pmrt_system::process;
 
 /// How long the end of a job waits for its debugger to have told of it.
@@ -25,7 +25,7 @@ pub enum Occasion {
     Crash { rank: usize, signal: u8 },
 }
 
-pub struct Liaison {
+pub struct Coordinator {
     commands: Option<PathBuf>,
     prompt: Option<(Child, Occasion)>,
     has_opened: bool,
@@ -34,13 +34,13 @@ pub struct Liaison {
     ending_since: Option<Instant>,
 }
 
-impl Liaison {
-    pub fn new(commands: Option<PathBuf>) -> Result<Liaison> {
+impl Coordinator {
+    pub fn new(commands: Option<PathBuf>) -> Result<Coordinator> {
         // Not hours later, when the job has deadlocked.
         if let Some(file) = &commands {
             file.metadata().with_context(|| format!("cannot read '{}'", file.display()))?;
         }
-        Ok(Liaison {
+        Ok(Coordinator {
             commands,
             prompt: None,
             has_opened: false,
@@ -85,8 +85,8 @@ impl Liaison {
         let (child, occasion) = self.prompt.as_mut()?;
         let (status, occasion) = (child.try_wait().ok()??, *occasion);
         self.prompt = None;
-        if attendant::status().has_detached {
-            attendant::tell(Word::StandDown);
+        if backend::status().has_detached {
+            backend::tell(Word::StandDown);
             self.resumptions = None;
             return None;
         }
@@ -95,7 +95,7 @@ impl Liaison {
 
     /// Whether a debugger has let the job go on since this was last asked.
     pub fn has_resumed(&mut self) -> bool {
-        let resumptions = attendant::status().resumptions;
+        let resumptions = backend::status().resumptions;
         self.resumptions.replace(resumptions) != Some(resumptions)
     }
 
@@ -103,13 +103,13 @@ impl Liaison {
     pub fn wind_down(&mut self) {
         if self.ending_since.is_none() {
             self.ending_since = Some(Instant::now());
-            attendant::tell(Word::Ending);
+            backend::tell(Word::Ending);
         }
     }
 
     /// Whether the other hosts may still have something to tell a prompt.
     pub fn is_listening(&self) -> bool {
-        attendant::status().is_in_session
+        backend::status().is_in_session
             && self.ending_since.is_some_and(|since| since.elapsed() < LAST_WORDS)
     }
 

@@ -16,7 +16,7 @@ use pmrt_system::process;
 
 pub struct Gdb {
     child: Child,
-    /// A gdb that is busy must not hold the attendant up.
+    /// A gdb that is busy must not hold the backend up.
     input: Option<Sender<String>>,
     /// The process that it is for.
     pub inferior: u32,

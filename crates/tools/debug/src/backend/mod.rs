@@ -2,7 +2,7 @@
 //!
 //! It runs a gdb for each rank and passes lines to and from the prompt, which does all the thinking.
 //! Since the gdbs are not the prompt's children, they let go of the job in good order however the
-//! prompt ends. A process serves one job, so it has one attendant, which starts with its first visitor.
+//! prompt ends. A process serves one job, so it has one backend, which starts with its first visitor.
 
 mod door;
 mod gdb;
@@ -23,7 +23,7 @@ use pmrt_sched::tree::HostId;
 
 use super::protocol::{self, Parcel, Reply, Request};
 pub use ranks::must_be_held_at_exec;
-use work::Attendant;
+use work::Backend;
 
 static POSTING: Mutex<Option<Posting>> = Mutex::new(None);
 static EVENTS: OnceLock<Sender<Event>> = OnceLock::new();
@@ -38,7 +38,7 @@ static NOTICES: Mutex<Notices> = Mutex::new(Notices {
     },
 });
 
-/// What the attendant has to know of its job.
+/// What the backend has to know of its job.
 pub struct Terms {
     pub starts_held: bool,
     /// Those that the keeper stops, since no library of ours will.
@@ -130,14 +130,14 @@ pub fn status() -> Status {
     lock(&NOTICES).status
 }
 
-/// An attendant that has never had a visitor has nothing to undo.
+/// A backend that has never had a visitor has nothing to undo.
 pub fn tell(word: Word) {
     if EVENTS.get().is_some() {
         bring(Event::Word(word));
     }
 }
 
-/// Takes a parcel from another host's attendant, or from this one.
+/// Takes a parcel from another host's backend, or from this one.
 pub fn deliver(from: HostId, parcel: Parcel) {
     if parcel != Parcel::Ending || EVENTS.get().is_some() {
         bring(Event::Parcel(from, parcel));
@@ -159,14 +159,14 @@ fn events() -> &'static Sender<Event> {
         // Without the thread every event is dropped, and with it each visitor's connection.
         let _ = spawn(move || {
             let posting = lock(&POSTING).take();
-            posting.and_then(Attendant::new).into_iter().for_each(|one| one.serve(&events));
+            posting.and_then(Backend::new).into_iter().for_each(|one| one.serve(&events));
         });
         sender
     })
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().name("attendant".into()).spawn(work).map(drop)
+    std::thread::Builder::new().name("backend".into()).spawn(work).map(drop)
 }
 
 fn this_job() -> JobId {
