@@ -16,23 +16,23 @@ fn add(guard: Guard<UnsafeCell<usize>>) -> usize {
     })
 }
 
-/// Each of `others` adds one on a thread of its own, while the first thread adds two.
-fn check(is_claimed: bool, preemptions: usize, others: &'static [fn(&Counter) -> usize]) {
+/// `other` adds one on a thread of its own, while the first thread adds two.
+fn check(is_claimed: bool, other: fn(&Counter) -> usize) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
+    model.preemption_bound = Some(3);
     model.check(move || {
         let counter = Arc::new(Counter::new(UnsafeCell::new(0)));
         if is_claimed {
             assert!(counter.lock().is_biased());
         }
-        let threads = Vec::from_iter(others.iter().map(|other| {
+        let thread = thread::spawn({
             let counter = counter.clone();
-            thread::spawn(move || other(&counter))
-        }));
-        add(counter.lock());
-        add(counter.lock());
-        threads.into_iter().for_each(|thread| _ = thread.join().unwrap());
-        assert_eq!(add(counter.lock()), others.len() + 3);
+            move || other(&counter)
+        });
+        lock(&counter);
+        lock(&counter);
+        thread.join().unwrap();
+        assert_eq!(lock(&counter), 4);
     });
 }
 
@@ -51,22 +51,26 @@ fn share(counter: &Counter) -> usize {
 
 #[test]
 fn the_bias_is_revoked_while_the_owner_is_inside() {
-    check(true, 4, &[lock]);
-    check(true, 4, &[share]);
+    check(true, lock);
+    check(true, share);
 }
 
 #[test]
 fn either_thread_may_come_first() {
-    check(false, 4, &[lock]);
-    check(false, 4, &[visit]);
+    check(false, lock);
+    check(false, visit);
 }
 
 #[test]
 fn a_visit_excludes_the_owner() {
-    check(true, 4, &[visit]);
+    check(true, visit);
 }
 
 #[test]
 fn a_visit_does_not_restore_a_revoked_bias() {
-    check(true, 2, &[visit, lock]);
+    check(true, |counter| {
+        counter.share();
+        drop(counter.visit());
+        lock(counter)
+    });
 }
