@@ -55,3 +55,8 @@ fn a_cxx_handler_may_throw() {
         passes("errors/throwing.cpp", &[2]);
     }
 }
+
+#[test]
+fn a_copy_that_finds_no_memory_names_the_limit() {
+    Job::pmrun(2, Source::new("errors/no_memory").build(Toolchain::Pmrt)).run().succeeds();
+}

@@ -171,6 +171,9 @@ fn internal(panic: Box<dyn Any + Send>) -> Error {
             "called in a child that a rank has forked, which is no part of the job"
         );
     }
+    if let Some(&pmrt_datatype::OutOfMemory(bytes)) = panic.downcast_ref() {
+        return crate::memory::exhausted(bytes);
+    }
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     let text = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
     error!(Intern, "a fault in pmrt: {text}")

@@ -249,6 +249,10 @@ impl Process {
             habits: Habits::default(),
         };
         crate::direct::permit(&process);
+        if membership::is_behind_wrapper() {
+            // The launcher then ties this process to its own life now, and not at its next look.
+            crate::reporter::wake_launcher(&process);
+        }
         crate::crash::watch(&process);
 
         extern "C" fn detach() {

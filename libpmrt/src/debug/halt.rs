@@ -6,18 +6,17 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use pmrt_job::block::RANK_VARIABLE;
 use pmrt_job::debug::{DUTY_VARIABLE, Duty, Halt};
+use pmrt_runtime::crash::{action_of, provide_spare_stack};
 
 /// They recur when their handler returns, unless somebody has sent them.
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 const FATAL: [c_int; 7] =
     [FAULTS[0], FAULTS[1], FAULTS[2], FAULTS[3], libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
-/// For handlers that run when the stack has overflowed.
-const SPARE_STACK: usize = 256 << 10;
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -138,35 +137,10 @@ fn admit_tracers_from(socket: c_int) {
     }
 }
 
-fn action_of(signal: c_int) -> libc::sigaction {
-    // SAFETY: an action of zeroes is valid, and without a new one the call only fills it in.
-    unsafe {
-        let mut action = zeroed();
-        libc::sigaction(signal, null(), &mut action);
-        action
-    }
-}
-
 /// With the mask and the flags of `like`.
 fn install(signal: c_int, handler: Handler, like: libc::sigaction) {
     let sa_flags = like.sa_flags | libc::SA_SIGINFO | libc::SA_ONSTACK;
     let action = libc::sigaction { sa_sigaction: handler as usize, sa_flags, ..like };
     // SAFETY: both handlers are sound in a signal, as far as the program's own is.
     unsafe { libc::sigaction(signal, &action, null_mut()) };
-}
-
-fn provide_spare_stack() {
-    // SAFETY: the calls take pointers to locals, and the new stack is never freed.
-    unsafe {
-        let mut present: libc::stack_t = zeroed();
-        if libc::sigaltstack(null(), &mut present) == 0 && present.ss_flags == libc::SS_DISABLE {
-            let ss_sp = libc::malloc(SPARE_STACK);
-            if !ss_sp.is_null() {
-                libc::sigaltstack(
-                    &libc::stack_t { ss_sp, ss_flags: 0, ss_size: SPARE_STACK },
-                    null_mut(),
-                );
-            }
-        }
-    }
 }

@@ -143,7 +143,7 @@ impl Buffer {
 
     /// All the packed bytes.
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut packed = Vec::with_capacity(self.len);
+        let mut packed = with_capacity(self.len);
         // SAFETY: the vector has room for the bytes, which packing initializes.
         unsafe {
             self.pack_raw(0, packed.as_mut_ptr(), self.len);
@@ -200,6 +200,18 @@ impl Buffer {
     }
 }
 
+/// What a thread unwinds with when memory for a copy of the user's data is refused: so many bytes.
+/// The C boundary makes an error of it, where the allocator would abort.
+pub struct OutOfMemory(pub usize);
+
+fn with_capacity<T>(len: usize) -> Vec<T> {
+    let mut empty = Vec::new();
+    if empty.try_reserve_exact(len).is_err() {
+        std::panic::resume_unwind(Box::new(OutOfMemory(len.saturating_mul(size_of::<T>()))));
+    }
+    empty
+}
+
 /// The unit of scratch memory, aligned for every predefined type.
 type Cell = MaybeUninit<u128>;
 
@@ -229,7 +241,10 @@ impl Scratch {
         let start = start - start.rem_euclid(CELL as isize);
         let end = span.end + margin(true_ub, datatype.shape().ub());
         let cells = end.abs_diff(start).div_ceil(CELL);
-        let memory = NonNull::from(Box::leak(Box::<[u128]>::new_uninit_slice(cells)));
+        let mut memory = with_capacity::<Cell>(cells);
+        // SAFETY: there is room for them, and a cell needs no value.
+        unsafe { memory.set_len(cells) };
+        let memory = NonNull::from(Box::leak(memory.into_boxed_slice()));
         let base = memory.as_ptr().cast::<u8>().wrapping_offset(start.wrapping_neg());
         // SAFETY: the allocation covers the span of the items.
         Scratch { memory, buffer: unsafe { Buffer::new(base, count, datatype.clone()) } }
@@ -247,7 +262,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // SAFETY: `new` leaked this box.
-        drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
+        // An operation that unwinds may drop its transfers later, and those can still write here.
+        if !std::thread::panicking() {
+            // SAFETY: `new` leaked this box.
+            drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
+        }
     }
 }

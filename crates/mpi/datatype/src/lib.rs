@@ -22,7 +22,7 @@ mod shape;
 mod signature;
 mod wire;
 
-pub use buffer::{Buffer, Scratch};
+pub use buffer::{Buffer, OutOfMemory, Scratch};
 pub use contents::{Argument, Combiner};
 pub use datatype::Datatype;
 pub use error::TypeError;

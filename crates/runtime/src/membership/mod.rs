@@ -39,6 +39,14 @@ pub(crate) fn find_job() -> io::Result<Option<(JobBlock, usize)>> {
     }
 }
 
+/// Whether pmrun started this process through another, so that it would outlive its keeper.
+pub(crate) fn is_behind_wrapper() -> bool {
+    let mut signal: libc::c_int = 0;
+    // SAFETY: the call fills `signal`.
+    unsafe { libc::prctl(libc::PR_GET_PDEATHSIG, &raw mut signal) };
+    signal == 0 && env::var_os(JOB_VARIABLE).is_some()
+}
+
 fn is_alive(pid: u32) -> bool {
     // SAFETY: signal 0 only asks.
     unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
