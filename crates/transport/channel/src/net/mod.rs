@@ -108,8 +108,7 @@ impl Network {
             }
             state.relay.turn(now, true);
             let (duty, watched, limit) = if attended {
-                let has_reader = self.flags.has_reader.load(Ordering::Relaxed);
-                (Duty::Ticking, None, Some(if has_reader { SLOW_TICK } else { TICK }))
+                (Duty::Ticking, None, Some(if self.has_reader() { SLOW_TICK } else { TICK }))
             } else {
                 let until = state.relay.deadline(now);
                 let limit = until.map(|until| until - now);
@@ -129,6 +128,10 @@ impl Network {
     /// Says whether some thread polls a port whenever [`Network::as_raw_fd`] is readable.
     pub fn set_has_reader(&self, has_reader: bool) {
         self.flags.has_reader.store(has_reader, Ordering::Relaxed);
+    }
+
+    fn has_reader(&self) -> bool {
+        self.flags.has_reader.load(Ordering::Relaxed)
     }
 
     /// It is readable when a poll that listens would find something.
@@ -190,6 +193,7 @@ impl Network {
     /// Sends what is due, reads the sockets if it is to `listen`, and then runs `action`.
     fn look<T>(&self, listen: bool, action: impl FnOnce(&mut Relay) -> T) -> T {
         self.with_relay(|relay, now| {
+            relay.turns = relay.turns.wrapping_add(1);
             if listen {
                 relay.looks = relay.looks.wrapping_add(1);
                 self.flags.listened.store(true, Ordering::Relaxed);

@@ -95,6 +95,12 @@ impl Transport for NetPort {
     }
 
     unsafe fn publish_body(&mut self, to: Endpoint, _: Space, head_len: usize, body: &[u8]) {
+        if self.network.has_reader() {
+            // The body may lie in a page of SMS, whose fault needs the network's lock.
+            self.draft.body[..body.len()].copy_from_slice(body);
+            return self.publish(to, head_len, body.len());
+        }
+
         self.send(to, head_len, Some(body), body.len());
     }
 

@@ -113,8 +113,8 @@ pub(super) struct Relay {
     fatal: Fatal,
     /// How often the application has read the sockets.
     pub looks: u32,
-    /// How often anybody has sent all that was due.
-    turns: u32,
+    /// How often it has had all that was due sent, which ends a burst.
+    pub turns: u32,
     /// Whether somebody waits to hear that frames have arrived.
     awaits_arrival: bool,
 }
@@ -171,9 +171,7 @@ impl Relay {
             (peer.last_frame, peer.last_flush) = (after, after);
             if self.exchange.connection(to.index()).unsent() > 0 {
                 // The window is shut, and a rank that only sends would not see it open.
-                let turns = self.turns;
                 self.turn(after, true);
-                self.turns = turns;
             }
         } else {
             self.flags.holding.store(true, Relaxed);
@@ -228,7 +226,7 @@ impl Relay {
         // What has come goes first, or a rank that was stopped would probe for answers that it has.
         let (heard, news) = if listen { self.listen(now) } else { (false, false) };
         self.exchange.flush_all(now);
-        self.turns = self.turns.wrapping_add(1);
+
         self.flags.holding.store(false, Relaxed);
         let drained = self.exchange.busy().iter().all(|&peer| self.is_settled(peer));
         let changed = drained != self.cell.traffic.is_drained();
