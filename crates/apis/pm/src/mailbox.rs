@@ -57,10 +57,12 @@ struct Batch {
     messages: VecDeque<(usize, usize, usize)>,
 }
 
+/// Where the message is that was handed out. A frame is noted with the length of its body.
+#[derive(Clone, Copy)]
 enum Reading {
+    Ring(usize, usize),
+    Elsewhere(Source, usize),
     Backlog,
-    /// With the length of the frame's body.
-    Channel(Source, usize),
 }
 
 pub struct Mailbox {
@@ -132,41 +134,54 @@ impl Mailbox {
         if self.reading.is_some() {
             return Err(Refusal::BufferHeld);
         }
+        if !(self.backlog.batches.is_empty() && self.channel.has_only_rings()) {
+            return self.begin_receive_anywhere();
+        }
+        let place = self.channel.poll_rings().ok_or(Refusal::Again)?;
+        let frame = self.channel.peek(Source::Ring(place)).ok_or(Refusal::Again)?;
+        self.reading = Some(Reading::Ring(place, frame.body_len));
+        Ok(message_in(&frame))
+    }
+
+    #[inline(never)]
+    fn begin_receive_anywhere(&mut self) -> Result<Message, Refusal> {
         if let Some(batch) = self.backlog.batches.front_mut() {
             let (unit, len, source) = batch.messages[0];
             self.reading = Some(Reading::Backlog);
             return Ok(Message { data: batch.storage[unit..].as_mut_ptr().cast(), len, source });
         }
-        match self.channel.poll(|| true).ok_or(Refusal::Again)? {
-            Source::Ring(place) => self.hand_out(Source::Ring(place)),
-            source => self.hand_out(source),
-        }
-    }
-
-    #[inline(always)]
-    fn hand_out(&mut self, source: Source) -> Result<Message, Refusal> {
+        let source = self.channel.poll(|| true).ok_or(Refusal::Again)?;
         let frame = self.channel.peek(source).ok_or(Refusal::Again)?;
-        self.reading = Some(Reading::Channel(source, frame.body_len));
+        self.reading = Some(Reading::Elsewhere(source, frame.body_len));
         Ok(message_in(&frame))
     }
 
     #[inline(always)]
     pub fn end_receive(&mut self) -> Result<(), Refusal> {
-        match self.reading.take().ok_or(Refusal::NoBuffer)? {
-            Reading::Channel(source, body_len) => {
-                self.channel.consume(source, body_len);
-                self.channel.release(source);
+        match self.reading {
+            Some(Reading::Ring(place, body_len)) => {
+                self.channel.consume(Source::Ring(place), body_len);
+                self.channel.release(Source::Ring(place));
             }
-            Reading::Backlog => {
-                let batch = &mut self.backlog.batches[0];
-                batch.messages.pop_front();
-                if batch.messages.is_empty() {
-                    self.backlog.batches.pop_front();
-                }
-            }
+            Some(_) => self.end_receive_elsewhere(),
+            None => return Err(Refusal::NoBuffer),
         }
+        self.reading = None;
         self.count(-1);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn end_receive_elsewhere(&mut self) {
+        if let Some(Reading::Elsewhere(source, body_len)) = self.reading {
+            self.channel.consume(source, body_len);
+            return self.channel.release(source);
+        }
+        let batch = &mut self.backlog.batches[0];
+        batch.messages.pop_front();
+        if batch.messages.is_empty() {
+            self.backlog.batches.pop_front();
+        }
     }
 
     /// Whether `begin_receive` would succeed.
@@ -247,7 +262,7 @@ impl Mailbox {
         } else if len > MTU {
             Err(Refusal::TooLong)
         } else {
-            Ok(self.process.endpoints().of_rank(dest))
+            Ok(Endpoint::from_index(dest))
         }
     }
 

@@ -107,17 +107,32 @@ impl Channel {
     /// `listen` is asked only if there is a transport beside the job's own shared memory.
     #[inline(always)]
     pub fn poll(&mut self, listen: impl FnOnce() -> bool) -> Option<Source> {
-        if self.own.inlets.has_chores() | !self.others.is_empty() {
-            let listen = !self.others.is_empty() && listen();
-            return self.poll_all(listen);
+        if self.has_only_rings() {
+            return self.poll_rings().map(Source::Ring);
         }
-        self.own.inlets.poll_rings().map(Source::Ring)
+        self.poll_all(!self.others.is_empty() && listen())
+    }
+
+    /// Whether [`Channel::poll_rings`] is all that a poll would do.
+    #[inline(always)]
+    pub fn has_only_rings(&self) -> bool {
+        !self.own.inlets.has_chores() && self.others.is_empty()
+    }
+
+    /// The place of a [`Source::Ring`] with a frame in it.
+    #[inline(always)]
+    pub fn poll_rings(&self) -> Option<usize> {
+        self.own.inlets.poll_rings()
     }
 
     /// Whether a poll would find a frame.
     #[inline(always)]
     pub fn has_frame(&mut self, listen: impl FnOnce() -> bool) -> bool {
-        self.poll(listen).is_some()
+        if self.has_only_rings() {
+            self.poll_rings().is_some()
+        } else {
+            self.poll(listen).is_some()
+        }
     }
 
     /// So many polls come to each queue that has frames.

@@ -71,6 +71,7 @@ pub struct Endpoints {
     me: Endpoint,
     own: Job,
     network: Option<&'static Network>,
+    own_host: usize,
     /// The other jobs, and all media.
     grown: RwLock<(Vec<Job>, Vec<Medium>)>,
 }
@@ -85,7 +86,13 @@ impl Endpoints {
     ) -> Endpoints {
         let media = [Medium::Shm(domain)].into_iter().chain(network.map(Medium::Net)).collect();
         let own = Job { id: job_id(block), first: 0, block, shm: OWN_SHM };
-        Endpoints { me: Endpoint(rank as u32), own, network, grown: RwLock::new((vec![], media)) }
+        Endpoints {
+            me: Endpoint(rank as u32),
+            own,
+            network,
+            own_host: host_of(block, rank),
+            grown: RwLock::new((vec![], media)),
+        }
     }
 
     /// Adds a job whose ranks are all on this host. `domain` gets the endpoint of its rank 0, which
@@ -143,13 +150,9 @@ impl Endpoints {
 
     /// A number that endpoints have in common if they share memory. With a network transport forced
     /// on a job, each of its ranks is a host of its own.
+    #[inline]
     pub fn host(&self, endpoint: Endpoint) -> usize {
-        let rank = self.own_rank(endpoint).unwrap_or(self.me.index());
-        match self.own.block.address_table() {
-            None => 0,
-            Some(table) if table.forced => rank,
-            Some(table) => table.ranks[rank].host,
-        }
+        self.own_rank(endpoint).map_or(self.own_host, |rank| host_of(self.own.block, rank))
     }
 
     /// For each of `members`, the place of the first that has its [`host`](Endpoints::host).
@@ -164,7 +167,7 @@ impl Endpoints {
     /// Whether it shares memory with this process. If not, only channels reach it: no doorbell does.
     #[inline]
     pub fn is_near(&self, endpoint: Endpoint) -> bool {
-        self.network.is_none() || self.host(endpoint) == self.host(self.me)
+        self.network.is_none() || self.host(endpoint) == self.own_host
     }
 
     pub fn state(&self, endpoint: Endpoint) -> State {
@@ -198,6 +201,15 @@ impl Endpoints {
     fn other_job(&self, endpoint: Endpoint) -> Job {
         let job = self.grown.read().0.iter().copied().find(|job| job.holds(endpoint));
         job.expect("every endpoint is in the table")
+    }
+}
+
+#[inline]
+fn host_of(block: &JobBlock, rank: usize) -> usize {
+    match block.address_table() {
+        None => 0,
+        Some(table) if table.forced => rank,
+        Some(table) => table.ranks[rank].host,
     }
 }
 

@@ -32,7 +32,7 @@ struct Inlet {
     bell: &'static Doorbell,
     /// Where the consumer stood at the last sweep, and for how many it has.
     silence: (Position, u32),
-    _mapping: Mapping,
+    _mapping: Option<Mapping>,
 }
 
 pub(crate) struct Inlets {
@@ -82,7 +82,7 @@ impl Inlets {
     /// Whether [`Inlets::poll_rings`] is not enough.
     #[inline(always)]
     pub fn has_chores(&self) -> bool {
-        self.inbox.needs_attention() | self.has_chores
+        self.has_chores || self.inbox.needs_attention()
     }
 
     pub fn poll(&mut self) -> Option<Queue> {

@@ -2,7 +2,7 @@
 //!
 //! A port is the members' inboxes, side by side so that a sender to all of them needs few page
 //! tables; then the pools for the bodies of inbox frames; then each member's rings. The memory is
-//! sparse, and a ring is mapped only by its two ends.
+//! sparse, and among many members a ring is mapped only by its two ends.
 
 use super::inbox::{self, Inbox};
 use super::ring::{Control, Ring, Slot};
@@ -35,7 +35,7 @@ impl Layout {
     /// Where a port starts, or with `None` where the last one ends.
     pub fn offset(port: Option<Port>, members: usize) -> u64 {
         let before = Port::all().take_while(|&other| Some(other) != port);
-        before.map(|other| Layout::of(other, members)).map(|of| of.ring_offset(members, 0)).sum()
+        before.map(|other| Layout::of(other, members)).map(|layout| layout.len()).sum()
     }
 
     /// Whether there is a ring for every pair, so that no frame goes through an inbox.
@@ -50,7 +50,15 @@ impl Layout {
 
     /// The length of the part that every member maps.
     pub fn common_len(&self) -> usize {
-        self.pools_start() + self.members * self.pool_len()
+        if self.is_mapped_whole() { self.len() as usize } else { self.rings_start() }
+    }
+
+    pub fn is_mapped_whole(&self) -> bool {
+        self.members <= MOST_RINGS
+    }
+
+    pub fn len(&self) -> u64 {
+        self.ring_offset(self.members, 0).next_multiple_of(GRANULE as u64)
     }
 
     pub fn inbox(&self, common: &'static Mapping, member: usize) -> Inbox {
@@ -64,22 +72,23 @@ impl Layout {
     }
 
     pub fn ring_offset(&self, sender: usize, number: usize) -> u64 {
-        self.common_len() as u64 + (sender * self.rings + number) as u64 * self.ring_len() as u64
+        self.rings_start() as u64 + (sender * self.rings + number) as u64 * self.ring_len() as u64
     }
 
     pub fn ring_len(&self) -> usize {
-        (size_of::<Control>() + SLOTS * size_of::<Slot>() + self.data).next_multiple_of(GRANULE)
+        let len = size_of::<Control>() + SLOTS * size_of::<Slot>() + self.data;
+        if self.is_mapped_whole() { len } else { len.next_multiple_of(GRANULE) }
     }
 
     /// # Safety
-    /// `mapping` is one ring's. It outlives the ring, which gets one producer and one consumer.
-    pub unsafe fn ring(&self, mapping: &Mapping) -> Ring {
-        let slots = size_of::<Control>();
+    /// `mapping` has a ring at `start`, and outlives it. The ring gets one producer and one consumer.
+    pub unsafe fn ring(&self, mapping: &Mapping, start: usize) -> Ring {
+        let slots = start + size_of::<Control>();
         // SAFETY: the caller's promise.
         unsafe {
             let mapping = &*std::ptr::from_ref(mapping);
             let data = mapping.base().add(slots + SLOTS * size_of::<Slot>());
-            Ring::new(mapping.get(0), mapping.slice(slots, SLOTS), data, self.data)
+            Ring::new(mapping.get(start), mapping.slice(slots, SLOTS), data, self.data)
         }
     }
 
@@ -90,6 +99,10 @@ impl Layout {
 
     fn pools_start(&self) -> usize {
         (self.members * self.inbox_len()).next_multiple_of(GRANULE)
+    }
+
+    fn rings_start(&self) -> usize {
+        self.pools_start() + self.members * self.pool_len()
     }
 
     fn pool_len(&self) -> usize {

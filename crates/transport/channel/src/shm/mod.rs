@@ -20,7 +20,7 @@ use inlets::Inlets;
 use layout::Layout;
 use outlets::Outlets;
 use pmrt_job::Doorbell;
-use pmrt_job::memory::Mapping;
+use pmrt_job::memory::{GRANULE, Mapping};
 use ring::Ring;
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -80,13 +80,15 @@ impl PortMemory {
     }
 
     /// # Safety
-    /// The mapping outlives the ring, of which this process is the one producer or the one consumer.
-    unsafe fn map_ring(&self, sender: usize, number: usize) -> io::Result<(Mapping, Ring)> {
-        let offset = self.offset + self.layout.ring_offset(sender, number);
-        let mapping = (self.domain.memory)(offset, self.layout.ring_len())?;
+    /// The mapping, if it has its own, outlives the ring, of which this process is the one producer or the one consumer.
+    unsafe fn map_ring(&self, sender: usize, number: usize) -> io::Result<(Option<Mapping>, Ring)> {
+        let offset = self.layout.ring_offset(sender, number);
+        let map = || (self.domain.memory)(self.offset + offset, self.layout.ring_len());
+        let own = (!self.layout.is_mapped_whole()).then(map).transpose()?;
+        let (mapping, start) = own.as_ref().map_or((self.common, offset as usize), |own| (own, 0));
         // SAFETY: the caller's promise.
-        let ring = unsafe { self.layout.ring(&mapping) };
-        Ok((mapping, ring))
+        let ring = unsafe { self.layout.ring(mapping, start) };
+        Ok((own, ring))
     }
 
     fn cannot_map(&self, cause: io::Error) -> ! {
@@ -111,11 +113,10 @@ impl ShmPort {
     pub fn open(domain: &'static Domain, port: Port) -> io::Result<ShmPort> {
         let members = domain.members.len();
         let (layout, offset) = (Layout::of(port, members), Layout::offset(Some(port), members));
-        // Rings are mapped when no error can be returned, so the memory's own limits are met here.
-        (domain.memory)(
-            offset + layout.ring_offset(members - 1, layout.rings - 1),
-            layout.ring_len(),
-        )?;
+        if !layout.is_mapped_whole() {
+            // Rings are mapped when no error can be returned, so the memory's own limits are met here.
+            (domain.memory)(offset + layout.len() - GRANULE as u64, GRANULE)?;
+        }
         let common = Box::leak(Box::new((domain.memory)(offset, layout.common_len())?));
         let bit = 1 << port.index();
         let was_open = domain.open_ports.fetch_or(bit, Ordering::Relaxed) & bit != 0;

@@ -24,7 +24,7 @@ struct Outlet {
     receiver: usize,
     /// Where the producer stood when rings were last surveyed, and since which survey it has.
     idle_since: (Position, u32),
-    _mapping: Mapping,
+    _mapping: Option<Mapping>,
 }
 
 /// What a receiver without a ring has been sent.
