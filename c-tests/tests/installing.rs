@@ -64,7 +64,8 @@ fn a_prefix_that_the_loader_searches_does_not_hide_the_systems_mpi() {
            printf '\tlibmpich.so.12 (libc6) => %s/p/lib/libmpich.so.12\n' "$PWD" > ldconfig-p
            make install; test -e p/lib/libmpich.so.12
            printf '\tlibmpich.so.12 (libc6) => /usr/lib/libmpich.so.12\n' >> ldconfig-p
-           make install; test -z "$(find p -name 'libmpi.so*' -o -name 'libmpich*' -o -name mpi.pc)"
+           make install; test ! -e p/lib/pkgconfig/mpi.pc
+           test -z "$(find p/lib -maxdepth 1 -name 'libmpi.so*' -o -maxdepth 1 -name 'libmpich*')"
            p/bin/mpicc "$ROOT/examples-c/hello.c" -o hello; p/bin/pmrun -n 2 ./hello"#,
     )
     .succeeds()

@@ -108,6 +108,7 @@ static void poll_for(int peer, int work) {
         for (volatile int step = 0; step < work; step++) continue;
         if (work && MPI_Wtime() > until) send_to(peer), work = 0;
     }
+    if (work) send_to(peer);
 }
 
 /* The ranks start different collectives, and the sender forgets a partition. */

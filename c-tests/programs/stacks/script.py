@@ -14,7 +14,7 @@ def größe() -> None:
 def test_exchange() -> None:
     threading.Thread(target=threading.Event().wait, daemon=True).start()
     if library.start() == 1 and "SPIN" in os.environ:
-        while True: pass  # SPIN  # noqa: E701
+        while True: pass  # SPIN
     for _ in range(3):
         größe()  # CALL
 

@@ -97,10 +97,13 @@ static void *race(void *number) {
 }
 
 /* Receives less than it reads, and loses the buffer. */
+/* Twice, since a free request may still point at the last buffer, which hides that leak. */
 static void misuse_memory(void) {
-    int *in = malloc(2 * sizeof *in);
-    MPI_Sendrecv(&rank, 1, MPI_INT, 1 - rank, 0, in, 2, MPI_INT, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-    if (in[1] == 12345) puts("what luck");
+    for (int round = 0; round < 2; round++) {
+        int *in = malloc(2 * sizeof *in);
+        MPI_Sendrecv(&rank, 1, MPI_INT, 1 - rank, 0, in, 2, MPI_INT, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+        if (in[1] == 12345) puts("what luck");
+    }
 }
 
 int main(int argc, char **argv) {

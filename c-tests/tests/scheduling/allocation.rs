@@ -172,7 +172,10 @@ fn jobs_beyond_the_level_start_nothing_until_their_turn() {
 #[test]
 fn bad_flags_are_named() {
     let Some(machine) = Machine::new() else { return };
-    machine.pmrt("daemon start --cpus 0").fails().stderr_has("--cpus: '0' is not a number of CPUs");
+    machine
+        .pmrt("daemon start --cpus 0")
+        .fails()
+        .stderr_has("'--cpus <N>': '0' is not a number of CPUs");
     machine.pmrt("daemon start --max-jobs x").fails().stderr_has("'x' is not a number of jobs");
     machine.pmrt("daemon status --cpus 4").fails().stderr_has("'--cpus'");
     machine.pmrun("--balance even true").run().fails().stderr_has("equip, dpb and lend");
