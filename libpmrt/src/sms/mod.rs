@@ -88,7 +88,7 @@ pub unsafe extern "C" fn sms_error(message: *const c_char) {
 }
 
 /// Collective. Gives `size` zeroed bytes, page-aligned and at the same address in all processes.
-/// Dsm `manager` has the pages at first. Writes are tracked by the byte.
+/// Process `manager` has the pages at first. Writes are tracked by the byte.
 #[unsafe(no_mangle)]
 pub extern "C" fn sms_alloc(size: usize, manager: c_int) -> *mut c_void {
     guarded("sms_alloc", || Dsm::get()?.allocate(size, None, manager)) as *mut c_void

@@ -184,7 +184,7 @@ impl SiteProcess {
         self.engine.lock().counts()
     }
 
-    /// Collective. Dsm 0 gets the reports of all.
+    /// Collective. Process 0 gets the reports of all.
     pub fn gather_reports(&self) -> Option<Vec<Report>> {
         let mut engine = self.engine.lock();
         let counts = engine.counts();
