@@ -87,6 +87,15 @@ static void threads_wait(void) {
     spin();
 }
 
+/* Starts a waiting thread when it has been stopped as a process of one thread. */
+static void thread_comes_late(void) {
+    pthread_t thread;
+    signal(SIGCONT, note_continuation);
+    while (!continued && !exists("stop")) continue;
+    CHECK(!pthread_create(&thread, NULL, receive_with_limit, NULL));
+    spin();
+}
+
 /* Holds a child at a breakpoint, as a debugger does, until the file "continue" exists. */
 static void debugs(void) {
     int status;
@@ -121,7 +130,7 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } modes[] = {{"spin", spin},   {"wakes", wakes},   {"undisturbed", undisturbed},
                  {"polls", polls}, {"debugs", debugs}, {"scribbles", scribbles},
-                 {"threads-wait", threads_wait}};
+                 {"threads-wait", threads_wait}, {"thread-comes-late", thread_comes_late}};
     CHECK_EQ(argc, 2);
     for (int at = 0; at < LENGTH(modes); at++) {
         if (strcmp(modes[at].name, argv[1])) continue;

@@ -150,6 +150,16 @@ fn threads_in_system_calls_notice_no_switch() {
 }
 
 #[test]
+fn a_thread_born_between_two_switches_notices_none() {
+    let Some(machine) = Machine::new() else { return };
+    let threaded = machine.plain("-n 2 --quantum 10", "thread-comes-late");
+    let other = machine.plain("-n 2 --quantum 10 --schedule batch", "spin");
+    machine.await_switches(100);
+    assert!(machine.count("signals") > 0);
+    machine.finish([threaded, other]);
+}
+
+#[test]
 fn threads_that_are_held_singly_outlive_the_daemon_and_can_be_killed() {
     let Some(machine) = Machine::new().filter(|_| is_root()) else { return };
     let threaded = machine.plain("-n 2", "threads-wait");

@@ -92,10 +92,15 @@ impl GangProcess {
 
     /// Takes it off the CPUs as far as it would not notice. Returns whether anything was stopped.
     pub fn preempt(&mut self, may_trace: bool) -> bool {
+        // A stop reaches threads born since the last muster too.
+        self.find_new_threads();
         let (mut computing, mut is_exposed) = (Vec::new(), self.has_held_threads());
-        for Thread { id, seen, exposure, .. } in &mut self.threads {
+        for Thread { id, seen, exposure, schedstat, .. } in &mut self.threads {
+            let is_newborn = schedstat.is_some() && seen.usage == Usage::default();
             match seen.state {
-                State::Runnable if exposure.allows_stop_in_run(seen.usage) => computing.push(*id),
+                State::Runnable if !is_newborn && exposure.allows_stop_in_run(seen.usage) => {
+                    computing.push(*id)
+                }
                 State::Asleep if exposure.allows_stop_in_sleep() => {}
                 State::Runnable | State::Asleep => {
                     is_exposed = is_exposed || !exposure.is_the_runtimes()
