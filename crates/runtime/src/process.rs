@@ -13,12 +13,13 @@ use crate::wait::Progress;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_base::{limits, logger, settings};
+use pmrt_job::addresses::AddressTable;
 use pmrt_job::memory::{Mapping, Segment};
 use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Phase, RankCell};
 use pmrt_transport::endpoint::job_id;
 use pmrt_transport::net::Network;
 use pmrt_transport::shm::Domain;
-use pmrt_transport::{Channel, Endpoint, Endpoints, Port};
+use pmrt_transport::{Channel, Endpoint, Endpoints, Interconnect, Port};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,7 +34,7 @@ pub struct Process {
     neighbours: Vec<&'static RankCell>,
     rank: usize,
     endpoints: Endpoints,
-    network: Option<&'static Network>,
+    network: Option<&'static dyn Interconnect>,
     /// For each API, how often it has joined and not left.
     members: Mutex<[usize; Api::ALL.len()]>,
 
@@ -167,7 +168,7 @@ impl Process {
         self.block.is_crowded()
     }
 
-    pub fn network(&self) -> Option<&'static Network> {
+    pub fn network(&self) -> Option<&'static dyn Interconnect> {
         self.network
     }
 
@@ -227,8 +228,7 @@ impl Process {
         neighbours.sort_by_key(|&other| other < rank);
         let neighbours = neighbours.into_iter().map(|other| block.rank(other)).collect();
         let table = block.address_table().filter(|_| block.size() > 1);
-        let network =
-            table.map(|table| Network::open(block, table, rank, Process::fail)).transpose()?;
+        let network = table.map(|table| open_network(block, table, rank)).transpose()?;
         if let Some(network) = network {
             spawn_quiet("pmrt-network", || network.serve()).map_err(limits::named)?;
         }
@@ -262,6 +262,14 @@ impl Process {
         unsafe { libc::pthread_atfork(None, None, Some(detach)) };
         Ok(process)
     }
+}
+
+fn open_network(
+    block: &'static JobBlock,
+    table: &'static AddressTable,
+    rank: usize,
+) -> io::Result<&'static dyn Interconnect> {
+    Ok(Network::open(block, table, rank, Process::fail)?)
 }
 
 /// The ranks of a job on this host, whose rank 0 has the endpoint with index `first`.

@@ -5,7 +5,6 @@
 
 use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM};
 use crate::interface::{Frame, Port, Queue, Space, Transport};
-use crate::net::NetPort;
 use crate::shm::{INBOX, ShmPort};
 use std::io;
 
@@ -62,7 +61,7 @@ impl Channel {
         for medium in &self.endpoints.media()[1 + self.others.len()..] {
             self.others.push(match *medium {
                 Medium::Shm(domain) => Box::new(ShmPort::open(domain, self.port)?),
-                Medium::Net(network) => Box::new(NetPort::open(network, self.port)),
+                Medium::Net(network) => network.open_port(self.port),
             });
         }
         Ok(())

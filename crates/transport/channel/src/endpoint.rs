@@ -3,7 +3,7 @@
 //! It grows a job at a time and never shrinks. A job's ranks get consecutive endpoints, and what is
 //! known of each is read from its job's block, so the table costs nothing for each rank.
 
-use crate::net::Network;
+use crate::interconnect::Interconnect;
 use crate::shm::Domain;
 use parking_lot::RwLock;
 use pmrt_job::{JobBlock, Phase, RankCell};
@@ -45,7 +45,7 @@ pub enum State {
 #[derive(Clone, Copy)]
 pub enum Medium {
     Shm(&'static Domain),
-    Net(&'static Network),
+    Net(&'static dyn Interconnect),
 }
 
 /// The places in [`Endpoints::media`] of those that serve the process's own job.
@@ -70,7 +70,7 @@ impl Job {
 pub struct Endpoints {
     me: Endpoint,
     own: Job,
-    network: Option<&'static Network>,
+    network: Option<&'static dyn Interconnect>,
     own_host: usize,
     /// The other jobs, and all media.
     grown: RwLock<(Vec<Job>, Vec<Medium>)>,
@@ -82,7 +82,7 @@ impl Endpoints {
         block: &'static JobBlock,
         rank: usize,
         domain: &'static Domain,
-        network: Option<&'static Network>,
+        network: Option<&'static dyn Interconnect>,
     ) -> Endpoints {
         let media = [Medium::Shm(domain)].into_iter().chain(network.map(Medium::Net)).collect();
         let own = Job { id: job_id(block), first: 0, block, shm: OWN_SHM };
@@ -172,7 +172,7 @@ impl Endpoints {
 
     pub fn state(&self, endpoint: Endpoint) -> State {
         let said_goodbye =
-            |network: &Network| !self.is_near(endpoint) && network.has_left(endpoint);
+            |network: &dyn Interconnect| !self.is_near(endpoint) && network.has_left(endpoint);
         match self.cell(endpoint).1.phase() {
             Phase::Aborted(_) => State::Failed,
             Phase::Left => State::Left,

@@ -6,12 +6,14 @@
 
 mod channel;
 pub mod endpoint;
+mod interconnect;
 mod interface;
 pub mod net;
 pub mod shm;
 
 pub use channel::{Channel, Source};
 pub use endpoint::{Endpoint, Endpoints, Peer, PerEndpoint, State};
+pub use interconnect::Interconnect;
 pub use interface::{Frame, HEAD, LINE, Port, Queue, Space, Transport};
 
 /// Ends the job for a cause that no caller could handle, such as a peer that cannot be reached.

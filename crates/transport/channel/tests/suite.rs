@@ -7,7 +7,7 @@ use pmrt_job::{JobBlock, JobSpec};
 use pmrt_net::{Choice, Reservation};
 use pmrt_transport::net::Network;
 use pmrt_transport::shm::Domain;
-use pmrt_transport::{Channel, Endpoint, Endpoints, HEAD, Port};
+use pmrt_transport::{Channel, Endpoint, Endpoints, HEAD, Interconnect, Port};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -37,7 +37,7 @@ impl Job {
             let network = block.address_table().map(|table| {
                 let network = Network::open(block, table, rank, fatal).unwrap();
                 std::thread::spawn(|| network.serve());
-                network
+                network as &dyn Interconnect
             });
             let domain = Domain::new(members, at(rank), memory, fatal);
             &*Box::leak(Box::new(Endpoints::new(block, rank, domain, network)))

@@ -90,7 +90,8 @@ impl Service {
         let signals = &*Box::leak(Box::new(mapping));
         OWN_SIGNAL.get_or_init(|| signals.get(process.rank() * size_of::<Signal>()));
         process.network().inspect(|network| network.on_frame(SMS_PORT, note_frame));
-        let watch = process.network().map(|network| watch(network.as_raw_fd())).transpose()?;
+        let watch =
+            process.network().and_then(|network| network.descriptor()).map(watch).transpose()?;
         Ok(Service {
             process,
             signals,
