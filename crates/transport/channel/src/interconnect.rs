@@ -2,7 +2,7 @@
 
 use crate::endpoint::Endpoint;
 use crate::interface::{Port, Transport};
-use crate::net::{NetPort, Network};
+use crate::net::{Connections, NetPort, Network};
 use std::os::fd::RawFd;
 
 pub trait Interconnect: Sync {
@@ -17,12 +17,11 @@ pub trait Interconnect: Sync {
 
     /// It is readable when a poll that listens would find something. Where there is none, the
     /// network thread brings in the frames of a port with a listener without delay.
-    fn descriptor(&self) -> Option<RawFd> {
-        None
-    }
+    fn descriptor(&self) -> Option<RawFd>;
 
-    /// Says whether some thread polls a port whenever [`Interconnect::descriptor`] is readable.
-    fn set_has_reader(&self, _has_reader: bool) {}
+    /// Says whether SMS runs. Its pages may need the network when they are touched, and its thread
+    /// polls a port whenever [`Interconnect::descriptor`] is readable.
+    fn set_has_reader(&self, has_reader: bool);
 
     /// Whether all that was sent has arrived, or never can. The rank's bell rings when it has.
     fn is_drained(&self) -> bool;
@@ -42,7 +41,7 @@ pub trait Interconnect: Sync {
     fn was_listened_to(&self) -> bool;
 }
 
-impl Interconnect for Network {
+impl<C: Connections> Interconnect for Network<C> {
     fn open_port(&'static self, port: Port) -> Box<dyn Transport> {
         Box::new(NetPort::open(self, port))
     }
@@ -56,7 +55,7 @@ impl Interconnect for Network {
     }
 
     fn descriptor(&self) -> Option<RawFd> {
-        Some(self.as_raw_fd())
+        C::HAS_PLAIN_DESCRIPTOR.then(|| self.as_raw_fd())
     }
 
     fn set_has_reader(&self, has_reader: bool) {

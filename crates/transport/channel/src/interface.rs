@@ -52,7 +52,7 @@ pub struct Frame {
 
 /// One of the places in which a transport has frames. It holds until the next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Queue(pub usize);
+pub struct Queue(pub(crate) usize);
 
 /// One port of one transport. Frames from one sender arrive once each, and in order.
 ///

@@ -105,8 +105,8 @@ impl Service {
         spawn_quiet("pmrt-sms", || self.service_thread(client))?;
         if let Some((epoll, _)) = &self.watch {
             spawn_quiet("pmrt-sms-net", || self.socket_thread(epoll, client))?;
-            self.process.network().inspect(|network| network.set_has_reader(true));
         }
+        self.process.network().inspect(|network| network.set_has_reader(true));
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 //! queues frames and rings the rank's bell, and costs nothing while nothing is on its way.
 
 mod arrivals;
+mod connections;
 mod port;
 mod record;
 mod relay;
@@ -13,6 +14,7 @@ mod relay;
 use crate::Fatal;
 use crate::endpoint::Endpoint;
 use crate::interface::Port;
+pub use connections::{Connections, Offsets};
 use parking_lot::Mutex;
 use pmrt_base::settings;
 use pmrt_job::addresses::AddressTable;
@@ -41,8 +43,8 @@ enum Duty {
     Called,
 }
 
-struct State {
-    relay: Relay,
+struct State<C> {
+    relay: Relay<C>,
     duty: Duty,
 }
 
@@ -60,12 +62,12 @@ struct Flags {
     has_reader: AtomicBool,
 }
 
-pub struct Network {
+pub struct Network<C = Exchange<'static>> {
     block: &'static JobBlock,
     cell: &'static RankCell,
     /// The cost of the frames that one sender may leave unreleased on one port.
     window: u64,
-    state: Mutex<State>,
+    state: Mutex<State<C>>,
     flags: &'static Flags,
     alarm: Alarm,
 }
@@ -78,14 +80,25 @@ impl Network {
         rank: usize,
         fatal: Fatal,
     ) -> io::Result<&'static Network> {
-        let (cell, flags) = (block.rank(rank), &*Box::leak(Box::<Flags>::default()));
-        let exchange = Exchange::open(table, rank, &cell.traffic)?;
+        let exchange = Exchange::open(table, rank, &block.rank(rank).traffic)?;
         let exchange =
             if settings::ENCRYPTION.is_on() { exchange } else { exchange.in_the_clear() };
         let (transport, port) = (table.transport, table.ranks[rank].port);
         let encryption = settings::ENCRYPTION.raw();
         log::debug!(target: "transport", "listening on {transport} port {port}, encryption {encryption}");
-        let relay = Relay::new(block, rank, exchange, flags, fatal);
+        Network::over(exchange, block, rank, fatal)
+    }
+}
+
+impl<C: Connections> Network<C> {
+    fn over(
+        connections: C,
+        block: &'static JobBlock,
+        rank: usize,
+        fatal: Fatal,
+    ) -> io::Result<&'static Self> {
+        let (cell, flags) = (block.rank(rank), &*Box::leak(Box::<Flags>::default()));
+        let relay = Relay::new(block, rank, connections, flags, fatal);
         Ok(Box::leak(Box::new(Network {
             block,
             cell,
@@ -108,9 +121,10 @@ impl Network {
             }
             state.relay.turn(now, true);
             let (duty, watched, limit) = if attended {
-                (Duty::Ticking, None, Some(if self.has_reader() { SLOW_TICK } else { TICK }))
+                let is_slow = C::HAS_PLAIN_DESCRIPTOR && self.has_reader();
+                (Duty::Ticking, None, Some(if is_slow { SLOW_TICK } else { TICK }))
             } else {
-                let until = state.relay.deadline(now);
+                let until = state.relay.before_sleep(now);
                 let limit = until.map(|until| until - now);
                 (Duty::Watching(until), Some(state.relay.as_raw_fd()), limit)
             };
@@ -191,7 +205,7 @@ impl Network {
     }
 
     /// Sends what is due, reads the sockets if it is to `listen`, and then runs `action`.
-    fn look<T>(&self, listen: bool, action: impl FnOnce(&mut Relay) -> T) -> T {
+    fn look<T>(&self, listen: bool, action: impl FnOnce(&mut Relay<C>) -> T) -> T {
         self.with_relay(|relay, now| {
             relay.turns = relay.turns.wrapping_add(1);
             if listen {
@@ -206,7 +220,7 @@ impl Network {
     }
 
     /// Afterwards it calls the network thread, if that would otherwise look too late.
-    fn with_relay<T>(&self, action: impl FnOnce(&mut Relay, Instant) -> T) -> T {
+    fn with_relay<T>(&self, action: impl FnOnce(&mut Relay<C>, Instant) -> T) -> T {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let outcome = action(&mut state.relay, now);
         let too_late = match state.duty {

@@ -5,6 +5,7 @@
 
 use super::Network;
 use super::arrivals::{Arrival, Buffer, LONGEST_BODY};
+use super::connections::Connections;
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::{Frame, HEAD, LINE, Port, Queue, Space, Transport};
 use std::collections::VecDeque;
@@ -34,8 +35,8 @@ struct Draft {
     body: [u8; LONGEST_BODY],
 }
 
-pub struct NetPort {
-    network: &'static Network,
+pub struct NetPort<C: 'static> {
+    network: &'static Network<C>,
     port: Port,
     accounts: PerEndpoint<Account>,
     draft: Box<Draft>,
@@ -45,8 +46,8 @@ pub struct NetPort {
     owed: Vec<Endpoint>,
 }
 
-impl NetPort {
-    pub fn open(network: &'static Network, port: Port) -> NetPort {
+impl<C: Connections> NetPort<C> {
+    pub fn open(network: &'static Network<C>, port: Port) -> Self {
         let mut draft = Box::<Draft>::new_uninit();
         // SAFETY: zeros are bytes. On the stack, a draft could overflow a small one.
         let draft = unsafe {
@@ -71,7 +72,7 @@ impl NetPort {
     }
 }
 
-impl Transport for NetPort {
+impl<C: Connections> Transport for NetPort<C> {
     fn longest_body(&self) -> usize {
         LONGEST_BODY
     }

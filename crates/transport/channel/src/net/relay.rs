@@ -6,12 +6,12 @@
 
 use super::Flags;
 use super::arrivals::{Arrival, Arrivals, LONGEST_BODY};
+use super::connections::{Connections, Offsets};
 use super::record::{Decoder, Garbled, Piece, Record};
 use crate::Fatal;
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::Port;
 use pmrt_job::{JobBlock, Phase, RankCell};
-use pmrt_net::Exchange;
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -102,11 +102,11 @@ impl Streams {
     }
 }
 
-pub(super) struct Relay {
+pub(super) struct Relay<C> {
     block: &'static JobBlock,
     rank: usize,
     cell: &'static RankCell,
-    exchange: Exchange<'static>,
+    exchange: C,
     peers: PerEndpoint<Streams>,
     pub arrivals: Arrivals,
     flags: &'static Flags,
@@ -119,14 +119,14 @@ pub(super) struct Relay {
     awaits_arrival: bool,
 }
 
-impl Relay {
+impl<C: Connections> Relay<C> {
     pub fn new(
         block: &'static JobBlock,
         rank: usize,
-        exchange: Exchange<'static>,
+        exchange: C,
         flags: &'static Flags,
         fatal: Fatal,
-    ) -> Relay {
+    ) -> Self {
         let (cell, arrivals) = (block.rank(rank), Arrivals::new(&flags.waiting));
         let (peers, looks, turns, awaits_arrival) = Default::default();
         Relay {
@@ -147,29 +147,30 @@ impl Relay {
     pub fn send(&mut self, port: Port, to: Endpoint, head: &[u8], body: &[u8], now: Instant) {
         self.cell.traffic.set_drained(false);
         let peer = self.peers.get_or_insert_with(to, Streams::new);
-        let connection = self.exchange.connection(to.index());
+        let mut write = |bytes: &[u8]| self.exchange.write(to.index(), bytes);
         let terminations = self.block.announcements().terminations();
         if std::mem::replace(&mut peer.terminations, terminations) != terminations {
-            Record::Terminations(terminations).write(|bytes| connection.write(bytes));
+            Record::Terminations(terminations).write(&mut write);
         }
-        Record::Frame { port, head, body_len: body.len() }.write(|bytes| connection.write(bytes));
-        connection.write(body);
-        peer.confirm(connection.arrived());
-        peer.unconfirmed.push_back((port, connection.written()));
+        Record::Frame { port, head, body_len: body.len() }.write(&mut write);
+        write(body);
+        let Offsets { written, arrived } = self.exchange.offsets(to.index());
+        peer.confirm(arrived);
+        peer.unconfirmed.push_back((port, written));
 
         let goes_on = peer.burst.1 == self.turns && now - peer.last_frame < PAUSE;
         peer.burst = (if goes_on { peer.burst.0.saturating_add(1) } else { 1 }, self.turns);
         peer.last_frame = now;
         if peer.burst.0 <= PROMPT_FRAMES
             || body.len() >= LONG_BODY
-            || connection.unsent() >= FULL_BATCH
+            || self.exchange.unsent(to.index()) >= FULL_BATCH
             || now - peer.last_flush >= LONGEST_WAIT
         {
             self.exchange.flush(to.index(), now);
             // Sending takes longer than a pause.
             let after = Instant::now();
             (peer.last_frame, peer.last_flush) = (after, after);
-            if self.exchange.connection(to.index()).unsent() > 0 {
+            if self.exchange.unsent(to.index()) > 0 {
                 // The window is shut, and a rank that only sends would not see it open.
                 self.turn(after, true);
             }
@@ -197,7 +198,7 @@ impl Relay {
     /// Has everything acknowledged without delay, in both directions.
     pub fn hurry(&mut self, now: Instant) {
         for peer in self.exchange.busy().to_vec() {
-            self.exchange.connection(peer).hurry(now);
+            self.exchange.hurry(peer, now);
         }
     }
 
@@ -212,9 +213,8 @@ impl Relay {
         for &peer in self.exchange.busy() {
             if !self.is_settled(peer)
                 && let Some(streams) = self.peers.get_mut(Endpoint::from_index(peer))
-                && let Some(connection) = self.exchange.existing(peer)
             {
-                streams.confirm(connection.arrived());
+                streams.confirm(self.exchange.offsets(peer).arrived);
                 count += streams.unconfirmed.iter().filter(|frame| frame.0 == port).count();
             }
         }
@@ -252,6 +252,11 @@ impl Relay {
         if self.flags.holding.load(Relaxed) { Some(now) } else { self.exchange.deadline(now) }
     }
 
+    /// See [`Connections::before_sleep`]. It follows a turn, which has left no frame waiting.
+    pub fn before_sleep(&mut self, now: Instant) -> Option<Instant> {
+        self.exchange.before_sleep(now)
+    }
+
     pub fn has_left(&self, peer: usize) -> bool {
         has_left(self.block, &self.peers, peer)
     }
@@ -276,9 +281,9 @@ impl Relay {
 
     fn post(&mut self, to: usize, record: Record<'_>, now: Instant) {
         self.cell.traffic.set_drained(false);
-        record.write(|bytes| self.exchange.connection(to).write(bytes));
+        record.write(|bytes| self.exchange.write(to, bytes));
         if record == Record::Goodbye {
-            self.exchange.connection(to).hurry(now);
+            self.exchange.hurry(to, now);
         }
         self.exchange.flush(to, now);
     }
@@ -288,7 +293,7 @@ impl Relay {
     }
 }
 
-impl AsRawFd for Relay {
+impl<C: Connections> AsRawFd for Relay<C> {
     fn as_raw_fd(&self) -> RawFd {
         self.exchange.as_raw_fd()
     }
