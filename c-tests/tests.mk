@@ -10,6 +10,18 @@ test-transports: all
 	set -e; for transport in udp tcp; do export PMRT_TRANSPORT=$$transport; \
 		$(CARGO) test -p pmrt-c-tests -- $(AREAS); suites/mpi4py 2 $(ARGS); done
 
+# The same over libfabric, and mpi4py's between test hosts, for each library and provider.
+OFI_LIBRARIES ?= libfabric.so.1 $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmrt/mpich5/lib/libfabric.so.1
+OFI_PROVIDERS ?= 'tcp;ofi_rxm' sockets
+.PHONY: test-ofi
+test-ofi: all
+	suites/install mpich5 mpi4py
+	set -e; for library in $(OFI_LIBRARIES); do for provider in $(OFI_PROVIDERS); do \
+		export PMRT_OFI_LIBRARY=$$library FI_PROVIDER=$$provider; \
+		$(CARGO) test -p pmrt-transport --test suite ofi::; \
+		PMRT_TRANSPORT=ofi $(CARGO) test -p pmrt-c-tests -- $(AREAS); \
+		$(CARGO) test -p pmrt-c-tests -- --ignored ofi::; done; done
+
 .PHONY: test-valgrind
 test-valgrind: all
 	TEST_UNDER_VALGRIND=1 $(CARGO) test -p pmrt-c-tests -- $(AREAS) errors:: bindings::

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pmrt_c_tests::{Job, Network};
+use pmrt_c_tests::{Job, Network, cache};
 
 use crate::Plan;
 use crate::compare::median;
@@ -16,8 +16,15 @@ const MESSAGES: &[&str] = &["p2p", "collective"];
 
 #[derive(Clone, Copy)]
 enum Place {
-    OneHost { ranks: usize },
-    TwoHosts { ranks_each: usize, encryption: &'static str },
+    OneHost {
+        ranks: usize,
+    },
+    TwoHosts {
+        ranks_each: usize,
+        encryption: &'static str,
+    },
+    /// A rank on each of two hosts, over MPICH 5's libfabric.
+    Ofi,
 }
 
 pub struct Sweep {
@@ -30,7 +37,7 @@ pub struct Sweep {
 }
 
 pub fn all() -> Vec<Sweep> {
-    use Place::{OneHost, TwoHosts};
+    use Place::{Ofi, OneHost, TwoHosts};
     let sweep = |name, title, place, groups, targets| Sweep { name, title, place, groups, targets };
     let hosts = |ranks_each, encryption| TwoHosts { ranks_each, encryption };
     let mut all = vec![
@@ -45,9 +52,20 @@ pub fn all() -> Vec<Sweep> {
             &["collective"],
             [0.8, 1.6],
         ),
+        sweep("sweep-ofi", "2 hosts, libfabric's tcp;ofi_rxm", Ofi, ALL, [0.9, 1.2]),
     ];
     all.retain(|sweep| matches!(sweep.place, OneHost { .. }) || Network::is_possible());
+    all.retain(|sweep| !matches!(sweep.place, Ofi) || Contender::Mpich5.is_installed());
     all
+}
+
+/// Each MPI heeds the variables that are its own.
+fn over_ofi(job: Job) -> Job {
+    job.env("FI_PROVIDER", "tcp;ofi_rxm")
+        .env("FI_TCP_IFACE", "eth0")
+        .env("MPIR_CVAR_CH4_NETMOD", "ofi")
+        .env("PMRT_TRANSPORT", "shm+ofi")
+        .env("PMRT_OFI_LIBRARY", cache("mpich5/lib/libfabric.so.1"))
 }
 
 /// Seconds, by operation and bytes.
@@ -65,12 +83,11 @@ pub fn print(sweeps: &[&Sweep], plan: &Plan) -> bool {
 
 impl Sweep {
     fn print_row(&self, buffers: &str, plan: &Plan) -> Option<()> {
-        // MPICH spins, and has no way into the test hosts.
-        let admits = |mpi: &Contender| {
-            matches!(
-                (self.place, mpi),
-                (Place::OneHost { ranks: 2 }, _) | (_, Contender::Pmrt | Contender::OpenMpi)
-            )
+        // MPICH spins, and so needs a core for each rank.
+        let admits = |mpi: &Contender| match self.place {
+            Place::OneHost { ranks: 2 } => true,
+            Place::Ofi => matches!(mpi, Contender::Pmrt | Contender::Mpich5),
+            _ => matches!(mpi, Contender::Pmrt | Contender::OpenMpi),
         };
         let mut series =
             Vec::from_iter(plan.contenders.iter().copied().filter(admits).map(|mpi| (mpi, vec![])));
@@ -116,6 +133,7 @@ impl Sweep {
             Place::TwoHosts { ranks_each, encryption } => on_two_hosts(mpi, ranks_each, 0, |job| {
                 finish(job.env("PMRT_ENCRYPTION", encryption).arg(&program))
             }),
+            Place::Ofi => on_two_hosts(mpi, 1, 0, |job| finish(over_ofi(job).arg(&program))),
         }?;
         let cell = |line: &str| {
             let [operation, bytes, seconds] = line.split(' ').collect::<Vec<_>>()[..] else {

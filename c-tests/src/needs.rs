@@ -19,6 +19,7 @@ const SOFTWARE: &[(&str, &[&str], &str)] = &[
     ("mpifort.mpich", &[], "mpich libmpich-dev gfortran"),
     ("mpicxx.openmpi", &[], "openmpi-bin libopenmpi-dev g++"),
     ("mpifort.openmpi", &[], "openmpi-bin libopenmpi-dev gfortran"),
+    ("rdma/fabric.h", &[], "libfabric-dev"),
     ("scalapack", &[], "scalapack-mpi-test"),
     ("NPmpich2", &[], "netpipe-mpich2"),
     ("mpich", &["mpiexec.mpich"], "mpich libmpich-dev"),

@@ -17,6 +17,7 @@ mod hosts;
 mod installing;
 mod io;
 mod launch;
+mod ofi;
 mod one_sided;
 mod open_mpi;
 mod p2p;

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgMatches, Command};
 use pmrt_base::settings::{self, Kind, Setting};
+use pmrt_ofi::provider::{self, Provider};
 use serde_json::json;
 
 use crate::cli;
@@ -47,6 +48,22 @@ fn type_name(setting: &Setting) -> String {
     }
 }
 
+/// The version, and a line for each provider.
+fn libfabric() -> String {
+    let (version, providers) = match provider::list() {
+        Ok(found) => found,
+        Err(cause) => return cause.to_string(),
+    };
+    let line = |same: &[Provider]| {
+        let domains = Vec::from_iter(same.iter().map(|provider| &*provider.domain)).join(", ");
+        format!("\n        {} ({}) on {domains}", same[0].name, same[0].abilities.text())
+    };
+    let lines: String = providers.chunk_by(|one, next| one.name == next.name).map(line).collect();
+    let note =
+        if lines.is_empty() { "with no provider that pmrt can use" } else { "best provider first" };
+    format!("libfabric {version}, {note}{lines}")
+}
+
 fn to_json(tree: &Tree) -> String {
     let row = |&setting: &&Setting| {
         let Setting { name, default, help, .. } = setting;
@@ -57,6 +74,10 @@ fn to_json(tree: &Tree) -> String {
         "prefix": tree.prefix().to_string_lossy(),
         "libraries": abis(tree).map(|(_, library)| library).collect::<Vec<_>>(),
         "cpus": usable_cpus(),
+        "libfabric": provider::list().ok().map(|(version, providers)| {
+            let row = |it: &Provider| json!({ "name": it.name, "domain": it.domain, "abilities": it.abilities.text(), "hardware": it.is_hardware() });
+            json!({ "version": version, "providers": providers.iter().map(row).collect::<Vec<_>>() })
+        }),
         "settings": settings::ALL.iter().map(row).collect::<Vec<_>>(),
     });
     format!("{info:#}\n")
@@ -65,10 +86,11 @@ fn to_json(tree: &Tree) -> String {
 fn to_table(tree: &Tree) -> String {
     let abis: Vec<_> = abis(tree).map(|(abi, library)| format!("{abi} ({library})")).collect();
     let heading = format!(
-        "pmrt {VERSION}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\n\n",
+        "pmrt {VERSION}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\nOFI     {}\n\n",
         tree.prefix().display(),
         abis.join(", "),
         usable_cpus(),
+        libfabric(),
     );
     let shown = |value: &str| if value.is_empty() { "-".into() } else { value.to_owned() };
     let row = |setting: &&Setting| {

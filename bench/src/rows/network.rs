@@ -1,6 +1,6 @@
 //! Two ranks on two test hosts, joined by veth at MTU 1500, against Open MPI on TCP.
 
-use pmrt_c_tests::{Job, Network};
+use pmrt_c_tests::{Job, Network, cache};
 
 use super::{Row, Unit};
 use crate::contender::{Contender, Miss, Sample, printed_figure};
@@ -56,6 +56,10 @@ pub fn on_two_hosts<T>(
     HOSTS.iter().for_each(|host| net.lose(host, loss_percent));
     let launcher = match mpi {
         Contender::Pmrt => net.pmrun("a"),
+        Contender::Mpich5 => net
+            .on("a", Job::command(cache("mpich5/bin/mpiexec")))
+            .args(["-iface", "eth0", "-launcher", "rsh", "-launcher-exec"])
+            .arg(net.agent()),
         _ => net
             .on("a", Job::command("mpiexec.openmpi"))
             .args(["--allow-run-as-root", "--bind-to", "none", "--mca", "rtc", "^hwloc"])
@@ -73,5 +77,6 @@ pub fn on_two_hosts<T>(
             .arg(net.agent()),
     };
     let (hosts, ranks) = (format!("a:{ranks_each},b:{ranks_each}"), (2 * ranks_each).to_string());
-    measure(launcher.args(["-H", &hosts, "-n", &ranks]).limit(15))
+    let flag = if mpi == Contender::Mpich5 { "-hosts" } else { "-H" };
+    measure(launcher.args([flag, &hosts, "-n", &ranks]).limit(15))
 }

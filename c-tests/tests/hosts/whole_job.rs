@@ -7,6 +7,7 @@ use pmrt_c_tests::{Job, Network, Sandbox, Source, Toolchain, wait_until};
 use serde_json::Value;
 
 use super::{await_no_leftovers, finish, json, pmrun_on_loopback, program, start_rounds};
+use crate::ofi::{RXM, from_a, has_libfabric};
 
 const DEADLOCK: i32 = 35;
 
@@ -111,6 +112,21 @@ fn a_message_that_awaits_retransmission_is_not_taken_for_silence() {
     assert!(job.child.try_wait().unwrap().is_none(), "{}", job.stderr());
     network.shell("c", "/usr/sbin/nft flush chain inet faults filter");
     job.wait().succeeds().never_says("deadlock");
+}
+
+#[test]
+fn over_libfabric_jobs_take_turns_and_a_deadlock_is_told_from_a_delay() {
+    let Some(network) = Network::switched(&["a", "b"]).filter(|_| has_libfabric()) else { return };
+    let pmrun = || from_a(&network, RXM);
+    let jobs = [(); 2].map(|()| start_rounds(on_one_cpu(pmrun()), "a,b"));
+    wait_until("the jobs have had turns", || switches(&network, "b") >= 10);
+    network.filter("b", "meta l4proto tcp drop");
+    std::thread::sleep(Duration::from_secs(1));
+    network.shell("b", "/usr/sbin/nft flush chain inet faults filter");
+    jobs.into_iter().for_each(finish);
+
+    let hang = pmrun().args(["-H", "a,b"]).arg(program("endings")).arg("hang").run();
+    hang.exits_with(DEADLOCK).stderr_has("cycle: rank 0 -> rank 1 -> rank 0");
 }
 
 #[test]

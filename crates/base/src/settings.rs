@@ -42,7 +42,9 @@ settings! {
     EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted; over a network the default is 60K";
     ONE_SIDED: Kind::Choice(&["direct", "messages"]), "direct", "How windows are reached: directly where the kernel allows it, or always by messages";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
-    TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp"]), "auto", "What carries messages: udp and tcp serve all pairs of ranks, the others use shared memory within a host";
+    TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp", "ofi", "shm+ofi"]), "auto", "What carries messages: udp, tcp and ofi (libfabric) serve all pairs of ranks, the others use shared memory within a host";
+    OFI_LIBRARY: Kind::Text, "libfabric.so.1", "The libfabric to load, by name or path";
+    OFI_CACHE: Kind::Bytes, "1G", "How much of a rank's memory stays registered with libfabric between messages";
     IFACE: Kind::Text, "", "The interfaces, addresses or subnets that a job may use, with commas between them";
     PORTS: Kind::Text, "", "The ports that a job may listen on, as in 50000-50100";
     ENCRYPTION: Kind::Switch, "on", "Encrypt messages between hosts; off is for a network that is trusted";
@@ -170,6 +172,11 @@ impl Setting {
         let Value::Text(text) = self.value() else { panic!("{} is not text", self.name) };
         text
     }
+}
+
+/// Whether libfabric carries the messages that shared memory does not.
+pub fn uses_ofi() -> bool {
+    TRANSPORT.text().ends_with("ofi")
 }
 
 /// Finds the first variable with a bad value.

@@ -18,6 +18,7 @@ use pmrt_job::memory::{Mapping, Segment};
 use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Phase, RankCell};
 use pmrt_transport::endpoint::job_id;
 use pmrt_transport::net::Network;
+use pmrt_transport::net::ofi::Rdma;
 use pmrt_transport::shm::Domain;
 use pmrt_transport::{Channel, Endpoint, Endpoints, Interconnect, Port};
 use std::fmt::Display;
@@ -172,6 +173,11 @@ impl Process {
         self.network
     }
 
+    /// `None` unless the network can reach other ranks' memory.
+    pub fn rdma(&self) -> Option<Rdma> {
+        Rdma::of(self.network?)
+    }
+
     pub(crate) fn neighbours(&self) -> &[&'static RankCell] {
         &self.neighbours
     }
@@ -269,6 +275,9 @@ fn open_network(
     table: &'static AddressTable,
     rank: usize,
 ) -> io::Result<&'static dyn Interconnect> {
+    if settings::uses_ofi() {
+        return Ok(Network::open_ofi(block, table, rank, Process::fail)?);
+    }
     Ok(Network::open(block, table, rank, Process::fail)?)
 }
 

@@ -201,7 +201,7 @@ pub const FLAGS: &[Flag] = {
         flag(Held, &["held"], &[], ""),
         flag(SyncSends, &["sync-sends"], &[], "Make standard sends wait for their receives"),
         flag(Profile, &["profile"], &[], "Profile the job, into pmrt-profile.json and .html, or as PMRT_PROFILE says"),
-        flag(Transport, &["transport"], &["udp|tcp|shm+tcp"], "Send all messages over UDP or TCP, or over TCP between hosts"),
+        flag(Transport, &["transport"], &["udp|tcp|ofi|shm+tcp|shm+ofi"], "Send all messages over UDP, TCP or libfabric, or with shm+ only those between hosts"),
         flag(Encryption, &["encryption"], &["on|off"], "Encrypt messages between hosts (default: on)"),
         flag(Interfaces, &["iface"], &["NAMES"], "Use only these interfaces, addresses or subnets"),
         flag(Ports, &["ports"], &["A-B"], "Listen only on these ports"),

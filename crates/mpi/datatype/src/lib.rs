@@ -26,7 +26,7 @@ pub use buffer::{Buffer, OutOfMemory, Scratch};
 pub use contents::{Argument, Combiner};
 pub use datatype::Datatype;
 pub use error::TypeError;
-pub use named::{Named, TypeClass};
+pub use named::{Named, Number, TypeClass};
 pub use recipe::{Distribution, Order, Recipe};
 pub use reduce::{Kernel, Operator, Reduction, UserFunction};
 pub use runs::{Run, Runs};

@@ -159,7 +159,24 @@ pub enum TypeClass {
     Complex,
 }
 
+/// The numbers that a processor or a network adapter computes with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Number {
+    Signed,
+    Unsigned,
+    Real,
+}
+
 impl Named {
+    pub const fn number(self) -> Option<Number> {
+        match self.kind() {
+            Kind::Signed(_) => Some(Number::Signed),
+            Kind::Unsigned(_) => Some(Number::Unsigned),
+            Kind::Real(Float::Binary32 | Float::Binary64) => Some(Number::Real),
+            _ => None,
+        }
+    }
+
     /// The bytes of data in one value, without padding between the halves of a pair.
     pub const fn size(self) -> usize {
         match self.kind() {

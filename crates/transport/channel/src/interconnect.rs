@@ -23,6 +23,11 @@ pub trait Interconnect: Sync {
     /// polls a port whenever [`Interconnect::descriptor`] is readable.
     fn set_has_reader(&self, has_reader: bool);
 
+    fn has_reader(&self) -> bool;
+
+    /// For [`Rdma`](crate::net::ofi::Rdma). It does nothing unless libfabric carries the job.
+    fn with_ofi(&self, action: &mut dyn FnMut(&mut pmrt_ofi::Ofi));
+
     /// Whether all that was sent has arrived, or never can. The rank's bell rings when it has.
     fn is_drained(&self) -> bool;
 
@@ -60,6 +65,14 @@ impl<C: Connections> Interconnect for Network<C> {
 
     fn set_has_reader(&self, has_reader: bool) {
         Network::set_has_reader(self, has_reader);
+    }
+
+    fn has_reader(&self) -> bool {
+        Network::has_reader(self)
+    }
+
+    fn with_ofi(&self, action: &mut dyn FnMut(&mut pmrt_ofi::Ofi)) {
+        Network::with_ofi(self, action);
     }
 
     fn is_drained(&self) -> bool {

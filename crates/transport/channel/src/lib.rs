@@ -2,7 +2,7 @@
 //!
 //! A process knows each peer as an [`Endpoint`], and opens a [`Channel`] for each [`Port`] that it
 //! uses. The channel sends through the [`Transport`] that the endpoint's entry names: [`shm`] within
-//! a host, and [`net`] over UDP or TCP. Nothing here waits, and nothing knows what a frame means.
+//! a host, and [`net`] over UDP, TCP or libfabric. Nothing here waits, and nothing knows what a frame means.
 
 mod channel;
 pub mod endpoint;

@@ -23,6 +23,10 @@ struct Job {
 
 impl Job {
     fn new(size: usize, transport: Option<Transport>) -> Job {
+        Job::over(size, transport, false)
+    }
+
+    fn over(size: usize, transport: Option<Transport>, uses_ofi: bool) -> Job {
         let choice = |transport| Choice { transport, forced: true, interfaces: None, ports: None };
         let wired = transport.and_then(|over| choice(over).wire_one_host(size, size).unwrap());
         let block = match &wired {
@@ -35,14 +39,27 @@ impl Job {
             let members = (0..size).map(|rank| (at(rank), &block.rank(rank).door.bell)).collect();
             let memory = Box::new(move |offset, len| block.region(offset, len));
             let network = block.address_table().map(|table| {
-                let network = Network::open(block, table, rank, fatal).unwrap();
+                let network: &'static dyn Interconnect = match uses_ofi {
+                    true => Network::open_ofi(block, table, rank, fatal).unwrap(),
+                    false => Network::open(block, table, rank, fatal).unwrap(),
+                };
                 std::thread::spawn(|| network.serve());
-                network as &dyn Interconnect
+                network
             });
             let domain = Domain::new(members, at(rank), memory, fatal);
             &*Box::leak(Box::new(Endpoints::new(block, rank, domain, network)))
         };
         Job { block, endpoints: (0..size).map(join).collect(), _ports: wired.map(|wired| wired.1) }
+    }
+
+    /// Over the provider that libfabric prefers on loopback, or that `FI_PROVIDER` names.
+    fn over_ofi(size: usize) -> Option<Job> {
+        if let Err(cause) = pmrt_ofi::provider::list() {
+            assert!(std::env::var_os("TEST_SKIP_NOTHING").is_none(), "{cause}");
+            eprintln!("SKIPPED: {cause}");
+            return None;
+        }
+        Some(Job::over(size, Some(Transport::Udp), true))
     }
 
     fn open(&self, port: Port) -> Vec<Channel> {
@@ -165,7 +182,7 @@ macro_rules! suite {
     (@each $job:expr; $($test:ident)*) => {$(
         #[test]
         fn $test() {
-            super::$test($job);
+            Option::<Job>::from($job).into_iter().for_each(super::$test);
         }
     )*};
 }
@@ -175,6 +192,7 @@ suite! {
     shm_among_many: Job::new(MANY, None);
     udp: Job::new(3, Some(Transport::Udp));
     tcp: Job::new(3, Some(Transport::Tcp));
+    ofi: Job::over_ofi(3);
 }
 
 #[test]

@@ -21,7 +21,8 @@ impl Choice {
     /// Reads `PMRT_TRANSPORT`, `PMRT_IFACE` and `PMRT_PORTS`.
     pub fn from_settings() -> io::Result<Choice> {
         let (transport, forced) = match settings::TRANSPORT.text().as_str() {
-            "udp" => (Transport::Udp, true),
+            // Beside libfabric, UDP carries control traffic and introduces ranks to each other.
+            "udp" | "ofi" => (Transport::Udp, true),
             "tcp" => (Transport::Tcp, true),
             "shm+tcp" => (Transport::Tcp, false),
             _ => (Transport::Udp, false),

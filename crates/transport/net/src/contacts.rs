@@ -21,8 +21,12 @@ pub struct Trouble {
 }
 
 impl Trouble {
-    pub(crate) fn fatal(text: String) -> Trouble {
+    pub fn fatal(text: String) -> Trouble {
         Trouble { fatal: true, text }
+    }
+
+    pub fn warning(text: String) -> Trouble {
+        Trouble { fatal: false, text }
     }
 }
 

@@ -13,10 +13,12 @@ use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use pmrt_base::settings;
 use pmrt_job::JobBlock;
 use pmrt_job::addresses::Transport;
 use pmrt_job::traffic::MAX_SWITCHED_HOSTS;
 use pmrt_net::{Choice, Reservation, interfaces};
+use pmrt_ofi::provider::Provider;
 use pmrt_router::Cabling;
 use pmrt_sched::tree::HostId;
 use serde::Serialize;
@@ -266,6 +268,15 @@ impl Prepared {
         log::debug!(target: "launch", "this host offers {addresses:?}");
         let mut remarks = if options.report_bindings { plan.bindings() } else { String::new() };
         let switch = reserve_switch(&choice, &request.layout, host, &mut remarks)?;
+        if host.0 == crate::hosts::HOME
+            && !settings::TRANSPORT.is_set()
+            && let Some(Provider { name, domain, .. }) = pmrt_ofi::provider::hardware()
+        {
+            remarks += &format!(
+                "pmrun: this job goes over UDP, though libfabric has {name} on {domain}; --transport \
+                 shm+ofi uses that, unencrypted, and --transport shm keeps this quiet\n"
+            );
+        }
         let report = HostReport {
             host,
             addresses,
@@ -328,6 +339,10 @@ fn reserve_switch(
     remarks: &mut String,
 ) -> Result<Option<Reservation>> {
     let is_needed = layout.cables.is_some();
+    ensure!(
+        !(is_needed && settings::uses_ofi()),
+        "--topology needs UDP between hosts, and the transport is libfabric"
+    );
     if choice.transport != Transport::Udp || layout.hosts.len() > MAX_SWITCHED_HOSTS {
         ensure!(!is_needed, "--topology needs UDP between hosts, and the transport is TCP");
         return Ok(None);

@@ -8,6 +8,7 @@ pub(crate) mod inspect;
 mod lock;
 mod matching;
 mod outbox;
+mod rdma;
 pub(crate) mod receive;
 mod rendezvous;
 pub(crate) mod requests;
@@ -172,7 +173,7 @@ impl Engine {
                 self.on_eager(from, envelope, body, Some(serial))
             }
             Head::Offer { envelope, serial, len, address } => {
-                self.on_arrival(envelope, Arrival::offer(from, serial, len, address));
+                self.on_arrival(envelope, Arrival::offer(from, serial, len, address, body));
             }
             Head::Accept { serial, len } => self.on_accept(serial, len),
             Head::Chunk { serial } => self.on_chunk(from, serial, body),

@@ -4,11 +4,13 @@
 //! keep their order. Credit bounds payload, not envelopes: a send without credit becomes an offer.
 
 use super::Engine;
+use super::rdma::Read;
 use super::rendezvous::{REMOTE_CHUNK, Reach};
 use super::requests::Request;
 use super::wire::{Head, Serial};
 use pmrt_base::copy::StreamWriter;
 use pmrt_base::settings;
+use pmrt_transport::net::ofi::Rdma;
 use pmrt_transport::{Endpoint, State};
 use std::collections::VecDeque;
 
@@ -46,6 +48,8 @@ pub(super) struct Outbox {
     pub dequeued: usize,
     /// Accepted messages whose chunks are still to be sent.
     pub streams: VecDeque<Serial>,
+    /// The peer's messages that the network is reading for us.
+    pub reads: Vec<Read>,
     /// What we may still send eagerly.
     pub credit: usize,
     /// The longest message that we may send so.
@@ -60,6 +64,7 @@ pub(super) struct Outbox {
     pub longest_body: usize,
     pub is_near: bool,
     pub reach: Reach,
+    pub rdma: Option<Rdma>,
     pub writer: StreamWriter,
 }
 
@@ -107,6 +112,7 @@ impl Engine {
             queue: VecDeque::new(),
             dequeued: 0,
             streams: VecDeque::new(),
+            reads: Vec::new(),
             credit: window,
             eager_limit: eager_limit.min(longest_body),
             gifts: 0,
@@ -116,6 +122,7 @@ impl Engine {
             longest_body,
             is_near,
             reach: Reach::Untried,
+            rdma: endpoints.own_rank(peer).filter(|_| !is_near).and_then(|_| self.process.rdma()),
             writer: StreamWriter::default(),
         };
         self.outboxes.insert(peer, outbox);
@@ -171,6 +178,7 @@ impl Engine {
     pub(super) fn pump(&mut self) -> bool {
         let (mut moved, mut at) = (false, 0);
         while let Some(&peer) = self.backlogged.get(at) {
+            moved |= !self.outbox(peer).reads.is_empty() && self.end_reads(peer);
             while let Some(outgoing) = self.outbox(peer).queue.pop_front() {
                 let sent = match &outgoing {
                     Outgoing::Send(request) => self.send_queued(*request),
@@ -188,7 +196,8 @@ impl Engine {
             }
             moved |= self.outbox(peer).queue.is_empty() && self.stream(peer);
             let outbox = self.outbox(peer);
-            outbox.listed = !(outbox.queue.is_empty() && outbox.streams.is_empty());
+            outbox.listed =
+                !(outbox.queue.is_empty() && outbox.streams.is_empty() && outbox.reads.is_empty());
             if outbox.listed {
                 at += 1;
             } else {

@@ -26,13 +26,19 @@ pub(crate) struct Arrival {
 enum Payload {
     Short([u8; INLINE]),
     Long(Box<[u8]>),
-    /// Still with the sender, in one piece at this address unless that is 0.
-    Offered(usize),
+    /// Still with the sender, in one piece at this address unless that is 0, and under this key.
+    Offered(usize, Box<[u8]>),
 }
 
 impl Arrival {
-    pub(super) fn offer(from: Endpoint, serial: Serial, len: usize, address: usize) -> Arrival {
-        Arrival { from, len, serial: Some(serial), payload: Payload::Offered(address) }
+    pub(super) fn offer(
+        from: Endpoint,
+        serial: Serial,
+        len: usize,
+        address: usize,
+        key: &[u8],
+    ) -> Arrival {
+        Arrival { from, len, serial: Some(serial), payload: Payload::Offered(address, key.into()) }
     }
 
     fn eager(from: Endpoint, serial: Option<Serial>, bytes: &[u8]) -> Arrival {
@@ -155,14 +161,14 @@ impl Engine {
         let bytes = match &payload {
             Payload::Short(bytes) => &bytes[..len],
             Payload::Long(bytes) => bytes,
-            &Payload::Offered(address) => {
+            Payload::Offered(address, key) => {
                 let outcome = sink.fit(&envelope, len);
                 if !self.outbox(from).is_near {
                     self.requests.mark_remote(request);
                 }
                 return self.begin_inflow(
                     (from, serial.expect("an offer has one")),
-                    address,
+                    (*address, key),
                     request,
                     sink,
                     outcome,
@@ -213,7 +219,7 @@ impl Engine {
     /// A message that was matched meanwhile gets no answer: its send completes as usual.
     pub(super) fn on_cancel(&mut self, from: Endpoint, serial: Serial) {
         if let Some(arrival) = self.unexpected.withdraw((from, serial)) {
-            if !matches!(arrival.payload, Payload::Offered(_)) && !is_slight(arrival.len) {
+            if !matches!(arrival.payload, Payload::Offered(..)) && !is_slight(arrival.len) {
                 self.repay(from, arrival.len);
             }
             self.tell(from, Head::Cancelled { serial });

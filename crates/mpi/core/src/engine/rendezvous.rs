@@ -14,6 +14,7 @@ use crate::Error;
 use crate::envelope::Status;
 
 use pmrt_runtime::direct::Neighbour;
+use pmrt_transport::net::ofi::Exposed;
 use pmrt_transport::{Endpoint, LINE, State};
 use rustc_hash::FxHashMap;
 use std::slice;
@@ -39,6 +40,7 @@ pub(super) struct Outflow {
     sent: usize,
     /// How much the receiver has asked for.
     wanted: usize,
+    _exposed: Option<Exposed>,
 }
 
 struct Inflow {
@@ -70,6 +72,10 @@ impl Transfers {
         self.outflows.is_empty() && self.inflows.is_empty()
     }
 
+    pub fn is_receiving(&self, message: Incoming) -> bool {
+        self.inflows.contains_key(&message)
+    }
+
     pub fn next_serial(&mut self) -> Serial {
         self.serial += 1;
         Serial(self.serial)
@@ -87,11 +93,12 @@ impl Engine {
         serial: Serial,
         request: Request,
         send: &SendDescriptor,
+        _exposed: Option<Exposed>,
     ) {
         self.requests.entry(request).work = Work::Sending(serial);
         self.transfers.outflows.insert(
             serial,
-            Outflow { request, send: send.clone(), copy: None, sent: 0, wanted: 0 },
+            Outflow { request, send: send.clone(), copy: None, sent: 0, wanted: 0, _exposed },
         );
     }
 
@@ -184,7 +191,7 @@ impl Engine {
     pub(super) fn begin_inflow(
         &mut self,
         message @ (from, serial): Incoming,
-        address: usize,
+        (address, key): (usize, &[u8]),
         request: Request,
         sink: Sink,
         outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
@@ -204,8 +211,11 @@ impl Engine {
             {
                 self.transfers.pullable.insert(message, address);
             }
+            if key.is_empty() || !self.begin_read(message, key, &sink, len) {
+                self.tell(from, Head::Accept { serial, len });
+            }
             self.transfers.inflows.insert(message, Inflow { request, sink, received: 0, outcome });
-            return self.tell(from, Head::Accept { serial, len });
+            return;
         }
         self.requests.complete(request, outcome.0, outcome.1);
     }
@@ -274,7 +284,7 @@ impl Engine {
         moved
     }
 
-    fn end_inflow(&mut self, message: Incoming) {
+    pub(super) fn end_inflow(&mut self, message: Incoming) {
         self.transfers.pullable.remove(&message);
         let Inflow { request, outcome: (status, error), .. } =
             self.transfers.inflows.remove(&message).expect("it was on its way");

@@ -105,6 +105,7 @@ impl Engine {
             return sent;
         }
         let (serial, len) = (self.transfers.next_serial(), data.len());
+        let mut exposed = None;
         let sent = if eager || is_slight(len) {
             self.try_frame(peer, Head::Synchronous { envelope, serial }, len, |room| {
                 data.pack(0, room)
@@ -115,11 +116,14 @@ impl Engine {
                 .contiguous()
                 .filter(|_| len > eager_limit)
                 .map_or(0, <*mut u8>::expose_provenance);
-            self.try_frame(peer, Head::Offer { envelope, serial, len, address }, 0, |_| ())
+            exposed = self.expose(send, address);
+            let key = exposed.as_ref().map_or(&[][..], |exposed| &exposed.key);
+            let offer = Head::Offer { envelope, serial, len, address };
+            self.try_frame(peer, offer, key.len(), |room| room.copy_from_slice(key))
         };
         if sent {
             self.outbox(peer).credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
-            self.begin_outflow(serial, request, send);
+            self.begin_outflow(serial, request, send, exposed);
         }
         sent
     }

@@ -24,7 +24,8 @@ pub(super) enum Head {
         envelope: Envelope,
         serial: Serial,
     },
-    /// `address` is where the sender has the payload in one piece, or 0.
+    /// `address` is where the sender has the payload in one piece, or 0. The body is the key with which
+    /// the network reads it there, or empty.
     Offer {
         envelope: Envelope,
         serial: Serial,

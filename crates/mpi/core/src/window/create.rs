@@ -17,6 +17,7 @@ use super::direct::{self, Direct};
 use super::epochs::Epochs;
 use super::heap::{Location, View};
 use super::messages::Messages;
+use super::rdma::RdmaRoute;
 use super::{Part, Route, Window};
 use crate::collective::{Plain, allgather_values, exchange_lists};
 use crate::info::Info;
@@ -171,7 +172,10 @@ impl Window {
                     }
                     None => Some(parts[comm.rank()].base),
                 };
-                let messages = Messages::open(&comm, base, &mut parts)?;
+                let mut messages = Messages::open(&comm, base, &mut parts)?;
+                if !dynamic {
+                    messages.rdma = RdmaRoute::open(&comm, &parts)?;
+                }
                 (Route::Messages(messages), private.flatten().map_or(storage, Storage::Private))
             }
         };

@@ -21,6 +21,7 @@ use super::create::agree;
 use super::lock_queue::LockQueue;
 use super::memory::{Attachments, not_attached};
 use super::operation::{Limits, Operation, Piece, Region};
+use super::rdma::RdmaRoute;
 use super::wire::{Message, Token};
 use super::{Lock, Part};
 use crate::active::{self, Handler, HandlerId, Sender};
@@ -37,6 +38,7 @@ pub(super) struct Messages {
     id: HandlerId,
     server: Arc<WindowHandler>,
     traffic: Box<[Traffic]>,
+    pub rdma: Option<RdmaRoute>,
 }
 
 /// Bytes of this origin's operations on one target, counted from the start.
@@ -130,8 +132,12 @@ impl Messages {
             inbox: Mutex::default(),
         });
         let registered = id.register(server.clone());
-        let messages =
-            Messages { id, server, traffic: parts.iter().map(|_| Traffic::default()).collect() };
+        let messages = Messages {
+            id,
+            server,
+            traffic: parts.iter().map(|_| Traffic::default()).collect(),
+            rdma: None,
+        };
         // Only a limit keeps the progress thread from starting.
         agree(comm, registered.map_err(|cause| error!(NoMem, "{cause}")))?.map(|()| messages)
     }
@@ -143,8 +149,42 @@ impl Messages {
         change(&mut self.server.server.lock().attachments)
     }
 
+    /// Leaves to the network what it can do. For a request the origin's buffers are free on return,
+    /// or else when the receipt is ready.
+    pub fn begin(
+        &self,
+        rank: usize,
+        operation: Operation<'_>,
+        region: &Region<'_>,
+        len: usize,
+        is_request: bool,
+    ) -> Result<Option<Receipt>> {
+        match &self.rdma {
+            Some(rdma) if !is_request && rdma.transfer(rank, operation, region, len) => Ok(None),
+            Some(rdma) if rdma.combines(operation, region) => {
+                let limits = Limits { runs: 1, ..LIMITS };
+                operation.for_each_piece(region, len, limits, |piece, offset| {
+                    let result = operation.result().map(|result| (result, offset));
+                    if rdma.combine(rank, region, piece, result) {
+                        return Ok(());
+                    }
+                    let end = offset + piece.len();
+                    let token = result.map(|(result, _)| self.expect(rank, result.clone(), end).1);
+                    let posted = self.post_piece(rank, token.unwrap_or(Token(0)), piece, offset);
+                    token.filter(|_| is_request).inspect(|&token| self.await_answer(token));
+                    posted
+                })?;
+                if is_request && operation.result().is_some() {
+                    rdma.complete(rank, true)?;
+                }
+                Ok(None)
+            }
+            _ => self.send(rank, operation, region, len),
+        }
+    }
+
     /// The operand has been copied on return. There is a receipt if the operation fetches.
-    pub fn send(
+    fn send(
         &self,
         rank: usize,
         operation: Operation<'_>,
@@ -153,21 +193,31 @@ impl Messages {
     ) -> Result<Option<Receipt>> {
         let receipt = operation.result().map(|result| self.expect(rank, result.clone(), len));
         let token = receipt.as_ref().map_or(Token(0), |receipt| receipt.1);
-        let (traffic, mut outcome) = (&self.traffic[rank], Ok(()));
+        let mut outcome = Ok(());
         operation.for_each_piece(region, len, LIMITS, |piece, offset| {
-            let &Piece { action, runs, operand } = piece;
-            let end = offset + piece.len();
-            self.post(rank, &Message::Access { token, end, action, runs: runs.into(), operand });
-            let cost = end - offset + Message::head_len(runs.len());
-            let sent = traffic.sent.fetch_add(cost, Relaxed) + cost;
-            if sent.saturating_sub(traffic.confirmed.load(Relaxed)) > UNCONFIRMED_BYTES {
-                // The remaining pieces go out even after a refusal, since the receipt awaits the last.
-                let flushed = self.flush(rank..rank + 1);
-                outcome = outcome.clone().and(flushed);
-            }
+            // The remaining pieces go out even after a refusal, since the receipt awaits the last.
+            outcome = outcome.clone().and(self.post_piece(rank, token, piece, offset));
             Ok(())
         })?;
         outcome.map(|()| receipt)
+    }
+
+    fn post_piece(
+        &self,
+        rank: usize,
+        token: Token,
+        piece: &Piece<'_>,
+        offset: usize,
+    ) -> Result<()> {
+        let (&Piece { action, runs, operand }, traffic) = (piece, &self.traffic[rank]);
+        let end = offset + piece.len();
+        self.post(rank, &Message::Access { token, end, action, runs: runs.into(), operand });
+        let cost = end - offset + Message::head_len(runs.len());
+        let sent = traffic.sent.fetch_add(cost, Relaxed) + cost;
+        if sent.saturating_sub(traffic.confirmed.load(Relaxed)) > UNCONFIRMED_BYTES {
+            return self.flush(rank..rank + 1);
+        }
+        Ok(())
     }
 
     pub fn lock(&self, rank: usize, lock: Lock) {
@@ -175,17 +225,19 @@ impl Messages {
     }
 
     pub fn unlock(&self, ranks: Range<usize>) -> Result<()> {
+        let completed = self.complete_rdma(ranks.clone(), false);
         self.ask(ranks, Message::Unlock);
-        self.server.inbox.lock().report()
+        completed.and(self.server.inbox.lock().report())
     }
 
     #[inline(never)]
-    pub fn flush(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
+    pub fn flush(&self, ranks: impl Iterator<Item = usize> + Clone) -> Result<()> {
         let unconfirmed = |&rank: &usize| {
             self.traffic[rank].confirmed.load(Relaxed) < self.traffic[rank].sent.load(Relaxed)
         };
-        self.ask(ranks.filter(unconfirmed), Message::Flush);
-        self.server.inbox.lock().report()
+        self.ask(ranks.clone().filter(unconfirmed), Message::Flush);
+        let completed = self.complete_rdma(ranks, false);
+        completed.and(self.server.inbox.lock().report())
     }
 
     pub fn await_fetches(&self, ranks: Range<usize>) -> Result<()> {
@@ -198,7 +250,14 @@ impl Messages {
             fetches.map(|(&token, _)| token).collect()
         };
         fetches.into_iter().for_each(|token| self.await_answer(token));
-        self.server.inbox.lock().report()
+        let completed = self.complete_rdma(ranks, true);
+        completed.and(self.server.inbox.lock().report())
+    }
+
+    fn complete_rdma(&self, ranks: impl Iterator<Item = usize>, only_locally: bool) -> Result<()> {
+        let Some(rdma) = &self.rdma else { return Ok(()) };
+        let outcomes = Vec::from_iter(ranks.map(|rank| rdma.complete(rank, only_locally)));
+        outcomes.into_iter().collect()
     }
 
     /// Sends each rank a request, and waits for all answers.

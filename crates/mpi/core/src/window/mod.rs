@@ -2,7 +2,7 @@
 //!
 //! A window takes one of two routes, the same on all ranks. On the [`direct`] route an origin does
 //! everything itself, and an operation is complete when its call returns. On the route by
-//! [`messages`] the target's runtime does the work. Neither needs the target to call MPI.
+//! [`messages`] the target's runtime does the work, or the network does by [`rdma`]. Neither needs the target to call MPI.
 //! [`epochs`] keeps the standard's rules of synchronization over both.
 
 mod create;
@@ -14,6 +14,7 @@ mod lock_queue;
 mod memory;
 mod messages;
 mod operation;
+mod rdma;
 mod stall;
 mod wire;
 
@@ -125,7 +126,7 @@ impl Window {
             _ => (None, None, 0),
         };
         let (Some(from), Some(to)) = (from, to) else {
-            return self.begin(operation, *target).map(drop);
+            return self.begin(operation, *target, false).map(drop);
         };
         // SAFETY: both are runs of `len` bytes, and MPI forbids them to overlap.
         unsafe {
@@ -140,7 +141,7 @@ impl Window {
     /// Starts an operation whose request is complete when the origin's buffers are free. Without a
     /// target nothing happens.
     pub fn request(&self, operation: Operation<'_>, target: Option<Target<'_>>) -> Result<Request> {
-        let begin = |target| self.begin(operation, target);
+        let begin = |target| self.begin(operation, target, true);
         match target.map(begin).transpose()?.flatten() {
             Some(receipt) => {
                 task::spawn(self.comm.owner(), async { receipt.await.map(|()| Status::EMPTY) })
@@ -171,7 +172,12 @@ impl Window {
     }
 
     #[inline(never)]
-    fn begin(&self, operation: Operation<'_>, target: Target<'_>) -> Result<Option<Receipt>> {
+    fn begin(
+        &self,
+        operation: Operation<'_>,
+        target: Target<'_>,
+        is_request: bool,
+    ) -> Result<Option<Receipt>> {
         let len = operation.check(&target)?;
         self.admit(target.rank)?;
         if len == 0 {
@@ -182,7 +188,9 @@ impl Window {
             Route::Direct(direct) => {
                 direct.perform(target.rank, operation, &region, len).map(|()| None)
             }
-            Route::Messages(messages) => messages.send(target.rank, operation, &region, len),
+            Route::Messages(messages) => {
+                messages.begin(target.rank, operation, &region, len, is_request)
+            }
         }
     }
 
@@ -251,7 +259,7 @@ impl Route {
 
     /// Completes the operations on these ranks.
     #[inline(always)]
-    fn flush(&self, ranks: impl Iterator<Item = usize>) -> Result<()> {
+    fn flush(&self, ranks: impl Iterator<Item = usize> + Clone) -> Result<()> {
         match self {
             Route::Direct(_) => {
                 std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);

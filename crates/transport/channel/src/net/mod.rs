@@ -1,4 +1,4 @@
-//! The transport over UDP or TCP, and who drives its sockets.
+//! The transport over UDP, TCP or libfabric, and who drives its sockets.
 //!
 //! All ports share one connection to each peer. A thread that waits for a remote peer reads the
 //! sockets itself. The *network thread* checks on it once a tick, and takes over when the
@@ -7,6 +7,7 @@
 
 mod arrivals;
 mod connections;
+pub mod ofi;
 mod port;
 mod record;
 mod relay;
@@ -113,25 +114,33 @@ impl<C: Connections> Network<C> {
     pub fn serve(&self) -> ! {
         let mut looks = 0;
         loop {
-            let (mut state, now) = (self.state.lock(), Instant::now());
-            let attended =
-                std::mem::replace(&mut looks, state.relay.looks) != looks && !self.is_unattended();
-            if self.block.gate().is_held() {
-                state.relay.hurry(now);
-            }
-            state.relay.turn(now, true);
-            let (duty, watched, limit) = if attended {
-                let is_slow = C::HAS_PLAIN_DESCRIPTOR && self.has_reader();
-                (Duty::Ticking, None, Some(if is_slow { SLOW_TICK } else { TICK }))
-            } else {
-                let until = state.relay.before_sleep(now);
-                let limit = until.map(|until| until - now);
-                (Duty::Watching(until), Some(state.relay.as_raw_fd()), limit)
-            };
-            state.duty = duty;
-            drop(state);
+            // Once the process exits, libfabric is used only for an exit handler that waits in MPI.
+            let rest = pmrt_ofi::unless_exiting(|| self.stand_in(&mut looks))
+                .or_else(|| self.is_unattended().then(|| self.stand_in(&mut looks)));
+            let (watched, limit) = rest.unwrap_or((None, Some(TICK)));
             self.alarm.sleep(watched, limit);
         }
+    }
+
+    /// One turn of the network thread. Returns what it is to sleep on, and for how long at most.
+    fn stand_in(&self, looks: &mut u32) -> (Option<RawFd>, Option<Duration>) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let attended =
+            std::mem::replace(looks, state.relay.looks) != *looks && !self.is_unattended();
+        if self.block.gate().is_held() {
+            state.relay.hurry(now);
+        }
+        state.relay.turn(now, true);
+        let (duty, watched, limit) = if attended {
+            let is_slow = C::HAS_PLAIN_DESCRIPTOR && self.has_reader();
+            (Duty::Ticking, None, Some(if is_slow { SLOW_TICK } else { TICK }))
+        } else {
+            let until = state.relay.before_sleep(now);
+            let limit = until.map(|until| until - now);
+            (Duty::Watching(until), Some(state.relay.as_raw_fd()), limit)
+        };
+        state.duty = duty;
+        (watched, limit)
     }
 
     /// Has `listener` called for each frame of `port`, by whichever thread brings that in.
@@ -144,7 +153,7 @@ impl<C: Connections> Network<C> {
         self.flags.has_reader.store(has_reader, Ordering::Relaxed);
     }
 
-    fn has_reader(&self) -> bool {
+    pub(crate) fn has_reader(&self) -> bool {
         self.flags.has_reader.load(Ordering::Relaxed)
     }
 

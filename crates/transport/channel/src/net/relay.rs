@@ -252,6 +252,10 @@ impl<C: Connections> Relay<C> {
         if self.flags.holding.load(Relaxed) { Some(now) } else { self.exchange.deadline(now) }
     }
 
+    pub fn connections(&mut self) -> &mut C {
+        &mut self.exchange
+    }
+
     /// See [`Connections::before_sleep`]. It follows a turn, which has left no frame waiting.
     pub fn before_sleep(&mut self, now: Instant) -> Option<Instant> {
         self.exchange.before_sleep(now)

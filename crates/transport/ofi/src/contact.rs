@@ -1,0 +1,234 @@
+//! What a rank keeps for one peer: the stream in each direction, and the accesses that wait their turn.
+//!
+//! libfabric loses nothing, so nothing is sent twice. Packets are acknowledged only because a rank must
+//! know when all that it has sent has arrived: to count as idle, to park and to leave.
+
+use crate::access::Request;
+use crate::endpoint::{Address, Limits};
+use crate::pool::{self, Buffer, Pool};
+use crate::wire::Header;
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+/// How long an acknowledgement waits for a packet to ride on.
+const ACK_DELAY: Duration = Duration::from_millis(2);
+
+/// The way to a peer, from its card.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub address: Address,
+    pub token: u32,
+    pub alias: u32,
+}
+
+pub(crate) struct Packet {
+    pub buffer: Buffer,
+    /// With the provider's prefix and the header.
+    pub len: usize,
+}
+
+pub(crate) struct Contact {
+    pub route: Option<Route>,
+    /// As much of its card as has come.
+    pub card: Vec<u8>,
+    pub unsent: VecDeque<Packet>,
+    pub requests: VecDeque<Request>,
+    /// Sends and accesses that the provider has taken and not completed.
+    pub sending: usize,
+    pub accessing: usize,
+
+    /// Offsets in the stream to the peer.
+    pub written: u64,
+    pub sent: u64,
+    pub arrived: u64,
+    /// Up to here the peer has been asked to acknowledge at once, and is to be.
+    urged: u64,
+    to_urge: u64,
+    /// Where each packet ends that is not acknowledged, and how many came before them.
+    ends: VecDeque<u64>,
+    acknowledged: u32,
+
+    received: u32,
+    /// Packets that have overtaken others, by their numbers.
+    early: HashMap<u32, Box<[u8]>>,
+    pub ack_due: Option<Instant>,
+
+    /// Since when it has been waited for in vain.
+    pub silent_since: Instant,
+    pub has_answered: bool,
+    pub has_warned: bool,
+    /// What has broken the stream to it, and when.
+    pub failure: Option<(String, Instant)>,
+    pub is_listed: bool,
+}
+
+impl Contact {
+    pub fn new() -> Contact {
+        Contact {
+            route: None,
+            card: Vec::new(),
+            unsent: VecDeque::new(),
+            requests: VecDeque::new(),
+            sending: 0,
+            accessing: 0,
+            written: 0,
+            sent: 0,
+            arrived: 0,
+            urged: 0,
+            to_urge: 0,
+            ends: VecDeque::new(),
+            acknowledged: 0,
+            received: 0,
+            early: HashMap::new(),
+            ack_due: None,
+            silent_since: Instant::now(),
+            has_answered: false,
+            has_warned: false,
+            failure: None,
+            is_listed: false,
+        }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.arrived == self.written && self.accessing == 0 && self.requests.is_empty()
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8], pool: &mut Pool, limits: &Limits) {
+        let front = limits.prefix + Header::SIZE;
+        let longest = pool::LARGE.min(limits.message.saturating_add(limits.prefix));
+        self.written += bytes.len() as u64;
+        while !bytes.is_empty() {
+            if self.unsent.back().is_none_or(|last| last.len == longest) {
+                self.unsent
+                    .push_back(Packet { buffer: pool.take(front + bytes.len()), len: front });
+            }
+            let Packet { buffer, len } = self.unsent.back_mut().expect("there is one by now");
+            let (part, rest) = bytes.split_at(bytes.len().min(longest - *len));
+            if *len + part.len() > buffer.size() {
+                let mut small = std::mem::replace(buffer, pool.take(pool::LARGE));
+                buffer.bytes()[..*len].copy_from_slice(&small.bytes()[..*len]);
+                pool.give_back(small);
+            }
+            buffer.bytes()[*len..][..part.len()].copy_from_slice(part);
+            (*len, bytes) = (*len + part.len(), rest);
+        }
+    }
+
+    /// Has everything acknowledged without delay, in both directions.
+    pub fn hurry(&mut self, now: Instant) {
+        self.to_urge = self.written;
+        self.ack_due = self.ack_due.and(Some(now));
+    }
+
+    /// When a packet is due even if there is nothing to put in it.
+    pub fn next_word(&self, now: Instant) -> Option<Instant> {
+        if self.is_urgent() { Some(now) } else { self.ack_due }
+    }
+
+    pub fn header(&self, route: Route) -> Header {
+        Header {
+            token: route.token,
+            from: route.alias,
+            is_urgent: self.is_urgent(),
+            number: self.acknowledged.wrapping_add(self.ends.len() as u32),
+            received: self.received,
+        }
+    }
+
+    /// A packet has left with the last [`Contact::header`], and so many bytes of the stream.
+    pub fn note_sent(&mut self, len: usize) {
+        let was_urgent = self.is_urgent();
+        self.ack_due = None;
+        if len > 0 {
+            self.sent += len as u64;
+            self.ends.push_back(self.sent);
+        }
+        if was_urgent {
+            self.urged = self.sent;
+        }
+    }
+
+    /// Gives `deliver` the bytes that are next in the stream from the peer.
+    pub fn take(
+        &mut self,
+        header: Header,
+        bytes: &[u8],
+        now: Instant,
+        mut deliver: impl FnMut(&[u8]),
+    ) {
+        self.note_answer(now);
+        // A count that was overtaken wraps round to one that is too large.
+        let news = header.received.wrapping_sub(self.acknowledged) as usize;
+        if let Some(end) = (news <= self.ends.len()).then(|| self.ends.drain(..news).last()) {
+            (self.arrived, self.acknowledged) = (end.unwrap_or(self.arrived), header.received);
+        }
+        if !bytes.is_empty() && header.number != self.received {
+            self.early.insert(header.number, bytes.into());
+        } else if !bytes.is_empty() {
+            deliver(bytes);
+            self.received = self.received.wrapping_add(1);
+            while let Some(bytes) = self.early.remove(&self.received) {
+                deliver(&bytes);
+                self.received = self.received.wrapping_add(1);
+            }
+            self.ack_due.get_or_insert(now + ACK_DELAY);
+        }
+        if header.is_urgent {
+            self.ack_due = self.ack_due.and(Some(now));
+        }
+    }
+
+    pub fn note_answer(&mut self, now: Instant) {
+        (self.silent_since, self.has_answered, self.has_warned) = (now, true, false);
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.to_urge > self.urged.max(self.arrived)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_arrives_whole_and_is_acknowledged_in_whatever_order_its_packets_come() {
+        let (mut random, mut pool, now) =
+            (fastrand::Rng::with_seed(3), Pool::default(), Instant::now());
+        let route = Route { address: Address(0), token: 0, alias: 0 };
+        for (message, prefix) in [(100, 0), (9000, 24), (usize::MAX, 8)] {
+            let (inject, ordered, operations, receives, key_size) = Default::default();
+            let limits =
+                Limits { inject, message, prefix, ordered, operations, receives, key_size };
+            let (mut sender, mut receiver) = (Contact::new(), Contact::new());
+            (sender.acknowledged, receiver.received) = (u32::MAX - 3, u32::MAX - 3);
+            let (mut stream, mut packets, mut got, mut acks) = (vec![], vec![], vec![], vec![]);
+            for left in (0..60).rev() {
+                let bytes = vec![random.u8(..); random.usize(..100_000) >> random.u8(..12)];
+                sender.write(&bytes, &mut pool, &limits);
+                stream.extend(bytes);
+                let is_flushed = left == 0 || random.bool();
+                while is_flushed && let Some(mut packet) = sender.unsent.pop_front() {
+                    assert!(packet.len - prefix <= message);
+                    let bytes = packet.buffer.bytes()[prefix + Header::SIZE..packet.len].to_vec();
+                    packets.push((sender.header(route), bytes.clone()));
+                    sender.note_sent(bytes.len());
+                }
+            }
+            random.shuffle(&mut packets);
+            for (header, bytes) in packets {
+                receiver.take(header, &bytes, now, |bytes| got.extend_from_slice(bytes));
+                acks.push((receiver.header(route), got.len() as u64));
+            }
+            assert!(got == stream && !sender.is_drained());
+            random.shuffle(&mut acks);
+            let mut most = 0;
+            for (header, arrived) in acks {
+                sender.take(header, &[], now, |_| panic!("an acknowledgement has no bytes"));
+                most = arrived.max(most);
+                assert_eq!(sender.arrived, most);
+            }
+            assert!(sender.is_drained() && sender.ack_due.is_none());
+        }
+    }
+}
