@@ -69,6 +69,18 @@ fn flags_for_other_launchers_are_accepted() {
 }
 
 #[test]
+fn variables_are_edited_and_runtime_options_read_as_by_open_mpi_5() {
+    let edits = "-n 1 --set-env A=a --prepend-env A[:] x --append-env A[,] y --append-env B[:] b --unset-env C*";
+    let job = ranks(edits, "echo $A $B $C1$C2").env("C1", "1").env("C2", "2");
+    job.run().succeeds().stdout_is("x:a,y b\n");
+    ranks("--prepend-env A x", "true").run().exits_with(2).stderr_has("as in 'PATH[:]'");
+    let with = |words| ranks(&format!("-n 1 --runtime-options {words}"), "echo ran; sleep 9").run();
+    with("DONOTLAUNCH,report-state-on-timeout").succeeds().stdout_is("");
+    with("abort-nonzero-status=true,timeout=0.1").exits_with(124);
+    with("exec-agent=env").exits_with(2).stderr_has("put the tool before the program");
+}
+
+#[test]
 fn lines_can_be_labelled() {
     let script = "[ $PMI_RANK = 0 ] || { echo a; echo b; echo c >&2; }";
     ranks("-n 2 -l", script).run().stdout_is("[1] a\n[1] b\n").stderr_has("[1] c\n");

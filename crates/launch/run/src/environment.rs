@@ -1,6 +1,7 @@
 //! The environment of a rank: pmrun's own, the user's assignments, and who the rank is.
 
 mod balance;
+pub mod edits;
 pub mod forwarding;
 pub mod profiler;
 
@@ -90,6 +91,7 @@ pub fn of_program(
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
     let (program, directory) = (&options.programs[index], &plan.programs[index].directory);
     variables.extend(options.variables_of(program).cloned());
+    options.edits.iter().for_each(|edit| edit.apply(&mut variables));
     variables.retain(|name, _| !OUTER_LAUNCHER.iter().any(|outer| name == outer));
     variables.extend(directory.iter().map(|directory| ("PWD".into(), directory.into())));
     if options.profile {

@@ -15,6 +15,7 @@ use pmrt_base::settings::{self, Setting};
 use pmrt_net::PortRange;
 use pmrt_sched_protocol::{List, Terms};
 
+use super::environment::edits::Edit;
 use super::environment::forwarding::{Forwarding, Names, Selection};
 use super::flags::{self, FLAGS, Flag, Meaning, Scope};
 use super::hosts::Sources;
@@ -56,6 +57,7 @@ pub struct Options {
     /// Never empty.
     pub programs: Vec<Program>,
     pub variables: Vec<Variable>,
+    pub edits: Vec<Edit>,
     pub forwarding: Forwarding,
     /// For programs that have none of their own.
     pub directory: Option<PathBuf>,
@@ -280,6 +282,13 @@ impl Options {
                     (name, None) => forwarding.exported.push(name),
                 }
             }
+            Meaning::ExtendVariable { at_front } => {
+                self.edits.push(Edit::extending(value, values[1], at_front)?)
+            }
+            Meaning::UnsetVariable => self.edits.push(Edit::Unset(value.into())),
+            Meaning::RuntimeOptions => {
+                text.split(',').try_for_each(|word| self.apply_runtime_option(word, program))?
+            }
             Meaning::SendOnly(scope) | Meaning::SendAllBut(scope) => {
                 let names = values.first().map(|list| Names::parse(list)).unwrap_or_default();
                 let is_only = meaning == Meaning::SendOnly(scope);
@@ -400,6 +409,35 @@ impl Options {
         Ok(())
     }
 
+    /// One word of Open MPI 5's `--runtime-options donotlaunch,timeout=60`.
+    fn apply_runtime_option(&mut self, word: &str, program: &mut Program) -> Result<()> {
+        let (name, value) = word.split_once('=').unwrap_or((word, "true"));
+        let is_on = !value.starts_with(['0', 'f', 'F']);
+        let name = name.to_lowercase();
+        let meaning = match &*name {
+            "timeout" => Meaning::Timeout,
+            "error-nonzero-status" | "abort-nonzero-status" | "abort-nonzero" => {
+                ensure!(is_on, "'{word}' is not supported: {}", flags::NO_RECOVERY);
+                Meaning::Nothing
+            }
+            "donotlaunch" if is_on => Meaning::DoNotLaunch,
+            "recoverable" | "autorestart" | "continuous" if !is_on => Meaning::Nothing,
+            "donotlaunch" | "fwd-environment" | "aggregate-help" => Meaning::Nothing,
+            // The other words are also flags.
+            _ => match flags::find(if name == "recoverable" { "enable-recovery" } else { &name }) {
+                Some(Flag { meaning: Meaning::Refused(why), .. }) => {
+                    bail!("'{word}' is not supported: {why}")
+                }
+                Some(Flag {
+                    meaning: meaning @ (Meaning::Nothing | Meaning::Verbose | Meaning::Only(..)),
+                    ..
+                }) => *meaning,
+                _ => bail!("'{word}' is not supported"),
+            },
+        };
+        self.apply(meaning, &[value.as_ref()], program)
+    }
+
     fn display(&mut self, word: &str) -> Result<()> {
         match &*word.to_lowercase() {
             "map" | "map-devel" => self.shows_map = true,
@@ -422,7 +460,7 @@ fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
     (parts.next().unwrap_or_default(), parts.next())
 }
 
-fn variable(name: &OsStr, value: &OsStr) -> Result<Variable> {
+pub(crate) fn variable(name: &OsStr, value: &OsStr) -> Result<Variable> {
     ensure!(!name.is_empty(), "the variable has no name");
     Ok((name.to_owned(), value.to_owned()))
 }
