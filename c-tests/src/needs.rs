@@ -20,6 +20,7 @@ const SOFTWARE: &[(&str, &[&str], &str)] = &[
     ("mpicxx.openmpi", &[], "openmpi-bin libopenmpi-dev g++"),
     ("mpifort.openmpi", &[], "openmpi-bin libopenmpi-dev gfortran"),
     ("rdma/fabric.h", &[], "libfabric-dev"),
+    ("libpmix", &[], "libpmix-dev"),
     ("scalapack", &[], "scalapack-mpi-test"),
     ("NPmpich2", &[], "netpipe-mpich2"),
     ("mpich", &["mpiexec.mpich"], "mpich libmpich-dev"),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use pmrt_c_tests::{Job, Network, installed, wait_until};
+use pmrt_c_tests::{Job, Network, cache, installed, wait_until};
 
 use super::{await_no_leftovers, json, program};
 
@@ -21,7 +21,8 @@ fn a_deadlock_is_reported_and_ended() {
     let Some(network) = Network::switched(&HOSTS) else { return };
     let mut jobs =
         vec![under_hydra(&network, &hydra, "a:3"), under_hydra(&network, &hydra, "b,a,c")];
-    jobs.extend(installed("mpiexec.openmpi").map(|mpirun| {
+    let open_mpis = [installed("mpiexec.openmpi"), installed(cache("openmpi5/bin/mpirun"))];
+    jobs.extend(open_mpis.into_iter().flatten().map(|mpirun| {
         let job = Job::command(mpirun).env("TMPDIR", network.sandbox().directory());
         network.on("a", job.args(["--allow-run-as-root", "--oversubscribe", "-n", "3"]))
     }));

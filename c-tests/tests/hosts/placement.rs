@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pmrt_c_tests::{Job, Network, Sandbox, installed};
+use pmrt_c_tests::{Job, Network, Sandbox, cache, installed};
 
 use super::pmrun_on_loopback;
 
@@ -75,6 +75,22 @@ fn ranks_land_where_open_mpi_puts_them() {
             "--hostfile slots -n 4 --map-by core --bind-to core",
             "-H b:2 -n 2 --cpu-list 1,0 --bind-to cpu-list:ordered",
             "-H b -n 1 --cpu-set 1",
+        ],
+    );
+}
+
+#[test]
+fn ranks_land_where_open_mpi_5_puts_them() {
+    let Some(open_mpi) = installed(cache("openmpi5/bin/mpirun")) else { return };
+    compare(
+        |network| {
+            let peer = Job::command(&open_mpi).env("TMPDIR", network.sandbox().directory());
+            peer.arg("--allow-run-as-root").env("PRTE_MCA_plm_ssh_agent", network.agent())
+        },
+        &["--hostfile slots -n 3 --map-by slot:NOLOCAL", "--hostfile slots --map-by ppr:1:node"],
+        &[
+            "--hostfile slots --map-by rankfile:file=ranks",
+            "--hostfile slots -n 2 --map-by node:PE=2",
         ],
     );
 }

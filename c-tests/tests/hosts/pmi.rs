@@ -9,8 +9,10 @@ use super::{pmrun_on_loopback, program};
 #[test]
 fn hydra_starts_a_pmrt_program_on_one_host() {
     let Some(hydra) = installed("mpiexec.hydra") else { return };
-    for transport in ["auto", "udp"] {
+    let ofi = crate::ofi::has_libfabric().then_some("ofi");
+    for transport in ["auto", "udp"].into_iter().chain(ofi) {
         let job = Job::command(&hydra).args(["-n", "3"]).env("PMRT_TRANSPORT", transport);
+        let job = job.env("FI_PROVIDER", crate::ofi::RXM);
         let outcome = job.arg(program("rounds")).run();
         outcome.succeeds().stdout_has("rank 0 of 3").stdout_has("rank 2 of 3");
     }

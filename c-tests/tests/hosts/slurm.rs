@@ -1,5 +1,6 @@
 //! A real slurmctld and two slurmd, on test hosts.
 
+use std::env::consts::ARCH;
 use std::fs;
 
 use pmrt_c_tests::{Job, Network, Running, installed, staged, wait_until};
@@ -85,18 +86,18 @@ fn jobs_start_inside_an_allocation_and_under_srun() {
         matches!(text.as_deref(), Ok("0 node1\n1 node2\n" | "1 node2\n0 node1\n"))
     });
 
-    let mut plugins = vec!["pmi2"];
-    let known = cluster.command("srun --mpi=list").run();
-    if (known.stdout.clone() + &known.stderr).contains("pmix_v") {
-        plugins.push("pmix");
-    }
+    // Slurm's plugin loads libpmix by the name that only the development package has.
+    let has_pmix = installed(format!("/usr/lib/{ARCH}-linux-gnu/pmix2/lib/libpmix.so")).is_some();
+    let plugins = if has_pmix { &["pmi2", "pmix"][..] } else { &["pmi2"] };
     for plugin in plugins {
         let outcome = cluster.command(&format!("srun -N2 -n4 --mpi={plugin}")).arg(&rounds).run();
         assert_eq!(outcome.succeeds().sorted_lines(), expected);
+        let hang = cluster.command(&format!("srun -N2 --mpi={plugin}")).arg(program("endings"));
+        let outcome = hang.arg("hang").run();
+        outcome.fails().stderr_has("cycle: rank 0 -> rank 1 -> rank 0").stderr_has("endings.c:");
     }
     let ending = |flags, how| cluster.command(flags).arg(program("endings")).arg(how).run();
     ending("srun -N2 --mpi=pmi2", "abort").fails();
-    ending("srun -N2 --mpi=pmi2", "hang").fails().stderr_has("cycle: rank 0 -> rank 1 -> rank 0");
     let outcome = ending("srun -N1 -n2 --mpi=pmi2", "exit");
     outcome.fails().stderr_has("rank 1 ended without MPI_Finalize");
     cluster.command("srun -N2 --mpi=none").arg(&rounds).run().fails().stderr_has("srun --mpi=pmi2");
