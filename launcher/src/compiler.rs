@@ -139,6 +139,15 @@ fn wrap(language: &Language, arguments: Vec<OsString>) -> Result<ExitCode> {
     let answer = match query.as_deref() {
         None => {
             let links = names_input(&passed) && !stops_before_linking(&passed);
+            let is_static = passed
+                .iter()
+                .any(|word| matches!(word.to_str(), Some("-static" | "--static" | "-static-pie")));
+            ensure!(
+                !(links && is_static),
+                "pmrt cannot be linked statically: pmrun gives each program the library that matches its own \
+                 version, and libfabric and PMIx are loaded at run time. Leave out -static; for other \
+                 libraries, write -Wl,-Bstatic -lNAME -Wl,-Bdynamic"
+            );
             let drives = language.is_fortran && links && passed.iter().any(|word| word == "-v");
             return if drives {
                 fortran::link_verbosely(&command(true))
