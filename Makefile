@@ -30,7 +30,7 @@ TREE := bin/pmrt $(COMMAND_LINKS) $(HEADERS) $(LIBRARIES) lib/pmrt/audit.so lib/
 
 include launcher/manual.mk crates/mpi/fortran/fortran.mk c-tests/tests.mk suites/suites.mk
 
-.PHONY: all compile headers check-headers install uninstall dist wheel list bench example lint clean
+.PHONY: all compile headers check-headers install uninstall dist wheel deb list bench example lint clean
 .DELETE_ON_ERROR:
 
 all: $(addprefix build/,$(TREE))
@@ -110,6 +110,10 @@ dist: all
 	@tar --create --gzip --file dist/$(DIST).tar.gz --owner 0 --group 0 --numeric-owner --mode a+rX,go-w \
 		--transform 's,^,$(DIST)/,S' README.md docs examples-c --directory build $(TREE)
 	@echo dist/$(DIST).tar.gz
+
+DEB_DIR ?= dist
+deb: $(if $(ONLY_STAGED),,all)
+	@package/deb "$(DEB_DIR)" $(VERSION) $(TREE)
 
 wheel:
 	+@python3 package/pmrt_backend.py dist

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 
-use pmrt_c_tests::{Job, Outcome, Sandbox, Source, Toolchain, repository};
+use pmrt_c_tests::{Job, Outcome, Sandbox, Source, Toolchain, installed, repository};
 
 /// In `script`, `make` finds no cargo. So it installs what is staged, and leaves that alone for
 /// the other tests.
@@ -27,6 +27,38 @@ fn below_a_destdir_with_a_space() {
     for file in ["bin/mpif77", "include/mpif.h", "lib/libmpich.so.12", "lib/libmpi_abi.so.1"] {
         outcome.stdout_has(&format!("\n{file}\n"));
     }
+}
+
+/// dpkg works on a root of the test's own, where a stand-in has MPICH's place among the alternatives.
+#[test]
+fn a_debian_package_joins_the_alternatives_without_taking_over() {
+    let Some(_) = installed("dpkg-deb") else { return };
+    with_make(
+        r#"DPKG_DEB_COMPRESSOR_LEVEL=1 make deb DEB_DIR="$PWD"
+           export DPKG_ROOT="$PWD/r" PATH="$PATH:/usr/sbin:/sbin"
+           mkdir -p r/usr/bin r/etc/alternatives r/var/lib/dpkg/alternatives r/var/log; touch r/usr/bin/mpicc.mpich
+           update-alternatives --quiet --install /usr/bin/mpicc mpi /usr/bin/mpicc.mpich 40
+           on_root() { dpkg --root "$DPKG_ROOT" --log log --force-script-chrootless,not-root,depends "$@" >&2; }
+           chosen() { for name in mpi mpirun; do readlink r/etc/alternatives/$name || echo none; done; }
+           on_root --install pmrt_*.deb; chosen
+           r/usr/bin/mpicc.pmrt "$ROOT/examples-c/hello.c"; r/usr/bin/mpiexec.pmrt -n 2 ./a.out | grep -q '1 of 2'
+           update-alternatives --quiet --set mpi /usr/bin/mpicc.pmrt; chosen
+           on_root --purge pmrt; chosen; test -z "$(find r/usr -name '*pmrt*')""#,
+    )
+    .succeeds()
+    .stdout_has(
+        ".deb\n/usr/bin/mpicc.mpich\n/usr/bin/mpirun.pmrt\n\
+         /usr/bin/mpicc.pmrt\n/usr/bin/mpirun.pmrt\n/usr/bin/mpicc.mpich\nnone\n",
+    );
+}
+
+#[test]
+fn a_static_link_is_refused_with_its_reason() {
+    let mpicc =
+        |flags: &[&str]| Job::tool("mpicc").args(flags).arg(repository("examples-c/hello.c")).run();
+    mpicc(&["-static"]).fails().stderr_has("cannot be linked statically");
+    mpicc(&["-static", "-c"]).succeeds();
+    mpicc(&["-static-libgcc", "-Wl,-Bstatic", "-lm", "-Wl,-Bdynamic"]).succeeds();
 }
 
 #[test]
