@@ -62,6 +62,7 @@ impl Sandbox {
     /// Makes a command of the caller's own run in here.
     pub fn enter(&self, command: &mut Command) {
         command.env(MARK, &self.0.name).env("PMRT_INSTANCE", &self.0.name);
+        command.env("XDG_STATE_HOME", self.directory().join(".state"));
         command.current_dir(self.directory());
     }
 

@@ -24,7 +24,7 @@ fn the_default_handler_names_rank_call_argument_and_value() {
         ("pointer", &["MPI_Comm_size", "size", "null"]),
         ("freed", &["MPI_Barrier", "comm", "freed"]),
         ("truncation", &["MPI_Sendrecv", "12", "4"]),
-        ("missing", &["MPI_Open_port"]),
+        ("name", &["MPI_Lookup_name", "nobody"]),
     ];
     for face in Toolchain::FACES {
         let program = Source::new("errors/fatal").build(face);

@@ -7,6 +7,7 @@ mod datatype;
 mod deadlock;
 mod debug;
 mod drop_in;
+mod dynamic;
 mod environment;
 mod errors;
 mod examples;

@@ -9,7 +9,6 @@ static void check_string(int code, const char *part) {
 }
 
 static void strings_name_the_cause(void) {
-    char port[MPI_MAX_PORT_NAME];
     MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_Request_fromint(12345)};
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     check_string(MPI_Send(&rank, 1, MPI_INT, 77, 0, WORLD), "MPI_Send: dest = 77");
@@ -17,7 +16,10 @@ static void strings_name_the_cause(void) {
     check_string(MPI_Comm_size(MPI_COMM_NULL, &size), "comm = MPI_COMM_NULL");
     check_string(MPI_Comm_size(WORLD, NULL), "size is a null pointer");
     check_string(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE), "array_of_requests[1] = 0x3039");
-    check_string(MPI_Open_port(MPI_INFO_NULL, port), "MPI_ERR_UNSUPPORTED_OPERATION: MPI_Open_port");
+#ifndef MPI_ABI_VERSION
+    extern int MPIX_Threadcomm_start(MPI_Comm);
+    check_string(MPIX_Threadcomm_start(WORLD), "MPI_ERR_UNSUPPORTED_OPERATION: MPIX_Threadcomm_start");
+#endif
 }
 
 static void a_stale_handle_outlives_its_slot(void) {

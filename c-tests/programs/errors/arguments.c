@@ -167,7 +167,7 @@ static void the_rest(void) {
     REJECTS(MPI_Init(NULL, NULL), MPI_ERR_OTHER);
     REJECTS(MPI_Error_class(-12345, &flag), MPI_ERR_ARG);
     REJECTS(MPI_Alloc_mem((MPI_Aint)1 << 62, MPI_INFO_NULL, &memory), MPI_ERR_NO_MEM);
-    REJECTS(MPI_Open_port(MPI_INFO_NULL, port), MPI_ERR_UNSUPPORTED_OPERATION);
+    REJECTS(MPI_Lookup_name("nobody", MPI_INFO_NULL, port), MPI_ERR_NAME);
 }
 
 static void nothing_was_sent_or_broken(void) {

@@ -15,7 +15,7 @@ static void make_mistake(void) {
     if (is("root")) MPI_Bcast(data, 1, MPI_INT, 815, WORLD);
     if (is("operation")) MPI_Allreduce(data, data + 2, 1, MPI_DOUBLE, MPI_BXOR, WORLD);
     if (is("pointer")) MPI_Comm_size(WORLD, NULL);
-    if (is("missing")) MPI_Open_port(MPI_INFO_NULL, port);
+    if (is("name")) MPI_Lookup_name("nobody", MPI_INFO_NULL, port);
     if (is("truncation"))
         MPI_Sendrecv(data, 3, MPI_INT, 1, 0, data + 3, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
     if (is("freed")) {

@@ -159,7 +159,7 @@ contains
     call MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN, e)
     call MPI_Comm_spawn('true', MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, children, MPI_ERRCODES_IGNORE, code)
     call MPI_Error_class(code, class, e)
-    CHECK(class == MPI_ERR_UNSUPPORTED_OPERATION)
+    CHECK(class == MPI_ERR_SPAWN)
     call passed('newer calls')
   end subroutine
 end program

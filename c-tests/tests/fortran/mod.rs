@@ -65,6 +65,14 @@ fn strings_attributes_and_callbacks() {
 }
 
 #[test]
+fn spawning_and_published_names() {
+    for interface in INTERFACES.into_iter().filter(|_| has_gfortran()) {
+        let program = source("spawn.F90").flags([interface]).build(Toolchain::Pmrt);
+        assert_eq!(output(program), "ok spawn\n");
+    }
+}
+
+#[test]
 fn arrays_of_handles() {
     for interface in INTERFACES.into_iter().filter(|_| has_gfortran()) {
         let program = source("handles.F90").flags([interface]).build(Toolchain::Pmrt);

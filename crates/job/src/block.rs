@@ -6,6 +6,7 @@
 //! Size and identity are read once, when a process attaches, so later garbage moves no bound.
 
 use crate::addresses::AddressTable;
+use crate::family::Family;
 use crate::gate::Gate;
 use crate::memory::{GRANULE, Mapping, Segment, Shared};
 use crate::peer::JobId;
@@ -25,7 +26,7 @@ pub const MAX_RANKS: usize = 4096;
 const TABLE_SPACE: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobSpec {
@@ -54,6 +55,7 @@ struct Header {
     gate: Gate,
     yields: YieldRecord,
     announcements: Announcements,
+    family: Family,
 }
 
 /// What the job's ranks have learnt about giving up a CPU without sleeping.
@@ -115,6 +117,7 @@ impl JobBlock {
             address_table.len(),
             host,
         )?;
+        block.family().note_birth();
         let identity = &block.header().identity;
         identity.table_len.store(address_table.len() as u32, Ordering::Relaxed);
         identity.host.store(host as u32, Ordering::Relaxed);
@@ -268,6 +271,10 @@ impl JobBlock {
     #[inline]
     pub fn gate(&self) -> &Gate {
         &self.header().gate
+    }
+
+    pub fn family(&self) -> &Family {
+        &self.header().family
     }
 
     pub fn yields(&self) -> &YieldRecord {

@@ -4,6 +4,7 @@ pub mod addresses;
 pub mod block;
 pub mod debug;
 pub mod doorbell;
+pub mod family;
 pub mod gate;
 pub mod memory;
 pub mod peer;

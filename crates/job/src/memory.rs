@@ -94,6 +94,14 @@ impl Segment {
         self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
+    /// Gives the pages of a range back to the system. It reads as zeros afterwards.
+    pub fn clear(&self, offset: u64, len: usize) -> io::Result<()> {
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the call takes no pointer.
+        checked(unsafe { libc::fallocate(self.0.as_raw_fd(), mode, offset as _, len as _) })
+            .map(drop)
+    }
+
     /// Maps `len` bytes that are zero at first, and are left out of core dumps.
     pub fn region(&self, offset: u64, len: usize) -> io::Result<Mapping> {
         self.grow(offset + len as u64)?;

@@ -3,6 +3,7 @@
 //! Ranks here are those of the job, unless a field says otherwise. Lists are cut short to fit a
 //! rank's statement in the job block.
 
+use crate::family::ConnectedJob;
 use crate::ranks::RankSet;
 use crate::stack::Stack;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct WaitReport {
     pub other_threads: OtherThreads,
     /// Operations under way outside the runtime, whose end will wake the rank.
     pub pending_io: usize,
+    /// Other jobs that could wake it. An observer takes out those that it has asked as well.
+    pub connected: Vec<ConnectedJob>,
 }
 
 /// The program's threads that do not wait in the runtime.

@@ -8,10 +8,16 @@ use pmrt_base::settings;
 use pmrt_job::sync::Ordering;
 use pmrt_transport::Endpoint;
 use std::io;
+use std::sync::atomic::AtomicBool;
+
+static IS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
 
 /// Lets the job's other ranks reach this one's memory. Valgrind would not know what they write.
 pub(crate) fn permit(process: &Process) {
-    if process.size() > 1 && settings::SINGLE_COPY.is_on() && !valgrind::is_active() {
+    if settings::SINGLE_COPY.is_on()
+        && !valgrind::is_active()
+        && !IS_WITHDRAWN.load(Ordering::Relaxed)
+    {
         // Under Yama only a named process and its descendants may; without Yama this fails harmlessly.
         // SAFETY: the call takes no pointer.
         unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(process.block().maker())) };
@@ -21,6 +27,7 @@ pub(crate) fn permit(process: &Process) {
 
 /// For a rank with memory that is valid only after a fault, which the kernel's copies do not take.
 pub fn withdraw(process: &Process) {
+    IS_WITHDRAWN.store(true, Ordering::Relaxed);
     process.cell().token_address.store(0, Ordering::Release);
 }
 
@@ -32,19 +39,20 @@ impl Neighbour {
     /// Tries a process that has joined. Finding the job's token in its memory also proves that
     /// its process id means the same here, which it need not in another PID namespace.
     pub fn reach(process: &Process, peer: Endpoint) -> Option<Neighbour> {
-        let (block, cell) = process.endpoints().cell(peer);
-        let address = cell.token_address.load(Ordering::Acquire) as usize;
+        let (address, pid, expected) = process.endpoints().with_cell(peer, |block, cell| {
+            (cell.token_address.load(Ordering::Acquire) as usize, cell.pid(), block.token().0)
+        })?;
         if address == 0
             || !process.endpoints().is_near(peer)
             || process.cell().token_address.load(Ordering::Relaxed) == 0
         {
             return None;
         }
-        let neighbour = Neighbour(cell.pid()? as libc::pid_t);
+        let neighbour = Neighbour(pid? as libc::pid_t);
         let mut token = 0u64;
         // SAFETY: the target is a local of that length.
         unsafe { neighbour.read(address, (&raw mut token).cast(), size_of::<u64>()) }.ok()?;
-        (token == block.token().0).then_some(neighbour)
+        (token == expected).then_some(neighbour)
     }
 
     pub fn pid(self) -> libc::pid_t {

@@ -4,6 +4,7 @@
 mod callers;
 pub mod crash;
 pub mod direct;
+pub mod dynamic;
 pub mod layout;
 pub mod membership;
 mod other_threads;

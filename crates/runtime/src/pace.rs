@@ -193,10 +193,9 @@ impl Habits {
     /// Whether another rank of the job is awake and was last seen on this CPU.
     fn look_for_rival(&self, process: &Process) -> bool {
         let cpu = crate::spread::note_cpu(process);
-        let may_be_here = |cell: &RankCell| {
-            cell.door.cpu().map_or(process.is_crowded(), |theirs| Some(theirs) == cpu)
-        };
-        let rival = others(process).any(|cell| may_be_here(cell) && is_awake(cell));
+        let may_be_here =
+            |theirs: Option<u32>| theirs.map_or(process.is_crowded(), |_| theirs == cpu);
+        let rival = cpus_of_the_awake(process).any(may_be_here);
         self.contended.store(rival, Relaxed);
         rival
     }
@@ -207,15 +206,23 @@ fn yields_are_shunned(process: &Process, now: u64) -> bool {
 }
 
 fn cpus_are_short(process: &Process) -> bool {
-    process.is_crowded()
-        && others(process).filter(|cell| is_awake(cell)).nth(process.block().cpus() - 1).is_some()
+    (process.is_crowded() || process.endpoints().has_connected())
+        && cpus_of_the_awake(process).nth(process.block().cpus() - 1).is_some()
+}
+
+/// Where each process was last seen that is awake on this host, and of this job or connected to it.
+pub(crate) fn cpus_of_the_awake(process: &Process) -> impl Iterator<Item = Option<u32>> {
+    let cpu = |cell: &RankCell| is_awake(cell).then(|| cell.door.cpu());
+    let connected = process.endpoints().all_connected().into_iter();
+    let connected = connected.filter(|other| !other.has_ended());
+    others(process).filter_map(cpu).chain(connected.filter_map(move |other| cpu(other.cell()?)))
 }
 
 pub(crate) fn others(process: &Process) -> impl Iterator<Item = &RankCell> {
     process.neighbours().iter().copied()
 }
 
-pub(crate) fn is_awake(cell: &RankCell) -> bool {
+fn is_awake(cell: &RankCell) -> bool {
     !cell.door.bell.is_armed() && cell.phase() != Phase::Left
 }
 

@@ -14,9 +14,8 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_base::{limits, logger, settings};
 use pmrt_job::addresses::AddressTable;
-use pmrt_job::memory::{Mapping, Segment};
+use pmrt_job::memory::Mapping;
 use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Phase, RankCell};
-use pmrt_transport::endpoint::job_id;
 use pmrt_transport::net::Network;
 use pmrt_transport::net::ofi::Rdma;
 use pmrt_transport::shm::Domain;
@@ -71,6 +70,7 @@ impl Process {
             }
             self.cell().set_phase(Phase::Left);
             if !Process::is_forked() {
+                crate::dynamic::leave(self);
                 membership::leave();
             }
         }
@@ -139,28 +139,12 @@ impl Process {
 
     /// See [`Endpoints::host`].
     pub fn host(&self) -> usize {
-        self.endpoints.host(self.endpoint())
+        self.endpoints.host(self.rank)
     }
 
     /// A port is opened once.
     pub fn open(&'static self, port: Port) -> io::Result<Channel> {
         Channel::open(&self.endpoints, port)
-    }
-
-    /// Adds another job of this host to the endpoints, and returns that of its rank 0. Both jobs are
-    /// on this host alone, and each of their ranks does this with the same new `memory`.
-    pub fn connect(&self, other: JobBlock, memory: Segment) -> io::Result<Endpoint> {
-        if [self.block, &other].iter().any(|block| block.address_table().is_some()) {
-            return Err(io::Error::other("only jobs that use no network can be connected"));
-        }
-        let other = &*Box::leak(Box::new(other));
-        Ok(self.endpoints.add_job(other, |first| {
-            let mut jobs = [(self.block, 0), (other, first.index())];
-            jobs.sort_by_key(|job| job_id(job.0));
-            let members = jobs.into_iter().flat_map(|(block, first)| members(block, first));
-            let memory = Box::new(move |offset, len| memory.region(offset, len));
-            Domain::new(members.collect(), self.endpoint(), memory, Process::fail)
-        }))
     }
 
     /// Whether some host has more of the job's ranks than CPUs. All ranks agree on it.
@@ -203,10 +187,15 @@ impl Process {
         &self.cell().door.bell
     }
 
-    /// The bell of a process that is near.
+    /// Rings the bell of a process that is near.
     #[inline]
-    pub fn bell_of(&self, endpoint: Endpoint) -> &'static Doorbell {
-        &self.endpoints.cell(endpoint).1.door.bell
+    pub fn wake(&self, endpoint: Endpoint) {
+        self.endpoints.with_cell(endpoint, |_, cell| cell.door.bell.ring());
+    }
+
+    /// Whether the job is this process alone, which no launcher has started.
+    pub fn is_singleton(&self) -> bool {
+        self.size() == 1 && self.block.maker() == std::process::id()
     }
 
     /// Maps a part of the memory that `api` has in common with the job's other ranks on this host.
@@ -243,7 +232,7 @@ impl Process {
         let memory =
             Box::new(move |offset, len| block.region(layout::ports_offset(local) + offset, len));
         let me = Endpoint::from_index(rank);
-        let domain = Domain::new(members(block, 0).collect(), me, memory, Process::fail);
+        let domain = Domain::new(members(block).collect(), me, memory, Process::fail);
         let process = Process {
             block,
             cells: block.ranks(),
@@ -254,7 +243,9 @@ impl Process {
             members: Mutex::default(),
             habits: Habits::default(),
         };
-        crate::direct::permit(&process);
+        if process.size() > 1 {
+            crate::direct::permit(&process);
+        }
         if membership::is_behind_wrapper() {
             // The launcher then ties this process to its own life now, and not at its next look.
             crate::reporter::wake_launcher(&process);
@@ -281,9 +272,8 @@ fn open_network(
     Ok(Network::open(block, table, rank, Process::fail)?)
 }
 
-/// The ranks of a job on this host, whose rank 0 has the endpoint with index `first`.
-fn members(block: &JobBlock, first: usize) -> impl Iterator<Item = (Endpoint, &Doorbell)> {
-    let member =
-        move |&rank: &usize| (Endpoint::from_index(first + rank), &block.rank(rank).door.bell);
+/// The ranks of a job on this host.
+fn members(block: &JobBlock) -> impl Iterator<Item = (Endpoint, &Doorbell)> {
+    let member = |&rank: &usize| (Endpoint::from_index(rank), &block.rank(rank).door.bell);
     block.local_ranks().iter().map(member)
 }

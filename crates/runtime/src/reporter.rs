@@ -151,9 +151,11 @@ impl<'a> Rest<'a> {
             [&THREADS_MAY_CALL, &THREADS_MAY_CALL_MPI].iter().any(|it| it.load(Ordering::Relaxed));
         report.uncertain =
             unseen || report.threads_may_call && report.other_threads == OtherThreads::Active;
+        report.connected = crate::dynamic::connections::senders(self.process);
         if self.is_unobserved() {
             self.judge_alone(report);
-        } else {
+        }
+        if !self.is_unobserved() || !report.connected.is_empty() {
             crate::stdio::flush();
             self.process.block().statement(self.process.rank()).publish(report);
             wake_launcher(self.process);
@@ -173,7 +175,7 @@ impl<'a> Rest<'a> {
     }
 
     fn is_unobserved(&self) -> bool {
-        self.process.size() == 1 && self.process.block().maker() == std::process::id()
+        self.process.is_singleton()
     }
 
     /// The two verdicts that let a job go on.
@@ -203,7 +205,9 @@ impl Drop for Rest<'_> {
 }
 
 pub(crate) fn wake_launcher(process: &Process) {
-    if let Ok(launcher @ 1..) = i32::try_from(process.block().maker()) {
+    if let Ok(launcher @ 1..) = i32::try_from(process.block().maker())
+        && !process.is_singleton()
+    {
         // SAFETY: the call takes no pointer.
         unsafe { libc::kill(launcher, SUMMONS) };
     }

@@ -4,7 +4,7 @@
 //! of milliseconds to notice that another CPU has fewer of them. A rank that notices steps over by
 //! itself: it narrows its affinity to that CPU and at once widens it again.
 
-use crate::pace::{is_awake, others};
+use crate::pace::cpus_of_the_awake;
 use crate::process::Process;
 use libc::cpu_set_t;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,7 +41,7 @@ pub(crate) fn note_cpu(process: &Process) -> Option<u32> {
 /// Moves from the CPU that was last noted to one with fewer of the job's ranks, if there is one.
 pub(crate) fn step_over(process: &Process) -> bool {
     let here = process.cell().door.cpu();
-    let is_shared = others(process).any(|cell| cell.door.cpu() == here && is_awake(cell));
+    let is_shared = cpus_of_the_awake(process).any(|cpu| cpu == here);
     is_shared && here.and_then(|here| leave(process, here as usize, 0)).is_some()
 }
 
@@ -50,7 +50,7 @@ fn leave(process: &Process, here: usize, unseen: u16) -> Option<()> {
     let allowed = affinity().filter(|_| !process.block().gate().is_confined())?;
     let mut ranks_on = [0u16; libc::CPU_SETSIZE as usize];
     *ranks_on.get_mut(here)? = unseen;
-    for cpu in others(process).filter(|cell| is_awake(cell)).filter_map(|cell| cell.door.cpu()) {
+    for cpu in cpus_of_the_awake(process).flatten() {
         *ranks_on.get_mut(cpu as usize)? += 1;
     }
     let after_here = |cpu: usize| cpu.wrapping_sub(here);

@@ -304,6 +304,10 @@ impl<'c> FromArg<'c, shape::OutputList> for OutArray<'c> {
 }
 
 impl<'c> OutArray<'c> {
+    pub fn is_null(self) -> bool {
+        self.0.word == 0
+    }
+
     /// What it holds now.
     #[inline(always)]
     pub fn input(self) -> Array<'c> {

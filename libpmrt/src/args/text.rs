@@ -15,6 +15,32 @@ impl<'c> FromArg<'c> for &'c CStr {
     }
 }
 
+impl<'c> Address<'c> {
+    /// The `index`th of an array of pointers.
+    pub fn element(self, index: usize) -> Result<Address<'c>> {
+        let array = self.non_null()?.cast::<usize>();
+        // SAFETY: the promise behind an `Arg`, which covers the length that the standard gives it.
+        let word = unsafe { array.add(index).read_unaligned() } as _;
+        Ok(Address(Arg { word, ..self.0 }))
+    }
+
+    pub fn string(self) -> Result<&'c [u8]> {
+        self.0.get().map(CStr::to_bytes)
+    }
+
+    /// The strings of an array that ends in a null pointer, or is one.
+    pub fn strings(self) -> Result<Vec<&'c [u8]>> {
+        let mut strings = Vec::new();
+        while self.value() != 0
+            && let next = self.element(strings.len())?
+            && next.value() != 0
+        {
+            strings.push(next.string()?);
+        }
+        Ok(strings)
+    }
+}
+
 /// Where a string goes.
 #[derive(Clone, Copy)]
 pub struct Text<'c>(Address<'c>);

@@ -198,7 +198,7 @@ fn of_communicator(key: Builtin, face: Face, reader: Language) -> Option<Word> {
             .map(|program| program as _)
             .or_else(|| from_launcher("MPI_APPNUM"))
             .unwrap_or(0),
-        Builtin::UniverseSize => from_launcher("PMI_SIZE").unwrap_or(1),
+        Builtin::UniverseSize => pmrt_mpi::dynamic::spawn::universe_size() as i32,
         Builtin::Lastusedcode => codes::LAST_USED[face as usize].load(Ordering::Relaxed),
         _ => return None,
     };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pmrt_mpi::construct::{self, Contact};
-use pmrt_mpi::{Comm, Group, Tag, runtime};
+use pmrt_mpi::{Comm, Group, Tag, dynamic, runtime};
 
 use super::groups::comparison;
 use super::prelude::*;
@@ -102,7 +102,7 @@ pub fn comm_split_type(
     let colour = match (kind, info.hint("mpi_hw_resource_type"), info.hint("mpi_pset_name")) {
         (Some(Shared | OmpiBoard | OmpiHost | OmpiCu | OmpiCluster), ..)
         | (Some(HwGuided | ResourceGuided), Some("mpi_shared_memory"), _) => {
-            Some(runtime::process().host())
+            dynamic::machine_colour(parent.comm).or(Some(runtime::process().host()))
         }
         (Some(ResourceGuided), _, Some("mpi://WORLD")) => Some(0),
         (Some(ResourceGuided), _, Some("mpi://SELF"))

@@ -14,6 +14,7 @@ pub mod collectives;
 pub mod completion;
 pub mod constructors;
 pub mod datatype;
+pub mod dynamic;
 pub mod environment;
 pub mod errors;
 pub mod extensions;

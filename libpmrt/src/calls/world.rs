@@ -45,7 +45,7 @@ pub(super) fn begin_use(level: ThreadLevel) -> Result<()> {
     crate::debug::guard_handlers();
     *users += 1;
     RUNNING.store(true, Ordering::Relaxed);
-    Ok(())
+    super::dynamic::meet_parents()
 }
 
 pub(super) fn end_use() {
@@ -127,19 +127,7 @@ pub fn comm_size(_: &Call, comm: &Arc<Comm>, size: Out) -> Result<()> {
 }
 
 pub fn comm_free(_: &Call, comm: InOut) -> Result<()> {
-    comm.free::<Communicator>()
-}
-
-/// Once all members have come here they have completed their receives, so nothing is under way.
-pub fn comm_disconnect(_: &Call, handle: InOut) -> Result<()> {
-    handle.freeable::<Communicator>()?;
-    runtime::quiesce(handle.get::<&Arc<Comm>>()?)?;
-    handle.free::<Communicator>()
-}
-
-/// No process of pmrt's is spawned.
-pub fn comm_get_parent(_: &Call, parent: Out) -> Result<()> {
-    parent.set(Handle::COMM_NULL)
+    super::dynamic::free(comm)
 }
 
 pub fn comm_set_info(_: &Call, comm: &Object<Communicator>, info: Info) -> Result<()> {

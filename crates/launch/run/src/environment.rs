@@ -112,7 +112,8 @@ pub fn of_program(
     // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
     variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
     module.add_to(&mut variables, options.keep_mpi);
-    variables.insert("MPI_APPNUM".into(), index.to_string().into());
+    variables.insert("MPI_APPNUM".into(), program.number.unwrap_or(index).to_string().into());
+    variables.extend(plan.legacy.iter().cloned());
     for (names, size) in
         [(SIZE_VARIABLES, plan.ranks.len()), (LOCAL_SIZE_VARIABLES, plan.local.len())]
     {

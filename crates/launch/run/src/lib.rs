@@ -11,6 +11,7 @@ mod limits;
 mod message;
 mod options;
 mod output;
+mod parent;
 mod placement;
 mod plan;
 mod pmi;
@@ -35,6 +36,7 @@ use failure::Failure;
 pub use hosts::read_topology;
 use input::Source;
 use options::{Options, Request};
+use parent::Parent;
 use plan::Plan;
 use pmrt_debug::backend::{self, Door};
 use pmrt_debug::coordinator::Coordinator;
@@ -59,7 +61,10 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
             }
             Err(mistake) => Err(Failure::Usage(mistake)),
         },
-        Ok(Request::Run(options)) => run(&options, arguments),
+        Ok(Request::Run(options)) if options.spawned_after.is_some() => {
+            run_spawned(*options, arguments)
+        }
+        Ok(Request::Run(options)) => run(&options, arguments, None),
         Err(mistake) => Err(Failure::Usage(mistake)),
     };
     Ok(ExitCode::from(outcome.unwrap_or_else(|failure| {
@@ -68,8 +73,19 @@ pub fn main(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     })))
 }
 
+fn run_spawned(mut options: Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
+    let mut parent = Parent::find().map_err(Failure::Usage)?;
+    let outcome = hosts::universe::Universe::inherit(&mut options).map_err(Failure::Usage);
+    let outcome = outcome.and_then(|()| run(&options, arguments, Some(&mut parent)));
+    parent.conclude(outcome)
+}
+
 /// Returns the job's exit status, or a failure that has not been reported yet.
-fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
+fn run(
+    options: &Options,
+    arguments: Vec<OsString>,
+    parent: Option<&mut Parent>,
+) -> Result<u8, Failure> {
     for (setting, value) in &options.settings {
         // SAFETY: no second thread has been started.
         unsafe { std::env::set_var(setting.name, value) };
@@ -81,11 +97,14 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
     pmrt_base::logger::start("pmrun").context("cannot start the log")?;
     let Some(layout) = span::lay_out(&arguments, options)? else { return Ok(0) };
     let ranks = layout.programs.iter().map(Vec::len).sum();
-    let _place = pmrt_daemon::queue::await_turn(&options.command_line(), ranks);
+    let _place = match &parent {
+        Some(parent) => parent.ask_for_port(layout.programs[0][0] != hosts::HOME).map(|()| None)?,
+        None => pmrt_daemon::queue::await_turn(&options.command_line(), ranks),
+    };
     if layout.hosts.len() > 1 {
         let Connected { plan, block, overlay, ports: _ports } =
             span::launch(arguments, options, layout)?;
-        return supervise(options, &plan, &block, Some(overlay), descriptor_limit);
+        return supervise(options, &plan, &block, Some(overlay), parent, descriptor_limit);
     }
     let plan = Plan::new(options, &layout, hosts::HOME)?;
     if options.report_bindings {
@@ -100,7 +119,7 @@ fn run(options: &Options, arguments: Vec<OsString>) -> Result<u8, Failure> {
         None => JobBlock::create(spec),
     };
     let block = block.context("cannot make the job's shared memory")?;
-    supervise(options, &plan, &block, None, descriptor_limit)
+    supervise(options, &plan, &block, None, parent, descriptor_limit)
 }
 
 fn supervise(
@@ -108,6 +127,7 @@ fn supervise(
     plan: &Plan,
     block: &JobBlock,
     overlay: Option<Overlay>,
+    parent: Option<&mut Parent>,
     descriptor_limit: libc::rlimit,
 ) -> Result<u8, Failure> {
     options.output_files.create(&output::origins(plan)).map_err(Failure::Usage)?;
@@ -118,7 +138,9 @@ fn supervise(
     let (host, _module) =
         start_ranks(options, plan, block, input, outlet, &signals, descriptor_limit)?;
     let for_head = Some((stdin, coordinator));
-    Ok(Supervisor::new(options, plan, block, host, signals, overlay, for_head)?.run()?)
+    let mut supervisor = Supervisor::new(options, plan, block, host, signals, overlay, for_head)?;
+    parent.into_iter().try_for_each(|parent| supervisor.answer_to(parent))?;
+    Ok(supervisor.run()?)
 }
 
 /// Starts the ranks of this host. They need the module for as long as they run.
@@ -131,6 +153,9 @@ fn start_ranks(
     signals: &Signals,
     descriptor_limit: libc::rlimit,
 ) -> Result<(Host, LoaderModule)> {
+    if options.spawned_after.is_some() {
+        block.family().mark_spawned();
+    }
     let module = LoaderModule::find(&Tree::locate()?)?;
     let (door, debugging) = (Door::open(), &options.debugging);
     let duty = door.duty(debugging.at_start, debugging.at_crash);

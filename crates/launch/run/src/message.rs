@@ -89,6 +89,11 @@ pub enum Notice {
     },
     Input(usize, Progress),
     Failed(FailureReport),
+    /// A job that a rank has spawned has failed, and its pmrun says why.
+    SpawnFailed {
+        status: u8,
+        ends_the_job: bool,
+    },
     /// For the user. The job goes on.
     Warning(String),
     /// A command on the sender's host has steered the job.

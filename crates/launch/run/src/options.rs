@@ -96,6 +96,9 @@ pub struct Options {
     pub default_launcher: Wishes,
     pub excluded_interfaces: Option<String>,
     pub ranks_per_host: Option<usize>,
+    pub universe_size: Option<usize>,
+    /// For a spawned job: how many ranks its parent has spawned before that still run.
+    pub spawned_after: Option<usize>,
 }
 
 /// One of the parts between colons.
@@ -104,6 +107,10 @@ pub struct Program {
     /// The program and its arguments; never empty.
     pub command: Vec<OsString>,
     pub ranks: Option<usize>,
+    /// In a spawned job: `MPI_APPNUM`, the arguments while the line is read, and its own host file.
+    pub number: Option<usize>,
+    pub arguments: Vec<OsString>,
+    pub host_file: Option<PathBuf>,
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
     pub hosts: Vec<Entry>,
@@ -158,6 +165,7 @@ pub fn parse_over(defaults: Vec<Variable>, words: Vec<OsString>) -> Result<Reque
             flags_ended = false;
         } else if flags_ended || !word.as_bytes().starts_with(b"-") {
             program.command.push(word);
+            program.command.append(&mut program.arguments);
             flags_ended = true;
         } else if word == "--" {
             flags_ended = true;
@@ -357,6 +365,17 @@ impl Options {
             }
             Meaning::Hosts => program.hosts.extend(list::parse_flag(text)?),
             Meaning::HostRanges => program.hosts.extend(list::parse_ranges(text)?),
+            Meaning::HostFile if self.spawned_after.is_some() => {
+                program.host_file = Some(value.into())
+            }
+            Meaning::UniverseSize => self.universe_size = universe_size(text)?,
+            Meaning::Spawned => {
+                self.spawned_after = Some(text.parse()?);
+                // It takes its turns as a part of its parent's gang.
+                (self.stdin, self.terms.list) = (Readers::None, List::Local);
+            }
+            Meaning::ProgramNumber => program.number = Some(text.parse()?),
+            Meaning::Argument => program.arguments.push(value.into()),
             Meaning::HostFile => self.hosts.files.push(value.into()),
             Meaning::DefaultHostFile => {
                 self.hosts.default_file = (text != "none").then(|| value.into())
@@ -471,6 +490,14 @@ pub fn seconds(text: &str) -> Result<Duration> {
     time.with_context(|| format!("'{text}' is not a number of seconds"))
 }
 
+/// Hydra's two words mean the default here.
+pub fn universe_size(text: &str) -> Result<Option<usize>> {
+    let is_default = ["system", "infinite"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    let size = (!is_default).then(|| count(text)).transpose()?;
+    ensure!(size <= Some(i32::MAX as usize), "'{text}' does not fit an int");
+    Ok(size)
+}
+
 fn on_deadlock(text: &str) -> Result<OnDeadlock> {
     match text {
         "abort" => Ok(OnDeadlock::Abort),
@@ -541,7 +568,7 @@ pub(super) mod tests {
         assert_eq!(refusal("--rank-by chip a").split(" is ").next(), Some("--rank-by: 'chip'"));
         assert!(refusal("-launcher manual a").ends_with("not by 'manual'"));
         assert!(refusal("--mca orte_abort_on_non_zero_status 0 a").contains("0 is not supported"));
-        assert!(refusal("-usize=4 a").starts_with("-usize is not supported: "));
+        assert!(refusal("-arch=x a").starts_with("-arch is not supported: "));
         assert_eq!(refusal("a :"), "no program after ':'");
         assert_eq!(refusal("-n 2 : a"), "no program before ':'");
     }

@@ -24,6 +24,8 @@ pub struct Plan {
     /// How many CPUs the job can keep busy here.
     pub cpus: usize,
     pub timeout: Option<Duration>,
+    /// For the jobs that the ranks of this host spawn.
+    pub legacy: Vec<options::Variable>,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl Plan {
             local: block.local_ranks().into(),
             cpus,
             timeout: None,
+            legacy: Vec::new(),
         }
     }
 
@@ -117,6 +120,7 @@ fn place_ranks(options: &Options, layout: &Layout, host: usize) -> Result<Plan> 
         local,
         cpus,
         timeout: timeout.filter(|time| !time.is_zero()),
+        legacy: layout.universe.variables(&layout.hosts[host].name).into(),
     })
 }
 

@@ -1,6 +1,7 @@
 //! The loop of one host of a job, be it pmrun's or a deputy's. It follows the host's ranks, reports
 //! to the job's [`Head`] and obeys its orders. In pmrun it also drives the head.
 
+mod family;
 mod orders;
 mod ranks;
 
@@ -23,6 +24,7 @@ use super::head::Head;
 use super::input::{Feeder, Source};
 use super::message::{Message, Notice, Order};
 use super::options::Options;
+use super::parent::Parent;
 use super::plan::Plan;
 use super::pmi;
 use super::roster::Roster;
@@ -66,6 +68,8 @@ pub struct Supervisor<'a> {
     loopback: VecDeque<Message>,
     /// In pmrun.
     head: Option<Head<'a>>,
+    /// In the pmrun of a spawned job.
+    parent: Option<&'a mut Parent>,
     duties: Duties,
     recorder: Recorder,
     stalls: StallWatch,
@@ -120,12 +124,20 @@ impl<'a> Supervisor<'a> {
             span: span.transpose()?,
             loopback: VecDeque::new(),
             head,
+            parent: None,
             duties: Duties::default(),
             recorder: Recorder::new(block),
             stalls: StallWatch::new(options.abort_suspected),
             oom_kills: pmrt_system::process::oom_kills(),
             last_look: Instant::now(),
         })
+    }
+
+    pub fn answer_to(&mut self, parent: &'a mut Parent) -> Result<()> {
+        let source = parent.descriptor();
+        self.poll.registry().register(&mut SourceFd(&source), OTHER, Interest::READABLE)?;
+        self.parent = Some(parent);
+        Ok(())
     }
 
     /// Returns the exit status.
@@ -179,6 +191,8 @@ impl<'a> Supervisor<'a> {
             self.look();
         }
         loop {
+            self.mind_family();
+            self.deliver();
             self.feed_ranks();
             self.carry_out_duties();
             if let Some((overlay, aggregator)) = &mut self.span {
@@ -281,6 +295,9 @@ impl<'a> Supervisor<'a> {
     fn take_signals(&mut self) {
         while let Some((signal, is_from_terminal)) = self.signals.next() {
             let is_ending = signals::ENDING.contains(&signal);
+            if is_ending {
+                self.note_signal_from_above(signal);
+            }
             match (signal, &mut self.head) {
                 (signals::SUMMONS, head) => {
                     self.roster.guard_wrapped_ranks();

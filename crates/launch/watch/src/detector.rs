@@ -29,6 +29,13 @@ pub enum Finding {
     Abandoned(String),
 }
 
+impl Finding {
+    pub fn report(&mut self) -> &mut String {
+        let (Finding::Deadlock(text) | Finding::Suspicion(text) | Finding::Abandoned(text)) = self;
+        text
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,5 +1,6 @@
 //! Global state detection, as seen from outside the ranks: asking them, judging, and explaining.
 
+pub mod connected;
 mod detector;
 pub mod glance;
 mod graph;

@@ -1,6 +1,7 @@
 //! Ranks as the detector sees them, and the ranks of this host seen so.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Deref;
 use std::time::Duration;
 
 use pmrt_job::JobBlock;
@@ -48,7 +49,7 @@ pub enum Announcement {
 type Pulses = Vec<Option<Pulse>>;
 
 pub struct LocalRanks<'a> {
-    block: &'a JobBlock,
+    block: Box<dyn Deref<Target = JobBlock> + 'a>,
     /// `None` while any is awake.
     pulses: Option<Pulses>,
     /// With the pulses from just before it was opened.
@@ -56,8 +57,12 @@ pub struct LocalRanks<'a> {
 }
 
 impl<'a> LocalRanks<'a> {
-    pub fn new(block: &'a JobBlock) -> LocalRanks<'a> {
-        LocalRanks { block, pulses: None, inquiry: None }
+    pub fn new(block: impl Deref<Target = JobBlock> + 'a) -> LocalRanks<'a> {
+        LocalRanks { block: Box::new(block), pulses: None, inquiry: None }
+    }
+
+    pub fn block(&self) -> &JobBlock {
+        &self.block
     }
 
     /// Call it before the others. `has_ended` says whether a rank has finalized and is gone.
@@ -81,11 +86,11 @@ impl Ranks for LocalRanks<'_> {
     }
 
     fn inquire(&mut self) {
-        self.inquiry = self.pulses.clone().map(|pulses| (Inquiry::open(self.block), pulses));
+        self.inquiry = self.pulses.clone().map(|pulses| (Inquiry::open(&self.block), pulses));
     }
 
     fn collection(&mut self) -> Option<Collection> {
-        let (block, (inquiry, pulses)) = (self.block, self.inquiry.as_mut()?);
+        let (block, (inquiry, pulses)) = (&**self.block, self.inquiry.as_mut()?);
         let ranks = || block.local_ranks().iter().copied().zip(&*pulses);
         if !ranks().all(|(rank, pulse)| pulse.is_none() || inquiry.answer(block, rank).is_some()) {
             return None;

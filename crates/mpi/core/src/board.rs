@@ -161,7 +161,7 @@ impl Board {
             Some(Tenant {
                 panel,
                 tenancy: (bits >> 32) as u32,
-                bell: runtime::process().bell_of(peer),
+                bell: &runtime::process().cells()[peer.index()].door.bell,
             })
         };
         lease.members = bindings.map(member).collect::<Option<_>>()?;

@@ -14,6 +14,7 @@ use crate::runtime;
 use crate::topology::Topology;
 use pmrt_collective::Hosts;
 use pmrt_transport::Endpoint;
+use pmrt_transport::connected::Tie;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -71,6 +72,9 @@ pub struct Comm {
     /// Whether any of those is on another host.
     spans_hosts: bool,
     hosts: OnceLock<Option<Hosts>>,
+    is_crowded: bool,
+    /// To those of them that belong to other jobs.
+    ties: Box<[Tie]>,
     inter: Option<Inter>,
     /// Collective operations so far. Users call them one at a time.
     /// Blocking ones count apart from the others. As on other MPIs, a program then works even if its
@@ -163,6 +167,16 @@ impl Comm {
         self.spans_hosts
     }
 
+    /// Whether some host has more of the members than CPUs. All agree on it.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
+    pub(crate) fn ties(&self) -> &[Tie] {
+        &self.ties
+    }
+
     /// Which members share a host, where that matters to a collective: see [`Hosts::new`].
     #[inline]
     pub fn hosts(&self) -> Option<&Hosts> {
@@ -251,6 +265,8 @@ impl Comm {
         let routes: Box<[Route]> = partners.peers().zip(bindings).map(route).collect();
         let (sequences, owner) = Default::default();
         Comm {
+            is_crowded: crate::dynamic::is_crowded(&group, partners),
+            ties: partners.connected().iter().cloned().map(Tie::new).collect(),
             group,
             rank,
             context,

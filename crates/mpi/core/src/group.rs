@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use pmrt_runtime::Process;
 use pmrt_transport::Endpoint;
+use pmrt_transport::connected::Connected;
 
 use crate::{Result, error};
 
@@ -25,6 +27,8 @@ struct List {
     peers: Vec<Endpoint>,
     /// Built by the first reverse look-up.
     ranks: OnceLock<HashMap<Endpoint, usize>>,
+    /// The members from other jobs, whose endpoints stay theirs while they are held here.
+    connected: Vec<Arc<Connected>>,
 }
 
 /// How alike two groups or two communicators are.
@@ -58,10 +62,13 @@ impl Group {
         let Some(&first) = peers.first() else { return Group::EMPTY };
         let stride = peers.get(1).map_or(1, |second| second.index().saturating_sub(first.index()));
         let evenly_spaced = |pair: &[Endpoint]| pair[0].index() + stride == pair[1].index();
-        if stride > 0 && peers.windows(2).all(evenly_spaced) {
+        let endpoints = Process::get().map(Process::endpoints).filter(|it| it.has_connected());
+        let connected = endpoints.map(|it| peers.iter().filter_map(|&peer| it.connected(peer)));
+        let connected = Vec::from_iter(connected.into_iter().flatten());
+        if connected.is_empty() && stride > 0 && peers.windows(2).all(evenly_spaced) {
             return Group(Members::Strided { first, stride, size: peers.len() });
         }
-        Group(Members::Listed(Arc::new(List { peers, ranks: OnceLock::new() })))
+        Group(Members::Listed(Arc::new(List { peers, ranks: OnceLock::new(), connected })))
     }
 
     #[inline]
@@ -71,6 +78,11 @@ impl Group {
             Members::Listed(list) => list.peers.len(),
             Members::Empty => 0,
         }
+    }
+
+    /// The members that belong to other jobs.
+    pub fn connected(&self) -> &[Arc<Connected>] {
+        if let Members::Listed(list) = &self.0 { &list.connected } else { &[] }
     }
 
     pub fn is_empty(&self) -> bool {

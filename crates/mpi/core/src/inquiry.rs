@@ -202,7 +202,7 @@ impl Directory {
         let group = entry
             .map(|(comm, _)| partners(comm))
             .filter(|group| (envelope.source as usize) < group.size());
-        let in_job = group.map(|group| rank_in_job(group.peer(envelope.source as usize)));
+        let in_job = group.and_then(|group| number(group.peer(envelope.source as usize)));
         let party = Party { in_job, in_comm: Some(envelope.source) };
         Message {
             party,
@@ -218,7 +218,7 @@ impl Directory {
             let rank = partners(comm).rank_of(peer)?;
             same(context_of(comm, rank), to.envelope.context).then_some((entry, rank as u32))
         });
-        let party = Party { in_job: Some(rank_in_job(peer)), in_comm: found.map(|(_, rank)| rank) };
+        let party = Party { in_job: number(peer), in_comm: found.map(|(_, rank)| rank) };
         let comm = found.map(|(entry, _)| communicator(entry)).unwrap_or_default();
         Message { party, tag: to.envelope.tag.0, bytes, comm }
     }
@@ -226,7 +226,7 @@ impl Directory {
 
 fn communicator((comm, name): &(Arc<Comm>, String)) -> Communicator {
     let remote = comm.remote_group().into_iter().flat_map(Group::peers);
-    let members: RankSet = comm.group().peers().chain(remote).map(rank_in_job).collect();
+    let members: RankSet = comm.group().peers().chain(remote).filter_map(number).collect();
     Communicator {
         identity: Some((rank_in_job(partners(comm).peer(0)), context_of(comm, 0).0)),
         name: name.clone(),
@@ -234,9 +234,15 @@ fn communicator((comm, name): &(Arc<Comm>, String)) -> Communicator {
     }
 }
 
-/// How a report names a process.
+/// How a report names a process. One of another job has a number only if both jobs are being asked.
+fn number(endpoint: Endpoint) -> Option<u32> {
+    let endpoints = runtime::process().endpoints();
+    let first = endpoints.with_cell(endpoint, |block, _| block.family().first_number()).flatten();
+    Some(first.or(endpoints.own_rank(endpoint).map(|_| 0))? + endpoints.peer(endpoint).rank)
+}
+
 fn rank_in_job(endpoint: Endpoint) -> u32 {
-    runtime::process().endpoints().peer(endpoint).rank
+    number(endpoint).unwrap_or_else(|| runtime::process().endpoints().peer(endpoint).rank)
 }
 
 /// The group whose ranks a send or receive names.

@@ -7,6 +7,7 @@ pub mod buffered;
 pub mod collective;
 pub mod comm;
 pub mod construct;
+pub mod dynamic;
 mod engine;
 pub mod envelope;
 pub mod error;

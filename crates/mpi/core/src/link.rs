@@ -5,7 +5,7 @@ use crate::engine::sink::Sink;
 use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::{self, Request};
-use crate::{Error, Result, runtime};
+use crate::{Error, Result};
 use pmrt_collective::{Hosts, Link};
 use pmrt_datatype::{Buffer, Kernel};
 use std::ops::Deref;
@@ -86,7 +86,7 @@ impl<C: Deref<Target = Comm>> Link for CommLink<C> {
 
     #[inline]
     fn crowded(&self) -> bool {
-        runtime::process().is_crowded()
+        self.comm.is_crowded()
     }
 
     #[inline]

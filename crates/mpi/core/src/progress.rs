@@ -135,7 +135,7 @@ pub fn wait_until(mut holds: impl FnMut() -> bool) {
 /// Makes `peer` look again at what it waits for.
 #[inline]
 pub fn wake(peer: Endpoint) {
-    runtime::process().bell_of(peer).ring();
+    runtime::process().wake(peer);
 }
 
 /// Does what can be done without blocking. Returns whether anything happened.

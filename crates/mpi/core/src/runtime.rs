@@ -6,8 +6,7 @@ use crate::engine::{self, Engine};
 use crate::group::Group;
 use crate::{Result, error, progress, task};
 use once_cell::sync::OnceCell;
-use pmrt_job::memory::Segment;
-use pmrt_job::{Api, JobBlock};
+use pmrt_job::Api;
 use pmrt_runtime::Process;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -47,6 +46,7 @@ pub fn finalize_world() -> Result<()> {
         Some(board) => board.farewell(),
         None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
     }
+    crate::dynamic::flush();
     leave();
     Ok(())
 }
@@ -63,15 +63,6 @@ pub fn quiesce(comm: &Comm) -> Result<()> {
     };
     let bridge = pmrt_collective::inter::Bridge { local: local.link(), remote: comm.link() };
     task::block_on(bridge.barrier())
-}
-
-/// Makes the ranks of another job of this host reachable, and returns their group. See
-/// [`Process::connect`].
-pub fn connect(other: JobBlock, memory: Segment) -> Result<Group> {
-    let size = other.size();
-    let first = process().connect(other, memory);
-    let first = first.and_then(|first| engine::engine().follow_endpoints().map(|()| first));
-    Ok(Group::range(first.map_err(|cause| error!(Other, "{cause}"))?, size))
 }
 
 /// Ends the job with status `code`.

@@ -36,6 +36,16 @@ void MPII_Grequest_set_lang_f77(MPI_Request request);
 void *buffer_in_c(void *buffer);
 MPI_Status *status_in_c(void *status);
 int *weights_in_c(int *weights);
+int *errcodes_in_c(int *errcodes);
+bool is_argv_null(const char *argv); /* or MPI_ARGVS_NULL */
+
+/* What to spawn. An array of arguments ends at the first that is blank. */
+#define LISTS __attribute__((cleanup(free_lists)))
+bool is_root(int root, int comm);
+char **commands_in_c(const char *commands, size_t length, int count);
+char **arguments_in_c(const char *argv, size_t length);
+char ***lists_in_c(const char *argvs, size_t length, int count);
+void free_lists(char ****lists);
 
 /* No string that MPI gives is longer. */
 enum { LONGEST_TEXT = 8192 };

@@ -98,8 +98,8 @@ impl<'a> Wrapper<'a> {
             Role::Choice => ("void", format!("buffer_in_c({name})")),
             Role::Status => ("void", format!("status_in_c({name})")),
             Role::Weights => ("int", format!("weights_in_c({name})")),
-            // No process is spawned: the C function only raises its error.
-            Role::Spawned => ("UNUSED void", "0".into()),
+            Role::Spawned if parameter.array => ("int", format!("errcodes_in_c({name})")),
+            Role::Spawned => ("char", self.words(name)),
             Role::Narrowed if parameter.array => {
                 self.before.push(format!("OWNED MPI_Aint *c_{name} = widened({name}, *count);"));
                 ("int", format!("c_{name}"))
@@ -182,11 +182,25 @@ impl<'a> Wrapper<'a> {
             ("sendtypes", _) => "buffer_in_c(sendbuf) == MPI_IN_PLACE ? 0 : peers_of(*comm)",
             ("recvtypes", _) => "peers_of(*comm)",
             ("array_of_datatypes", _) => "*max_datatypes",
-            // Only the root's is significant, and no process is spawned.
-            ("array_of_info", _) => "0",
+            ("array_of_info", _) => "is_root(*root, *comm) ? *count : 0",
             _ if variant.parameters[0].name == "incount" => "*incount",
             _ => "*count",
         }
+    }
+
+    /// The commands or the arguments of programs to spawn. Only the root's can be read.
+    fn words(&mut self, name: &str) -> String {
+        let (variable, converted) = match name {
+            "argv" => ("OWNED char **", format!("arguments_in_c({name}, {name}_length)")),
+            "array_of_argv" => {
+                ("LISTS char ***", format!("lists_in_c({name}, {name}_length, *count)"))
+            }
+            _ => ("OWNED char **", format!("commands_in_c({name}, {name}_length, *count)")),
+        };
+        self.hidden.push(format!("size_t {name}_length"));
+        self.before
+            .push(format!("{variable}c_{name} = is_root(*root, *comm) ? {converted} : NULL;"));
+        format!("c_{name}")
     }
 
     fn text(&mut self, parameter: &Parameter) -> String {

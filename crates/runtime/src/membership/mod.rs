@@ -4,6 +4,9 @@ mod foreign;
 
 use pmrt_job::JobBlock;
 use pmrt_job::block::{JOB_VARIABLE, RANK_VARIABLE};
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::{env, io};
 
 pub use foreign::program;
@@ -47,7 +50,19 @@ pub(crate) fn is_behind_wrapper() -> bool {
     signal == 0 && env::var_os(JOB_VARIABLE).is_some()
 }
 
-fn is_alive(pid: u32) -> bool {
+/// The `pmrt` that was installed with this library.
+pub(crate) fn installed_pmrt() -> Option<PathBuf> {
+    // SAFETY: a Dl_info of zeroes is valid. The name that it gets lives as long as this code.
+    let library = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(installed_pmrt as *const libc::c_void, &mut info);
+        CStr::from_ptr(info.dli_fname.as_ref()?)
+    };
+    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
+    Some(library.parent()?.parent()?.join("bin/pmrt")).filter(|pmrt| pmrt.is_file())
+}
+
+pub(crate) fn is_alive(pid: u32) -> bool {
     // SAFETY: signal 0 only asks.
     unsafe { libc::kill(pid as libc::pid_t, 0) == 0 }
 }

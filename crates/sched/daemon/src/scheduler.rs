@@ -284,8 +284,10 @@ impl Scheduler {
         Ok([id].into_iter().chain(nested.filter(|id| self.jobs.contains_key(id))).collect())
     }
 
+    /// Of the jobs that take their own turns. A spawned one is a part of its parent's gang.
     fn launchers(&self) -> BTreeSet<u32> {
-        self.jobs.keys().map(|id| id.0).collect()
+        let is_own = |job: &&Job| !job.gang.block.family().is_spawned();
+        self.jobs.values().filter(is_own).map(|job| job.id.0).collect()
     }
 
     fn muster_now(&mut self, id: JobId) -> Result<&mut Job> {

@@ -74,6 +74,8 @@ pub fn judge(first: &[Standing], second: &[Standing], unread: bool) -> Verdict {
         Verdict::Idle
     } else if waits().any(|wait| wait.lacks_credit) {
         Verdict::Congested
+    } else if reports().any(|report| !report.connected.is_empty()) {
+        Verdict::Idle
     } else if reports().any(|report| report.uncertain)
         || first.iter().zip(second).any(|(one, next)| one.has_stirred_by(next))
     {

@@ -3,8 +3,11 @@
 //! The rings of the process's own job are reached directly, so that they pay nothing for the rest.
 //! The methods are those of [`Transport`].
 
+mod connecting;
+
 use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM};
 use crate::interface::{Frame, Port, Queue, Space, Transport};
+use crate::shm::pair::RingFile;
 use crate::shm::{INBOX, ShmPort};
 use std::io;
 
@@ -30,11 +33,12 @@ impl Source {
 
 pub struct Channel {
     endpoints: &'static Endpoints,
-    port: Port,
     own: ShmPort,
     /// One for each further medium of the table.
     others: Vec<Box<dyn Transport>>,
     polls: u32,
+    /// The rings that come from other jobs.
+    ring_file: Option<RingFile>,
 }
 
 /// Calls a method of the transport of a medium.
@@ -52,23 +56,19 @@ impl Channel {
     pub fn open(endpoints: &'static Endpoints, port: Port) -> io::Result<Channel> {
         let Medium::Shm(domain) = endpoints.media()[OWN_SHM] else { unreachable!("it is first") };
         let own = ShmPort::open(domain, port)?;
-        let mut channel = Channel { endpoints, port, own, others: Vec::new(), polls: 0 };
-        channel.follow_table().map(|()| channel)
-    }
-
-    /// Makes the channel reach the jobs that were added to the table since it was opened.
-    pub fn follow_table(&mut self) -> io::Result<()> {
-        for medium in &self.endpoints.media()[1 + self.others.len()..] {
-            self.others.push(match *medium {
-                Medium::Shm(domain) => Box::new(ShmPort::open(domain, self.port)?),
-                Medium::Net(network) => network.open_port(self.port),
-            });
-        }
-        Ok(())
+        let open = |medium: &Medium| -> io::Result<Box<dyn Transport>> {
+            Ok(match *medium {
+                Medium::Shm(domain) => Box::new(ShmPort::open(domain, port)?),
+                Medium::Net(network) => network.open_port(port),
+            })
+        };
+        let others = endpoints.media()[1..].iter().map(open).collect::<io::Result<_>>()?;
+        Ok(Channel { endpoints, own, others, polls: 0, ring_file: None })
     }
 
     pub fn longest_body(&self, to: Endpoint) -> usize {
-        on!(self[self.endpoints.medium(to)].longest_body())
+        let of_pair = self.own.outlets.longest_body_of_pair(to);
+        of_pair.unwrap_or_else(|| on!(self[self.endpoints.medium(to)].longest_body()))
     }
 
     #[inline(always)]

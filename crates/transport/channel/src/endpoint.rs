@@ -1,12 +1,16 @@
 //! The table of the processes that this one can reach.
 //!
-//! It grows a job at a time and never shrinks. A job's ranks get consecutive endpoints, and what is
-//! known of each is read from its job's block, so the table costs nothing for each rank.
+//! The ranks of its own job come first, and what is known of those is read from the job's block, so
+//! they cost nothing here. The [`Connected`] processes of other jobs follow.
 
+use crate::connected::{Connected, Near, Site};
 use crate::interconnect::Interconnect;
 use crate::shm::Domain;
 use parking_lot::RwLock;
 use pmrt_job::{JobBlock, Phase, RankCell};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A process, as this one numbers it. Other processes know it by its [`Peer`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +22,6 @@ impl Endpoint {
         self.0 as usize
     }
 
-    /// The table panics when it is asked for an endpoint that it has not given out.
     #[inline(always)]
     pub fn from_index(index: usize) -> Endpoint {
         Endpoint(index as u32)
@@ -52,62 +55,45 @@ pub enum Medium {
 pub(crate) const OWN_SHM: usize = 0;
 const OWN_NET: usize = 1;
 
-#[derive(Clone, Copy)]
-struct Job {
-    id: u64,
-    first: usize,
-    block: &'static JobBlock,
-    /// The medium for its ranks on this host.
-    shm: usize,
-}
-
-impl Job {
-    fn holds(&self, endpoint: Endpoint) -> bool {
-        (self.first..self.first + self.block.size()).contains(&endpoint.index())
-    }
+/// The processes of other jobs.
+#[derive(Default)]
+struct Others {
+    /// In the order of their endpoints.
+    entries: Vec<Option<Arc<Connected>>>,
+    places: HashMap<Peer, usize>,
+    /// Of the own job's hosts, as far as their ranks have met those processes too.
+    own_sites: HashMap<usize, Site>,
 }
 
 pub struct Endpoints {
     me: Endpoint,
-    own: Job,
+    job: u64,
+    block: &'static JobBlock,
+    media: Vec<Medium>,
     network: Option<&'static dyn Interconnect>,
     own_host: usize,
-    /// The other jobs, and all media.
-    grown: RwLock<(Vec<Job>, Vec<Medium>)>,
+    has_others: AtomicBool,
+    others: RwLock<Others>,
 }
 
 impl Endpoints {
-    /// The table of rank `rank`, with its own job in it. That job's endpoints come first.
+    /// The table of rank `rank`, with its own job in it.
     pub fn new(
         block: &'static JobBlock,
         rank: usize,
         domain: &'static Domain,
         network: Option<&'static dyn Interconnect>,
     ) -> Endpoints {
-        let media = [Medium::Shm(domain)].into_iter().chain(network.map(Medium::Net)).collect();
-        let own = Job { id: job_id(block), first: 0, block, shm: OWN_SHM };
         Endpoints {
             me: Endpoint(rank as u32),
-            own,
+            job: job_id(block),
+            block,
+            media: [Medium::Shm(domain)].into_iter().chain(network.map(Medium::Net)).collect(),
             network,
             own_host: host_of(block, rank),
-            grown: RwLock::new((vec![], media)),
+            has_others: AtomicBool::new(false),
+            others: RwLock::default(),
         }
-    }
-
-    /// Adds a job whose ranks are all on this host. `domain` gets the endpoint of its rank 0, which
-    /// is also returned, and makes the shared memory that leads to them.
-    pub fn add_job(
-        &self,
-        block: &'static JobBlock,
-        domain: impl FnOnce(Endpoint) -> &'static Domain,
-    ) -> Endpoint {
-        let (jobs, media) = &mut *self.grown.write();
-        let last = jobs.last().unwrap_or(&self.own);
-        let first = last.first + last.block.size();
-        jobs.push(Job { id: job_id(block), first, block, shm: media.len() });
-        media.push(Medium::Shm(domain(Endpoint::from_index(first))));
-        Endpoint::from_index(first)
     }
 
     #[inline]
@@ -118,62 +104,91 @@ impl Endpoints {
     /// The endpoint of a rank of this process's own job.
     #[inline]
     pub fn of_rank(&self, rank: usize) -> Endpoint {
-        assert!(rank < self.own.block.size());
+        assert!(rank < self.block.size());
         Endpoint::from_index(rank)
     }
 
     /// Its rank, if it belongs to this process's own job.
     #[inline]
     pub fn own_rank(&self, endpoint: Endpoint) -> Option<usize> {
-        self.own.holds(endpoint).then_some(endpoint.index())
+        (endpoint.index() < self.block.size()).then_some(endpoint.index())
     }
 
     pub fn peer(&self, endpoint: Endpoint) -> Peer {
-        let (job, rank) = self.locate(endpoint);
-        Peer { job: job.id, rank: rank as u32 }
+        match self.own_rank(endpoint) {
+            Some(rank) => Peer { job: self.job, rank: rank as u32 },
+            None => self.connected(endpoint).map_or(Peer { job: 0, rank: 0 }, |other| other.peer),
+        }
     }
 
-    /// `None` if its job is not in the table.
+    /// `None` if it is not in the table.
     pub fn find(&self, peer: Peer) -> Option<Endpoint> {
-        let is_it = |job: &Job| job.id == peer.job && (peer.rank as usize) < job.block.size();
-        let job = Some(self.own).filter(is_it);
-        let job = job.or_else(|| self.grown.read().0.iter().copied().find(is_it))?;
-        Some(Endpoint::from_index(job.first + peer.rank as usize))
+        let (rank, size) = (peer.rank as usize, self.block.size());
+        let index = match peer.job == self.job {
+            true => (rank < size).then_some(rank),
+            false => self.others.read().places.get(&peer).map(|place| size + place),
+        };
+        index.map(Endpoint::from_index)
     }
 
-    /// The block of its job on this host, and its cell there.
+    /// Shows the block of its job on this host, and its cell there, unless this process has neither.
     #[inline]
-    pub fn cell(&self, endpoint: Endpoint) -> (&'static JobBlock, &'static RankCell) {
-        let (job, rank) = self.locate(endpoint);
-        (job.block, job.block.rank(rank))
+    pub fn with_cell<T>(
+        &self,
+        endpoint: Endpoint,
+        see: impl FnOnce(&JobBlock, &RankCell) -> T,
+    ) -> Option<T> {
+        if let Some(rank) = self.own_rank(endpoint) {
+            return Some(see(self.block, self.block.rank(rank)));
+        }
+        let other = self.connected(endpoint)?;
+        Some(see(&other.near.as_ref()?.block, other.cell()?))
     }
 
-    /// A number that endpoints have in common if they share memory. With a network transport forced
-    /// on a job, each of its ranks is a host of its own.
+    /// A number that the own job's ranks have in common if they share memory. With a network
+    /// transport forced on the job, each is a host of its own.
     #[inline]
-    pub fn host(&self, endpoint: Endpoint) -> usize {
-        self.own_rank(endpoint).map_or(self.own_host, |rank| host_of(self.own.block, rank))
+    pub fn host(&self, rank: usize) -> usize {
+        host_of(self.block, rank)
     }
 
-    /// For each of `members`, the place of the first that has its [`host`](Endpoints::host).
+    /// Known for all members of a communicator that has members of several jobs.
+    pub fn site(&self, endpoint: Endpoint) -> Option<Site> {
+        match self.own_rank(endpoint) {
+            Some(rank) => self.others.read().own_sites.get(&self.host(rank)).copied(),
+            None => self.connected(endpoint).map(|other| other.site),
+        }
+    }
+
+    /// For each of `members`, the place of the first with which it shares memory.
     pub fn first_on_host(&self, members: impl Iterator<Item = Endpoint>) -> Vec<usize> {
-        let mut firsts = std::collections::HashMap::new();
+        let host = |member| match self.site(member) {
+            Some(site) => site.machine,
+            None => self.own_rank(member).map_or(0, |rank| self.host(rank) as u64),
+        };
+        let mut firsts = HashMap::new();
         members
             .enumerate()
-            .map(|(place, member)| *firsts.entry(self.host(member)).or_insert(place))
+            .map(|(place, member)| *firsts.entry(host(member)).or_insert(place))
             .collect()
     }
 
     /// Whether it shares memory with this process. If not, only channels reach it: no doorbell does.
     #[inline]
     pub fn is_near(&self, endpoint: Endpoint) -> bool {
-        self.network.is_none() || self.host(endpoint) == self.own_host
+        match self.own_rank(endpoint) {
+            Some(rank) => self.network.is_none() || self.host(rank) == self.own_host,
+            None => self.connected(endpoint).is_none_or(|other| other.near.is_some()),
+        }
     }
 
     pub fn state(&self, endpoint: Endpoint) -> State {
+        let Some(rank) = self.own_rank(endpoint) else {
+            return self.connected(endpoint).map_or(State::Left, |other| other.state());
+        };
         let said_goodbye =
             |network: &dyn Interconnect| !self.is_near(endpoint) && network.has_left(endpoint);
-        match self.cell(endpoint).1.phase() {
+        match self.block.rank(rank).phase() {
             Phase::Aborted(_) => State::Failed,
             Phase::Left => State::Left,
             _ if self.network.is_some_and(said_goodbye) => State::Left,
@@ -181,26 +196,65 @@ impl Endpoints {
         }
     }
 
-    pub(crate) fn media(&self) -> Vec<Medium> {
-        self.grown.read().1.clone()
+    /// Its entry, if it belongs to another job.
+    #[cold]
+    pub fn connected(&self, endpoint: Endpoint) -> Option<Arc<Connected>> {
+        let place = endpoint.index().checked_sub(self.block.size())?;
+        self.others.read().entries.get(place)?.clone()
+    }
+
+    #[inline]
+    pub fn has_connected(&self) -> bool {
+        self.has_others.load(Ordering::Acquire)
+    }
+
+    pub fn all_connected(&self) -> Vec<Arc<Connected>> {
+        match self.has_connected() {
+            true => self.others.read().entries.iter().flatten().cloned().collect(),
+            false => Vec::new(),
+        }
+    }
+
+    /// Notes where a rank of the own job runs.
+    pub fn locate_rank(&self, rank: usize, site: Site) {
+        self.others.write().own_sites.insert(self.host(rank), site);
+    }
+
+    /// The entry of a process of another job, and whether it is new.
+    pub fn admit(&self, peer: Peer, site: Site, near: Option<Near>) -> (Arc<Connected>, bool) {
+        let Others { entries, places, .. } = &mut *self.others.write();
+        if let Some(known) = places.get(&peer).and_then(|&place| entries[place].clone()) {
+            return (known, false);
+        }
+        let place = entries.iter().position(Option::is_none).unwrap_or(entries.len());
+        let endpoint = Endpoint::from_index(self.block.size() + place);
+        let entry = Arc::new(Connected::new(peer, endpoint, site, near));
+        entries.resize(entries.len().max(place + 1), None);
+        entries[place] = Some(entry.clone());
+        places.insert(peer, place);
+        self.has_others.store(true, Ordering::Release);
+        (entry, true)
+    }
+
+    /// Removes an entry if the caller's is the last hold on it. Returns whether it was.
+    pub fn remove(&self, entry: Arc<Connected>) -> bool {
+        let Others { entries, places, .. } = &mut *self.others.write();
+        let is_last = Arc::strong_count(&entry) == 2;
+        if is_last && let Some(place) = places.remove(&entry.peer) {
+            entries[place] = None;
+            self.has_others.store(!places.is_empty(), Ordering::Release);
+        }
+        is_last
+    }
+
+    pub(crate) fn media(&self) -> &[Medium] {
+        &self.media
     }
 
     /// Which of the media leads to it.
     #[inline]
     pub(crate) fn medium(&self, endpoint: Endpoint) -> usize {
-        if self.is_near(endpoint) { self.locate(endpoint).0.shm } else { OWN_NET }
-    }
-
-    #[inline]
-    fn locate(&self, endpoint: Endpoint) -> (Job, usize) {
-        let job = if self.own.holds(endpoint) { self.own } else { self.other_job(endpoint) };
-        (job, endpoint.index() - job.first)
-    }
-
-    #[cold]
-    fn other_job(&self, endpoint: Endpoint) -> Job {
-        let job = self.grown.read().0.iter().copied().find(|job| job.holds(endpoint));
-        job.expect("every endpoint is in the table")
+        if self.is_near(endpoint) { OWN_SHM } else { OWN_NET }
     }
 }
 

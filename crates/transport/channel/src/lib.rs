@@ -5,6 +5,7 @@
 //! a host, and [`net`] over UDP, TCP or libfabric. Nothing here waits, and nothing knows what a frame means.
 
 mod channel;
+pub mod connected;
 pub mod endpoint;
 mod interconnect;
 mod interface;

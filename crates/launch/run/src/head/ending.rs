@@ -46,6 +46,8 @@ pub struct Ending {
     reminder: Option<Instant>,
     /// How much output had been written when the timer was set.
     written: u64,
+    /// Another pmrun says why the job ends.
+    is_quiet: bool,
 }
 
 impl Ending {
@@ -70,6 +72,14 @@ impl Head<'_> {
         }
         self.ending.record(failure);
         self.step(Event::Failed);
+    }
+
+    pub fn status_so_far(&self) -> u8 {
+        self.ending.status()
+    }
+
+    pub fn keep_quiet(&mut self) {
+        self.ending.is_quiet = true;
     }
 
     /// pmrun has received a signal that ends a job.
@@ -181,6 +191,7 @@ impl Head<'_> {
 
     fn remind(&self) {
         match self.state {
+            _ if self.ending.is_quiet => {}
             State::Finishing => self.output.say(
                 "all ranks have exited; waiting for the processes that still hold their output",
             ),
@@ -209,6 +220,7 @@ impl Head<'_> {
     fn kill(&mut self, cause: Event) {
         let (who, grace) = (self.survivors(), self.options.grace.as_secs_f64());
         match cause {
+            _ if self.ending.is_quiet => {}
             Event::Expired => self.output.say(format_args!(
                 "killed {who} (SIGKILL): still running after the grace of {grace} s (--grace)"
             )),
@@ -245,12 +257,16 @@ impl Head<'_> {
             let codes: Vec<_> = (0..self.block.size()).map(code).collect();
             self.output.say(format_args!("exit codes by rank: {}", codes.join(", ")));
         }
-        if let Some(failure) = &self.ending.failure {
+        if let Some(failure) = self.ending.failure.as_ref().filter(|_| !self.ending.is_quiet) {
             if !self.ending.stacks.is_empty() {
                 self.output.say(format_args!("where the ranks were:{}", self.ending.stacks));
             }
             let host = failure.rank().and_then(|rank| self.name(self.host_of(rank)));
-            self.output.say(FailureReport::new(failure, host).text);
+            let text = FailureReport::new(failure, host).text;
+            self.output.say(match self.options.spawned_after {
+                Some(_) => format!("in spawned job {}: {text}", self.block.job()),
+                None => text,
+            });
         }
         self.output.finish();
     }

@@ -203,6 +203,14 @@ impl<'a> Head<'a> {
             | Notice::OnOwnMpi { .. }
             | Notice::Input(..) => {}
             Notice::Failed(report) => self.fail(report.into()),
+            Notice::SpawnFailed { status, ends_the_job } => {
+                let failure = FailureReport { status, text: "a spawned job has failed".into() };
+                if ends_the_job {
+                    self.fail(failure.into())
+                } else {
+                    self.ending.record(failure.into())
+                }
+            }
             // A launcher may end the monitor of a host whose ranks are done.
             Notice::Warning(_) if self.options.is_monitor => {}
             Notice::Warning(text) => self.output.say(text),

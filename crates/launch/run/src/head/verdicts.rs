@@ -12,7 +12,8 @@ use super::remote_ranks::RemoteRanks;
 use crate::failure::Failure;
 use crate::message::{Order, Quiescence};
 use crate::roster::Roster;
-use pmrt_watch::ranks::{Collection, LocalRanks};
+use pmrt_watch::connected::ConnectedRanks;
+use pmrt_watch::ranks::Collection;
 use pmrt_watch::stalls::Stalls;
 use pmrt_watch::{Detector, Finding};
 
@@ -27,7 +28,7 @@ pub struct Verdicts<'a> {
 }
 
 enum Observed<'a> {
-    OneHost(LocalRanks<'a>),
+    OneHost(ConnectedRanks<'a>),
     Hosts(RemoteRanks),
 }
 
@@ -40,7 +41,7 @@ impl<'a> Verdicts<'a> {
     ) -> Verdicts<'a> {
         let ranks = match hosts {
             Some(hosts) => Observed::Hosts(RemoteRanks::new(hosts)),
-            None => Observed::OneHost(LocalRanks::new(block)),
+            None => Observed::OneHost(ConnectedRanks::new(block)),
         };
         let (detector, stalls) = (Detector::new(abort_after), Stalls::new(abort_after));
         Verdicts { detector, stalls, ranks, condition: Condition::default(), has_news: false }
@@ -90,7 +91,9 @@ impl Head<'_> {
             }
             Observed::OneHost(ranks) => {
                 ranks.observe(|rank| roster.has_departed(rank));
-                (detector.look(ranks, Instant::now()), Vec::new())
+                let mut finding = detector.look(ranks, Instant::now());
+                finding.iter_mut().for_each(|finding| *finding.report() += &ranks.legend());
+                (finding, Vec::new())
             }
         };
         orders.into_iter().for_each(|order| self.order(order));

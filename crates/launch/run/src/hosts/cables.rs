@@ -114,6 +114,7 @@ impl Layout {
             (0..starters.len()).filter(|&host| host == HOME || starters[host].is_some()).collect();
         let number = |host: &usize| kept.binary_search(host).ok();
         (number(&(workers - 1)) == Some(workers - 1)).then(|| Layout {
+            universe: self.universe.clone(),
             hosts: kept.iter().map(|&host| self.hosts[host].clone()).collect(),
             forwarders: kept.len() - workers,
             cables: Some(Cables {

@@ -44,7 +44,7 @@ impl Kind {
 }
 
 /// What flags, or the variables of other launchers, have asked for.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Wishes {
     pub kind: Option<String>,
     /// A file, or words as a shell would split them.

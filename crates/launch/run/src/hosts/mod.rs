@@ -9,6 +9,7 @@ mod mapping;
 mod pool;
 mod rank_file;
 pub mod slurm;
+pub mod universe;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::placement::CpuList;
 pub use cables::{Cables, read_topology};
 pub use pool::Pool;
+use universe::Universe;
 
 /// As many as a job can have ranks.
 pub const MAX_HOSTS: usize = MAX_RANKS;
@@ -42,6 +44,8 @@ pub struct Sources {
     pub own_name: Option<String>,
     /// Whether hosts with more slots come first, if hosts are sorted at all.
     pub largest_first: Option<bool>,
+    /// That of the job which has spawned this one. It comes before all others.
+    pub universe: Option<Universe>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +60,7 @@ pub struct Layout {
     pub programs: Vec<Vec<usize>>,
     /// What a rank file gives each rank. Empty without one.
     pub cpus: Vec<Option<CpuList>>,
+    pub universe: Universe,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -92,7 +97,8 @@ impl Layout {
         }
         ensure!(hosts.len() <= MAX_HOSTS, "a job has {MAX_HOSTS} hosts at most");
         let cables = cabled.map(|file| file.lay(&switches, &hosts)).transpose()?;
-        Ok(Layout { forwarders: hosts.len() - workers, hosts, cables, programs, cpus: Vec::new() })
+        let (cpus, universe) = Default::default();
+        Ok(Layout { forwarders: hosts.len() - workers, hosts, cables, programs, cpus, universe })
     }
 
     /// The text of `--display-map`.

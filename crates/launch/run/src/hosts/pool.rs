@@ -10,6 +10,7 @@ use super::known::KnownHosts;
 use super::list::{self, Entry};
 use super::mapping::{self, Share};
 use super::rank_file::{self, Target};
+use super::universe::Universe;
 use super::{HOME, Layout, cables};
 use crate::options::Options;
 use crate::placement::{Counts, CpuList, Mapper, Numbering};
@@ -97,6 +98,8 @@ impl<'a> Pool<'a> {
                 offered.extend(mapping::merged(&shares));
                 (round, next) = (self.round(shares, &mut cpus)?, 0);
                 ensure!(!round.is_empty(), "none of the hosts has a slot");
+                let universe = options.hosts.universe.as_ref().filter(|_| program.hosts.is_empty());
+                next += universe.map_or(0, |universe| universe.taken % round.len());
             }
             let ranks =
                 program.ranks.unwrap_or(if options.programs.len() == 1 { round.len() } else { 1 });
@@ -129,7 +132,14 @@ impl<'a> Pool<'a> {
             );
         }
         let line = |share: &Share| format!("pmrun: {} has {} slots\n", name(share), share.slots);
-        Ok((Layout { cpus, ..self.layout(programs)? }, offered.iter().map(line).collect()))
+        let host = |share: &Share| {
+            (name(share).clone(), self.known.hosts[share.host].user.clone(), share.slots)
+        };
+        let universe = Universe::new(options, offered.iter().map(host).collect(), size)?;
+        Ok((
+            Layout { cpus, universe, ..self.layout(programs)? },
+            offered.iter().map(line).collect(),
+        ))
     }
 
     fn layout(&self, programs: Vec<Vec<usize>>) -> Result<Layout> {
@@ -217,6 +227,9 @@ impl<'a> Pool<'a> {
 /// The hosts of the first source that has any, and whether that is the default host file.
 fn listed(options: &Options) -> Result<(Vec<Entry>, bool)> {
     let sources = &options.hosts;
+    if let Some(universe) = &sources.universe {
+        return Ok((universe.entries(), false));
+    }
     let files = match &options.placement.mapper {
         Mapper::Sequential(Some(file)) => std::slice::from_ref(file),
         _ => &sources.files,

@@ -19,7 +19,10 @@ pub struct Duties {
     /// The job is being ended, so a rank that dies counts as departed.
     pub is_winding_down: bool,
     /// A signal that this host has passed on already, ahead of the head's order.
-    anticipated: Option<Signal>,
+    pub anticipated: Option<Signal>,
+    /// What the head was last told of the jobs that ranks have spawned.
+    pub spawn_failure: Option<pmrt_job::family::SpawnFailure>,
+    pub is_orphaned: bool,
     /// The end of the grace, on a host that is out of touch with pmrun.
     abandoned_until: Option<Instant>,
     /// The keeper is gone.
@@ -131,6 +134,7 @@ impl Supervisor<'_> {
     fn wind_down(&mut self) {
         self.duties.must_release = false;
         if !std::mem::replace(&mut self.duties.is_winding_down, true) {
+            self.block.family().mark_ending();
             self.daemon.leave();
             // Ranks that are asleep in the runtime answer it by flushing their output.
             self.block.announcements().open_inquiry();

@@ -3,18 +3,20 @@
 //! Each one is a single exchange of [`Record`] records, from which every process works out the same
 //! groups. A constructor gives `None` to a process that is not in the result.
 
+pub(crate) mod meeting;
 mod subset;
 
 use std::sync::Arc;
 
+use pmrt_collective::Link;
 use pmrt_collective::inter::Bridge;
-use pmrt_collective::{Link, broadcast};
 use pmrt_transport::{Endpoint, Peer};
 
 use crate::collective::{Links, Plain, buffer_of, census};
 use crate::comm::{Binding, Reservation};
 use crate::group::Likeness;
 use crate::{Comm, Error, Group, Request, Result, Status, Tag, error, runtime, task};
+use meeting::Meeting;
 use subset::Subset;
 
 /// What one process tells the others.
@@ -183,7 +185,7 @@ pub struct Contact<'a> {
 /// The leader, and only the leader, passes a contact.
 pub fn connect(local: &Comm, leader: usize, contact: Option<Contact<'_>>) -> Result<Comm> {
     local.require_intra()?;
-    task::block_on(meet(&local.link(), leader, contact))
+    meet(&local.link(), leader, contact)
 }
 
 /// The leader, and only the leader, passes the other group's.
@@ -197,43 +199,15 @@ pub fn connect_groups(
     let link = Subset::new(comm, local, tag)?;
     let link = link.ok_or_else(|| error!(Group, "this process is not in local_group"))?;
     let rank = remote_leader.map(|peer| comm.ranks_of(&Group::of([peer]))).transpose()?;
-    task::block_on(meet(&link, leader, rank.map(|rank| Contact { comm, rank: rank[0], tag })))
+    meet(&link, leader, rank.map(|rank| Contact { comm, rank: rank[0], tag }))
 }
 
-async fn meet<L: Link<Error = Error>>(
+fn meet<L: Link<Error = Error>>(
     link: &L,
     leader: usize,
-    contact: Option<Contact<'_>>,
+    mut contact: Option<Contact<'_>>,
 ) -> Result<Comm> {
-    let applicant = Applicant::new();
-    let mut local = census(link, applicant.member(0, 0)).await?;
-    let mut remote_size = [0];
-    swap_through(link, leader, &contact, &mut [local.len()], &mut remote_size).await?;
-    let mut remote = vec![Record::default(); remote_size[0]];
-    swap_through(link, leader, &contact, &mut local, &mut remote).await?;
-    let comm = applicant.join(&Roster { local, remote: Some(remote) });
-    if comm.remote_group().is_some_and(|remote| !remote.intersection(comm.group()).is_empty()) {
-        return Err(error!(Comm, "the two groups of an intercommunicator overlap"));
-    }
-    Ok(comm)
-}
-
-/// Gives all of this group the `ours` of the other group's leader.
-async fn swap_through<T: Plain, L: Link<Error = Error>>(
-    link: &L,
-    leader: usize,
-    contact: &Option<Contact<'_>>,
-    ours: &mut [T],
-    theirs: &mut [T],
-) -> Result<()> {
-    // SAFETY: both stay borrowed until the transfers are over.
-    let (ours, theirs) = unsafe { (buffer_of(ours), buffer_of(theirs)) };
-    if let Some(Contact { comm, rank, tag }) = contact {
-        let link = comm.aside(*tag);
-        let (sent, received) = (link.send(*rank, &ours), link.recv(*rank, &theirs));
-        sent.await.and(received.await)?;
-    }
-    broadcast(link, &theirs, leader).await
+    Meeting { link, leader, counterpart: contact.as_mut().map(|contact| contact as _) }.hold()
 }
 
 /// The group that says `high` comes last. If both say the same, their first members decide.

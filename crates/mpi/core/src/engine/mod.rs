@@ -4,6 +4,7 @@
 //! Peers are endpoints; what a communicator calls them is only a part of the envelope.
 
 mod backlog;
+mod connecting;
 pub(crate) mod inspect;
 mod lock;
 mod matching;
@@ -73,11 +74,6 @@ impl Engine {
             has_warned: false,
             polls: 0,
         })
-    }
-
-    /// Makes the engine reach the jobs that the process was connected to since.
-    pub fn follow_endpoints(&mut self) -> io::Result<()> {
-        self.channel.follow_table()
     }
 
     /// Handles what has arrived and sends what has room. Returns whether anything happened.

@@ -18,6 +18,7 @@ use std::collections::VecDeque;
 const OVERHEAD: usize = 96;
 
 const LEAST_WINDOW: usize = 128 << 10;
+const WINDOW_BETWEEN_JOBS: usize = 1 << 20;
 
 /// What the settings say about eager sends.
 pub(super) struct EagerLimits {
@@ -105,7 +106,7 @@ impl Engine {
             // Without credit every send is an offer, which waits for its receive.
             _ if self.limits.has_sync_sends => 0,
             Some(_) => ((32 << 20) / self.process.size()).clamp(LEAST_WINDOW, 4 << 20),
-            None => LEAST_WINDOW,
+            None => WINDOW_BETWEEN_JOBS,
         };
         let eager_limit = if is_near { self.limits.near } else { self.limits.remote };
         let outbox = Outbox {

@@ -16,7 +16,7 @@ const WORRYING_MEMORY: usize = 128 << 20;
 
 /// A message that has arrived and is not yet matched.
 pub(crate) struct Arrival {
-    from: Endpoint,
+    pub(super) from: Endpoint,
     pub len: usize,
     /// Present if the sender waits to hear of the match.
     serial: Option<Serial>,

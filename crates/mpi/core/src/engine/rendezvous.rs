@@ -81,6 +81,10 @@ impl Transfers {
         Serial(self.serial)
     }
 
+    pub fn involves(&self, peer: Endpoint) -> bool {
+        self.receivers().chain(self.inflows.keys().map(|message| message.0)).any(|it| it == peer)
+    }
+
     /// The peers for which sends are open.
     pub fn receivers(&self) -> impl Iterator<Item = Endpoint> {
         self.outflows.values().map(|outflow| outflow.send.to.peer)

@@ -3,7 +3,8 @@
 
 /* The common blocks of its mpif.h. A program has its own, and libmpi.so.40 has them for one that does not. */
 extern int mpi_fortran_bottom_, mpi_fortran_in_place_, mpi_fortran_unweighted_, mpi_fortran_weights_empty_,
-    mpi_fortran_status_ignore_, mpi_fortran_statuses_ignore_;
+    mpi_fortran_status_ignore_, mpi_fortran_statuses_ignore_, mpi_fortran_errcodes_ignore_;
+extern char mpi_fortran_argv_null_, mpi_fortran_argvs_null_;
 
 void *buffer_in_c(void *buffer)
 {
@@ -22,6 +23,16 @@ int *weights_in_c(int *weights)
     if (weights == &mpi_fortran_unweighted_)
         return MPI_UNWEIGHTED;
     return weights == &mpi_fortran_weights_empty_ ? MPI_WEIGHTS_EMPTY : weights;
+}
+
+int *errcodes_in_c(int *errcodes)
+{
+    return errcodes == &mpi_fortran_errcodes_ignore_ ? MPI_ERRCODES_IGNORE : errcodes;
+}
+
+bool is_argv_null(const char *argv)
+{
+    return argv == &mpi_fortran_argv_null_ || argv == &mpi_fortran_argvs_null_;
 }
 
 static void **make_room(struct handles *handles, int count)

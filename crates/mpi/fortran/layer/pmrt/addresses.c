@@ -8,6 +8,7 @@
 /* Each block also has the name that -fno-underscoring gives it. */
 COMMON struct { int bottom, in_place, status_ignore[MPI_F_STATUS_SIZE]; } mpipriv1_, mpipriv1;
 COMMON struct { int statuses_ignore[MPI_F_STATUS_SIZE], errcodes_ignore; } mpipriv2_, mpipriv2;
+COMMON struct { char argvs_null, argv_null; } mpiprivc_, mpiprivc;
 COMMON int mpifcmb5_, mpifcmb5; /* MPI_UNWEIGHTED */
 COMMON int mpifcmb9_, mpifcmb9; /* MPI_WEIGHTS_EMPTY */
 COMMON int mpifcmba_, mpifcmba; /* MPI_BUFFER_AUTOMATIC */
@@ -42,4 +43,14 @@ int *weights_in_c(int *weights)
     if (IS(weights, mpifcmb5, ))
         return MPI_UNWEIGHTED;
     return IS(weights, mpifcmb9, ) ? MPI_WEIGHTS_EMPTY : weights;
+}
+
+int *errcodes_in_c(int *errcodes)
+{
+    return IS(errcodes, mpipriv2, .errcodes_ignore) ? MPI_ERRCODES_IGNORE : errcodes;
+}
+
+bool is_argv_null(const char *argv)
+{
+    return IS(argv, mpiprivc, .argv_null) || IS(argv, mpiprivc, .argvs_null);
 }

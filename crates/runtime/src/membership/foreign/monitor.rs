@@ -3,23 +3,13 @@
 use pmrt_base::settings::MONITOR;
 use pmrt_job::JobBlock;
 use pmrt_job::pmi::monitor::{ARGUMENTS, Request};
-use std::ffi::{CStr, OsStr};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// The `pmrt` that was installed with this library, if a monitor is wanted.
 pub fn program() -> Option<PathBuf> {
-    // SAFETY: a Dl_info of zeroes is valid. The name that it gets lives as long as this code.
-    let library = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(program as *const libc::c_void, &mut info);
-        CStr::from_ptr(info.dli_fname.as_ref()?)
-    };
-    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
-    let pmrt = library.parent()?.parent()?.join("bin/pmrt");
-    (MONITOR.is_on() && pmrt.is_file()).then_some(pmrt)
+    crate::membership::installed_pmrt().filter(|_| MONITOR.is_on())
 }
 
 /// Returns the block that it has made, and its locator.

@@ -10,6 +10,7 @@
 use super::PortMemory;
 use super::inbox::{Inbox, Label};
 use super::outlets::CLOSING;
+use super::pair::{PairMemory, PairRing};
 use super::ring::{Consumer, Position};
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::{Frame, Queue};
@@ -33,6 +34,8 @@ struct Inlet {
     /// Where the consumer stood at the last sweep, and for how many it has.
     silence: (Position, u32),
     _mapping: Option<Mapping>,
+    /// If it comes from another job, whose sender could leave no notice.
+    pair: Option<PairMemory>,
 }
 
 pub(crate) struct Inlets {
@@ -72,6 +75,15 @@ impl Inlets {
             polls: 0,
             next_sweep: Instant::now(),
         }
+    }
+
+    pub fn add_pair(&mut self, from: Endpoint, PairRing { ring, bell, memory }: PairRing) {
+        let (consumer, pair) = (Consumer::new(ring, from), Some(memory));
+        self.activate(Inlet { consumer, bell, silence: Default::default(), _mapping: None, pair });
+    }
+
+    pub fn remove_pair(&mut self, from: Endpoint) {
+        drop(self.ring_from(from).map(|place| self.deactivate(place)));
     }
 
     #[inline]
@@ -259,7 +271,8 @@ impl Inlets {
         let mapped = unsafe { self.memory.map_ring(sender, number) };
         let (_mapping, ring) = mapped.unwrap_or_else(|cause| self.memory.cannot_map(cause));
         let (from, bell) = self.memory.domain.members[sender];
-        Inlet { consumer: Consumer::new(ring, from), bell, silence: Default::default(), _mapping }
+        let consumer = Consumer::new(ring, from);
+        Inlet { consumer, bell, silence: Default::default(), _mapping, pair: None }
     }
 
     fn activate_opening(&mut self) {
@@ -288,7 +301,11 @@ impl Inlets {
     #[cold]
     fn sweep(&mut self) {
         for place in (0..self.active.len()).rev() {
-            let Inlet { consumer, silence: (position, sweeps), .. } = &mut self.active[place];
+            let Inlet { consumer, silence: (position, sweeps), pair: None, .. } =
+                &mut self.active[place]
+            else {
+                continue;
+            };
             let has_moved = std::mem::replace(position, consumer.position()) != *position;
             *sweeps = if has_moved || consumer.has_frame() { 0 } else { *sweeps + 1 };
             if *sweeps == SILENT_SWEEPS {

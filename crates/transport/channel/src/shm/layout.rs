@@ -76,20 +76,15 @@ impl Layout {
     }
 
     pub fn ring_len(&self) -> usize {
-        let len = size_of::<Control>() + SLOTS * size_of::<Slot>() + self.data;
+        let len = ring_len(self.data);
         if self.is_mapped_whole() { len } else { len.next_multiple_of(GRANULE) }
     }
 
     /// # Safety
     /// `mapping` has a ring at `start`, and outlives it. The ring gets one producer and one consumer.
     pub unsafe fn ring(&self, mapping: &Mapping, start: usize) -> Ring {
-        let slots = start + size_of::<Control>();
         // SAFETY: the caller's promise.
-        unsafe {
-            let mapping = &*std::ptr::from_ref(mapping);
-            let data = mapping.base().add(slots + SLOTS * size_of::<Slot>());
-            Ring::new(mapping.get(start), mapping.slice(slots, SLOTS), data, self.data)
-        }
+        unsafe { ring_at(mapping, start, self.data) }
     }
 
     fn inbox_len(&self) -> usize {
@@ -107,5 +102,22 @@ impl Layout {
 
     fn pool_len(&self) -> usize {
         if self.has_all_rings() { 0 } else { inbox::POOL }
+    }
+}
+
+/// The length of a ring with so many bytes for bodies.
+pub(super) const fn ring_len(data_len: usize) -> usize {
+    size_of::<Control>() + SLOTS * size_of::<Slot>() + data_len
+}
+
+/// # Safety
+/// As for [`Layout::ring`].
+pub(super) unsafe fn ring_at(mapping: &Mapping, start: usize, data_len: usize) -> Ring {
+    let slots = start + size_of::<Control>();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mapping = &*std::ptr::from_ref(mapping);
+        let data = mapping.base().add(slots + SLOTS * size_of::<Slot>());
+        Ring::new(mapping.get(start), mapping.slice(slots, SLOTS), data, data_len)
     }
 }

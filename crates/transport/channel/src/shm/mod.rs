@@ -9,6 +9,7 @@ pub mod inbox;
 mod inlets;
 mod layout;
 mod outlets;
+pub(crate) mod pair;
 pub mod ring;
 
 use crate::Fatal;

@@ -6,6 +6,7 @@
 
 use super::PortMemory;
 use super::inbox::{Claim, Label};
+use super::pair::{PairMemory, PairRing};
 use super::ring::{Position, Producer};
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::Space;
@@ -25,6 +26,8 @@ struct Outlet {
     /// Where the producer stood when rings were last surveyed, and since which survey it has.
     idle_since: (Position, u32),
     _mapping: Option<Mapping>,
+    /// If it leads to another job. Such a ring is always watched.
+    pair: Option<PairMemory>,
 }
 
 /// What a receiver without a ring has been sent.
@@ -50,6 +53,22 @@ impl Outlets {
         let members = if memory.layout.has_all_rings() { 0 } else { memory.domain.members.len() };
         let demand = vec![Demand::default(); members];
         Outlets { memory, rings: PerEndpoint::default(), demand, surveys: 0, claim: None }
+    }
+
+    pub fn add_pair(&mut self, to: Endpoint, PairRing { ring, bell, memory }: PairRing) {
+        let (producer, idle_since, pair) = (Producer::new(ring), Default::default(), Some(memory));
+        let outlet = Outlet { producer, bell, receiver: 0, idle_since, _mapping: None, pair };
+        self.rings.insert(to, outlet);
+    }
+
+    pub fn remove_pair(&mut self, to: Endpoint) {
+        self.rings.remove(to);
+    }
+
+    /// `None` unless a ring leads to `to` in another job.
+    pub fn longest_body_of_pair(&self, to: Endpoint) -> Option<usize> {
+        let outlet = self.rings.get(to).filter(|outlet| outlet.pair.is_some())?;
+        Some(outlet.producer.longest_body())
     }
 
     /// `to` may be any endpoint.
@@ -122,7 +141,8 @@ impl Outlets {
         log::trace!(target: "transport", "ring {number} now leads to {to:?}");
         let producer = Producer::new(ring);
         let idle_since = (producer.position(), self.surveys + 1);
-        self.rings.insert(to, Outlet { producer, bell, receiver, idle_since, _mapping });
+        self.rings
+            .insert(to, Outlet { producer, bell, receiver, idle_since, _mapping, pair: None });
         if !self.memory.layout.has_all_rings() {
             self.memory.inbox(me).directory()[number].store(receiver as u32 + 1, Ordering::Release);
         }
@@ -157,7 +177,7 @@ impl Outlets {
 impl Outlet {
     #[cold]
     fn announce(&self, memory: &PortMemory) {
-        if self.producer.is_unwatched() {
+        if self.producer.is_unwatched() && self.pair.is_none() {
             self.producer.ask_to_watch();
             memory.inbox(self.receiver).notify(memory.domain.me);
         }

@@ -155,6 +155,10 @@ impl Producer {
         self.next
     }
 
+    pub fn longest_body(&self) -> usize {
+        self.ring.longest_body()
+    }
+
     /// Whether every frame has been released.
     pub fn is_drained(&self) -> bool {
         self.ring.released() == self.next

@@ -1,0 +1,219 @@
+//! The processes of other jobs: how one is introduced, and the thread that notices its death.
+
+use crate::Process;
+use crate::membership::is_alive;
+use crate::thread::spawn_quiet;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Registry, Token};
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use pmrt_job::family::ConnectedJob;
+use pmrt_job::memory::Segment;
+use pmrt_job::{JobBlock, Phase};
+use pmrt_transport::connected::{Connected, Near, Site};
+use pmrt_transport::endpoint::job_id;
+use pmrt_transport::{Peer, State};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(250);
+/// How long a launcher has to end this job for the death of a connected process, which it does with
+/// the better report.
+const RESPITE: Duration = Duration::from_secs(2);
+/// As many as a report has room for.
+const MOST_REPORTED_JOBS: usize = 128;
+
+/// How a process introduces itself. It is plain data.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Card {
+    job: u64,
+    machine: u64,
+    rank: u32,
+    cpus: u32,
+    pid: u32,
+    block_fd: i32,
+}
+
+impl Card {
+    pub fn of(process: &Process) -> Card {
+        let Peer { job, rank } = process.endpoints().peer(process.endpoint());
+        let (block, pid) = (process.block(), std::process::id());
+        let cpus = if process.is_singleton() { super::spawn::cpus() } else { block.cpus() } as u32;
+        Card {
+            job,
+            machine: machine_of(process),
+            rank,
+            cpus,
+            pid,
+            block_fd: block.fd().as_raw_fd(),
+        }
+    }
+
+    pub fn peer(&self) -> Peer {
+        Peer { job: self.job, rank: self.rank }
+    }
+
+    fn site(&self) -> Site {
+        Site { machine: self.machine, cpus: self.cpus as usize }
+    }
+}
+
+/// Ranks that their own job keeps apart must not meet in the memory of a third. So of a job's hosts
+/// on one machine only the first counts as that machine, and none if a network is forced on it.
+fn machine_of(process: &Process) -> u64 {
+    let is_apart = process.block().address_table().is_some_and(|table| {
+        let host = table.ranks[process.rank()].host;
+        let is_used = |other| table.ranks.iter().any(|rank| rank.host == other);
+        let is_twin = |other: usize| table.hosts[other].addresses == table.hosts[host].addresses;
+        table.forced || (0..host).any(|other| is_twin(other) && is_used(other))
+    });
+    let apart = [super::machine(), job_id(process.block()), process.host() as u64];
+    if is_apart { super::digest(apart.map(u64::to_le_bytes).as_flattened()) } else { apart[0] }
+}
+
+/// Enters the processes with these `cards` in the table, and returns those of other jobs, in order.
+pub fn admit(process: &'static Process, cards: &[Card]) -> io::Result<Vec<Arc<Connected>>> {
+    let (endpoints, me) = (process.endpoints(), Card::of(process));
+    crate::direct::permit(process);
+    let mut admitted = Vec::new();
+    let mut last_block: Option<Arc<JobBlock>> = None;
+    for card in cards {
+        if card.job == me.job {
+            endpoints.locate_rank(card.rank as usize % process.size(), card.site());
+            continue;
+        }
+        let mut near = None;
+        if card.machine == me.machine {
+            let known = last_block.take().filter(|block| job_id(block) == card.job);
+            let block = last_block.insert(known.map_or_else(|| block_of(process, card), Ok)?);
+            if card.rank as usize >= block.size() {
+                return Err(io::Error::other("a process names a rank that its job does not have"));
+            }
+            near = Some(Near { block: block.clone(), pid: card.pid, block_fd: card.block_fd });
+        }
+        let (other, is_new) = endpoints.admit(card.peer(), card.site(), near);
+        other.set_disconnected(false);
+        if is_new {
+            Watch::get(process)?.add(&other);
+        }
+        admitted.push(other);
+    }
+    Ok(admitted)
+}
+
+fn block_of(process: &Process, card: &Card) -> io::Result<Arc<JobBlock>> {
+    let connected = process.endpoints().all_connected();
+    let mut of_job = connected.iter().filter(|other| other.peer.job == card.job);
+    if let Some(near) = of_job.find_map(|other| other.near.as_ref()) {
+        return Ok(near.block.clone());
+    }
+    let block = Segment::open_in(card.pid, card.block_fd).and_then(JobBlock::attach);
+    match block {
+        Ok(block) if job_id(&block) == card.job => Ok(Arc::new(block)),
+        Ok(_) => Err(io::Error::other(format!("process {} has ended", card.pid))),
+        Err(cause) => {
+            Err(io::Error::other(format!("cannot share memory with process {}: {cause}", card.pid)))
+        }
+    }
+}
+
+/// The other jobs from which something may yet come. The death of a connected process counts too,
+/// until it has begun to end this job.
+pub(crate) fn senders(process: &Process) -> Vec<ConnectedJob> {
+    let (mut jobs, is_ending) = (Vec::new(), process.block().family().is_ending());
+    let mut connected = process.endpoints().all_connected();
+    connected.sort_by_key(|other| other.peer);
+    let mut last = None;
+    for other in connected {
+        let doom = (is_missed(&other) && !is_ending).then_some(ConnectedJob::Far);
+        if let Some(job) = doom.or_else(|| other.as_sender())
+            && let kind = Some((other.peer.job, job == ConnectedJob::Far))
+            && std::mem::replace(&mut last, kind) != kind
+        {
+            jobs.push(job);
+        }
+    }
+    if jobs.len() > MOST_REPORTED_JOBS { vec![ConnectedJob::Far] } else { jobs }
+}
+
+fn is_missed(other: &Connected) -> bool {
+    other.is_tied() && other.state() == State::Failed
+}
+
+/// Ends the job because `culprit` has failed, unless that is being done already.
+pub(super) fn end_with(process: &Process, status: i32, culprit: &str) {
+    if !process.block().family().is_ending() {
+        let line = format!("pmrt: rank {}: {culprit} has failed\n", process.rank());
+        let _ = io::stderr().write_all(line.as_bytes());
+        Process::abort(status);
+    }
+}
+
+struct Watch {
+    registry: Registry,
+    /// With a descriptor that becomes readable at its end, where the kernel has those.
+    processes: Mutex<Vec<(Weak<Connected>, Option<OwnedFd>)>>,
+}
+
+impl Watch {
+    fn get(process: &'static Process) -> io::Result<&'static Watch> {
+        static WATCH: OnceCell<Watch> = OnceCell::new();
+        WATCH.get_or_try_init(|| {
+            let poll = Poll::new()?;
+            let registry = poll.registry().try_clone()?;
+            spawn_quiet("pmrt-connected", move || WATCH.wait().run(process, poll))?;
+            Ok(Watch { registry, processes: Mutex::default() })
+        })
+    }
+
+    fn add(&self, other: &Arc<Connected>) {
+        let Some(near) = &other.near else { return };
+        let mut processes = self.processes.lock();
+        // SAFETY: the call takes no pointer, and a descriptor that it returns is new and ours.
+        let pidfd = unsafe {
+            let fd = libc::syscall(libc::SYS_pidfd_open, near.pid, 0) as i32;
+            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd))
+        };
+        let register = |fd: &OwnedFd| {
+            let (fd, token) = (fd.as_raw_fd(), Token(fd.as_raw_fd() as usize));
+            self.registry.register(&mut SourceFd(&fd), token, Interest::READABLE).is_ok()
+        };
+        processes.push((Arc::downgrade(other), pidfd.filter(register)));
+    }
+
+    fn run(&self, process: &Process, mut poll: Poll) {
+        let (mut events, mut missed_since) = (Events::with_capacity(64), None);
+        loop {
+            let _ = poll.poll(&mut events, Some(TICK));
+            self.processes.lock().retain(|(other, pidfd)| {
+                let Some(other) = other.upgrade() else { return false };
+                let has_ended = match pidfd {
+                    Some(fd) => events.iter().any(|it| it.token().0 == fd.as_raw_fd() as usize),
+                    None => other.near.as_ref().is_some_and(|near| !is_alive(near.pid)),
+                };
+                if has_ended {
+                    other.mark_ended();
+                    if other.is_tied() {
+                        super::wake();
+                    }
+                }
+                !has_ended
+            });
+            let missed = process.endpoints().all_connected().into_iter().find(|it| is_missed(it));
+            missed_since = missed.as_ref().map(|_| missed_since.unwrap_or_else(Instant::now));
+            if let Some(other) =
+                missed.filter(|_| missed_since.is_some_and(|at: Instant| at.elapsed() >= RESPITE))
+            {
+                let status = match other.cell().map(|cell| cell.phase()) {
+                    Some(Phase::Aborted(code)) if code != 0 => code,
+                    _ => 1,
+                };
+                let culprit = format!("rank {} of a connected job", other.peer.rank);
+                end_with(process, status, &culprit);
+            }
+        }
+    }
+}
