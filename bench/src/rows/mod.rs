@@ -13,6 +13,7 @@ mod profiler;
 mod scale;
 mod sharing;
 mod sms;
+mod spawning;
 mod verdicts;
 
 use crate::contender::{Contender, Sample};
@@ -25,6 +26,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "Programs built for Open MPI", rows: openmpi::rows() },
         Section { title: "PM channels", rows: channels::rows() },
         Section { title: "Jobs", rows: jobs::rows() },
+        Section { title: "Dynamic processes", rows: spawning::rows() },
         Section { title: "Growth", rows: scale::rows() },
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Moving CPUs", rows: balancing::rows() },

@@ -1,5 +1,6 @@
 //! Dynamic processes.
 
+mod hosts;
 mod whole;
 
 use std::path::PathBuf;

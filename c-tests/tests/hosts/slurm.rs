@@ -122,3 +122,14 @@ fn jobs_start_inside_an_allocation_and_under_srun() {
         assert!(expected.iter().all(|line| text.as_ref().unwrap().contains(line)), "{text:?}");
     }
 }
+
+#[test]
+fn jobs_spawn_inside_an_allocation_and_under_srun() {
+    let Some(cluster) = Cluster::start() else { return };
+    let spawning = pmrt_c_tests::Source::new("soak/spawning").build(pmrt_c_tests::Toolchain::Pmrt);
+    let pmrun = format!("salloc -N2 -n4 {} -n 1", staged("bin/pmrun").display());
+    for launcher in [&pmrun, "salloc -N2 -n4", "srun -N2 --mpi=pmi2"] {
+        let outcome = cluster.command(launcher).arg(&spawning).arg("3").run();
+        outcome.succeeds().stdout_is("all children have answered\n");
+    }
+}

@@ -18,6 +18,7 @@ pub struct Programs {
     shared: PathBuf,
     stealing: PathBuf,
     hybrid: PathBuf,
+    spawning: PathBuf,
 }
 
 pub struct Started {
@@ -35,6 +36,7 @@ impl Programs {
         Programs {
             messages: build("deadlock/random"),
             sums: build("hosts/rounds"),
+            spawning: build("soak/spawning"),
             shared: build("sms/random"),
             stealing: Source::example("work_stealing").build(Toolchain::Pmrt),
             hybrid: Source::new("soak/hybrid").flags(["-fopenmp"]).build(Toolchain::Pmrt),
@@ -52,11 +54,12 @@ impl Programs {
         let pmrun = pmrun.args(["-H", &slots, "--quantum", &random.u32(2..20).to_string()]);
         let seed = random.u32(1..).to_string();
         let profiled = random.bool().then_some("--profile");
-        let (job, answer) = match random.u8(..5) {
+        let (job, answer) = match random.u8(..6) {
             0 => (pmrun.args(profiled).arg(&self.messages).arg(seed), ""),
             1 => (pmrun.args(profiled).arg(&self.sums).arg("300"), "rank 1 of"),
             2 => (pmrun.arg(&self.shared).args([&seed, "8"]), ""),
             3 => (pmrun.arg(&self.stealing).arg("12"), "14200 solutions"),
+            4 => (pmrun.args(profiled).arg(&self.spawning).arg(seed), "all children have answered"),
             _ => {
                 let policy = random.choice(["equip", "dpb", "lend"]).unwrap();
                 let job = pmrun.args(profiled).args(["--balance", policy]);

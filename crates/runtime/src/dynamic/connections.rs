@@ -7,9 +7,11 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
+use pmrt_job::addresses::Transport;
 use pmrt_job::family::ConnectedJob;
 use pmrt_job::memory::Segment;
 use pmrt_job::{JobBlock, Phase};
+use pmrt_net::Choice;
 use pmrt_transport::connected::{Connected, Near, Site};
 use pmrt_transport::endpoint::job_id;
 use pmrt_transport::{Peer, State};
@@ -19,6 +21,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(250);
+/// How often processes on other hosts are asked for a sign of life.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a launcher has to end this job for the death of a connected process, which it does with
 /// the better report.
 const RESPITE: Duration = Duration::from_secs(2);
@@ -31,8 +35,12 @@ const MOST_REPORTED_JOBS: usize = 128;
 pub struct Card {
     job: u64,
     machine: u64,
+    /// The same, whatever its job has chosen.
+    real_machine: u64,
     rank: u32,
-    cpus: u32,
+    cpus: u16,
+    is_spawned: u8,
+    wants_tcp: u8,
     pid: u32,
     block_fd: i32,
 }
@@ -41,11 +49,16 @@ impl Card {
     pub fn of(process: &Process) -> Card {
         let Peer { job, rank } = process.endpoints().peer(process.endpoint());
         let (block, pid) = (process.block(), std::process::id());
-        let cpus = if process.is_singleton() { super::spawn::cpus() } else { block.cpus() } as u32;
+        let cpus = if process.is_singleton() { super::spawn::cpus() } else { block.cpus() } as u16;
         Card {
             job,
             machine: machine_of(process),
+            real_machine: super::machine(),
             rank,
+            is_spawned: block.family().is_spawned().into(),
+            wants_tcp: Choice::from_settings()
+                .is_ok_and(|it| it.transport == Transport::Tcp)
+                .into(),
             cpus,
             pid,
             block_fd: block.fd().as_raw_fd(),
@@ -57,7 +70,15 @@ impl Card {
     }
 
     fn site(&self) -> Site {
-        Site { machine: self.machine, cpus: self.cpus as usize }
+        Site { machine: self.machine, cpus: self.cpus.into(), is_spawned: self.is_spawned != 0 }
+    }
+
+    pub(super) fn wants_tcp(&self) -> bool {
+        self.wants_tcp != 0
+    }
+
+    pub(super) fn is_on_this_machine(&self) -> bool {
+        self.real_machine == super::machine()
     }
 }
 
@@ -145,7 +166,7 @@ fn is_missed(other: &Connected) -> bool {
 
 /// Ends the job because `culprit` has failed, unless that is being done already.
 pub(super) fn end_with(process: &Process, status: i32, culprit: &str) {
-    if !process.block().family().is_ending() {
+    if !process.block().family().is_ending() && process.cell().phase() != Phase::Left {
         let line = format!("pmrt: rank {}: {culprit} has failed\n", process.rank());
         let _ = io::stderr().write_all(line.as_bytes());
         Process::abort(status);
@@ -186,8 +207,14 @@ impl Watch {
 
     fn run(&self, process: &Process, mut poll: Poll) {
         let (mut events, mut missed_since) = (Events::with_capacity(64), None);
+        let mut last_heartbeat = Instant::now();
         loop {
             let _ = poll.poll(&mut events, Some(TICK));
+            if last_heartbeat.elapsed() >= HEARTBEAT {
+                last_heartbeat = Instant::now();
+                super::networks::ask_for_life();
+            }
+            super::networks::survey(process);
             self.processes.lock().retain(|(other, pidfd)| {
                 let Some(other) = other.upgrade() else { return false };
                 let has_ended = match pidfd {

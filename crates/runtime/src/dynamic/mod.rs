@@ -2,6 +2,7 @@
 
 pub mod connections;
 pub mod line;
+pub mod networks;
 pub mod port;
 pub mod port_name;
 pub mod services;
@@ -47,5 +48,6 @@ fn wake() {
 pub(crate) fn leave(process: &Process) {
     services::withdraw_all();
     port::close_all();
+    networks::say_goodbye(process);
     process.endpoints().all_connected().iter().for_each(|other| process.wake(other.endpoint));
 }

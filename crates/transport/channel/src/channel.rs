@@ -5,11 +5,13 @@
 
 mod connecting;
 
-use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM};
+use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM, PerEndpoint};
 use crate::interface::{Frame, Port, Queue, Space, Transport};
+use crate::net::joint::JointNetwork;
 use crate::shm::pair::RingFile;
 use crate::shm::{INBOX, ShmPort};
 use std::io;
+use std::sync::Arc;
 
 /// Of so many polls, one starts with the next transport in turn, even if shared memory has frames.
 const POLLS_A_TURN: u32 = 16;
@@ -39,6 +41,11 @@ pub struct Channel {
     polls: u32,
     /// The rings that come from other jobs.
     ring_file: Option<RingFile>,
+    /// The networks to other jobs, whose ports are the last of `others`.
+    joints: Vec<Arc<JointNetwork>>,
+    /// The medium of each process of another job that is not near. It stays the first that led there.
+    routes: PerEndpoint<usize>,
+    port: Port,
 }
 
 /// Calls a method of the transport of a medium.
@@ -63,12 +70,13 @@ impl Channel {
             })
         };
         let others = endpoints.media()[1..].iter().map(open).collect::<io::Result<_>>()?;
-        Ok(Channel { endpoints, own, others, polls: 0, ring_file: None })
+        let (ring_file, joints, routes) = Default::default();
+        Ok(Channel { endpoints, own, others, polls: 0, ring_file, joints, routes, port })
     }
 
     pub fn longest_body(&self, to: Endpoint) -> usize {
         let of_pair = self.own.outlets.longest_body_of_pair(to);
-        of_pair.unwrap_or_else(|| on!(self[self.endpoints.medium(to)].longest_body()))
+        of_pair.unwrap_or_else(|| on!(self[self.medium(to)].longest_body()))
     }
 
     #[inline(always)]
@@ -96,7 +104,7 @@ impl Channel {
         body: &[u8],
     ) {
         // SAFETY: the caller's promise.
-        unsafe { on!(self[self.endpoints.medium(to)].publish_body(to, space, head_len, body)) }
+        unsafe { on!(self[self.medium(to)].publish_body(to, space, head_len, body)) }
     }
 
     pub fn in_flight(&mut self) -> usize {
@@ -149,7 +157,7 @@ impl Channel {
     }
 
     pub fn source_of(&mut self, sender: Endpoint) -> Option<Source> {
-        let medium = self.endpoints.medium(sender);
+        let medium = self.medium(sender);
         on!(self[medium].queue_from(sender)).map(|queue| Source::of(medium, queue))
     }
 
@@ -204,14 +212,19 @@ impl Channel {
         }
     }
 
+    #[inline]
+    fn medium(&self, endpoint: Endpoint) -> usize {
+        self.routes.get(endpoint).map_or_else(|| self.endpoints.medium(endpoint), |&medium| medium)
+    }
+
     #[inline(never)]
     fn reserve_elsewhere(&mut self, to: Endpoint, body_len: usize) -> Option<Space> {
-        on!(self[self.endpoints.medium(to)].reserve(to, body_len))
+        on!(self[self.medium(to)].reserve(to, body_len))
     }
 
     #[inline(never)]
     fn publish_elsewhere(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
-        on!(self[self.endpoints.medium(to)].publish(to, head_len, body_len));
+        on!(self[self.medium(to)].publish(to, head_len, body_len));
     }
 
     /// Shared memory usually goes first, since a frame there spares the others' system calls.

@@ -15,6 +15,7 @@ pub struct Site {
     /// Processes have it in common if they can share memory.
     pub machine: u64,
     pub cpus: usize,
+    pub is_spawned: bool,
 }
 
 /// What is known of a process on this host.
@@ -31,14 +32,15 @@ pub struct Connected {
     pub site: Site,
     pub near: Option<Near>,
     has_ended: AtomicBool,
+    has_said_goodbye: AtomicBool,
     ties: AtomicUsize,
     is_disconnected: AtomicBool,
 }
 
 impl Connected {
     pub(crate) fn new(peer: Peer, endpoint: Endpoint, site: Site, near: Option<Near>) -> Connected {
-        let (has_ended, ties, is_disconnected) = Default::default();
-        Connected { peer, endpoint, site, near, has_ended, ties, is_disconnected }
+        let (has_ended, has_said_goodbye, ties, is_disconnected) = Default::default();
+        Connected { peer, endpoint, site, near, has_ended, has_said_goodbye, ties, is_disconnected }
     }
 
     pub fn cell(&self) -> Option<&RankCell> {
@@ -51,6 +53,7 @@ impl Connected {
         match self.cell().map(RankCell::phase) {
             Some(Phase::Left) => State::Left,
             Some(Phase::Aborted(_)) => State::Failed,
+            None if self.has_said_goodbye.load(Ordering::Acquire) => State::Left,
             _ if has_ended => State::Failed,
             _ => State::Alive,
         }
@@ -58,6 +61,12 @@ impl Connected {
 
     pub fn mark_ended(&self) {
         self.has_ended.store(true, Ordering::Release);
+    }
+
+    /// For a process that is not near, leaving and ending are one event.
+    pub(crate) fn end_far_away(&self, has_said_goodbye: bool) {
+        self.has_said_goodbye.store(has_said_goodbye, Ordering::Release);
+        self.mark_ended();
     }
 
     pub fn has_ended(&self) -> bool {

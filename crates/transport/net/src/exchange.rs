@@ -101,6 +101,11 @@ impl<'a> Exchange<'a> {
         self.contacts.all[peer].as_ref().map(|contact| &contact.connection)
     }
 
+    /// Whether `peer`'s port was found closed since it was last heard.
+    pub fn is_refused(&self, peer: usize) -> bool {
+        self.contacts.all[peer].as_ref().is_some_and(|contact| contact.refused)
+    }
+
     /// The ranks whose connections are not at rest.
     pub fn busy(&self) -> &[usize] {
         &self.contacts.busy

@@ -71,5 +71,6 @@ fn beside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Resul
 }
 
 fn forget_the_departed() {
+    pmrt_runtime::dynamic::networks::survey(runtime::process());
     engine().forget_the_departed();
 }

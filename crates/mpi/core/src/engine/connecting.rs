@@ -18,15 +18,20 @@ impl Engine {
 
     /// Frees what is kept for the processes that have finalized and ended, if nothing refers to them.
     pub fn forget_the_departed(&mut self) {
-        for other in self.process.endpoints().all_connected() {
+        let mut departed = self.process.endpoints().all_connected();
+        departed.retain(|other| {
             let peer = other.endpoint;
-            if other.has_ended()
+            other.has_ended()
                 && other.state() == State::Left
+                && !other.is_tied()
                 && !self.backlogged.contains(&peer)
                 && !self.transfers.involves(peer)
                 && self.unexpected.iter().all(|(_, arrival)| arrival.from != peer)
-                && self.channel.forget(other)
-            {
+        });
+        self.channel.close_networks(|member| departed.iter().any(|it| it.peer == member.peer));
+        for other in departed {
+            let peer = other.endpoint;
+            if self.channel.forget(other) {
                 self.outboxes.remove(peer);
             }
         }

@@ -2,6 +2,7 @@
 
 use super::Channel;
 use crate::connected::Connected;
+use crate::net::joint::{JointNetwork, JointPort};
 use crate::shm::pair::{PairRing, RingFile};
 use pmrt_job::memory::Segment;
 use std::io;
@@ -38,11 +39,46 @@ impl Channel {
         Ok(())
     }
 
+    pub fn lacks_route(&self, process: &Connected) -> bool {
+        process.near.is_none() && self.routes.get(process.endpoint).is_none()
+    }
+
+    /// From now on the channel reads the network, and sends through it to members that had no route.
+    pub fn add_network(&mut self, network: Arc<JointNetwork>) {
+        self.others.push(Box::new(JointPort::open(network.clone(), self.port)));
+        for member in network.members() {
+            self.routes.get_or_insert_with(member.endpoint, || self.others.len());
+        }
+        self.joints.push(network);
+    }
+
+    /// Closes the networks in which nothing is unread, and all of whose members are `done_with`.
+    pub fn close_networks(&mut self, done_with: impl Fn(&Connected) -> bool) {
+        let first = self.others.len() - self.joints.len();
+        for nth in (0..self.joints.len()).rev() {
+            let medium = first + nth + 1;
+            if self.joints[nth].members().all(|member| done_with(member))
+                && self.others[medium - 1].unread() == 0
+            {
+                self.others.remove(medium - 1);
+                self.joints.remove(nth);
+                for endpoint in Vec::from_iter(self.routes.endpoints()) {
+                    match self.routes.get_mut(endpoint) {
+                        Some(route) if *route == medium => drop(self.routes.remove(endpoint)),
+                        Some(route) if *route > medium => *route -= 1,
+                        _ => {}
+                    }
+                }
+            }
+        }
+    }
+
     /// Takes a process that has ended out of the table, unless something holds its entry or a frame
     /// of its is unread. Returns whether it did.
     pub fn forget(&mut self, process: Arc<Connected>) -> bool {
         let (peer, endpoint) = (process.peer, process.endpoint);
-        if self.source_of(endpoint).is_some() || !self.endpoints.remove(process) {
+        let has_unread = process.near.is_some() && self.source_of(endpoint).is_some();
+        if has_unread || !self.endpoints.remove(process) {
             return false;
         }
         self.own.inlets.remove_pair(endpoint);

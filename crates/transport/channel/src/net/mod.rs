@@ -7,6 +7,7 @@
 
 mod arrivals;
 mod connections;
+pub mod joint;
 pub mod ofi;
 mod port;
 mod record;
@@ -19,7 +20,7 @@ pub use connections::{Connections, Offsets};
 use parking_lot::Mutex;
 use pmrt_base::settings;
 use pmrt_job::addresses::AddressTable;
-use pmrt_job::{JobBlock, RankCell};
+use pmrt_job::{Doorbell, JobBlock, RankCell};
 use pmrt_net::{Alarm, Exchange};
 pub use port::NetPort;
 use relay::Relay;
@@ -66,6 +67,7 @@ struct Flags {
 pub struct Network<C = Exchange<'static>> {
     block: &'static JobBlock,
     cell: &'static RankCell,
+    bell: &'static Doorbell,
     /// The cost of the frames that one sender may leave unreleased on one port.
     window: u64,
     state: Mutex<State<C>>,
@@ -98,22 +100,40 @@ impl<C: Connections> Network<C> {
         rank: usize,
         fatal: Fatal,
     ) -> io::Result<&'static Self> {
+        let bell = &block.rank(rank).door.bell;
+        Ok(Box::leak(Box::new(Network::new(connections, block, rank, bell, fatal)?)))
+    }
+
+    fn new(
+        connections: C,
+        block: &'static JobBlock,
+        rank: usize,
+        bell: &'static Doorbell,
+        fatal: Fatal,
+    ) -> io::Result<Self> {
         let (cell, flags) = (block.rank(rank), &*Box::leak(Box::<Flags>::default()));
-        let relay = Relay::new(block, rank, connections, flags, fatal);
-        Ok(Box::leak(Box::new(Network {
+        let relay = Relay::new(block, rank, bell, connections, flags, fatal);
+        Ok(Network {
             block,
             cell,
+            bell,
             window: ((32 << 20) / block.size() as u64).clamp(512 << 10, 1 << 20),
             state: Mutex::new(State { relay, duty: Duty::Called }),
             flags,
             alarm: Alarm::new()?,
-        })))
+        })
     }
 
     /// The network thread.
     pub fn serve(&self) -> ! {
+        self.serve_until(&AtomicBool::new(false));
+        unreachable!("nothing closes a job's network")
+    }
+
+    /// Whoever sets the flag then rings the alarm.
+    fn serve_until(&self, is_closed: &AtomicBool) {
         let mut looks = 0;
-        loop {
+        while !is_closed.load(Ordering::Acquire) {
             // Once the process exits, libfabric is used only for an exit handler that waits in MPI.
             let rest = pmrt_ofi::unless_exiting(|| self.stand_in(&mut looks))
                 .or_else(|| self.is_unattended().then(|| self.stand_in(&mut looks)));
@@ -250,7 +270,7 @@ impl<C: Connections> Network<C> {
 
     /// Whether the application's threads are going to sleep or to park.
     fn is_unattended(&self) -> bool {
-        self.cell.door.bell.is_armed() || self.block.gate().is_held()
+        self.bell.is_armed() || self.block.gate().is_held()
     }
 }
 

@@ -11,7 +11,7 @@ use super::record::{Decoder, Garbled, Piece, Record};
 use crate::Fatal;
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::Port;
-use pmrt_job::{JobBlock, Phase, RankCell};
+use pmrt_job::{Doorbell, JobBlock, Phase, RankCell};
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -106,7 +106,8 @@ pub(super) struct Relay<C> {
     block: &'static JobBlock,
     rank: usize,
     cell: &'static RankCell,
-    exchange: C,
+    bell: &'static Doorbell,
+    pub exchange: C,
     peers: PerEndpoint<Streams>,
     pub arrivals: Arrivals,
     flags: &'static Flags,
@@ -123,6 +124,7 @@ impl<C: Connections> Relay<C> {
     pub fn new(
         block: &'static JobBlock,
         rank: usize,
+        bell: &'static Doorbell,
         exchange: C,
         flags: &'static Flags,
         fatal: Fatal,
@@ -133,6 +135,7 @@ impl<C: Connections> Relay<C> {
             block,
             rank,
             cell,
+            bell,
             exchange,
             peers,
             arrivals,
@@ -234,7 +237,7 @@ impl<C: Connections> Relay<C> {
             self.cell.traffic.set_drained(drained);
         }
         if ((heard || changed) && std::mem::take(&mut self.awaits_arrival)) && !news {
-            self.cell.door.bell.ring();
+            self.bell.ring();
         }
         let (block, peers) = (self.block, &self.peers);
         while let Some(trouble) = self.exchange.take_trouble(|peer| has_left(block, peers, peer)) {
@@ -278,12 +281,12 @@ impl<C: Connections> Relay<C> {
         });
         if news {
             // This comes before any acknowledgement, after which the sender may count as idle.
-            self.cell.door.bell.ring();
+            self.bell.ring();
         }
         (heard, news)
     }
 
-    fn post(&mut self, to: usize, record: Record<'_>, now: Instant) {
+    pub fn post(&mut self, to: usize, record: Record<'_>, now: Instant) {
         self.cell.traffic.set_drained(false);
         record.write(|bytes| self.exchange.write(to, bytes));
         if record == Record::Goodbye {
