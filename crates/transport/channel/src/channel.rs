@@ -6,7 +6,7 @@
 mod connecting;
 
 use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM, PerEndpoint};
-use crate::interface::{Frame, Port, Queue, Space, Transport};
+use crate::interface::{Frame, Landing, Port, Queue, Space, Transport};
 use crate::net::joint::JointNetwork;
 use crate::shm::pair::RingFile;
 use crate::shm::{INBOX, ShmPort};
@@ -105,6 +105,18 @@ impl Channel {
     ) {
         // SAFETY: the caller's promise.
         unsafe { on!(self[self.medium(to)].publish_body(to, space, head_len, body)) }
+    }
+
+    /// # Safety
+    /// As for [`Transport::land`].
+    pub unsafe fn land(
+        &mut self,
+        from: Endpoint,
+        head: &[u8],
+        place: *mut [u8],
+    ) -> Option<Landing> {
+        // SAFETY: the caller's promise.
+        unsafe { on!(self[self.medium(from)].land(from, head, place)) }
     }
 
     pub fn in_flight(&mut self) -> usize {

@@ -50,6 +50,21 @@ pub struct Frame {
     pub body_len: usize,
 }
 
+/// Memory that a transport fills, until this is dropped: see [`Transport::land`].
+pub struct Landing(Box<dyn Fn() + Send + Sync>);
+
+impl Landing {
+    pub(crate) fn new(withdraw: impl Fn() + Send + Sync + 'static) -> Landing {
+        Landing(Box::new(withdraw))
+    }
+}
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
 /// One of the places in which a transport has frames. It holds until the next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Queue(pub(crate) usize);
@@ -77,6 +92,15 @@ pub trait Transport: Send {
         // SAFETY: the caller's promise.
         unsafe { pmrt_base::copy::copy(body.as_ptr(), space.body, body.len()) };
         self.publish(to, head_len, body.len());
+    }
+
+    /// If that spares a copy, stores in `place`, one after another, the bodies of the frames with this
+    /// head that `from` has yet to send. Once it is full, one frame without a body stands for them all.
+    ///
+    /// # Safety
+    /// `place` may be written, and is not used otherwise, until that frame or the landing's end.
+    unsafe fn land(&mut self, _from: Endpoint, _head: &[u8], _place: *mut [u8]) -> Option<Landing> {
+        None
     }
 
     /// How many frames were sent, and are not known to be in their receivers' buffers.

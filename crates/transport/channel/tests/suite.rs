@@ -169,6 +169,34 @@ fn a_frame_wakes_a_receiver_that_does_not_listen(job: Job) {
     assert!(channels[1].has_frame(|| false));
 }
 
+/// More than a window lands while the receiver does nothing, and nothing once it has withdrawn.
+fn expected_bodies_land_in_place(job: Job) {
+    let (mut channels, mut random) = (job.open(PORT), fastrand::Rng::with_seed(2));
+    let mut message = vec![0; 3 << 20];
+    random.fill(&mut message);
+    let (mut place, mut unwanted) = (vec![0; message.len()], vec![0; 100]);
+    // SAFETY: both outlive their landings, and are not used until those are full or dropped.
+    let mut land = |head, place: &mut [u8]| unsafe { channels[1].land(at(0), head, place) };
+    let _landing = land(b"wanted", &mut place).expect("the network lands bodies");
+    drop(land(b"unwanted", &mut unwanted));
+    assert!(try_send(&mut channels[0], 1, b"unwanted", &[1; 100]));
+    let mut rest = &message[..];
+    while !rest.is_empty() {
+        let body = rest.split_off(..random.usize(1..=64 << 10).min(rest.len())).unwrap();
+        soon(|| try_send(&mut channels[0], 1, b"wanted", body).then_some(()));
+    }
+    assert_eq!(soon(|| try_receive(&mut channels[1])), (0, b"unwanted".into(), vec![1; 100]));
+    assert_eq!(soon(|| try_receive(&mut channels[1])), (0, b"wanted".into(), vec![]));
+    assert!(place == message && unwanted == [0; 100] && channels[1].unread() == 0);
+}
+
+#[test]
+fn expected_bodies_land_in_place_over_udp_and_tcp() {
+    for transport in [Transport::Udp, Transport::Tcp] {
+        expected_bodies_land_in_place(Job::new(2, Some(transport)));
+    }
+}
+
 macro_rules! suite {
     ($($name:ident: $job:expr;)*) => {$(
         mod $name {

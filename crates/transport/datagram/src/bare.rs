@@ -1,7 +1,8 @@
 //! Single datagrams that are sealed as a connection's are, and may be lost or reordered.
 
+use crate::cipher::Mode;
 use crate::connection::Rejection;
-use crate::seal::Seal;
+use crate::seal::{Purpose, Seal};
 use crate::wire::{Ends, HEADER, TAG};
 
 /// One end of a pair that exchanges them. Each is accepted once at most.
@@ -13,7 +14,8 @@ impl Bare {
 
     /// `ends.source` is this end.
     pub fn new(key: &[u8; 32], ends: Ends) -> Bare {
-        Bare(Seal::new(key, "pmrt bare datagram", ends, true))
+        let purpose = Purpose { label: "pmrt bare datagram", exposed: HEADER };
+        Bare(Seal::new(key, purpose, ends, Some(Mode::fastest())))
     }
 
     /// Appends a datagram to `out`, whose body is the `parts` one after another.
@@ -22,12 +24,12 @@ impl Bare {
         out.extend([0; HEADER]);
         parts.iter().for_each(|part| out.extend_from_slice(part));
         out.extend([0; TAG]);
-        self.0.close(path, &mut out[start..]);
+        self.0.close(path, &mut out[start..], None);
     }
 
     /// The body of a datagram, which it overwrites.
     pub fn open<'a>(&mut self, datagram: &'a mut [u8]) -> Result<&'a [u8], Rejection> {
-        let (header, body) = self.0.open(datagram)?;
+        let (header, body) = self.0.open(datagram, None)?;
         if self.0.seen.admit(header.number) { Ok(body) } else { Err(Rejection::Repeat) }
     }
 }

@@ -1,85 +1,153 @@
-//! How much may be on its way, and how long an answer should take.
+//! How much may be on its way: CUBIC (RFC 9438), counted in bytes.
 //!
-//! The window doubles each round trip until the first loss and grows by a small share after that. Each
-//! lost byte is taken off it, which a link that drops at random can bear. A loss behind a standing
-//! queue means congestion, and cuts the window by a third, once a round trip.
+//! The window grows only while at least half of it is used. There is one departure, after TCP
+//! Westwood+: while few bytes are lost, a cut stops at what the path delivers in the time that the two
+//! hosts themselves take to answer. No queue is drained by going below that, and a link of many
+//! Gbit/s that drops at random would stand idle.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) const FIRST_WINDOW: usize = 64 << 10;
-const LEAST_WINDOW: usize = 16 << 10;
-/// After the first loss the window grows by one byte for so many that arrive.
-const GROWTH: usize = 32;
-/// Delay up to this may be a busy receiver's, and no queue's.
-const JITTER: Duration = Duration::from_micros(500);
+/// In datagrams.
+const LEAST_WINDOW: f64 = 2.0;
+/// The RFC's constants: the window's share that a loss leaves, and the curve's steepness.
+const BETA: f64 = 0.7;
+const C: f64 = 0.4;
+/// The growth each round trip, in datagrams, that gives Reno's share.
+const ALPHA: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
+const HOSTS_DELAY: Duration = Duration::from_micros(100);
+/// One byte in so many may be lost for no queue's fault.
+const TOLERATED: usize = 50;
 
-pub(crate) struct RoundTrip {
-    pub smoothed: Duration,
-    variation: Duration,
-    least: Option<Duration>,
+/// The time since a loss.
+struct Epoch {
+    /// The window at which the curve levels off, and how many seconds that takes.
+    plateau: f64,
+    climb: f64,
+    /// Seconds for which the window has been in use.
+    age: f64,
+    /// The window that Reno would have.
+    reno: f64,
 }
 
-impl RoundTrip {
-    pub fn new() -> RoundTrip {
-        RoundTrip { smoothed: Duration::from_micros(200), variation: Duration::ZERO, least: None }
-    }
+/// What acknowledgements have reported of late.
+#[derive(Default)]
+struct Delivery {
+    /// Both are halved now and then.
+    arrived: usize,
+    lost: usize,
+    /// When the current measurement began, and what has arrived since.
+    lap: Option<(Instant, usize)>,
+    /// Bytes a second, in the last two.
+    rates: [f64; 2],
+}
 
-    /// A sample may include time for which either end was stopped, so none counts for much more than
-    /// those before it. A path that has really become slower is learnt over several.
-    pub fn sample(&mut self, time: Duration) {
-        let time = time.min(2 * self.smoothed + JITTER);
-        if self.least.is_none() {
-            (self.smoothed, self.variation) = (time, time / 2);
+impl Delivery {
+    const MEMORY: usize = 32 << 20;
+    const LAP: Duration = Duration::from_micros(500);
+
+    fn note(&mut self, bytes: usize, now: Instant) {
+        self.arrived += bytes;
+        if self.arrived > Self::MEMORY {
+            (self.arrived, self.lost) = (self.arrived / 2, self.lost / 2);
         }
-        self.least = Some(self.least.map_or(time, |least| least.min(time)));
-        self.variation = (3 * self.variation + self.smoothed.abs_diff(time)) / 4;
-        self.smoothed = (7 * self.smoothed + time) / 8;
+        let (start, sum) = self.lap.get_or_insert((now, 0));
+        *sum += bytes;
+        if now - *start >= Self::LAP {
+            self.rates = [*sum as f64 / (now - *start).as_secs_f64(), self.rates[0]];
+            self.lap = Some((now, 0));
+        }
     }
 
-    pub fn is_measured(&self) -> bool {
-        self.least.is_some()
+    fn in_hosts_delay(&self) -> f64 {
+        self.rates[0].max(self.rates[1]) * HOSTS_DELAY.as_secs_f64()
     }
 
-    /// By when an answer that is sent at once is overdue.
-    pub fn overdue(&self) -> Duration {
-        self.smoothed + 4 * self.variation
-    }
-
-    fn shows_a_queue(&self) -> bool {
-        self.least.is_some_and(|least| self.smoothed > 2 * least + JITTER)
+    fn floor(&self) -> f64 {
+        if self.lost * TOLERATED < self.arrived { self.in_hosts_delay() } else { 0.0 }
     }
 }
 
-pub(crate) struct Congestion {
-    window: usize,
-    has_lost: bool,
-    /// Losses of datagrams below this number belong to the last cut.
-    cut_at: u64,
+/// What one acknowledgement has shown to have arrived.
+pub(crate) struct Arrived {
+    pub bytes: usize,
+    /// The number of the first of those datagrams, and of the last.
+    pub numbers: [u64; 2],
 }
 
-impl Congestion {
-    pub fn new() -> Congestion {
-        Congestion { window: FIRST_WINDOW, has_lost: false, cut_at: 0 }
+pub(crate) struct Cubic {
+    window: f64,
+    /// `None` in slow start.
+    epoch: Option<Epoch>,
+    /// Datagrams below this number were sent before the last cut.
+    recovery: u64,
+    /// Those below this number were sent before the window was last half full.
+    used: u64,
+    last_growth: Option<Instant>,
+    delivery: Delivery,
+}
+
+impl Cubic {
+    pub fn new() -> Cubic {
+        let (epoch, recovery, used, last_growth, delivery) = Default::default();
+        Cubic { window: FIRST_WINDOW as f64, epoch, recovery, used, last_growth, delivery }
     }
 
+    #[inline]
     pub fn window(&self) -> usize {
-        self.window
+        self.window as usize
     }
 
-    /// `ceiling` is the receiver's window, beyond which growth would prove nothing.
-    pub fn on_arrival(&mut self, bytes: usize, ceiling: usize) {
-        let growth = if self.has_lost { bytes.div_ceil(GROWTH) } else { bytes };
-        self.window = (self.window + growth).min(ceiling.max(LEAST_WINDOW));
+    /// What the path delivers while the hosts turn round.
+    pub fn in_hosts_delay(&self) -> usize {
+        self.delivery.in_hosts_delay() as usize
     }
 
-    /// Datagram `number` was lost; `next` is the first number that has not been used.
-    pub fn on_loss(&mut self, bytes: usize, number: u64, next: u64, round_trip: &RoundTrip) {
-        self.has_lost = true;
-        self.window = self.window.saturating_sub(bytes);
-        if number >= self.cut_at && round_trip.shows_a_queue() {
-            self.cut_at = next;
-            self.window -= self.window / 3;
+    pub fn has_lost(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    /// `next` is the first number that has not been used.
+    pub fn on_send(&mut self, in_flight: usize, next: u64) {
+        if 2 * in_flight >= self.window() {
+            self.used = next;
         }
-        self.window = self.window.max(LEAST_WINDOW);
+    }
+
+    /// `size` is a datagram's.
+    pub fn on_arrival(&mut self, arrived: Arrived, size: usize, now: Instant, trip: Duration) {
+        self.delivery.note(arrived.bytes, now);
+        let last_growth = self.last_growth.take();
+        if arrived.numbers[1] < self.recovery || arrived.numbers[0] >= self.used {
+            return;
+        }
+        self.last_growth = Some(now);
+        let (bytes, size) = (arrived.bytes as f64, size as f64);
+        let Some(Epoch { plateau, climb, age, reno }) = &mut self.epoch else {
+            return self.window += bytes;
+        };
+        *age += last_growth.map_or(0.0, |last| (now - last).min(trip).as_secs_f64());
+        let curve = |time: f64| *plateau + C * size * (time - *climb).powi(3);
+        let share = (bytes / self.window).min(1.0);
+        *reno += if *reno < *plateau { ALPHA } else { 1.0 } * size * share;
+        let target = curve(*age + trip.as_secs_f64()).clamp(self.window, 1.5 * self.window);
+        self.window = reno.max(self.window + (target - self.window) * share);
+    }
+
+    /// Datagram `number` was lost with so many `bytes`.
+    pub fn on_loss(&mut self, bytes: usize, number: u64, next: u64, size: usize) {
+        self.delivery.lost += bytes;
+        if number < self.recovery {
+            return;
+        }
+        let (before, size) = (self.window, size as f64);
+        self.window = (BETA * before).max(self.delivery.floor().min(before));
+        self.window = self.window.max(LEAST_WINDOW * size);
+        // Fast convergence: a flow that is losing ground makes room.
+        let is_yielding = self.epoch.as_ref().is_some_and(|last| before < last.plateau);
+        let plateau = if is_yielding { before * (1.0 + BETA) / 2.0 } else { before };
+        let climb = ((plateau - self.window) / (C * size)).cbrt();
+        self.epoch = Some(Epoch { plateau, climb, age: 0.0, reno: self.window });
+        self.recovery = next;
     }
 }

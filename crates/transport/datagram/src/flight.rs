@@ -21,6 +21,7 @@ pub(crate) struct Sent {
 }
 
 impl Sent {
+    #[inline]
     pub fn payload(&self) -> usize {
         (self.bytes.end - self.bytes.start) as usize
     }
@@ -34,6 +35,7 @@ pub(crate) struct Flight {
 }
 
 impl Flight {
+    #[inline]
     pub fn push(&mut self, sent: Sent) {
         /// Probes in a row that are worth remembering.
         const PROBES: usize = 64;

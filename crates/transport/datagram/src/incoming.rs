@@ -34,6 +34,12 @@ impl Incoming {
         !in_turn
     }
 
+    /// Whether bytes at `offset` would be handed on at once, and no others with them.
+    #[inline]
+    pub fn awaits_only(&self, offset: u64) -> bool {
+        offset == self.delivered && self.early.is_empty()
+    }
+
     /// Up to where the stream has arrived, and the holes before that.
     pub fn holes(&self) -> (u64, Vec<Range<u64>>) {
         let (mut horizon, mut holes) = (self.delivered, Vec::new());

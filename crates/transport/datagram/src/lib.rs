@@ -4,19 +4,26 @@
 //! for datagrams and its next deadline. Nothing in it depends on the way that a datagram takes, so one
 //! may be forwarded by anybody who reads its [`Header`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod bare;
+#[allow(unsafe_code)]
+mod cipher;
 mod congestion;
 mod connection;
 mod flight;
 mod incoming;
 mod outgoing;
+mod pacing;
 mod paths;
+mod reader;
+mod retained;
+mod round_trip;
 mod seal;
 mod wire;
 
 pub use bare::Bare;
 pub use connection::{Batch, Carriage, Connection, Rejection};
+pub use reader::Reader;
 pub use seal::job_id;
 pub use wire::{Ends, Header, VERSION};

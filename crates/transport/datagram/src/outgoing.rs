@@ -21,23 +21,33 @@ pub(crate) struct Outgoing {
 
 impl Outgoing {
     pub fn write(&mut self, bytes: &[u8]) {
+        let offset = self.extend(bytes.len());
+        self.fill(offset, bytes);
+    }
+
+    /// Lengthens the stream by bytes that are elsewhere until they are filled in. Returns their offset.
+    pub fn extend(&mut self, len: usize) -> u64 {
         if self.arrived == self.written {
             // Starting over keeps to memory that is in the cache.
             self.origin = self.written;
         }
-        let needed = (self.written - self.arrived) as usize + bytes.len();
-        if needed > self.buffer.len() {
-            let mut kept = vec![0; needed - bytes.len()];
-            self.read(self.arrived, &mut kept);
-            self.buffer = vec![0; needed.next_power_of_two().max(4096)].into();
-            self.written = self.arrived;
-            self.write(&kept);
+        let held = (self.written - self.arrived) as usize;
+        if held + len > self.buffer.len() {
+            let mut larger = vec![0; (held + len).next_power_of_two().max(4096)];
+            self.read(self.arrived, &mut larger[..held]);
+            (self.buffer, self.origin) = (larger.into(), self.arrived);
         }
-        let start = self.place(self.written);
+        self.written += len as u64;
+        self.written - len as u64
+    }
+
+    /// Bytes that have arrived are passed over.
+    pub fn fill(&mut self, offset: u64, bytes: &[u8]) {
+        let bytes = bytes.get(self.arrived.saturating_sub(offset) as usize..).unwrap_or_default();
+        let start = self.place(offset.max(self.arrived));
         let (first, second) = bytes.split_at(bytes.len().min(self.buffer.len() - start));
         pmrt_base::copy::copy_slice(first, &mut self.buffer[start..][..first.len()]);
         pmrt_base::copy::copy_slice(second, &mut self.buffer[..second.len()]);
-        self.written += bytes.len() as u64;
     }
 
     pub fn read(&self, offset: u64, out: &mut [u8]) {
@@ -47,15 +57,18 @@ impl Outgoing {
         pmrt_base::copy::copy_slice(&self.buffer[..second.len()], second);
     }
 
+    #[inline]
     pub fn has_lost(&self) -> bool {
         !self.lost.is_empty()
     }
 
+    #[inline]
     pub fn has_more(&self) -> bool {
         self.has_lost() || self.sent < self.written.min(self.arrived + SPAN)
     }
 
     /// The next bytes to send: at most `most`, and lost ones first.
+    #[inline]
     pub fn take(&mut self, most: usize) -> Range<u64> {
         let Some(lost) = self.lost.front_mut() else {
             let start = self.sent;

@@ -1,17 +1,19 @@
 //! Secrecy, authenticity and freshness of single datagrams.
 //!
-//! Each direction of each pair has an AES-128-GCM key of its own, and a datagram's number is its
-//! nonce. The key is derived by HKDF (RFC 5869) from the job's secret, a label for its use, both ends,
+//! Each direction of each pair has an AEGIS key of its own, and a datagram's number is its nonce.
+//! The sender picks the mode that is fastest on its CPU, and names it in the header.
+//! The key is derived by HKDF (RFC 5869) from the job's secret, a label for its use, both ends,
 //! and an incarnation that the sender draws at random. So a sender that starts again repeats no
 //! nonce. A receiver keeps to the first incarnation that proves genuine, and accepts no number twice.
 //!
 //! In the clear, the tag is a constant that is derived in the same way. It tells strays, not forgeries.
 
+use crate::cipher::{Block, Cipher, Mode, Text};
 use crate::connection::Rejection;
-use crate::wire::{CLEAR, Ends, HEADER, Header, TAG, VERSION};
-use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce};
+use crate::wire::{CLEAR, Ends, HEADER, Header, MODE, TAG, VERSION};
 use ring::hkdf;
 use ring::rand::{self, SystemRandom};
+use std::mem::MaybeUninit;
 
 /// A number that names the job with this secret, and tells nothing of the secret.
 pub fn job_id(secret: &[u8; 32]) -> u64 {
@@ -19,17 +21,17 @@ pub fn job_id(secret: &[u8; 32]) -> u64 {
     u64::from_le_bytes(id)
 }
 
-fn derive(secret: &[u8; 32], info: &[&[u8]]) -> [u8; TAG] {
-    let (secret, mut key) = (hkdf::Prk::new_less_safe(hkdf::HKDF_SHA256, secret), [0; TAG]);
-    let filled = secret.expand(info, &AES_128_GCM).and_then(|material| material.fill(&mut key));
-    filled.expect("one key is not too long");
-    key
+fn derive(secret: &[u8; 32], info: &[&[u8]]) -> Block {
+    let (secret, mut bytes) = (hkdf::Prk::new_less_safe(hkdf::HKDF_SHA256, secret), [0; 32]);
+    let filled = secret.expand(info, hkdf::HKDF_SHA256).and_then(|all| all.fill(&mut bytes));
+    filled.expect("one hash is not too long");
+    *bytes.first_chunk().expect("a hash is longer than a key")
 }
 
 /// The key of one direction.
 enum Key {
-    Sealing(Box<LessSafeKey>),
-    Clear([u8; TAG]),
+    Sealing(Cipher),
+    Clear(Block),
 }
 
 impl Key {
@@ -37,97 +39,148 @@ impl Key {
         let Header { ends, incarnation, version, .. } = *header;
         let ends = [ends.job, ends.source, ends.destination].map(u32::to_le_bytes);
         let info =
-            [label.as_bytes(), &[version & CLEAR], ends.as_flattened(), &incarnation.to_le_bytes()];
+            [label.as_bytes(), &[version & MODE], ends.as_flattened(), &incarnation.to_le_bytes()];
         let key = derive(secret, &info);
-        if version & CLEAR != 0 {
-            return Key::Clear(key);
+        match Mode::ALL.get(usize::from(version >> MODE.trailing_zeros())) {
+            Some(&mode) => Key::Sealing(Cipher::new(mode, key)),
+            None => Key::Clear(key),
         }
-        let key = ring::aead::UnboundKey::new(&AES_128_GCM, &key).expect("it is as long as a tag");
-        Key::Sealing(Box::new(LessSafeKey::new(key)))
     }
 
-    /// What lay between the header and the tag, if the datagram is genuine.
-    fn open<'a>(&self, number: u64, datagram: &'a mut [u8]) -> Option<&'a [u8]> {
-        let (header, rest) = datagram.split_at_mut_checked(HEADER)?;
+    /// Returns whether the datagram is genuine. Its secret part is decrypted in place, or `into` there.
+    #[inline]
+    fn open(
+        &self,
+        number: u64,
+        exposed: usize,
+        datagram: &mut [u8],
+        into: Option<&mut [MaybeUninit<u8>]>,
+    ) -> bool {
+        let Some((associated, secret, tag)) = parts(datagram, exposed) else { return false };
+        let text = match into {
+            Some(room) => Text::Apart(secret, room),
+            None => Text::InPlace(secret),
+        };
         match self {
-            Key::Sealing(key) => {
-                Some(key.open_in_place(nonce(number), Aad::from(header), rest).ok()?)
-            }
-            Key::Clear(tag) => rest.strip_suffix(tag),
+            Key::Sealing(cipher) => cipher.decrypt(&nonce(number), associated, text, tag),
+            Key::Clear(constant) => (tag == constant).then(|| text.copy()).is_some(),
         }
     }
+}
+
+/// What is only authenticated, what is encrypted too, and the tag.
+#[inline]
+fn parts(datagram: &mut [u8], exposed: usize) -> Option<(&[u8], &mut [u8], &mut Block)> {
+    let (associated, rest) = datagram.split_at_mut_checked(exposed)?;
+    let (secret, tag) = rest.split_last_chunk_mut()?;
+    Some((associated, secret, tag))
+}
+
+/// What datagrams are for.
+#[derive(Clone, Copy)]
+pub(crate) struct Purpose {
+    pub label: &'static str,
+    /// How many bytes at their start are not encrypted. The header is among them.
+    pub exposed: usize,
 }
 
 /// Both directions of one pair.
 pub(crate) struct Seal {
     secret: [u8; 32],
-    label: &'static str,
+    purpose: Purpose,
     /// Of the next datagram.
     pub next: Header,
     ours: Key,
-    theirs: Option<(u64, Key)>,
+    /// With their incarnation, and their version and mode.
+    theirs: Option<((u64, u8), Key)>,
     pub seen: Seen,
 }
 
 impl Seal {
-    /// `ends.source` is this end. `label` names what the datagrams are for.
-    pub fn new(secret: &[u8; 32], label: &'static str, ends: Ends, encrypts: bool) -> Seal {
+    /// `ends.source` is this end. Without a mode nothing is encrypted.
+    pub fn new(secret: &[u8; 32], purpose: Purpose, ends: Ends, mode: Option<Mode>) -> Seal {
         let random = rand::generate(&SystemRandom::new()).expect("the kernel gives random bytes");
-        let (incarnation, clear) = (u64::from_le_bytes(random.expose()), !encrypts);
-        let version = VERSION | if clear { CLEAR } else { 0 };
+        let incarnation = u64::from_le_bytes(random.expose());
+        let version = VERSION | mode.map_or(CLEAR, |mode| (mode as u8) << MODE.trailing_zeros());
         let next = Header { version, path: 0, ends, incarnation, number: 0 };
-        let ours = Key::new(secret, label, &next);
-        Seal { secret: *secret, label, next, ours, theirs: None, seen: Seen::default() }
+        let ours = Key::new(secret, purpose.label, &next);
+        Seal { secret: *secret, purpose, next, ours, theirs: None, seen: Seen::default() }
     }
 
-    /// Fills in the header and the tag, and encrypts what lies between. Returns the number.
-    pub fn close(&mut self, path: u8, datagram: &mut [u8]) -> u64 {
+    /// Fills in the header and the tag, and encrypts the secret part, which is in place unless it comes
+    /// `from` elsewhere. Returns the number.
+    #[inline]
+    pub fn close(&mut self, path: u8, datagram: &mut [u8], from: Option<&[u8]>) -> u64 {
         let number = self.next.number;
         Header { path, ..self.next }.write(datagram);
         self.next.number += 1;
-        let (header, rest) = datagram.split_at_mut(HEADER);
-        let (body, room) = rest.split_at_mut(rest.len() - TAG);
+        let (associated, secret, tag) =
+            parts(datagram, self.purpose.exposed).expect("the caller has left room");
+        let text = match from {
+            Some(from) => Text::over(from, secret),
+            None => Text::InPlace(secret),
+        };
         match &self.ours {
-            Key::Sealing(key) => {
-                let tag = key.seal_in_place_separate_tag(nonce(number), Aad::from(header), body);
-                room.copy_from_slice(tag.expect("a datagram is not too long").as_ref());
+            Key::Sealing(cipher) => cipher.encrypt(&nonce(number), associated, text, tag),
+            Key::Clear(constant) => {
+                text.copy();
+                *tag = *constant;
             }
-            Key::Clear(tag) => room.copy_from_slice(tag),
         }
         number
     }
 
-    /// The header and the body of a genuine datagram, which may be a repeat.
-    pub fn open<'a>(&mut self, datagram: &'a mut [u8]) -> Result<(Header, &'a [u8]), Rejection> {
+    /// The body of a datagram that this end has closed.
+    pub fn reopen<'a>(&self, datagram: &'a mut [u8]) -> Option<&'a [u8]> {
+        let number = Header::read(datagram)?.number;
+        self.ours.open(number, self.purpose.exposed, datagram, None).then(|| body(datagram))
+    }
+
+    /// The header and the body of a genuine datagram, which may be a repeat. If the secret part is
+    /// decrypted `into` another place, it stays as it was in the body.
+    #[inline]
+    pub fn open<'a>(
+        &mut self,
+        datagram: &'a mut [u8],
+        into: Option<&mut [MaybeUninit<u8>]>,
+    ) -> Result<(Header, &'a [u8]), Rejection> {
         let header =
             Header::read(datagram).filter(|header| header.ends == self.next.ends.reversed());
         let header = header.ok_or(Rejection::Stranger)?;
-        let body = match &self.theirs {
-            Some((known, key))
-                if (*known, self.next.version) == (header.incarnation, header.version) =>
-            {
-                key.open(header.number, datagram)
-            }
-            Some(_) => None,
-            None => {
-                let key = Key::new(&self.secret, self.label, &header);
-                let body = key.open(header.number, datagram).ok_or(Rejection::Stranger)?;
-                match header.version ^ self.next.version {
-                    0 => self.theirs = Some((header.incarnation, key)),
-                    CLEAR => return Err(Rejection::Encryption),
-                    _ => return Err(Rejection::Version(header.version & !CLEAR)),
-                }
-                Some(body)
-            }
+        let (sender, Purpose { label, exposed }) =
+            ((header.incarnation, header.version), self.purpose);
+        let open = |key: &Key| match key.open(header.number, exposed, datagram, into) {
+            true => Ok(()),
+            false => Err(Rejection::Stranger),
         };
-        Ok((header, body.ok_or(Rejection::Stranger)?))
+        match &self.theirs {
+            Some((known, key)) if *known == sender => open(key)?,
+            Some(_) => return Err(Rejection::Stranger),
+            None => {
+                let key = Key::new(&self.secret, label, &header);
+                open(&key)?;
+                if header.version & !MODE != self.next.version & !MODE {
+                    return Err(Rejection::Version(header.version & !MODE));
+                }
+                if matches!(key, Key::Clear(_)) != matches!(self.ours, Key::Clear(_)) {
+                    return Err(Rejection::Encryption);
+                }
+                self.theirs = Some((sender, key));
+            }
+        }
+        Ok((header, body(datagram)))
     }
 }
 
-fn nonce(number: u64) -> Nonce {
-    let mut bytes = [0; 12];
-    bytes[..8].copy_from_slice(&number.to_le_bytes());
-    Nonce::assume_unique_for_key(bytes)
+/// What lies between the header and the tag.
+#[inline]
+fn body(datagram: &[u8]) -> &[u8] {
+    &datagram[HEADER..datagram.len() - TAG]
+}
+
+#[inline]
+fn nonce(number: u64) -> Block {
+    u128::from(number).to_le_bytes()
 }
 
 /// Words of 64 numbers each that are remembered. Anything older counts as seen.
@@ -142,6 +195,7 @@ pub(crate) struct Seen {
 
 impl Seen {
     /// Returns whether `number` is new.
+    #[inline]
     pub fn admit(&mut self, number: u64) -> bool {
         let (word, bit) = (number / 64, 1 << (number % 64));
         if word + MEMORY <= self.newest_word {
@@ -161,32 +215,45 @@ mod tests {
     use super::*;
     use std::collections::HashSet;
 
+    const ENDS: Ends = Ends { job: 1, source: 2, destination: 3 };
+    const USE: Purpose = Purpose { label: "use", exposed: HEADER };
+    type Datagram = [u8; HEADER + 32 + TAG];
+
+    fn first_of(purpose: Purpose, mode: Option<Mode>) -> Datagram {
+        let mut datagram = [0; HEADER + 32 + TAG];
+        Seal::new(&[7; 32], purpose, ENDS, mode).close(0, &mut datagram, None);
+        datagram
+    }
+
     #[test]
     fn a_sender_that_starts_again_has_another_key() {
-        let ends = Ends { job: 1, source: 2, destination: 3 };
-        let first_of = |label, encrypts| {
-            let mut datagram = [0; HEADER + 32 + TAG];
-            Seal::new(&[7; 32], label, ends, encrypts).close(0, &mut datagram);
-            datagram
-        };
-        let (first, again) = (first_of("use", true), first_of("use", true));
+        let mode = Some(Mode::fastest());
+        let (first, again) = (first_of(USE, mode), first_of(USE, mode));
         assert_ne!(first[HEADER..][..32], again[HEADER..][..32]);
-        let mut receiver = Seal::new(&[7; 32], "use", ends.reversed(), true);
-        let mut open = |mut datagram: [u8; HEADER + 32 + TAG]| {
-            receiver.open(&mut datagram).map(|opened| opened.1.len())
+        let mut receiver = Seal::new(&[7; 32], USE, ENDS.reversed(), mode);
+        let mut open = |mut datagram: Datagram| {
+            receiver.open(&mut datagram, None).map(|opened| opened.1.len())
         };
-        assert_eq!(open(first_of("another use", true)), Err(Rejection::Stranger));
-        assert_eq!(open(first_of("use", false)), Err(Rejection::Encryption));
+        let other = Purpose { label: "another use", ..USE };
+        assert_eq!(open(first_of(other, mode)), Err(Rejection::Stranger));
+        assert_eq!(open(first_of(USE, None)), Err(Rejection::Encryption));
         assert_eq!((open(first), open(again)), (Ok(32), Err(Rejection::Stranger)));
     }
 
     #[test]
+    fn hosts_with_different_cpus_read_each_other() {
+        for (theirs, ours) in Mode::ALL.into_iter().flat_map(|one| Mode::ALL.map(|to| (one, to))) {
+            let mut receiver = Seal::new(&[7; 32], USE, ENDS.reversed(), Some(ours));
+            let mut datagram = first_of(USE, Some(theirs));
+            assert_eq!(receiver.open(&mut datagram, None).unwrap().1, [0; 32]);
+        }
+    }
+
+    #[test]
     fn another_jobs_datagram_is_a_stranger_in_the_clear_too() {
-        let ends = Ends { job: 1, source: 2, destination: 3 };
-        let mut datagram = [0; HEADER + 32 + TAG];
-        Seal::new(&[7; 32], "use", ends, false).close(0, &mut datagram);
+        let mut datagram = first_of(USE, None);
         let mut open =
-            |key| Seal::new(key, "use", ends.reversed(), false).open(&mut datagram).is_ok();
+            |key| Seal::new(key, USE, ENDS.reversed(), None).open(&mut datagram, None).is_ok();
         assert_eq!((open(&[8; 32]), open(&[7; 32])), (false, true));
     }
 

@@ -1,16 +1,20 @@
-//! The layout of a datagram: a header in the clear, a sealed prefix and payload, and a tag.
+//! The layout of a datagram: a header, a prefix, a payload and a tag.
 //!
-//! Numbers are little-endian. The header and the way of sealing stay the same in every version, so
-//! that another version's datagram can be told from a forgery.
+//! The header and the prefix's flags and offset are authenticated but not encrypted, so that a receiver
+//! knows where a payload belongs before it decrypts that. Numbers are little-endian. Later versions
+//! keep the header and the way of sealing, so that their datagrams can be told from forgeries.
 
+pub(crate) use crate::cipher::TAG;
 use std::ops::Range;
 
 const MAGIC: [u8; 2] = *b"pm";
-pub const VERSION: u8 = 2;
-/// Beside the version: the datagram is not encrypted.
-pub(crate) const CLEAR: u8 = 0x80;
+pub const VERSION: u8 = 3;
+/// Beside the version: the place of the cipher's mode in `Mode::ALL`, or [`CLEAR`].
+pub(crate) const MODE: u8 = 0xc0;
+pub(crate) const CLEAR: u8 = MODE;
 pub(crate) const HEADER: usize = 32;
-pub(crate) const TAG: usize = 16;
+/// The header, and a prefix without an acknowledgement.
+pub(crate) const EXPOSED: usize = HEADER + 9;
 /// The most holes that one acknowledgement names.
 pub(crate) const MAX_HOLES: usize = 32;
 
@@ -27,6 +31,7 @@ pub struct Ends {
 }
 
 impl Ends {
+    #[inline]
     pub fn reversed(self) -> Ends {
         Ends { source: self.destination, destination: self.source, ..self }
     }
@@ -46,6 +51,7 @@ pub struct Header {
 }
 
 impl Header {
+    #[inline]
     pub fn read(datagram: &[u8]) -> Option<Header> {
         let mut from = Reader(datagram);
         let [first, second, version, path] = from.array()?;
@@ -54,6 +60,7 @@ impl Header {
         ([first, second] == MAGIC && from.0.len() >= TAG).then_some(header)
     }
 
+    #[inline]
     pub(crate) fn write(&self, out: &mut [u8]) {
         let mut to = Writer { out, len: 0 };
         to.put([MAGIC[0], MAGIC[1], self.version, self.path]);
@@ -87,6 +94,7 @@ impl Ack {
         self.holes.first().map_or(self.horizon, |hole| hole.start)
     }
 
+    #[inline]
     pub fn covers(&self, bytes: &Range<u64>) -> bool {
         let misses = |hole: &Range<u64>| hole.start < bytes.end && bytes.start < hole.end;
         bytes.end <= self.horizon && !self.holes.iter().any(misses)
@@ -111,10 +119,12 @@ pub(crate) struct Prefix {
 }
 
 impl Prefix {
+    #[inline]
     pub fn len(&self) -> usize {
-        9 + self.ack.as_ref().map_or(0, |ack| 26 + 8 * ack.holes.len())
+        EXPOSED - HEADER + self.ack.as_ref().map_or(0, |ack| 26 + 8 * ack.holes.len())
     }
 
+    #[inline]
     pub fn write(&self, out: &mut [u8]) {
         let mut to = Writer { out, len: 0 };
         let flag = |set: bool, bit: u8| if set { bit } else { 0 };
@@ -134,7 +144,16 @@ impl Prefix {
         }
     }
 
+    /// The offset that an unopened datagram claims, if all that it encrypts is payload.
+    #[inline]
+    pub fn bare_offset(datagram: &[u8]) -> Option<u64> {
+        let mut from = Reader(datagram.get(HEADER..)?);
+        let ([flags], offset) = (from.array()?, from.u64()?);
+        (flags & HAS_ACK == 0).then_some(offset)
+    }
+
     /// The prefix of an opened datagram, and its payload.
+    #[inline]
     pub fn read(opened: &[u8]) -> Option<(Prefix, &[u8])> {
         let mut from = Reader(opened);
         let ([flags], offset) = (from.array()?, from.u64()?);
@@ -152,6 +171,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    #[inline]
     fn put<const N: usize>(&mut self, bytes: [u8; N]) {
         self.out[self.len..][..N].copy_from_slice(&bytes);
         self.len += N;
@@ -177,16 +197,19 @@ impl Reader<'_> {
         Some(Ack { newest, path, delay, window, horizon, holes })
     }
 
+    #[inline]
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*bytes)
     }
 
+    #[inline]
     fn u32(&mut self) -> Option<u32> {
         self.array().map(u32::from_le_bytes)
     }
 
+    #[inline]
     fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
     }

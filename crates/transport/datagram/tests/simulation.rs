@@ -1,7 +1,8 @@
 //! Two connections on a virtual clock, over links that lose, repeat, reorder, delay and queue.
 
-use pmrt_datagram::{Carriage, Connection, Ends, Header, Rejection};
+use pmrt_datagram::{Carriage, Connection, Ends, Header, Reader, Rejection};
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -48,6 +49,26 @@ fn fair() -> Weather {
     }
 }
 
+/// What has arrived. It has room for two datagrams in three.
+#[derive(Default)]
+struct Stream(Vec<u8>);
+
+impl Reader for Stream {
+    fn take(&mut self, _: usize, bytes: &[u8]) {
+        self.0.extend(bytes);
+    }
+
+    fn room(&mut self, _: usize, len: usize) -> Option<&mut [MaybeUninit<u8>]> {
+        self.0.reserve(len);
+        (self.0.len() % 3 != 1).then(|| &mut self.0.spare_capacity_mut()[..len])
+    }
+
+    fn filled(&mut self, _: usize, len: usize) {
+        // SAFETY: the connection has filled the room.
+        unsafe { self.0.set_len(self.0.len() + len) };
+    }
+}
+
 struct World {
     weather: Weather,
     random: fastrand::Rng,
@@ -55,7 +76,7 @@ struct World {
     now: Duration,
     sides: [Connection; 2],
     written: [Vec<u8>; 2],
-    read: [Vec<u8>; 2],
+    read: [Stream; 2],
     link_free: [Duration; 2],
     /// By the time of arrival: the receiver and the datagram.
     travelling: BTreeMap<(Duration, usize), (usize, Vec<u8>)>,
@@ -89,7 +110,18 @@ impl World {
     fn write(&mut self, side: usize, len: usize) {
         let mut bytes = vec![0; len];
         self.random.fill(&mut bytes);
-        self.sides[side].write(&bytes);
+        if len > 100 && self.random.bool() && self.awake(side, self.now) == self.now {
+            let mut batches = Vec::new();
+            self.sides[side].write_through(self.start + self.now, &bytes, |batch, datagrams| {
+                batches.push((batch, datagrams.to_vec()));
+                true
+            });
+            for (batch, datagrams) in batches {
+                datagrams.chunks(batch.stride).for_each(|one| self.carry(side, batch.path, one));
+            }
+        } else {
+            self.sides[side].write(&bytes);
+        }
         self.written[side].extend(bytes);
     }
 
@@ -139,8 +171,8 @@ impl World {
         self.now = next;
         while let Some(due) = self.travelling.first_entry().filter(|due| due.key().0 <= next) {
             let (to, mut datagram) = due.remove();
-            let deliver = |bytes: &[u8]| self.read[to].extend(bytes);
-            let outcome = self.sides[to].receive(self.start + next, &mut datagram, deliver);
+            let outcome =
+                self.sides[to].receive(self.start + next, &mut datagram, &mut self.read[to]);
             assert!(matches!(outcome, Ok(()) | Err(Rejection::Repeat)), "{outcome:?}");
         }
         true
@@ -154,7 +186,7 @@ impl World {
             assert!(self.now < 100 * SECOND, "it never ends");
         }
         for side in 0..2 {
-            assert!(self.read[1 - side] == self.written[side] && self.sides[side].is_drained());
+            assert!(self.read[1 - side].0 == self.written[side] && self.sides[side].is_drained());
         }
         self.now
     }
@@ -200,7 +232,7 @@ fn small_writes_share_a_datagram_and_answers_ride_on_replies() {
     let (mut world, mut out) = (World::new(fair(), 1), vec![0; 65_000]);
     for turn in 0..100 {
         (0..50).for_each(|_| world.write(turn % 2, 8));
-        while world.read[1 - turn % 2] != world.written[turn % 2] {
+        while world.read[1 - turn % 2].0 != world.written[turn % 2] {
             world.step(&mut out);
         }
     }
@@ -307,17 +339,14 @@ fn only_the_genuine_datagram_counts_and_only_once() {
         others.last_mut().unwrap()[bit / 8] ^= 1 << (bit % 8);
     }
     let mut receiver = Connection::new(&KEY, ENDS.reversed(), carriage.clone());
-    let mut read = Vec::<u8>::new();
+    let mut read = Stream::default();
     for mut other in others {
-        let outcome = receiver.receive(now, &mut other, |bytes| read.extend(bytes));
+        let outcome = receiver.receive(now, &mut other, &mut read);
         assert_eq!(outcome, Err(Rejection::Stranger));
     }
     assert!(!receiver.has_met() && receiver.deadline().is_none());
     for expected in [Ok(()), Err(Rejection::Repeat)] {
-        assert_eq!(
-            receiver.receive(now, &mut genuine.clone(), |bytes| read.extend(bytes)),
-            expected
-        );
+        assert_eq!(receiver.receive(now, &mut genuine.clone(), &mut read), expected);
     }
-    assert_eq!(read, secret);
+    assert_eq!(read.0, secret);
 }

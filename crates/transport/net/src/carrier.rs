@@ -30,6 +30,11 @@ pub(crate) trait Carrier: AsRawFd + Send {
     /// Sends datagrams of `stride` bytes to rank `peer`. Returns `false` if it has no room just now.
     fn send(&mut self, peer: usize, address: SocketAddr, datagrams: &[u8], stride: usize) -> bool;
 
+    /// How many bytes were sent and have not yet left this host, if the kernel does not bound that.
+    fn queued(&self) -> usize {
+        0
+    }
+
     /// Sends an empty datagram, which wakes whoever listens and tells them nothing. Only UDP does.
     fn nudge(&mut self, _: SocketAddr) {}
 

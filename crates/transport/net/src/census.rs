@@ -17,6 +17,7 @@ impl Census {
         Census { number: 0, ends: Instant::now(), last: 0, current: 0 }
     }
 
+    #[inline]
     pub fn count(&mut self, counted: &mut u64, now: Instant) {
         if now >= self.ends {
             *self = Census {

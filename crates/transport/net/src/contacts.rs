@@ -3,7 +3,7 @@
 use crate::carrier::Verdict;
 use crate::census::Census;
 use crate::interfaces::{best_first, inward};
-use pmrt_datagram::{Carriage, Connection, Ends, Header, Rejection, VERSION};
+use pmrt_datagram::{Carriage, Connection, Ends, Header, Reader, Rejection, VERSION};
 use pmrt_job::addresses::{AddressTable, Transport};
 use pmrt_job::traffic::Traffic;
 use std::fmt;
@@ -98,6 +98,7 @@ impl Contacts<'_> {
         self.all[peer] = Some(Box::new(contact));
     }
 
+    #[inline]
     pub fn list(&mut self, peer: usize) -> &mut Contact {
         let contact = self.all[peer].as_mut().expect("it was introduced");
         if !std::mem::replace(&mut contact.listed, true) {
@@ -106,12 +107,13 @@ impl Contacts<'_> {
         contact
     }
 
+    #[inline]
     pub fn judge(
         &mut self,
         now: Instant,
         datagram: &mut [u8],
         newcomers: &mut Vec<usize>,
-        deliver: &mut impl FnMut(usize, &[u8]),
+        reader: &mut impl Reader,
     ) -> Verdict {
         let Some(Header { ends, .. }) = Header::read(datagram) else { return Verdict::Stranger };
         let peer = ends.source as usize;
@@ -127,7 +129,7 @@ impl Contacts<'_> {
         let Contact { connection, refused, counted, .. } =
             self.all[peer].as_deref_mut().expect("it was introduced");
         let was_lost = connection.lost();
-        match connection.receive(now, datagram, |bytes| deliver(peer, bytes)) {
+        match connection.receive(now, datagram, reader) {
             Ok(()) => {
                 *refused = false;
                 if let lost @ 1.. = connection.lost() - was_lost {

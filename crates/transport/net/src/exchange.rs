@@ -9,7 +9,7 @@ use crate::contacts::{Contact, Contacts, Trouble};
 use crate::tcp::Tcp;
 use crate::udp::Udp;
 use pmrt_base::limits;
-use pmrt_datagram::{Batch, Connection};
+use pmrt_datagram::{Batch, Connection, Reader};
 use pmrt_job::addresses::{AddressTable, RankAddress, Transport};
 use pmrt_job::traffic::Traffic;
 use std::io;
@@ -124,10 +124,15 @@ impl<'a> Exchange<'a> {
     /// Takes some of what has arrived, and gives `deliver` the next bytes of each sender's stream.
     /// Returns whether anything genuine came.
     pub fn receive(&mut self, now: Instant, mut deliver: impl FnMut(usize, &[u8])) -> bool {
+        self.receive_into(now, &mut deliver)
+    }
+
+    /// The same for a reader that may have bytes decrypted into place.
+    pub fn receive_into(&mut self, now: Instant, reader: &mut impl Reader) -> bool {
         let (mut heard, mut newcomers) = (false, Vec::new());
         let contacts = &mut self.contacts;
         self.carrier.receive(&mut |datagram| {
-            let verdict = contacts.judge(now, datagram, &mut newcomers, &mut deliver);
+            let verdict = contacts.judge(now, datagram, &mut newcomers, reader);
             match verdict {
                 Verdict::From(_) => heard = true,
                 Verdict::Repeat => _ = contacts.traffic.repeats.fetch_add(1, Relaxed),
@@ -142,33 +147,37 @@ impl<'a> Exchange<'a> {
         heard
     }
 
+    /// Writes to `peer`. The bytes are copied only if they cannot leave at once. A flush has to follow.
+    pub fn write_through(&mut self, peer: usize, bytes: &[u8], now: Instant) {
+        self.connection(peer);
+        self.prepare(peer, now);
+        let Exchange { carrier, contacts, outbox, stalled, .. } = self;
+        let Contact { connection, addresses, gateway, .. } = contacts.list(peer);
+        if stalled.is_some() {
+            connection.write(bytes);
+        } else {
+            connection.write_through(now, bytes, |batch, datagrams| {
+                let address = gateway.unwrap_or(addresses[batch.path]);
+                if !carrier.send(peer, address, datagrams, batch.stride) {
+                    outbox[..batch.len].copy_from_slice(datagrams);
+                    *stalled = Some((peer, batch));
+                }
+                stalled.is_none()
+            });
+            self.note_talk(peer);
+        }
+    }
+
     /// Sends what `peer`'s connection has to send by now.
     pub fn flush(&mut self, peer: usize, now: Instant) {
-        let route_table = &self.contacts.traffic.route_table;
-        if route_table.edition() != self.edition {
-            self.follow_route_table();
-        }
-        let window = self.carrier.window(self.contacts.senders.result());
-        loop {
-            let Some((to, batch)) = self.stalled.take().or_else(|| {
-                let connection = &mut self.contacts.all[peer].as_mut()?.connection;
-                connection.set_window(window);
-                Some((peer, connection.transmit(now, &mut self.outbox)?))
-            }) else {
-                return;
-            };
+        while let Some((to, batch)) = self.stalled.take().or_else(|| self.next_batch(peer, now)) {
             let contact = self.contacts.all[to].as_ref().expect("it has made a batch");
             let address = contact.gateway.unwrap_or(contact.addresses[batch.path]);
             if !self.carrier.send(to, address, &self.outbox[..batch.len], batch.stride) {
                 self.stalled = Some((to, batch));
                 return;
             }
-            if contact.host != self.contacts.host()
-                && (!self.is_sparing || SUSPICIOUS.contains(&contact.connection.silence()))
-                && let Some(port) = route_table.note_talk(contact.host)
-            {
-                self.carrier.nudge(SocketAddr::new(self.contacts.inward(), port));
-            }
+            self.note_talk(to);
         }
     }
 
@@ -210,6 +219,34 @@ impl<'a> Exchange<'a> {
                 (silent && (fatal || !warned)).then(|| contact.complain(address_table, peer, fatal))
             })
         })
+    }
+
+    fn next_batch(&mut self, peer: usize, now: Instant) -> Option<(usize, Batch)> {
+        self.prepare(peer, now);
+        let connection = &mut self.contacts.all[peer].as_mut()?.connection;
+        Some((peer, connection.transmit(now, &mut self.outbox)?))
+    }
+
+    /// Tells `peer`'s connection what it has to know before it sends.
+    fn prepare(&mut self, peer: usize, now: Instant) {
+        if self.contacts.traffic.route_table.edition() != self.edition {
+            self.follow_route_table();
+        }
+        if let Some(contact) = &mut self.contacts.all[peer] {
+            contact.connection.set_window(self.carrier.window(self.contacts.senders.result()));
+            contact.connection.weigh_queue(now, || self.carrier.queued());
+        }
+    }
+
+    /// Has the switch watch the host of `peer`, to which something was sent.
+    fn note_talk(&mut self, peer: usize) {
+        let contact = self.contacts.all[peer].as_ref().expect("it was introduced");
+        if contact.host != self.contacts.host()
+            && (!self.is_sparing || SUSPICIOUS.contains(&contact.connection.silence()))
+            && let Some(port) = self.contacts.traffic.route_table.note_talk(contact.host)
+        {
+            self.carrier.nudge(SocketAddr::new(self.contacts.inward(), port));
+        }
     }
 
     #[cold]

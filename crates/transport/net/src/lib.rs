@@ -18,6 +18,7 @@ mod udp;
 pub use choice::Choice;
 pub use contacts::Trouble;
 pub use exchange::Exchange;
+pub use pmrt_datagram::Reader;
 pub use ports::{PortRange, Reservation};
 pub use system::Alarm;
 pub use trunk::Trunk;

@@ -36,6 +36,14 @@ pub(crate) fn option(socket: &Socket, level: c_int, name: c_int) -> io::Result<c
     checked(result as isize).map(|_| value)
 }
 
+/// The memory of the datagrams that wait for their link.
+pub(crate) fn unsent(socket: &Socket) -> io::Result<usize> {
+    let mut bytes: c_int = 0;
+    // SAFETY: the call fills an `int`. For a socket the request goes by the name of `SIOCOUTQ`.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) } as isize)?;
+    Ok(bytes as usize)
+}
+
 /// Has the kernel or the network card cut `bytes` into datagrams of `stride` bytes.
 pub(crate) fn send_segmented(
     socket: &Socket,
@@ -141,11 +149,10 @@ impl Alarm {
         let _ = (&self.0).write(&1u64.to_ne_bytes());
     }
 
-    /// Sleeps until a ring, until `watched` is readable or until the limit.
-    pub fn sleep(&self, watched: Option<RawFd>, limit: Option<Duration>) {
-        if await_input([self.0.as_raw_fd(), watched.unwrap_or(-1)], limit)[0] {
-            let _ = (&self.0).read(&mut [0; 8]);
-        }
+    /// Sleeps until a ring, until `watched` is readable or until the limit. Returns whether it rang.
+    pub fn sleep(&self, watched: Option<RawFd>, limit: Option<Duration>) -> bool {
+        await_input([self.0.as_raw_fd(), watched.unwrap_or(-1)], limit)[0]
+            && (&self.0).read(&mut [0; 8]).is_ok()
     }
 }
 

@@ -97,12 +97,18 @@ impl Carrier for Udp {
             let Err(error) = self.try_send(&to, datagrams, stride) else { break };
             match error.raw_os_error() {
                 Some(libc::EAGAIN) => return false,
+                // The link's queue has dropped it.
+                Some(libc::ENOBUFS) => break,
                 Some(libc::EMSGSIZE) => self.notices.push(Notice::TooLarge(address)),
                 _ => {}
             }
             self.collect_errors();
         }
         true
+    }
+
+    fn queued(&self) -> usize {
+        system::unsent(&self.socket).unwrap_or(0)
     }
 
     fn nudge(&mut self, address: SocketAddr) {

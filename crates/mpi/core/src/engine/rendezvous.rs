@@ -15,7 +15,7 @@ use crate::envelope::Status;
 
 use pmrt_runtime::direct::Neighbour;
 use pmrt_transport::net::ofi::Exposed;
-use pmrt_transport::{Endpoint, LINE, State};
+use pmrt_transport::{Endpoint, HEAD, LINE, Landing, State};
 use rustc_hash::FxHashMap;
 use std::slice;
 use std::sync::atomic::{Ordering, fence};
@@ -47,6 +47,8 @@ struct Inflow {
     request: Request,
     sink: Sink,
     received: usize,
+    /// The transport stores the chunks itself, and then gives one that is empty.
+    landing: Option<Landing>,
     outcome: (Status, Option<Error>),
 }
 
@@ -215,13 +217,27 @@ impl Engine {
             {
                 self.transfers.pullable.insert(message, address);
             }
+            let mut landing = None;
             if key.is_empty() || !self.begin_read(message, key, &sink, len) {
+                landing = self.land(message, &sink, len);
                 self.tell(from, Head::Accept { serial, len });
             }
-            self.transfers.inflows.insert(message, Inflow { request, sink, received: 0, outcome });
+            let inflow = Inflow { request, sink, received: 0, landing, outcome };
+            self.transfers.inflows.insert(message, inflow);
             return;
         }
         self.requests.complete(request, outcome.0, outcome.1);
+    }
+
+    fn land(&mut self, (from, serial): Incoming, sink: &Sink, len: usize) -> Option<Landing> {
+        let place = std::ptr::slice_from_raw_parts_mut(sink.plain()?, len);
+        let mut slot = [0u128; HEAD.div_ceil(16)];
+        let slot = slot.as_mut_ptr().cast();
+        // SAFETY: the slot is as good as a frame's. The buffer is ours while its inflow lives.
+        unsafe {
+            let head = slice::from_raw_parts(slot, Head::Chunk { serial }.write(slot));
+            self.channel.land(from, head, place)
+        }
     }
 
     /// Returns whether it has the whole message. The sender keeps its buffer until it is told so.
@@ -247,7 +263,7 @@ impl Engine {
         if let Some(inflow) = self.transfers.inflows.get_mut(&(from, serial)) {
             inflow.sink.put(inflow.received, chunk);
             inflow.received += chunk.len();
-            if inflow.received == inflow.outcome.0.bytes {
+            if inflow.received == inflow.outcome.0.bytes || inflow.landing.is_some() {
                 self.end_inflow((from, serial));
             }
         }

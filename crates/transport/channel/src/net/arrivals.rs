@@ -1,9 +1,10 @@
 //! Frames that have come over the network, from their first byte until their port takes them.
 
+use super::landing::Gap;
+use super::port::cost;
 use crate::endpoint::Endpoint;
 use crate::interface::{Frame, HEAD, LINE, Port};
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub(super) const LONGEST_BODY: usize = 64 << 10;
@@ -16,7 +17,7 @@ const MOST_SPARES: usize = 32;
 #[repr(align(64))]
 pub(super) struct Line(#[expect(dead_code, reason = "read through pointers")] [u8; LINE]);
 
-pub(super) type Buffer = Box<[MaybeUninit<Line>]>;
+pub(super) type Buffer = Vec<Line>;
 
 /// A frame in this process's own memory.
 #[repr(C, align(16))]
@@ -25,26 +26,14 @@ pub(super) struct Arrival {
     head_len: usize,
     pub from: Endpoint,
     pub body_len: usize,
-    filled: usize,
+    /// What it takes of its sender's window.
+    pub cost: u64,
+    /// The part of the body that has not come.
+    pub gap: Gap,
     body: Buffer,
 }
 
 impl Arrival {
-    /// Takes the next bytes of the body.
-    pub fn fill(&mut self, bytes: &[u8]) {
-        assert!(bytes.len() <= self.body_len - self.filled);
-        // SAFETY: the buffer holds the whole body.
-        unsafe {
-            let to = self.body.as_mut_ptr().cast::<u8>().add(self.filled);
-            pmrt_base::copy::copy(bytes.as_ptr(), to, bytes.len());
-        }
-        self.filled += bytes.len();
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.filled == self.body_len
-    }
-
     pub fn frame(&self) -> Frame {
         Frame {
             from: self.from,
@@ -77,13 +66,15 @@ impl Arrivals {
 
     /// A frame whose body, of at most [`LONGEST_BODY`], is still to come.
     pub fn begin(&mut self, from: Endpoint, head: &[u8], body_len: usize) -> Arrival {
-        let new = |len: usize| Box::new_uninit_slice(len.div_ceil(LINE));
-        let body = match body_len {
+        let new = |len: usize| Buffer::with_capacity(len.div_ceil(LINE));
+        let mut body = match body_len {
             ..LONG_BODY => new(body_len),
             _ => self.spares.pop().unwrap_or_else(|| new(LONGEST_BODY)),
         };
-        let head_len = head.len();
-        let mut arrival = Arrival { head: [0; HEAD], head_len, from, body_len, filled: 0, body };
+        // SAFETY: the buffer is that long, and nobody reads it before the frame is whole.
+        let gap = unsafe { Gap::new(body.as_mut_ptr().cast(), body_len) };
+        let (head_len, cost) = (head.len(), cost(body_len));
+        let mut arrival = Arrival { head: [0; HEAD], head_len, from, body_len, cost, gap, body };
         arrival.head[..head_len].copy_from_slice(head);
         arrival
     }

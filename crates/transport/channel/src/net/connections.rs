@@ -1,6 +1,6 @@
 //! What the relay needs beneath it: a reliable stream of bytes to and from each peer.
 
-use pmrt_net::{Exchange, Trouble};
+use pmrt_net::{Exchange, Reader, Trouble};
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 
@@ -28,6 +28,15 @@ pub trait Connections: AsRawFd + Send + 'static {
     fn is_settled(&self, peer: usize, has_left: impl FnOnce() -> bool) -> bool;
     fn take_trouble(&mut self, has_left: impl Fn(usize) -> bool) -> Option<Trouble>;
     fn deadline(&self, now: Instant) -> Option<Instant>;
+
+    /// A flush follows it.
+    fn write_through(&mut self, peer: usize, bytes: &[u8], _now: Instant) {
+        self.write(peer, bytes);
+    }
+
+    fn receive_into(&mut self, now: Instant, reader: &mut impl Reader) -> bool {
+        self.receive(now, |peer, bytes| reader.take(peer, bytes))
+    }
 
     /// For the network thread, which is about to sleep on the descriptor: when it must wake anyway.
     fn before_sleep(&mut self, now: Instant) -> Option<Instant> {
@@ -69,6 +78,14 @@ impl Connections for Exchange<'static> {
 
     fn receive(&mut self, now: Instant, deliver: impl FnMut(usize, &[u8])) -> bool {
         Exchange::receive(self, now, deliver)
+    }
+
+    fn write_through(&mut self, peer: usize, bytes: &[u8], now: Instant) {
+        Exchange::write_through(self, peer, bytes, now);
+    }
+
+    fn receive_into(&mut self, now: Instant, reader: &mut impl Reader) -> bool {
+        Exchange::receive_into(self, now, reader)
     }
 
     fn busy(&self) -> &[usize] {

@@ -7,7 +7,9 @@
 
 mod arrivals;
 mod connections;
+mod inflow;
 pub mod joint;
+mod landing;
 pub mod ofi;
 mod port;
 mod record;
@@ -61,6 +63,8 @@ struct Flags {
     stirred: AtomicBool,
     /// The application has read the sockets.
     listened: AtomicBool,
+    /// The same, since the network thread last checked.
+    attended: AtomicBool,
     has_reader: AtomicBool,
 }
 
@@ -68,7 +72,6 @@ pub struct Network<C = Exchange<'static>> {
     block: &'static JobBlock,
     cell: &'static RankCell,
     bell: &'static Doorbell,
-    /// The cost of the frames that one sender may leave unreleased on one port.
     window: u64,
     state: Mutex<State<C>>,
     flags: &'static Flags,
@@ -117,7 +120,7 @@ impl<C: Connections> Network<C> {
             block,
             cell,
             bell,
-            window: ((32 << 20) / block.size() as u64).clamp(512 << 10, 1 << 20),
+            window: port::window(block),
             state: Mutex::new(State { relay, duty: Duty::Called }),
             flags,
             alarm: Alarm::new()?,
@@ -132,21 +135,24 @@ impl<C: Connections> Network<C> {
 
     /// Whoever sets the flag then rings the alarm.
     fn serve_until(&self, is_closed: &AtomicBool) {
-        let mut looks = 0;
         while !is_closed.load(Ordering::Acquire) {
             // Once the process exits, libfabric is used only for an exit handler that waits in MPI.
-            let rest = pmrt_ofi::unless_exiting(|| self.stand_in(&mut looks))
-                .or_else(|| self.is_unattended().then(|| self.stand_in(&mut looks)));
+            let rest = pmrt_ofi::unless_exiting(|| self.stand_in())
+                .or_else(|| self.is_unattended().then(|| self.stand_in()));
             let (watched, limit) = rest.unwrap_or((None, Some(TICK)));
-            self.alarm.sleep(watched, limit);
+            // The lock is left alone while the application does all that there is to do.
+            while !self.alarm.sleep(watched, limit)
+                && watched.is_none()
+                && !self.is_holding()
+                && self.is_attended()
+            {}
         }
     }
 
     /// One turn of the network thread. Returns what it is to sleep on, and for how long at most.
-    fn stand_in(&self, looks: &mut u32) -> (Option<RawFd>, Option<Duration>) {
+    fn stand_in(&self) -> (Option<RawFd>, Option<Duration>) {
         let (mut state, now) = (self.state.lock(), Instant::now());
-        let attended =
-            std::mem::replace(looks, state.relay.looks) != *looks && !self.is_unattended();
+        let attended = self.is_attended();
         if self.block.gate().is_held() {
             state.relay.hurry(now);
         }
@@ -238,7 +244,7 @@ impl<C: Connections> Network<C> {
         self.with_relay(|relay, now| {
             relay.turns = relay.turns.wrapping_add(1);
             if listen {
-                relay.looks = relay.looks.wrapping_add(1);
+                self.flags.attended.store(true, Ordering::Relaxed);
                 self.flags.listened.store(true, Ordering::Relaxed);
             }
             if relay.turn(now, listen) {
@@ -266,6 +272,11 @@ impl<C: Connections> Network<C> {
             self.alarm.ring();
         }
         outcome
+    }
+
+    /// Whether the application has read the sockets since this was last asked, and will go on.
+    fn is_attended(&self) -> bool {
+        take(&self.flags.attended) && !self.is_unattended()
     }
 
     /// Whether the application's threads are going to sleep or to park.

@@ -6,16 +6,23 @@
 use super::Network;
 use super::arrivals::{Arrival, Buffer, LONGEST_BODY};
 use super::connections::Connections;
+use super::landing::{Gap, Label};
 use crate::endpoint::{Endpoint, PerEndpoint};
-use crate::interface::{Frame, HEAD, LINE, Port, Queue, Space, Transport};
+use crate::interface::{Frame, HEAD, LINE, Landing, Port, Queue, Space, Transport};
+use pmrt_job::JobBlock;
 use std::collections::VecDeque;
 
 /// What a frame costs beyond its body, so that a flood of empty ones is held back too.
 const OVERHEAD: u64 = 256;
 const QUEUE: Queue = Queue(0);
 
-fn cost(body_len: usize) -> u64 {
+pub(super) fn cost(body_len: usize) -> u64 {
     body_len as u64 + OVERHEAD
+}
+
+/// The cost of the frames that one sender may leave unreleased on one port.
+pub(super) fn window(block: &JobBlock) -> u64 {
+    ((32 << 20) / block.size() as u64).clamp(512 << 10, 1 << 20)
 }
 
 /// Running totals of the costs of frames.
@@ -105,6 +112,17 @@ impl<C: Connections> Transport for NetPort<C> {
         self.send(to, head_len, Some(body), body.len());
     }
 
+    unsafe fn land(&mut self, from: Endpoint, head: &[u8], place: *mut [u8]) -> Option<Landing> {
+        // As in `publish_body`, the place may lie in a page of SMS.
+        let (network, label) = (self.network, Label::new(self.port, head));
+        (!network.has_reader()).then(|| {
+            // SAFETY: the caller's promise holds until the gap is withdrawn.
+            let gap = unsafe { Gap::new(place.cast(), place.len()) };
+            network.state.lock().relay.inflow(from).landings.insert(label, gap);
+            Landing::new(move || network.state.lock().relay.inflow(from).withdraw(&label))
+        })
+    }
+
     fn in_flight(&mut self) -> usize {
         self.network.in_flight(self.port)
     }
@@ -136,7 +154,7 @@ impl<C: Connections> Transport for NetPort<C> {
     fn consume(&mut self, _: Queue, _: usize) {
         let Some(arrival) = self.taken.pop_front() else { return };
         let account = self.accounts.get_or_insert_with(arrival.from, Account::default);
-        account.consumed += cost(arrival.body_len);
+        account.consumed += arrival.cost;
         if account.consumed - account.reported >= self.network.window / 4 {
             account.reported = account.consumed;
             self.owed.push(arrival.from);

@@ -102,6 +102,17 @@ impl Decoder {
         Ok(Some(Piece::Record(record)))
     }
 
+    /// Steps past bytes of a body that were read elsewhere.
+    #[inline]
+    pub fn skip_body(&mut self, len: usize) {
+        self.body_left -= len;
+    }
+
+    #[inline]
+    pub fn is_in_body(&self) -> bool {
+        self.body_left > 0
+    }
+
     /// Returns whether the first `len` bytes of the record are there.
     fn fill(&mut self, bytes: &mut &[u8], len: usize) -> Result<bool, Garbled> {
         let gap = self.start.get_mut(self.filled.min(len)..len).ok_or(Garbled)?;

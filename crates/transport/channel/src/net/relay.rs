@@ -5,15 +5,19 @@
 //! job, whose endpoints are numbered as its ranks are.
 
 use super::Flags;
-use super::arrivals::{Arrival, Arrivals, LONGEST_BODY};
+use super::arrivals::Arrivals;
 use super::connections::{Connections, Offsets};
-use super::record::{Decoder, Garbled, Piece, Record};
+use super::inflow::Inflow;
+use super::port;
+use super::record::Record;
 use crate::Fatal;
 use crate::endpoint::{Endpoint, PerEndpoint};
 use crate::interface::Port;
 use pmrt_job::{Doorbell, JobBlock, Phase, RankCell};
+use pmrt_net::Reader;
 use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -30,12 +34,7 @@ const FULL_BATCH: usize = 56 << 10;
 
 /// The streams to and from one peer.
 struct Streams {
-    decoder: Decoder,
-    /// A frame whose body is still coming.
-    filling: Option<(Port, Arrival)>,
-    /// Whether the last that the peer has sent, beside credit, is a goodbye.
-    has_left: bool,
-    credit: [u64; Port::COUNT],
+    inflow: Inflow,
     /// The port of each frame that is not known to have arrived, and where it ends in the stream.
     unconfirmed: VecDeque<(Port, u64)>,
     /// Frames since the burst began, and the look for messages after which it did.
@@ -47,12 +46,9 @@ struct Streams {
 }
 
 impl Streams {
-    fn new() -> Streams {
+    fn new(peer: Endpoint) -> Streams {
         Streams {
-            decoder: Decoder::new(),
-            filling: None,
-            has_left: false,
-            credit: [0; Port::COUNT],
+            inflow: Inflow::new(peer),
             unconfirmed: VecDeque::new(),
             burst: (0, 0),
             last_frame: Instant::now(),
@@ -67,38 +63,47 @@ impl Streams {
             self.unconfirmed.pop_front();
         }
     }
+}
 
-    /// Takes the next bytes of the stream from the peer.
-    fn take(
-        &mut self,
-        from: Endpoint,
-        mut bytes: &[u8],
-        block: &JobBlock,
-        arrivals: &mut Arrivals,
-    ) -> Result<(), Garbled> {
-        while let Some(piece) = self.decoder.next(&mut bytes)? {
-            match piece {
-                Piece::Record(Record::Frame { body_len, .. }) if body_len > LONGEST_BODY => {
-                    return Err(Garbled);
-                }
-                Piece::Record(Record::Frame { port, head, body_len }) => {
-                    self.filling = Some((port, arrivals.begin(from, head, body_len)));
-                    self.has_left = false;
-                }
-                Piece::Record(Record::Credit { port, released }) => {
-                    self.credit[port.index()] = released;
-                }
-                Piece::Record(Record::Goodbye) => self.has_left = true,
-                Piece::Record(Record::Terminations(count)) => {
-                    block.announcements().learn_of_terminations(count);
-                }
-                Piece::Body(bytes) => self.filling.as_mut().ok_or(Garbled)?.1.fill(bytes),
-            }
-            if let Some((port, whole)) = self.filling.take_if(|(_, frame)| frame.is_whole()) {
-                arrivals.push(port, whole);
-            }
+/// Sorts what one call has received.
+struct Sorter<'a> {
+    block: &'static JobBlock,
+    fatal: Fatal,
+    peers: &'a mut PerEndpoint<Streams>,
+    arrivals: &'a mut Arrivals,
+    /// Whether the rank has to be woken.
+    has_news: bool,
+    /// Senders to which credit is due for frames that have landed.
+    owed: Vec<(Port, Endpoint)>,
+}
+
+impl Reader for Sorter<'_> {
+    fn take(&mut self, rank: usize, bytes: &[u8]) {
+        let from = Endpoint::from_index(rank);
+        let inflow = &mut self.peers.get_or_insert_with(from, || Streams::new(from)).inflow;
+        let Ok(has_news) = inflow.take(bytes, self.block, self.arrivals) else {
+            (self.fatal)(&format_args!("rank {rank} has sent something that no rank sends"))
+        };
+        self.has_news |= has_news;
+        if let Some(port) = inflow.landed.take()
+            && inflow.released[port.index()].unreported() >= port::window(self.block) / 3
+            && !self.owed.contains(&(port, from))
+        {
+            // The credit may end its sender's wait, so this rank must not seem to have been idle.
+            self.has_news = true;
+            self.owed.push((port, from));
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn room(&mut self, rank: usize, len: usize) -> Option<&mut [MaybeUninit<u8>]> {
+        self.peers.get_mut(Endpoint::from_index(rank))?.inflow.room(len)
+    }
+
+    #[inline]
+    fn filled(&mut self, rank: usize, len: usize) {
+        let streams = self.peers.get_mut(Endpoint::from_index(rank)).expect("it gave the room");
+        self.has_news |= streams.inflow.filled(len, self.arrivals);
     }
 }
 
@@ -112,9 +117,7 @@ pub(super) struct Relay<C> {
     pub arrivals: Arrivals,
     flags: &'static Flags,
     fatal: Fatal,
-    /// How often the application has read the sockets.
-    pub looks: u32,
-    /// How often it has had all that was due sent, which ends a burst.
+    /// How often the application has had all that was due sent, which ends a burst.
     pub turns: u32,
     /// Whether somebody waits to hear that frames have arrived.
     awaits_arrival: bool,
@@ -130,7 +133,7 @@ impl<C: Connections> Relay<C> {
         fatal: Fatal,
     ) -> Self {
         let (cell, arrivals) = (block.rank(rank), Arrivals::new(&flags.waiting));
-        let (peers, looks, turns, awaits_arrival) = Default::default();
+        let (peers, turns, awaits_arrival) = Default::default();
         Relay {
             block,
             rank,
@@ -141,7 +144,6 @@ impl<C: Connections> Relay<C> {
             arrivals,
             flags,
             fatal,
-            looks,
             turns,
             awaits_arrival,
         }
@@ -149,14 +151,17 @@ impl<C: Connections> Relay<C> {
 
     pub fn send(&mut self, port: Port, to: Endpoint, head: &[u8], body: &[u8], now: Instant) {
         self.cell.traffic.set_drained(false);
-        let peer = self.peers.get_or_insert_with(to, Streams::new);
+        let peer = self.peers.get_or_insert_with(to, || Streams::new(to));
         let mut write = |bytes: &[u8]| self.exchange.write(to.index(), bytes);
         let terminations = self.block.announcements().terminations();
         if std::mem::replace(&mut peer.terminations, terminations) != terminations {
             Record::Terminations(terminations).write(&mut write);
         }
         Record::Frame { port, head, body_len: body.len() }.write(&mut write);
-        write(body);
+        match body.len() {
+            ..LONG_BODY => write(body),
+            _ => self.exchange.write_through(to.index(), body, now),
+        }
         let Offsets { written, arrived } = self.exchange.offsets(to.index());
         peer.confirm(arrived);
         peer.unconfirmed.push_back((port, written));
@@ -184,11 +189,16 @@ impl<C: Connections> Relay<C> {
 
     /// The cost of the frames that `receiver` has reported as released.
     pub fn credit(&self, port: Port, receiver: Endpoint) -> u64 {
-        self.peers.get(receiver).map_or(0, |peer| peer.credit[port.index()])
+        self.peers.get(receiver).map_or(0, |peer| peer.inflow.credit[port.index()])
     }
 
     pub fn give_credit(&mut self, port: Port, sender: Endpoint, released: u64, now: Instant) {
-        self.post(sender.index(), Record::Credit { port, released }, now);
+        self.inflow(sender).released[port.index()].by_port = released;
+        self.report(port, sender, now);
+    }
+
+    pub fn inflow(&mut self, from: Endpoint) -> &mut Inflow {
+        &mut self.peers.get_or_insert_with(from, || Streams::new(from)).inflow
     }
 
     /// Tells every rank that has been in touch that this one has left.
@@ -268,22 +278,24 @@ impl<C: Connections> Relay<C> {
         has_left(self.block, &self.peers, peer)
     }
 
-    /// Returns whether anything came, and whether it was more than acknowledgements.
+    /// Returns whether anything came, and whether the rank was woken for it.
     fn listen(&mut self, now: Instant) -> (bool, bool) {
-        let mut news = false;
-        let heard = self.exchange.receive(now, |rank, bytes| {
-            let from = Endpoint::from_index(rank);
-            let streams = self.peers.get_or_insert_with(from, Streams::new);
-            if streams.take(from, bytes, self.block, &mut self.arrivals).is_err() {
-                (self.fatal)(&format_args!("rank {rank} has sent something that no rank sends"));
-            }
-            news = true;
-        });
+        let Relay { block, fatal, ref mut peers, ref mut arrivals, .. } = *self;
+        let mut sorter =
+            Sorter { block, fatal, peers, arrivals, has_news: false, owed: Vec::new() };
+        let heard = self.exchange.receive_into(now, &mut sorter);
+        let Sorter { has_news: news, owed, .. } = sorter;
         if news {
             // This comes before any acknowledgement, after which the sender may count as idle.
             self.bell.ring();
         }
+        owed.into_iter().for_each(|(port, sender)| self.report(port, sender, now));
         (heard, news)
+    }
+
+    fn report(&mut self, port: Port, sender: Endpoint, now: Instant) {
+        let released = self.inflow(sender).released[port.index()].report();
+        self.post(sender.index(), Record::Credit { port, released }, now);
     }
 
     pub fn post(&mut self, to: usize, record: Record<'_>, now: Instant) {
@@ -308,6 +320,6 @@ impl<C: Connections> AsRawFd for Relay<C> {
 
 /// The peer has said so itself, or its launcher has.
 fn has_left(block: &JobBlock, peers: &PerEndpoint<Streams>, peer: usize) -> bool {
-    peers.get(Endpoint::from_index(peer)).is_some_and(|peer| peer.has_left)
+    peers.get(Endpoint::from_index(peer)).is_some_and(|peer| peer.inflow.has_left)
         || block.rank(peer).phase() == Phase::Left
 }

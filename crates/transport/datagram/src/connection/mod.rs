@@ -4,26 +4,29 @@
 //! While anything is unacknowledged and nothing is heard, probes ask for an acknowledgement, ever more
 //! rarely and without end: how long a peer may stay silent is for the owner to say.
 
-use crate::congestion::{Congestion, FIRST_WINDOW, RoundTrip};
-use crate::flight::{Flight, Sent};
+mod sending;
+
+use crate::cipher::Mode;
+use crate::congestion::{Arrived, Cubic, FIRST_WINDOW};
+use crate::flight::Flight;
 use crate::incoming::Incoming;
 use crate::outgoing::{Outgoing, SPAN};
+use crate::pacing::Pacer;
 use crate::paths::Paths;
-use crate::seal::Seal;
-use crate::wire::{Ack, Ends, HEADER, Header, Prefix, TAG};
+use crate::reader::Reader;
+use crate::retained::Retained;
+use crate::round_trip::RoundTrip;
+use crate::seal::{Purpose, Seal};
+use crate::wire::{Ack, EXPOSED, Ends, Header, Prefix, TAG};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-const LABEL: &str = "pmrt stream";
-/// How long an acknowledgement waits for data to ride on.
-const ACK_DELAY: Duration = Duration::from_micros(100);
+const STREAM: Purpose = Purpose { label: "pmrt stream", exposed: EXPOSED };
+/// From so many unacknowledged bytes on, a stream is in bulk.
+const BULK: usize = 64 << 10;
 /// So many bytes are acknowledged without waiting.
-const ACK_BYTES: usize = 96 << 10;
+const ACK_BYTES: usize = 256 << 10;
 const LONGEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
-/// Probes without an answer after which every path is tried.
-const PROBES_BEFORE_SEARCH: u32 = 6;
-/// The most datagrams in a batch, which is what the kernel segments at once.
-const LONGEST_BATCH: usize = 64;
 
 /// What lies beneath a connection.
 #[derive(Clone, Debug)]
@@ -81,7 +84,9 @@ pub struct Connection {
     outgoing: Outgoing,
     incoming: Incoming,
     flight: Flight,
-    congestion: Congestion,
+    retained: Retained,
+    congestion: Cubic,
+    pacer: Pacer,
     round_trip: RoundTrip,
     paths: Paths,
     search: Search,
@@ -108,11 +113,13 @@ impl Connection {
     pub fn new(key: &[u8; 32], ends: Ends, carriage: Carriage) -> Connection {
         let known = (carriage.paths.len() == 1 && !carriage.lossless).then_some(0);
         Connection {
-            seal: Seal::new(key, LABEL, ends, !carriage.trusted),
+            seal: Seal::new(key, STREAM, ends, (!carriage.trusted).then(Mode::fastest)),
             outgoing: Outgoing::default(),
             incoming: Incoming::default(),
             flight: Flight::default(),
-            congestion: Congestion::new(),
+            retained: Retained::default(),
+            congestion: Cubic::new(),
+            pacer: Pacer::new(),
             round_trip: RoundTrip::new(),
             paths: Paths::new(carriage.paths, known),
             search: Search::default(),
@@ -173,6 +180,7 @@ impl Connection {
     }
 
     /// How many datagrams with data were lost.
+    #[inline]
     pub fn lost(&self) -> u64 {
         self.lost
     }
@@ -205,17 +213,25 @@ impl Connection {
     /// When [`Connection::transmit`], having returned `None`, has more without any other call.
     pub fn deadline(&self) -> Option<Instant> {
         let answer = self.heard.as_ref().and_then(|heard| heard.answer_by);
-        [answer, self.probe_time()].into_iter().flatten().min()
+        let paced = self.pacer.deadline().filter(|_| self.has_data_to_send());
+        [answer, self.probe_time(), paced].into_iter().flatten().min()
     }
 
-    /// Takes a datagram, which it overwrites, and gives `deliver` the next bytes of the peer's stream.
+    /// Takes a datagram, which it overwrites, and gives `reader` the next bytes of the peer's stream.
+    #[inline]
     pub fn receive(
         &mut self,
         now: Instant,
         datagram: &mut [u8],
-        deliver: impl FnMut(&[u8]),
+        reader: &mut impl Reader,
     ) -> Result<(), Rejection> {
-        let (header, opened) = self.seal.open(datagram)?;
+        let source = self.seal.next.ends.destination as usize;
+        let len = datagram.len().saturating_sub(EXPOSED + TAG);
+        let is_next = |offset| len > 0 && self.incoming.awaits_only(offset);
+        let room =
+            Prefix::bare_offset(datagram).is_some_and(is_next).then(|| reader.room(source, len));
+        let (is_placed, room) = (matches!(room, Some(Some(_))), room.flatten());
+        let (header, opened) = self.seal.open(datagram, room)?;
         let (prefix, payload) = Prefix::read(opened).ok_or(Rejection::Stranger)?;
         let possible =
             |ack: &Ack| ack.newest < self.seal.next.number && ack.horizon <= self.outgoing.sent;
@@ -231,109 +247,20 @@ impl Connection {
             self.on_ack(now, ack);
         }
         if prefix.urgent || !payload.is_empty() {
-            let disorder =
-                !payload.is_empty() && self.incoming.insert(prefix.offset, payload, deliver);
+            let disorder = if is_placed {
+                self.incoming.delivered = end;
+                reader.filled(source, len);
+                false
+            } else {
+                let deliver = |bytes: &[u8]| reader.take(source, bytes);
+                !payload.is_empty() && self.incoming.insert(prefix.offset, payload, deliver)
+            };
             self.owe_answer(now, &header, payload.len(), prefix.urgent || disorder);
             if (prefix.searching && self.paths.count() > 1) || self.paths.current.is_none() {
                 self.begin_search(false);
             }
         }
         Ok(())
-    }
-
-    /// Fills `out`, which holds at least one datagram, with what is to be sent now. Call it until it
-    /// returns `None`.
-    pub fn transmit(&mut self, now: Instant, out: &mut [u8]) -> Option<Batch> {
-        let unexplored = self.quiet_since.is_none() && self.paths.current.is_none();
-        let mut probe = self.probe_time().is_some_and(|time| time <= now);
-        if probe {
-            let interval = self.probe_interval();
-            self.silence += interval;
-            self.backoff += interval;
-            self.probes += 1;
-        }
-        if (unexplored && !self.is_drained())
-            || (probe && (self.probes > PROBES_BEFORE_SEARCH || self.paths.current.is_none()))
-        {
-            self.begin_search(true);
-        }
-        // The best path goes last, since an acknowledgement names the newest datagram.
-        if let Some(path) = self.search.paths.next_back() {
-            let prefix = Prefix { urgent: true, searching: self.search.ours, ..self.answer(now) };
-            return Some(self.lone(now, path, &prefix, out));
-        }
-        let path = self.paths.current?;
-        if !probe && self.may_send() {
-            return Some(self.data(now, path, out));
-        }
-        probe |=
-            self.urged < self.hurried && self.hurried <= self.outgoing.sent && !self.is_drained();
-        let answer_by = self.heard.as_ref().and_then(|heard| heard.answer_by);
-        (probe || answer_by.is_some_and(|time| time <= now)).then(|| {
-            let prefix = Prefix { urgent: probe, ..self.answer(now) };
-            self.lone(now, path, &prefix, out)
-        })
-    }
-
-    fn may_send(&self) -> bool {
-        self.outgoing.has_more() && self.has_room(0)
-    }
-
-    fn has_room(&self, beyond: usize) -> bool {
-        self.flight.payload + beyond < self.congestion.window().min(self.peer_window).max(1)
-    }
-
-    fn data(&mut self, now: Instant, path: usize, out: &mut [u8]) -> Batch {
-        let stride = self.datagram_size().min(out.len());
-        let (mut prefix, mut len) = (self.answer(now), 0);
-        let slots = (out.len() / stride).min(LONGEST_BATCH);
-        for (index, slot) in out.chunks_exact_mut(stride).take(slots).enumerate() {
-            let again = self.outgoing.has_lost();
-            let bytes = self.outgoing.take(stride - HEADER - prefix.len() - TAG);
-            let filling = !self.has_room((bytes.end - bytes.start) as usize);
-            let half_full = index + 1 == slots && !self.has_room(self.flight.payload);
-            let hurried = self.urged < self.hurried && self.hurried <= bytes.end;
-            prefix.urgent = again || filling || half_full || hurried;
-            prefix.offset = bytes.start;
-            let size = self.make(now, path, &prefix, bytes, slot);
-            len += size;
-            if size < stride || !self.may_send() {
-                break;
-            }
-            prefix.ack = None;
-        }
-        Batch { path, len, stride }
-    }
-
-    /// A datagram without data.
-    fn lone(&mut self, now: Instant, path: usize, prefix: &Prefix, out: &mut [u8]) -> Batch {
-        let len = self.make(now, path, prefix, 0..0, out);
-        Batch { path, len, stride: len }
-    }
-
-    /// Makes one datagram at the start of `out`, and returns its size.
-    fn make(
-        &mut self,
-        now: Instant,
-        path: usize,
-        prefix: &Prefix,
-        bytes: Range<u64>,
-        out: &mut [u8],
-    ) -> usize {
-        let payload = HEADER + prefix.len();
-        let size = payload + (bytes.end - bytes.start) as usize + TAG;
-
-        prefix.write(&mut out[HEADER..]);
-        self.outgoing.read(bytes.start, &mut out[payload..size - TAG]);
-        let number = self.seal.close(path as u8, &mut out[..size]);
-        if prefix.urgent {
-            self.urged = self.outgoing.sent;
-        }
-        if prefix.urgent || !bytes.is_empty() {
-            self.quiet_since = Some(now);
-            self.flight.push(Sent { number, bytes, size, at: now });
-        }
-        size
     }
 
     /// A prefix that acknowledges all that has come, after which no answer is owed.
@@ -348,6 +275,7 @@ impl Connection {
         Prefix { ack, ..Prefix::default() }
     }
 
+    #[inline]
     fn owe_answer(&mut self, now: Instant, header: &Header, bytes: usize, at_once: bool) {
         let Header { number, path, .. } = *header;
         let first = Heard { number, path, at: now, unanswered_bytes: 0, answer_by: None };
@@ -356,10 +284,12 @@ impl Connection {
             (heard.number, heard.path, heard.at) = (number, path, now);
         }
         heard.unanswered_bytes += bytes;
-        if at_once || heard.unanswered_bytes >= ACK_BYTES {
+        let (before, after) = (heard.unanswered_bytes - bytes, heard.unanswered_bytes);
+        if at_once || after >= ACK_BYTES {
             heard.answer_by = Some(now);
-        } else if heard.answer_by.is_none() {
-            heard.answer_by = Some(now + ACK_DELAY);
+        } else if heard.answer_by.is_none() || (before < BULK && after >= BULK) {
+            let time = now + ack_delay(after >= BULK);
+            heard.answer_by = Some(heard.answer_by.map_or(time, |earlier| earlier.min(time)));
         }
     }
 
@@ -369,6 +299,7 @@ impl Connection {
         self.peer_window = ack.window as usize;
         self.paths.confirm(ack.newest, ack.path.into());
         self.outgoing.confirm(ack.whole());
+        self.retained.confirm(ack.whole());
         if let Some(sent_at) = self.flight.time_of(ack.newest) {
             let delay = Duration::from_micros(ack.delay.into());
             self.round_trip.sample((now - sent_at).saturating_sub(delay));
@@ -376,20 +307,31 @@ impl Connection {
             (self.silence, self.backoff) = (Duration::ZERO, Duration::ZERO);
         }
         let (mut largest_arrived, mut largest_lost) = (0, 0);
-        self.flight.settle(ack, self.round_trip.smoothed / 4, |sent, arrived| {
-            if arrived {
+        let (size, mut arrived) = (self.datagram_size(), None);
+        self.flight.settle(ack, self.round_trip.smoothed / 4, |sent, has_arrived| {
+            if has_arrived {
                 largest_arrived = sent.size.max(largest_arrived);
-                self.congestion.on_arrival(sent.payload(), self.peer_window);
+                let all = arrived.get_or_insert(Arrived { bytes: 0, numbers: [sent.number; 2] });
+                (all.bytes, all.numbers[1]) = (all.bytes + sent.payload(), sent.number);
                 return;
             }
+            self.retained.give_up(sent.bytes.end - 1, |datagram| {
+                let opened = self.seal.reopen(datagram).and_then(Prefix::read);
+                let (prefix, payload) = opened.expect("this end has made it");
+                self.outgoing.fill(prefix.offset, payload);
+            });
             self.outgoing.send_again(sent.bytes.clone());
             if was_there {
                 largest_lost = sent.size.max(largest_lost);
                 self.lost += 1;
                 let (number, next) = (sent.number, self.seal.next.number);
-                self.congestion.on_loss(sent.payload(), number, next, &self.round_trip);
+                self.congestion.on_loss(sent.payload(), number, next, size);
             }
         });
+        if let Some(arrived) = arrived {
+            self.congestion.on_arrival(arrived, size, now, self.round_trip.smoothed);
+        }
+        self.pacer.tune(&self.congestion, &self.round_trip, size);
         self.paths.weigh(largest_arrived, largest_lost, now);
     }
 
@@ -407,9 +349,15 @@ impl Connection {
         if self.lossless && self.met {
             return LONGEST_PROBE_INTERVAL;
         }
-        let overdue = self.round_trip.overdue() + ACK_DELAY;
+        let is_prompt = self.flight.payload >= BULK || self.urged >= self.outgoing.sent;
+        let overdue = self.round_trip.overdue() + ack_delay(is_prompt);
         (overdue + self.backoff / 2).min(LONGEST_PROBE_INTERVAL.max(overdue))
     }
+}
+
+/// How long an acknowledgement waits for data to ride on. One of its own costs as much as a message.
+fn ack_delay(is_prompt: bool) -> Duration {
+    Duration::from_micros(if is_prompt { 100 } else { 1000 })
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What a connection makes of datagrams that are sealed with its key, but that no connection sent.
 
 use super::*;
-use crate::wire::VERSION;
+use crate::wire::{HEADER, VERSION};
 
 const KEY: [u8; 32] = [5; 32];
 const ENDS: Ends = Ends { job: 1, source: 0, destination: 1 };
@@ -13,12 +13,12 @@ fn connection() -> Connection {
 }
 
 fn peer() -> Seal {
-    Seal::new(&KEY, LABEL, ENDS.reversed(), true)
+    Seal::new(&KEY, STREAM, ENDS.reversed(), Some(Mode::fastest()))
 }
 
 fn sealed(by: &mut Seal, body: &[u8]) -> Vec<u8> {
     let mut datagram = [&[0; HEADER], body, &[0; TAG]].concat();
-    by.close(0, &mut datagram);
+    by.close(0, &mut datagram, None);
     datagram
 }
 
@@ -26,8 +26,9 @@ fn sealed(by: &mut Seal, body: &[u8]) -> Vec<u8> {
 fn another_version_is_named_only_if_it_has_the_key() {
     let mut newer = peer();
     newer.next.version += 1;
-    let mut datagram = sealed(&mut newer, b"whatever");
-    let receive = |bytes: &mut [u8]| connection().receive(Instant::now(), bytes, |_| panic!());
+    let mut datagram = sealed(&mut newer, b"whatever it says");
+    let receive =
+        |bytes: &mut [u8]| connection().receive(Instant::now(), bytes, &mut |_, _: &[u8]| panic!());
     assert_eq!(receive(&mut datagram.clone()), Err(Rejection::Version(VERSION + 1)));
     datagram[2] += 1;
     assert_eq!(receive(&mut datagram), Err(Rejection::Stranger));
@@ -39,7 +40,7 @@ fn nonsense_from_a_holder_of_the_key_does_no_harm() {
     let (mut connection, mut now, mut accepted) = (connection(), Instant::now(), 0);
     let mut peer = peer();
     for _ in 0..20_000 {
-        connection.write(&out[..random.usize(..2000)]);
+        connection.write_through(now, &out[..random.usize(..4000)], |_, _| random.bool());
         now += Duration::from_micros(random.u64(..300));
         while connection.transmit(now, &mut out).is_some() {}
         let horizon = connection.arrived() + random.u64(..6000);
@@ -60,7 +61,7 @@ fn nonsense_from_a_holder_of_the_key_does_no_harm() {
         if random.u8(..4) == 0 {
             body[random.usize(..prefix.len())] = random.u8(..);
         }
-        let outcome = connection.receive(now, &mut sealed(&mut peer, &body), |_| ());
+        let outcome = connection.receive(now, &mut sealed(&mut peer, &body), &mut |_, _: &[u8]| ());
         accepted += usize::from(outcome.is_ok());
         assert!(connection.arrived() <= connection.written());
     }
