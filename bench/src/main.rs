@@ -18,13 +18,14 @@ use contender::Contender;
 use report::Table;
 
 const USAGE: &str = "\
-usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--list] [ROW...]
+usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--cells] [--list] [ROW...]
        pmrt-bench --chart <REPORT.md >CHART.svg
 
   ROW        runs the rows whose names start with this; all by default
   --rounds   runs of each contender in a row (default 5)
   --against  mpich4, mpich5, openmpi or none (default: all that are installed)
   --baseline the build/ of another pmrt, whose figures get a column, but not in sweeps
+  --cells    prints every cell of a sweep, with its ratio, to stderr
   --list     prints the names of the rows";
 
 /// What the command line asked for.
@@ -33,6 +34,7 @@ pub struct Plan {
     /// pmrt, then the peers.
     pub contenders: Vec<Contender>,
     pub baseline: Option<PathBuf>,
+    pub shows_cells: bool,
     chosen: Vec<String>,
     list: bool,
 }
@@ -40,8 +42,14 @@ pub struct Plan {
 impl Plan {
     fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Plan, String> {
         let contenders = Contender::ALL.into_iter().filter(|one| one.is_installed()).collect();
-        let mut plan =
-            Plan { rounds: 5, contenders, baseline: None, chosen: Vec::new(), list: false };
+        let mut plan = Plan {
+            rounds: 5,
+            contenders,
+            baseline: None,
+            shows_cells: false,
+            chosen: Vec::new(),
+            list: false,
+        };
         while let Some(argument) = arguments.next() {
             let mut value = || arguments.next().ok_or(format!("{argument} needs a value"));
             match argument.as_str() {
@@ -62,6 +70,7 @@ impl Plan {
                             .map_err(|cause| format!("--baseline: {cause}"))?,
                     )
                 }
+                "--cells" => plan.shows_cells = true,
                 "--list" => plan.list = true,
                 flag if flag.starts_with('-') => return Err(format!("unknown flag {flag}")),
                 _ => plan.chosen.push(argument),

@@ -8,7 +8,7 @@ use crate::Plan;
 use crate::compare::median;
 use crate::contender::{Contender, Miss, complete};
 use crate::report::significant;
-use crate::rows::network::on_two_hosts;
+use crate::rows::network::{Link, on_two_hosts};
 
 const LIMIT: u64 = 120;
 const ALL: &[&str] = &["p2p", "collective", "rma"];
@@ -115,6 +115,15 @@ impl Sweep {
         {
             let mean =
                 (ratios.iter().map(|cell| cell.0.ln()).sum::<f64>() / ratios.len() as f64).exp();
+            if plan.shows_cells {
+                for (ratio, cell @ (operation, bytes)) in &ratios {
+                    let micros = time(ours, cell).map_or(0.0, |seconds| seconds * 1e6);
+                    eprintln!(
+                        "{} {buffers} {operation} {bytes} B: {micros:.2} µs, {ratio:.2}",
+                        self.name
+                    );
+                }
+            }
             let [most_mean, most] = self.targets;
             let verdict = if mean > most_mean || *worst > most { " (missed)" } else { "" };
             let (title, mean, worst) = (self.title, significant(mean), significant(*worst));
@@ -130,10 +139,14 @@ impl Sweep {
         let finish = |job: Job| complete(job.arg(buffers).args(self.groups).limit(LIMIT));
         let outcome = match self.place {
             Place::OneHost { ranks } => finish(mpi.launch(ranks, program)),
-            Place::TwoHosts { ranks_each, encryption } => on_two_hosts(mpi, ranks_each, 0, |job| {
-                finish(job.env("PMRT_ENCRYPTION", encryption).arg(&program))
-            }),
-            Place::Ofi => on_two_hosts(mpi, 1, 0, |job| finish(over_ofi(job).arg(&program))),
+            Place::TwoHosts { ranks_each, encryption } => {
+                on_two_hosts(mpi, ranks_each, Link::Free, |job| {
+                    finish(job.env("PMRT_ENCRYPTION", encryption).arg(&program))
+                })
+            }
+            Place::Ofi => {
+                on_two_hosts(mpi, 1, Link::Free, |job| finish(over_ofi(job).arg(&program)))
+            }
         }?;
         let cell = |line: &str| {
             let [operation, bytes, seconds] = line.split(' ').collect::<Vec<_>>()[..] else {

@@ -192,6 +192,13 @@ impl Network {
         self.nft(host, &script);
     }
 
+    /// Limits what `host` sends on `eth0`. The bucket holds 200 µs of the rate, or three packets.
+    pub fn limit(&self, host: &str, megabits: u32, queue_kib: u32) {
+        let burst = (25 * megabits).max(4600);
+        let bucket = format!("rate {megabits}mbit burst {burst} limit {queue_kib}k");
+        self.shell(host, &format!("/usr/sbin/tc qdisc replace dev eth0 root tbf {bucket}"));
+    }
+
     /// Adds an nftables rule for what arrives at `host`, such as `iifname eth0 meta l4proto udp drop`.
     pub fn filter(&self, host: &str, rule: &str) {
         self.nft(host, &format!("add rule inet faults filter {rule}"));

@@ -1,4 +1,4 @@
-//! Two ranks on two test hosts, joined by veth at MTU 1500, against Open MPI on TCP.
+//! Ranks on two test hosts, joined by veth at MTU 1500, against Open MPI on TCP.
 
 use pmrt_c_tests::{Job, Network, cache};
 
@@ -12,48 +12,103 @@ const MIB: usize = 1 << 20;
 type Work = (&'static str, &'static str, usize);
 const BULK: Work = ("messages", "stream", MIB);
 
+#[derive(Clone, Copy)]
+pub enum Link {
+    Free,
+    /// It drops one packet in a hundred.
+    Lossy,
+    Limited {
+        megabits: u32,
+        queue_kib: u32,
+    },
+}
+
 /// There are none without the right to make namespaces.
 pub fn rows() -> Vec<Row> {
     if !Network::is_possible() {
         return Vec::new();
     }
-    let slowdown = |mpi| Ok(sample(mpi, BULK, 1)? / sample(mpi, BULK, 0)?);
-    vec![
+    let slowdown = |mpi| Ok(sample(mpi, BULK, 1, Link::Lossy)? / sample(mpi, BULK, 1, Link::Free)?);
+    let gigabit = Link::Limited { megabits: 1000, queue_kib: 1024 };
+    let mut rows = vec![
         timed("net-latency-8B", "latency, 8 B", ("messages", "latency", 8)).ratio(0.6),
         timed("net-latency-32K", "latency, 32 KiB", ("messages", "latency", 32 << 10)),
         timed("net-stream-8B", "stream, 8 B", ("messages", "stream", 8)).ratio(0.2),
         timed("net-stream-1M", "stream, 1 MiB", BULK).ratio(1.0),
+        timed_on("net-gigabit", "stream, 1 MiB, at 1 Gbit/s", BULK, 1, gigabit)
+            .ratio(1.03)
+            .most_rounds(1),
         timed("net-stencil", "stencil, 5,000 steps", ("jobs", "stencil", 5000)).ratio(0.8),
         Row::new("net-loss", "stream, 1 MiB, at 1% loss over none", slowdown)
             .unit(Unit::Factor)
             .at_most(1.0 / 0.7)
             .peers(&[]),
-    ]
+    ];
+    for (name, title, times) in [
+        ("fft", "3-D FFT of 64³ points, 40 times", 40),
+        ("cg", "sparse CG of 32,768 rows, 15 times", 15),
+        ("sort", "bucket sort of 2 Mi keys, 15 times", 15),
+    ] {
+        rows.extend([1, 4].map(|each| {
+            let (row, title) =
+                (format!("net-app-{name}-{each}"), format!("{title}, {each} a host"));
+            timed_on(&row, &title, ("applications", name, times), each, Link::Free).ratio(1.0)
+        }));
+    }
+    for (megabits, queue_kib) in [10, 100, 500].into_iter().flat_map(|at| [(at, 16), (at, 1024)]) {
+        rows.extend(["cubic", "bbr"].map(|rival| beside_tcp(rival, megabits, queue_kib)));
+    }
+    rows
 }
 
 fn timed(name: &str, title: &str, work: Work) -> Row {
-    Row::new(name, title, move |mpi| sample(mpi, work, 0)).peers(&[Contender::OpenMpi])
+    timed_on(name, title, work, 1, Link::Free)
 }
 
-fn sample(mpi: Contender, (program, measurement, amount): Work, loss_percent: u32) -> Sample {
-    between_hosts(mpi, loss_percent, |job| {
+fn timed_on(name: &str, title: &str, work: Work, ranks_each: usize, link: Link) -> Row {
+    Row::new(name, title, move |mpi| sample(mpi, work, ranks_each, link))
+        .peers(&[Contender::OpenMpi])
+}
+
+/// pmrt's share of a link that TCP uses too, under the congestion controller `rival`.
+fn beside_tcp(rival: &'static str, megabits: u32, queue_kib: u32) -> Row {
+    let share = move |mpi: Contender| {
+        on_two_hosts(mpi, 1, Link::Limited { megabits, queue_kib }, |job| {
+            let job = job.env("TCP_CONGESTION", rival).arg(mpi.build("fairness"));
+            printed_figure(job.args(["share", "2000"]))
+        })
+    };
+    let name = format!("net-fair-{megabits}M-{queue_kib}K-{rival}");
+    let title = format!("share beside TCP ({rival}), {megabits} Mbit/s, {queue_kib} KiB queue");
+    Row::new(&name, &title, share).unit(Unit::Share).at_most(0.65).peers(&[]).most_rounds(3)
+}
+
+fn sample(mpi: Contender, work: Work, ranks_each: usize, link: Link) -> Sample {
+    let (program, measurement, amount) = work;
+    on_two_hosts(mpi, ranks_each, link, |job| {
         printed_figure(job.arg(mpi.build(program)).args([measurement, &amount.to_string()]))
     })
 }
 
 /// Gives `measure` a launcher for one rank on each host.
-pub fn between_hosts(mpi: Contender, loss_percent: u32, measure: impl Fn(Job) -> Sample) -> Sample {
-    on_two_hosts(mpi, 1, loss_percent, measure)
+pub fn between_hosts(mpi: Contender, measure: impl Fn(Job) -> Sample) -> Sample {
+    on_two_hosts(mpi, 1, Link::Free, measure)
 }
 
 pub fn on_two_hosts<T>(
     mpi: Contender,
     ranks_each: usize,
-    loss_percent: u32,
+    link: Link,
     measure: impl Fn(Job) -> Result<T, Miss>,
 ) -> Result<T, Miss> {
     let net = Network::switched(&HOSTS).ok_or(Miss::Failed("there are no test hosts".into()))?;
-    HOSTS.iter().for_each(|host| net.lose(host, loss_percent));
+    for host in HOSTS {
+        match link {
+            Link::Free => {}
+            Link::Lossy => net.lose(host, 1),
+            Link::Limited { megabits, queue_kib } => net.limit(host, megabits, queue_kib),
+        }
+    }
     let launcher = match mpi {
         Contender::Pmrt => net.pmrun("a"),
         Contender::Mpich5 => net

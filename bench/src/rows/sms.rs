@@ -71,7 +71,7 @@ fn over_threads(work: Work) -> Row {
 }
 
 fn against_twin(work: Work) -> Row {
-    let sample = move |mpi| between_hosts(mpi, 0, |job| work.seconds(job.arg(work.program(mpi))));
+    let sample = move |mpi| between_hosts(mpi, |job| work.seconds(job.arg(work.program(mpi))));
     Row::new(&format!("sms-net-{}", work.0), work.1, sample).peers(&[Contender::OpenMpi])
 }
 
@@ -86,16 +86,14 @@ fn traffic(work: Work, what: &str, columns: [usize; 2]) -> Row {
         sum.ok_or_else(|| Miss::Failed(format!("no statistics in {text:?}")))
     };
     let title = format!("{}: {what} to and from process 0", work.1);
-    let sample = move |pmrt| between_hosts(pmrt, 0, count);
+    let sample = move |pmrt| between_hosts(pmrt, count);
     Row::new(&format!("sms-{what}-{}", work.0), &title, sample).most_rounds(1).peers(&[])
 }
 
 fn in_round_trips(step: &'static str, title: &str, computes: bool) -> Row {
     let (peer, amount) = if computes { ("computes", "1") } else { ("waits", "0") };
     let sample = move |pmrt: Contender| {
-        between_hosts(pmrt, 0, |job| {
-            printed_figure(job.arg(pmrt.build("sms")).args([step, amount]))
-        })
+        between_hosts(pmrt, |job| printed_figure(job.arg(pmrt.build("sms")).args([step, amount])))
     };
     let title = format!("{title} while the other process {peer}, over a round trip");
     Row::new(&format!("sms-{step}-{peer}"), &title, sample)
