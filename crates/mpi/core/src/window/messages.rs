@@ -46,6 +46,8 @@ pub(super) struct Messages {
 struct Traffic {
     sent: AtomicUsize,
     confirmed: AtomicUsize,
+    /// The last fetch, and the count that its answer confirms. A flush right after it asks nothing more.
+    last_fetch: Mutex<Option<(Token, usize)>>,
 }
 
 /// What the handler and the application's threads share.
@@ -170,7 +172,8 @@ impl Messages {
                     }
                     let end = offset + piece.len();
                     let token = result.map(|(result, _)| self.expect(rank, result.clone(), end).1);
-                    let posted = self.post_piece(rank, token.unwrap_or(Token(0)), piece, offset);
+                    let posted =
+                        self.post_piece(rank, token.unwrap_or(Token(0)), piece, offset, end);
                     token.filter(|_| is_request).inspect(|&token| self.await_answer(token));
                     posted
                 })?;
@@ -196,24 +199,29 @@ impl Messages {
         let mut outcome = Ok(());
         operation.for_each_piece(region, len, LIMITS, |piece, offset| {
             // The remaining pieces go out even after a refusal, since the receipt awaits the last.
-            outcome = outcome.clone().and(self.post_piece(rank, token, piece, offset));
+            outcome = outcome.clone().and(self.post_piece(rank, token, piece, offset, len));
             Ok(())
         })?;
         outcome.map(|()| receipt)
     }
 
+    /// The last answer for `token` ends at the packed byte `len`.
     fn post_piece(
         &self,
         rank: usize,
         token: Token,
         piece: &Piece<'_>,
         offset: usize,
+        len: usize,
     ) -> Result<()> {
         let (&Piece { action, runs, operand }, traffic) = (piece, &self.traffic[rank]);
-        let end = offset + piece.len();
+        let (end, before) = (offset + piece.len(), traffic.sent.load(Relaxed));
         self.post(rank, &Message::Access { token, end, action, runs: runs.into(), operand });
         let cost = end - offset + Message::head_len(runs.len());
         let sent = traffic.sent.fetch_add(cost, Relaxed) + cost;
+        if action.fetches() && end == len {
+            *traffic.last_fetch.lock() = Some((token, before + cost));
+        }
         if sent.saturating_sub(traffic.confirmed.load(Relaxed)) > UNCONFIRMED_BYTES {
             return self.flush(rank..rank + 1);
         }
@@ -235,7 +243,19 @@ impl Messages {
         let unconfirmed = |&rank: &usize| {
             self.traffic[rank].confirmed.load(Relaxed) < self.traffic[rank].sent.load(Relaxed)
         };
-        self.ask(ranks.clone().filter(unconfirmed), Message::Flush);
+        let (mut fetches, mut to_ask) = (Vec::new(), Vec::new());
+        for rank in ranks.clone().filter(unconfirmed) {
+            let Traffic { sent, last_fetch, .. } = &self.traffic[rank];
+            match last_fetch.lock().filter(|&(_, count)| count == sent.load(Relaxed)) {
+                Some(fetch) => fetches.push((rank, fetch)),
+                None => to_ask.push(rank),
+            }
+        }
+        self.ask(to_ask.into_iter(), Message::Flush);
+        for (rank, (token, count)) in fetches {
+            self.await_answer(token);
+            self.traffic[rank].confirmed.fetch_max(count, Relaxed);
+        }
         let completed = self.complete_rdma(ranks, false);
         completed.and(self.server.inbox.lock().report())
     }
