@@ -13,13 +13,15 @@ test-transports: all
 # The same over libfabric, and mpi4py's between test hosts, for each library and provider.
 OFI_LIBRARIES ?= libfabric.so.1 $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmrt/mpich5/lib/libfabric.so.1
 OFI_PROVIDERS ?= 'tcp;ofi_rxm' sockets
+# These leave a provider no descriptors or no memory.
+OFI_SKIPS = --skip io::limits_name_themselves --skip p2p::many_ranks_need_little_address_space
 .PHONY: test-ofi
 test-ofi: all
 	suites/install mpich5 mpi4py
 	set -e; for library in $(OFI_LIBRARIES); do for provider in $(OFI_PROVIDERS); do \
 		export PMRT_OFI_LIBRARY=$$library FI_PROVIDER=$$provider; \
 		$(CARGO) test -p pmrt-transport --test suite ofi::; \
-		PMRT_TRANSPORT=ofi $(CARGO) test -p pmrt-c-tests -- $(AREAS); \
+		PMRT_TRANSPORT=ofi $(CARGO) test -p pmrt-c-tests -- $(AREAS) $(OFI_SKIPS); \
 		$(CARGO) test -p pmrt-c-tests -- --ignored ofi::; done; done
 
 .PHONY: test-valgrind

@@ -29,6 +29,22 @@ fn children_take_the_next_slots_and_share_memory_with_parents_there() {
 }
 
 #[test]
+fn children_use_libfabric_among_themselves_as_their_parents_do() {
+    use crate::ofi::{RXM, from_a, has_libfabric};
+    let Some(network) = Network::switched(&["a", "b", "c"]).filter(|_| has_libfabric()) else {
+        return;
+    };
+    let pmrun = from_a(&network, RXM).args(["-H", "a,b:2,c", "-n", "2"]);
+    let outcome = pmrun.env("PMRT_LOG", "transport=debug").arg(program("spawn")).run();
+    outcome.succeeds().stdout_is("2 share rank 0's memory\n");
+    assert!(
+        outcome.stderr.matches("libfabric's tcp;ofi_rxm on eth0").count() >= 5,
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
 fn fates_cross_hosts() {
     let Some(network) = Network::switched(&["a", "b", "c"]) else { return };
     let fates = |parent: &str, child: &str| {

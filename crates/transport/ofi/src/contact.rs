@@ -18,7 +18,6 @@ const ACK_DELAY: Duration = Duration::from_millis(2);
 pub(crate) struct Route {
     pub address: Address,
     pub token: u32,
-    pub alias: u32,
 }
 
 pub(crate) struct Packet {
@@ -125,10 +124,10 @@ impl Contact {
         if self.is_urgent() { Some(now) } else { self.ack_due }
     }
 
-    pub fn header(&self, route: Route) -> Header {
+    pub fn header(&self, route: Route, from: usize) -> Header {
         Header {
             token: route.token,
-            from: route.alias,
+            from: from as u32,
             is_urgent: self.is_urgent(),
             number: self.acknowledged.wrapping_add(self.ends.len() as u32),
             received: self.received,
@@ -195,7 +194,7 @@ mod tests {
     fn a_stream_arrives_whole_and_is_acknowledged_in_whatever_order_its_packets_come() {
         let (mut random, mut pool, now) =
             (fastrand::Rng::with_seed(3), Pool::default(), Instant::now());
-        let route = Route { address: Address(0), token: 0, alias: 0 };
+        let route = Route { address: Address(0), token: 0 };
         for (message, prefix) in [(100, 0), (9000, 24), (usize::MAX, 8)] {
             let (inject, ordered, operations, receives, key_size) = Default::default();
             let limits =
@@ -211,14 +210,14 @@ mod tests {
                 while is_flushed && let Some(mut packet) = sender.unsent.pop_front() {
                     assert!(packet.len - prefix <= message);
                     let bytes = packet.buffer.bytes()[prefix + Header::SIZE..packet.len].to_vec();
-                    packets.push((sender.header(route), bytes.clone()));
+                    packets.push((sender.header(route, 0), bytes.clone()));
                     sender.note_sent(bytes.len());
                 }
             }
             random.shuffle(&mut packets);
             for (header, bytes) in packets {
                 receiver.take(header, &bytes, now, |bytes| got.extend_from_slice(bytes));
-                acks.push((receiver.header(route), got.len() as u64));
+                acks.push((receiver.header(route, 1), got.len() as u64));
             }
             assert!(got == stream && !sender.is_drained());
             random.shuffle(&mut acks);

@@ -14,8 +14,6 @@ pub(crate) struct Card {
     pub name: Vec<u8>,
     /// It goes into each packet, since an address may have been another job's a moment ago.
     pub token: u32,
-    /// The number by which the rank knows the card's receiver.
-    pub alias: u32,
 }
 
 /// The bytes are not a card.
@@ -44,7 +42,7 @@ impl Card {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
     pub token: u32,
-    /// The sender's alias, of 31 bits.
+    /// The sender's rank.
     pub from: u32,
     /// The sender waits for an acknowledgement.
     pub is_urgent: bool,
@@ -78,7 +76,7 @@ mod tests {
     #[test]
     fn a_card_is_awaited_until_it_is_whole_and_damage_is_refused_or_read_as_it_stands() {
         let (provider, abilities) = ("verbs;ofi_rxm".into(), Abilities::Rma);
-        let card = Card { provider, abilities, name: vec![200; 28], token: u32::MAX, alias: 4095 };
+        let card = Card { provider, abilities, name: vec![200; 28], token: u32::MAX };
         let bytes = card.encode();
         assert!((0..bytes.len()).all(|len| Card::decode(&bytes[..len]) == Ok(None)));
         assert_eq!(Card::decode(&bytes), Ok(Some(card)));

@@ -19,7 +19,6 @@ impl Ofi {
             abilities: self.endpoint.provider.abilities,
             name: self.endpoint.name.clone(),
             token: self.token,
-            alias: peer as u32,
         };
         if peer == self.rank {
             self.take_card(peer, &card.encode());
@@ -54,9 +53,9 @@ impl Ofi {
                 own.0,
                 own.1.text()
             ),
-            Ok(Some(Card { name, token, alias, .. })) => match endpoint.insert(&name) {
+            Ok(Some(Card { name, token, .. })) => match endpoint.insert(&name) {
                 Ok(address) => {
-                    contact.route = Some(Route { address, token, alias });
+                    contact.route = Some(Route { address, token });
                     contact.silent_since = Instant::now();
                     self.last_event = Instant::now();
                     return;

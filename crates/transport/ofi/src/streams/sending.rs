@@ -72,7 +72,7 @@ impl Ofi {
                 }
                 None => break,
             };
-            contact.header(route).write(&mut packet.buffer.bytes()[prefix..]);
+            contact.header(route, self.rank).write(&mut packet.buffer.bytes()[prefix..]);
             let len = packet.len - front;
             match self.send(peer, contact, route, packet)? {
                 None => contact.note_sent(len),

@@ -53,9 +53,6 @@ impl Ofi {
     }
 
     pub(super) fn name_of(&self, peer: usize) -> String {
-        match self.table.ranks.get(peer) {
-            Some(rank) => format!("rank {peer} on {}", self.table.hosts[rank.host].name),
-            None => "a rank of another job".into(),
-        }
+        format!("rank {peer} on {}", self.table.hosts[self.table.ranks[peer].host].name)
     }
 }
