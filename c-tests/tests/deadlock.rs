@@ -93,7 +93,7 @@ fn hints_point_at_the_cause() {
     let reversed =
         "from rank 0 (1 in the communicator), tag 7, on communicator \"back\\u{1b}wards\"";
     report("-n 2", "wrong_communicator", &[reversed, "the communicator differs"]);
-    let differing = "different collectives on MPI_COMM_WORLD: rank 0 in MPI_Barrier, ranks 1-2 in MPI_Allreduce";
+    let differing = "different collectives on MPI_COMM_WORLD: rank 0 in MPI_Ibarrier, ranks 1-2 in MPI_Allreduce";
     report("-n 3", "different_collectives", &[differing]);
 }
 

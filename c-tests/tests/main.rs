@@ -18,6 +18,7 @@ mod hosts;
 mod installing;
 mod io;
 mod launch;
+mod mistakes;
 mod ofi;
 mod one_sided;
 mod open_mpi;

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pmrt_mpi::{Error, Result, error};
+use pmrt_mpi::{Error, Result, check, error};
 
 use crate::abi::{Face, Handle, Kind, Word};
 use crate::args::Arg;
@@ -28,6 +28,8 @@ pub struct Entry {
     pub face: Face,
     pub large: bool,
     pub anytime: bool,
+    /// The address to which a collective call returns, or 0.
+    pub site: usize,
 }
 
 /// What a failing call does, if not to raise its error's class.
@@ -45,6 +47,9 @@ pub struct Call {
     pub face: Face,
     /// Whether this is the large-count twin.
     pub large: bool,
+    pub site: usize,
+    /// Whether it runs under `--check`. The calls that must be fast know that they do not.
+    pub is_checked: bool,
     context: Cell<Handle>,
     peers: Cell<u32>,
     failure: Cell<Option<Failure>>,
@@ -54,9 +59,18 @@ type Glue = fn(&Call, &[Word]) -> Result<()>;
 
 impl Call {
     #[inline(always)]
-    fn new(name: &'static str, Entry { face, large, .. }: Entry) -> Call {
+    fn new(name: &'static str, Entry { face, large, site, .. }: Entry) -> Call {
         let (context, peers) = (Cell::new(Handle::INVALID), Cell::new(u32::MAX));
-        Call { name, face, large, context, peers, failure: Cell::new(None) }
+        Call {
+            name,
+            face,
+            large,
+            site,
+            is_checked: false,
+            context,
+            peers,
+            failure: Cell::new(None),
+        }
     }
 
     /// For the glue, which alone knows that `word` is what `kind` and the shape say.
@@ -103,8 +117,15 @@ impl Call {
 
 #[inline(never)]
 pub fn enter(name: &'static str, entry: Entry, words: &[Word], glue: Glue) -> i32 {
-    let call = Call::new(name, entry);
-    match catch_unwind(AssertUnwindSafe(|| admit(entry).and_then(|()| glue(&call, words)))) {
+    // What may be called at any time, by any thread, touches no buffer.
+    let is_checked = check::is_on() && !entry.anytime && !pmrt_runtime::Process::is_forked();
+    let call = Call { is_checked, ..Call::new(name, entry) };
+    let guarded = || {
+        admit(entry)?;
+        let _visit = is_checked.then(|| check::Visit::begin(name));
+        glue(&call, words)
+    };
+    match catch_unwind(AssertUnwindSafe(guarded)) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => raise::raise(&call, error),
         Err(panic) => raise::raise(&call, internal(panic)),
@@ -117,7 +138,12 @@ pub fn enter(name: &'static str, entry: Entry, words: &[Word], glue: Glue) -> i3
 pub fn enter_inline<const ARITY: usize>(
     describe: impl Fn() -> (&'static str, Entry, [Word; ARITY]) + Copy,
     glue: impl FnOnce(&Call, &[Word]) -> Result<()>,
+    shared_glue: Glue,
 ) -> i32 {
+    if check::is_on() {
+        let (name, entry, words) = describe();
+        return enter(name, entry, &words, shared_glue);
+    }
     let guarded = AssertUnwindSafe(
         #[inline(always)]
         move || {

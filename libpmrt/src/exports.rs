@@ -23,6 +23,27 @@ macro_rules! alias {
     };
 }
 
+/// Exports `$name` as a jump to `$target`, which gets the caller's return address as a last argument.
+/// That is of a floating-point type, whose first register is free in all these functions.
+macro_rules! sited {
+    ($name:ident, $target:ident) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!("movq xmm0, [rsp]", "jmp {}", sym $target);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!("fmov d0, x30", "b {}", sym $target);
+        }
+    };
+}
+
+/// For the Fortran libraries, right after a collective call: where the program has made it.
+#[unsafe(no_mangle)]
+extern "C" fn pmrt_called_from(site: usize) {
+    pmrt_mpi::check::latest_was_made_from(site);
+}
+
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 
 mod glue {

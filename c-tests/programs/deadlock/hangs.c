@@ -42,7 +42,8 @@ static void wrong_communicator(void) {
 }
 
 static void different_collectives(void) {
-    if (rank == 0) MPI_Barrier(WORLD);
+    MPI_Request request;
+    if (rank == 0) MPI_Ibarrier(WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
     else MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD);
 }
 

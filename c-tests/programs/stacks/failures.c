@@ -115,6 +115,7 @@ static void poll_for(int peer, int work) {
 static void wait_for_requests(void) {
     static int in[3], out[3];
     MPI_Request requests[2];
+    MPI_Bcast_init(&word, 1, MPI_INT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
     if (rank == 0) {
         MPI_Ireduce(out, in, 2, MPI_INT, MPI_SUM, 0, WORLD, &requests[0]);
         MPI_Psend_init(out, 3, 1, MPI_INT, 1, 7, WORLD, MPI_INFO_NULL, &requests[1]);
@@ -122,7 +123,6 @@ static void wait_for_requests(void) {
         MPI_Pready(0, requests[1]);
         MPI_Pready(2, requests[1]);
     } else {
-        MPI_Bcast_init(&word, 1, MPI_INT, 0, WORLD, MPI_INFO_NULL, &requests[0]);
         MPI_Precv_init(in, 3, 1, MPI_INT, 0, 7, WORLD, MPI_INFO_NULL, &requests[1]);
         MPI_Startall(2, requests);
     }

@@ -8,6 +8,7 @@
 use crate::addresses::AddressTable;
 use crate::family::Family;
 use crate::gate::Gate;
+use crate::journal::Journal;
 use crate::memory::{GRANULE, Mapping, Segment, Shared};
 use crate::peer::JobId;
 use crate::rank::RankCell;
@@ -26,7 +27,7 @@ pub const MAX_RANKS: usize = 4096;
 const TABLE_SPACE: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobSpec {
@@ -300,6 +301,15 @@ impl JobBlock {
         &self.mapping.slice(statements_start(self.spec.size), self.spec.size)[rank]
     }
 
+    /// Where a rank puts a [`Mistake`](crate::mistake::Mistake).
+    pub fn mailbox(&self, rank: usize) -> &Statement {
+        &self.mapping.slice(mailboxes_start(self.spec.size), self.spec.size)[rank]
+    }
+
+    pub fn journal(&self, rank: usize) -> &Journal {
+        &self.mapping.slice(journals_start(self.spec.size), self.spec.size)[rank]
+    }
+
     /// Makes every sleeping rank poll again and read the announcements.
     pub fn rouse_all(&self) {
         self.ranks().iter().for_each(|cell| cell.door.bell.rouse());
@@ -327,12 +337,20 @@ impl JobBlock {
     }
 }
 
-fn statements_start(size: usize) -> usize {
+fn journals_start(size: usize) -> usize {
     size_of::<Header>() + size * size_of::<RankCell>()
 }
 
+fn statements_start(size: usize) -> usize {
+    journals_start(size) + size * size_of::<Journal>()
+}
+
+fn mailboxes_start(size: usize) -> usize {
+    statements_start(size) + size * size_of::<Statement>()
+}
+
 fn cells_end(size: usize) -> usize {
-    (statements_start(size) + size * size_of::<Statement>()).next_multiple_of(GRANULE)
+    (mailboxes_start(size) + size * size_of::<Statement>()).next_multiple_of(GRANULE)
 }
 
 fn parse_locator(locator: &str) -> Option<(u32, RawFd, u64)> {

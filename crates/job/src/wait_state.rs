@@ -9,9 +9,12 @@
 //! No clock enters into that, and a rank may be stopped at any point of it.
 
 use crate::memory::Shared;
+use crate::mistake::MailFlag;
 use crate::stack::CrashRecord;
 use crate::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use crate::wait_report::WaitReport;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// How many PM channels a rank keeps a balance for.
 pub const CHANNELS: usize = 8;
@@ -87,6 +90,7 @@ pub struct WaitState {
     /// out, wrapping. Over all ranks that is what lies unread.
     pub balances: [AtomicU64; CHANNELS],
     pub crash: CrashRecord,
+    pub mail: MailFlag,
     polling_run: AtomicU32,
     vain_polls: AtomicU32,
 }
@@ -150,12 +154,18 @@ impl Statement {
     /// One thread at a time.
     pub fn publish(&self, report: &WaitReport) {
         let mut report = report.clone();
-        let text = loop {
-            match postcard::to_allocvec(&report) {
-                Ok(text) if text.len() <= STATEMENT_WORDS * 8 => break text,
-                _ if report.shorten() => {}
-                _ => return,
-            }
+        while !self.put(&report) && report.shorten() {}
+    }
+
+    pub fn read(&self) -> Option<WaitReport> {
+        self.get()
+    }
+
+    /// Returns whether there was room. One thread at a time.
+    pub fn put(&self, value: &impl Serialize) -> bool {
+        let text = postcard::to_allocvec(value).ok();
+        let Some(text) = text.filter(|text| text.len() <= STATEMENT_WORDS * 8) else {
+            return false;
         };
         let edition = self.edition.load(Ordering::Relaxed) | 1;
         self.edition.store(edition, Ordering::Relaxed);
@@ -167,10 +177,11 @@ impl Statement {
         }
         self.length.store(text.len() as u32, Ordering::Relaxed);
         self.edition.store(edition.wrapping_add(1), Ordering::Release);
+        true
     }
 
     /// `None` if there is none, one is being written, or it is garbage.
-    pub fn read(&self) -> Option<WaitReport> {
+    pub fn get<T: DeserializeOwned>(&self) -> Option<T> {
         let edition = self.edition.load(Ordering::Acquire);
         let length = self.length.load(Ordering::Relaxed) as usize;
         let words = self.words.get(..length.div_ceil(8))?.iter();

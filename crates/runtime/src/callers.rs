@@ -12,7 +12,7 @@ const CALLERS_KEPT: usize = 40;
 const RTLD_DL_LINKMAP: c_int = 2;
 
 #[derive(Clone, Default)]
-pub(crate) struct Callers {
+pub struct Callers {
     pub call: Option<String>,
     pub stack: Stack,
 }
@@ -29,14 +29,24 @@ struct Place {
     symbol: Option<&'static CStr>,
 }
 
+/// The return addresses on this thread's stack, innermost first.
+#[inline(always)]
+pub fn return_addresses() -> Vec<usize> {
+    let mut addresses = [std::ptr::null_mut(); DEEPEST];
+    // SAFETY: the array has room for as many addresses as are asked for.
+    let depth = unsafe { libc::backtrace(addresses.as_mut_ptr(), DEEPEST as c_int) };
+    addresses[..depth.max(0) as usize].iter().map(|address| address.addr()).collect()
+}
+
 impl Callers {
     pub fn capture() -> Callers {
-        let mut addresses = [std::ptr::null_mut(); DEEPEST];
-        // SAFETY: the array has room for as many addresses as are asked for.
-        let depth = unsafe { libc::backtrace(addresses.as_mut_ptr(), DEEPEST as c_int) };
+        Callers::at(&return_addresses())
+    }
+
+    /// `addresses` are those of the calls that this thread is in now.
+    pub fn at(addresses: &[usize]) -> Callers {
         // A return address may lie just past its function, and one less is inside the call.
-        let calls =
-            addresses[..depth.max(0) as usize].iter().map(|address| address.addr().wrapping_sub(1));
+        let calls = addresses.iter().map(|address| address.wrapping_sub(1));
         let mut places =
             calls.filter_map(|address| Some((address, Place::of(address)?))).peekable();
 

@@ -14,6 +14,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_base::{limits, logger, settings};
 use pmrt_job::addresses::AddressTable;
+use pmrt_job::journal::Journal;
 use pmrt_job::memory::Mapping;
 use pmrt_job::{Api, Doorbell, JobBlock, JobSpec, Phase, RankCell};
 use pmrt_transport::net::Network;
@@ -32,6 +33,7 @@ pub struct Process {
     cells: &'static [RankCell],
     /// The cells of this host's other ranks, starting with the next.
     neighbours: Vec<&'static RankCell>,
+    journal: &'static Journal,
     rank: usize,
     endpoints: Endpoints,
     network: Option<&'static dyn Interconnect>,
@@ -181,6 +183,11 @@ impl Process {
         &self.cells[self.rank]
     }
 
+    #[inline]
+    pub fn journal(&self) -> &'static Journal {
+        self.journal
+    }
+
     /// The bell on which this process's threads sleep.
     #[inline]
     pub fn bell(&self) -> &'static Doorbell {
@@ -237,6 +244,7 @@ impl Process {
             block,
             cells: block.ranks(),
             neighbours,
+            journal: block.journal(rank),
             rank,
             endpoints: Endpoints::new(block, rank, domain, network),
             network,

@@ -24,7 +24,7 @@ pub fn spawn_quiet(name: &str, body: impl FnOnce() + Send + 'static) -> io::Resu
 }
 
 /// The kernel's id of the calling thread.
-pub(crate) fn id() -> u32 {
+pub fn id() -> u32 {
     // SAFETY: the call takes nothing.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

@@ -12,13 +12,14 @@ use roff::{Roff, bold, roman};
 use crate::commands;
 use pmrt_system::{VERSION, print};
 
-const STATUSES: [(&str, &str); 8] = [
+const STATUSES: [(&str, &str); 9] = [
     ("0", "Every rank succeeded"),
     ("N", "The first rank to fail exited with N, or gave it to MPI_Abort"),
     ("128+N", "That rank was killed by signal N, or pmrun received it"),
     ("1", "A rank exited with 0 before MPI_Finalize, or pmrun itself failed"),
     ("2", "A mistake on the command line"),
     ("35", "Deadlock"),
+    ("36", "The program uses MPI wrongly"),
     ("124", "The time limit was reached"),
     ("126, 127", "The program cannot be executed, or was not found"),
 ];

@@ -9,7 +9,8 @@ use crate::call::Call;
 
 #[derive(Clone, Copy)]
 pub enum Form<'c> {
-    Blocking,
+    /// With the address to which it returns.
+    Blocking(usize),
     /// With where the request goes.
     Nonblocking(Out<'c>),
     Persistent(Out<'c>),
@@ -25,7 +26,7 @@ impl<'c> Form<'c> {
     pub fn new(call: &'c Call, form: Word, info: Word, request: Word) -> Result<Self> {
         let request = call.arg::<shape::Output>("request", Kind::Request, request);
         match form {
-            Form::BLOCKING => Ok(Form::Blocking),
+            Form::BLOCKING => Ok(Form::Blocking(call.site)),
             Form::NONBLOCKING => request.get().map(Form::Nonblocking),
             _ => {
                 call.arg::<shape::Value>("info", Kind::Info, info).get::<Info>()?;

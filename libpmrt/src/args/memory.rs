@@ -14,6 +14,9 @@ use crate::objects::{self, Object, Payload};
 /// What can be returned through an argument.
 pub trait Store {
     fn word(self, face: Face, kind: Kind) -> Word;
+
+    /// Under `--check`: the program is about to get it.
+    fn hand_out(&self) {}
 }
 
 macro_rules! store_numbers {
@@ -153,6 +156,10 @@ impl Out<'_> {
         self.0.call.name
     }
 
+    pub fn call_site(self) -> usize {
+        self.0.call.site
+    }
+
     pub fn face(self) -> Face {
         self.0.face()
     }
@@ -160,6 +167,9 @@ impl Out<'_> {
     /// Stores the value, or fails if it does not fit.
     #[inline(always)]
     pub fn set(self, value: impl Store) -> Result<()> {
+        if self.0.call.is_checked {
+            value.hand_out();
+        }
         self.0.store_exactly(0, value)
     }
 

@@ -20,6 +20,10 @@ impl Store for Request {
             Handles::Address => Word::from(bits) << 1 | 1,
         }
     }
+
+    fn hand_out(&self) {
+        pmrt_mpi::check::handed_out(*self);
+    }
 }
 
 #[inline(always)]

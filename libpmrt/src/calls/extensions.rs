@@ -23,7 +23,7 @@ pub fn comm_agree(_: &Call, comm: &Arc<Comm>, flag: Address) -> Result<()> {
 }
 
 pub fn comm_iagree(_: &Call, comm: &Arc<Comm>, flag: Address, request: Out) -> Result<()> {
-    request.set(agreement(flag)?.start(comm)?)
+    request.set(agreement(flag)?.start(comm, 0)?)
 }
 
 pub fn comm_ack_failed(_: &Call, _: &Arc<Comm>, _most: usize, acknowledged: Out) -> Result<()> {

@@ -42,6 +42,7 @@ pub(super) fn begin_use(level: ThreadLevel) -> Result<()> {
     let mut users = USERS.lock();
     runtime::initialize(level == ThreadLevel::Multiple)?;
     pmrt_mpi::inquiry::list_communicators_with(Communicator::all);
+    pmrt_mpi::check::place::read_python_with(crate::debug::add_python_frames);
     crate::debug::guard_handlers();
     *users += 1;
     RUNNING.store(true, Ordering::Relaxed);

@@ -113,8 +113,25 @@ pub fn free(object: &Common) -> Result<()> {
     if table::references(object.handle) == 1 {
         attribute::clear(object)?;
     }
+    if pmrt_mpi::check::is_on() {
+        pmrt_mpi::check::leaks::freed(object.handle.bits());
+    }
     release(object.handle);
     Ok(())
+}
+
+/// What `--check` calls an object of this kind, if the program has to free it before `MPI_Finalize`.
+fn noun_of_leak(kind: Kind) -> Option<&'static str> {
+    Some(match kind {
+        Kind::Comm => "a communicator",
+        Kind::Datatype => "a datatype",
+        Kind::File => "a file",
+        Kind::Group => "a group",
+        Kind::Message => "a probed message",
+        Kind::Op => "an operator",
+        Kind::Win => "a window",
+        _ => return None,
+    })
 }
 
 /// The class of the error for a bad handle of this kind.

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use pmrt_mpi::{Result, error};
+use pmrt_mpi::{Result, check, error};
 
 use super::{Common, Object, Payload};
 use crate::abi::Handle;
@@ -109,6 +109,9 @@ pub fn insert<T: Payload>(value: T) -> Result<Arc<Object<T>>> {
     let slot = &chunk[handle.slot() % CHUNK_LEN];
     slot.object.store(address(&object), Relaxed);
     slot.handle.store(handle.bits(), Release);
+    if let Some(noun) = super::noun_of_leak(T::KIND).filter(|_| check::is_on()) {
+        check::leaks::made(handle.bits(), noun);
+    }
     Ok(object)
 }
 
@@ -148,6 +151,9 @@ pub fn release(handle: Handle) {
         let last = owners.by_slot[handle.slot()].take();
         // The object may release handles of its own as it goes.
         drop(owners);
+        if check::is_on() {
+            check::leaks::freed(handle.bits());
+        }
         drop(last);
     }
 }

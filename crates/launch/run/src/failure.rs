@@ -44,6 +44,8 @@ pub enum Failure {
     KeeperDied,
     OutputLost,
     Deadlock,
+    /// A rank has found that the program uses MPI wrongly.
+    Mistaken,
     /// A suspected deadlock has lasted too long.
     Suspected,
     /// The prompt that pmrun had opened has ended, and this status suits the occasion.
@@ -152,6 +154,7 @@ impl Failure {
             | Failure::OutputLost => 1,
             Failure::Reported(FailureReport { status, .. }) | Failure::Debugged(status) => status,
             Failure::Deadlock | Failure::Suspected => DEADLOCK_STATUS,
+            Failure::Mistaken => pmrt_job::mistake::MISTAKE_STATUS,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => 128 + signal as u8,
             Failure::Rank { fault, .. } => match fault {
@@ -202,6 +205,7 @@ impl fmt::Display for Failure {
             Failure::Deadlock => f.write_str(
                 "the job was ended; '--on-deadlock report' would leave it for a debugger",
             ),
+            Failure::Mistaken => f.write_str("the program uses MPI wrongly, as shown above"),
             Failure::Suspected => {
                 f.write_str("the job was ended on suspicion, as '--abort-suspected' asks")
             }

@@ -60,6 +60,7 @@ pub enum Meaning {
     /// `pmrt debug` gives it.
     Held,
     SyncSends,
+    Check,
     Profile,
     Transport,
     Encryption,
@@ -219,6 +220,7 @@ pub const FLAGS: &[Flag] = {
         flag(Commands, &["commands"], &["FILE"], "Give the debugger its commands from FILE"),
         flag(Held, &["held"], &[], ""),
         flag(SyncSends, &["sync-sends"], &[], "Make standard sends wait for their receives"),
+        flag(Check, &["check"], &[], "Check that the program uses MPI correctly, and end with status 36 if not"),
         flag(Profile, &["profile"], &[], "Profile the job, into pmrt-profile.json and .html, or as PMRT_PROFILE says"),
         flag(Transport, &["transport"], &["udp|tcp|ofi|shm+tcp|shm+ofi"], "Send all messages over UDP, TCP or libfabric, or with shm+ only those between hosts"),
         flag(Encryption, &["encryption"], &["on|off"], "Encrypt messages between hosts (default: on)"),

@@ -193,6 +193,8 @@ fn start_ranks(
         input: input(rank),
     });
     pmrt_daemon::raise_priority(options.terms.list);
+    // A rank may crash before the loop that reads its stack has begun.
+    block.announcements().promise_to_read_crashes();
     let host = Host::start(Assignment {
         programs: programs.collect::<Result<_>>()?,
         launches: launches.collect(),

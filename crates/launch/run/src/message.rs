@@ -1,5 +1,6 @@
 //! What the head of a job and its hosts say to each other. pmrun's own host says and hears the same.
 
+use pmrt_job::mistake::Mistake;
 use pmrt_job::pmi::Entry;
 use pmrt_job::{Api, Phase};
 use pmrt_sched::tree::{HostId, Merge};
@@ -46,6 +47,8 @@ pub enum Order {
     WindDown,
     /// For [`Notice::Stacks`].
     TakeStacks,
+    /// For [`Notice::Located`], from the hosts that have some of its places.
+    Locate(usize, Mistake),
     /// A signal for every process. The answer is [`Notice::Signalled`].
     Terminate(i32),
     /// Kills the processes that have joined the job, and no others.
@@ -109,6 +112,8 @@ pub enum Notice {
     Stacks(Snapshot),
     /// The sender's ranks that have not moved for a while.
     Stalled(Snapshot),
+    Mistake(Mistake),
+    Located(usize, Mistake),
     Ask(Query),
     AtBarrier(Vec<Entry>),
     /// Every process has been sent the signal of an [`Order::Terminate`].

@@ -355,6 +355,7 @@ impl Options {
             Meaning::Commands => self.debugging.commands = Some(value.into()),
             Meaning::Held => self.debugging.at_start = true,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
+            Meaning::Check => self.variables.push((settings::CHECK.name.into(), "on".into())),
             Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
             Meaning::Encryption => self.set(&settings::ENCRYPTION, text)?,

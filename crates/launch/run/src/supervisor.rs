@@ -34,6 +34,7 @@ use orders::Duties;
 use pmrt_daemon::Client;
 use pmrt_debug::coordinator::Coordinator;
 use pmrt_keeper::Host;
+use pmrt_watch::mistakes::Locator;
 use pmrt_watch::stacks::Recorder;
 use pmrt_watch::stalls::StallWatch;
 
@@ -72,6 +73,7 @@ pub struct Supervisor<'a> {
     parent: Option<&'a mut Parent>,
     duties: Duties,
     recorder: Recorder,
+    locator: Locator,
     stalls: StallWatch,
     /// How many processes the kernel had killed for want of memory when the job began.
     oom_kills: Option<u64>,
@@ -127,6 +129,7 @@ impl<'a> Supervisor<'a> {
             parent: None,
             duties: Duties::default(),
             recorder: Recorder::new(block),
+            locator: Locator::default(),
             stalls: StallWatch::new(options.abort_suspected),
             oom_kills: pmrt_system::process::oom_kills(),
             last_look: Instant::now(),
@@ -264,7 +267,7 @@ impl<'a> Supervisor<'a> {
         let elapsed = now - std::mem::replace(&mut self.last_look, now);
         self.daemon.look(now);
         self.look_at_ranks();
-        self.read_crashes();
+        self.read_reports();
         if !self.duties.is_winding_down
             && let Some(stalled) = self.stalls.look(self.block, now)
         {
@@ -280,7 +283,11 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn read_crashes(&mut self) {
+    /// Of the ranks that have found a mistake or crashed, and wait to be heard.
+    fn read_reports(&mut self) {
+        for mistake in self.locator.collect(self.block) {
+            self.notify(Notice::Mistake(mistake));
+        }
         if let Some(crashed) = self.recorder.look(self.block) {
             self.notify(Notice::Stacks(crashed));
         }
@@ -302,7 +309,7 @@ impl<'a> Supervisor<'a> {
                 (signals::SUMMONS, head) => {
                     self.roster.guard_wrapped_ranks();
                     head.iter_mut().for_each(|head| head.watch(&self.roster));
-                    self.read_crashes();
+                    self.read_reports();
                 }
                 // The launcher signals the ranks itself.
                 _ if self.options.is_monitor => {}

@@ -6,6 +6,7 @@ pub mod glance;
 mod graph;
 mod hints;
 pub mod inquiry;
+pub mod mistakes;
 pub mod ranks;
 pub mod report;
 pub mod stacks;

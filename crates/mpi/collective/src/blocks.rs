@@ -36,6 +36,15 @@ impl Blocks {
         }
     }
 
+    /// The packed size of one block.
+    #[inline]
+    pub fn block_len(&self, rank: usize) -> usize {
+        match self {
+            Blocks::Listed(blocks) => blocks[rank].len(),
+            _ => self.bytes(1),
+        }
+    }
+
     /// The packed size of the first `ranks` blocks.
     pub(crate) fn bytes(&self, ranks: usize) -> usize {
         match self {

@@ -9,7 +9,8 @@
 
 mod inspect;
 
-use crate::{Result, error, progress, runtime};
+use crate::check::{self, signature::Signature};
+use crate::{Comm, Result, Tag, progress, runtime};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use pmrt_datatype::{Buffer, Kernel};
@@ -28,9 +29,9 @@ const BOARDS: usize = MPI_BYTES / size_of::<Panel>();
 
 #[repr(C, align(128))]
 struct Sheet {
-    /// The tenancy, the round and the kind of operation.
+    /// The tenancy, and the call's place in the communicator's sequence.
     stamp: AtomicU64,
-    len: AtomicU64,
+    signature: AtomicU64,
     operand: UnsafeCell<[u8; LONGEST_OPERAND]>,
 }
 
@@ -133,13 +134,6 @@ impl Drop for Lease {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Operation {
-    Barrier = 1,
-    Allreduce = 2,
-    Finalize = 3,
-}
-
 pub struct Board {
     lease: Lease,
     rank: usize,
@@ -169,13 +163,14 @@ impl Board {
     }
 
     #[inline(always)]
-    pub fn barrier(&self) {
-        self.meet(self.next_round(), Operation::Barrier);
+    pub(crate) fn barrier(&self, comm: &Comm, site: usize) -> Result<()> {
+        self.meet_in_call(comm, self.next_round(), Signature::BARRIER, site)
     }
 
-    /// The barrier in `MPI_Finalize`, which must not pass for one of the program's.
+    /// A barrier in `MPI_Finalize`, which must not pass for one of the program's.
     pub(crate) fn farewell(&self) {
-        self.meet(self.next_round(), Operation::Finalize);
+        let round = self.next_round();
+        self.meet(round, round << 2 | 3);
     }
 
     /// Whether [`Board::allreduce`] takes operands of `len` bytes.
@@ -187,23 +182,19 @@ impl Board {
     /// Reduces in the order of `pmrt_collective`, so with the same bits. `out` is contiguous, and may
     /// be `mine`.
     #[inline(always)]
-    pub fn allreduce(&self, kernel: Kernel, mine: &Buffer, out: &Buffer) -> Result<()> {
+    pub(crate) fn allreduce(
+        &self,
+        (comm, signature, site): (&Comm, Signature, usize),
+        kernel: Kernel,
+        mine: &Buffer,
+        out: &Buffer,
+    ) -> Result<()> {
         let (round, len) = (self.next_round(), mine.len());
         assert!(self.holds(len) && out.len() == len);
         let sheet = self.sheet(self.rank, round);
         // SAFETY: the sheet holds `len` bytes, and all have read what it held two rounds ago.
         unsafe { mine.pack_raw(0, sheet.operand.get().cast(), len) };
-        sheet.len.store(len as u64, Ordering::Relaxed);
-        self.meet(round, Operation::Allreduce);
-        for rank in 0..self.lease.members.len() {
-            let theirs = self.sheet(rank, round).len.load(Ordering::Relaxed);
-            if theirs != len as u64 {
-                return Err(error!(
-                    Truncate,
-                    "rank {rank} reduces {theirs} bytes, and this rank {len}"
-                ));
-            }
-        }
+        self.meet_in_call(comm, round, signature, site)?;
         let out = out.contiguous().expect("a kernel takes contiguous operands");
         // SAFETY: `out` and every sheet hold `len` bytes, and no sheet changes until we meet again.
         unsafe {
@@ -238,11 +229,24 @@ impl Board {
         out
     }
 
-    /// Stamps our sheet and waits for all the others. Ranks in different operations never meet.
     #[inline(always)]
-    fn meet(&self, round: u32, operation: Operation) {
+    fn meet_in_call(&self, comm: &Comm, round: u32, mine: Signature, site: usize) -> Result<()> {
+        let tag @ Tag(place) = comm.next_call(false, mine, site);
+        self.sheet(self.rank, round).signature.store(mine.0, Ordering::Relaxed);
+        self.meet(round, place << 1 | 1);
+        for rank in 0..self.lease.members.len() {
+            let theirs = Signature(self.sheet(rank, round).signature.load(Ordering::Relaxed));
+            if theirs != mine {
+                check::collectives::judge(comm.group().peer(rank), tag, mine, theirs);
+            }
+        }
+        Ok(())
+    }
+
+    /// Stamps our sheet and waits for all the others. Ranks with different stamps never meet.
+    #[inline(always)]
+    fn meet(&self, round: u32, stamp: u32) {
         let members = &self.lease.members[..];
-        let stamp = round << 2 | operation as u32;
         self.sheet(self.rank, round).stamp.store(members[self.rank].mark(stamp), Ordering::Release);
         let mut absent = members;
         if runtime::process()

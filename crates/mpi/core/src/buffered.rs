@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use pmrt_datatype::Buffer;
 
-use crate::p2p::{self, Mode};
+use crate::p2p;
 use crate::{Comm, Partner, Result, Status, Tag, error, progress, request, task};
 
 /// How long a send waits for room in a full buffer before it fails.
@@ -133,7 +133,7 @@ impl BufferSpace {
         let mut copy = data.to_vec();
         // SAFETY: the task keeps the copy until the send is complete.
         let packed = unsafe { Buffer::bytes(copy.as_mut_ptr(), copy.len()) };
-        let sending = p2p::isend(comm, &packed, dest, tag, Mode::Standard)?;
+        let sending = p2p::isend_copy(comm, [&packed, data], dest, tag)?;
         request::free(task::spawn(comm.owner(), async move {
             let _kept = (self, copy);
             sending.await.map(|_| Status::EMPTY)

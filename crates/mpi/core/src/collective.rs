@@ -3,6 +3,7 @@
 //! An operation takes its place in the communicator's sequence when it is called, so every member
 //! must pass through here even if it has nothing to do.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use pmrt_collective::inter::Bridge;
@@ -10,6 +11,8 @@ use pmrt_collective::{self as algorithms, Link, Neighbours};
 pub use pmrt_collective::{Blocks, Rooted};
 use pmrt_datatype::{Buffer, Reduction};
 
+use crate::check::signature::{Form, Kind, Signature};
+use crate::check::{self, collectives::buffers};
 use crate::link::CommLink;
 use crate::{Comm, Error, Request, Result, Status, task};
 
@@ -67,9 +70,10 @@ pub struct Operands {
 impl Operands {
     /// A blocking allreduce, if the communicator's board can do it.
     #[inline(always)]
-    pub fn allreduce_on_board(&self, comm: &Comm) -> Option<Result<()>> {
+    pub fn allreduce_on_board(&self, comm: &Comm, site: usize) -> Option<Result<()>> {
         let board = comm.board().filter(|board| board.holds(self.mine.len()))?;
-        Some(board.allreduce(self.reduction.kernel()?, &self.mine, &self.out))
+        let call = (comm, Signature::reduction(Kind::Allreduce, self), site);
+        Some(board.allreduce(call, self.reduction.kernel()?, &self.mine, &self.out))
     }
 }
 
@@ -83,60 +87,108 @@ pub(crate) enum Links<L> {
 impl<'a> Links<CommLink<&'a Comm>> {
     #[inline]
     pub fn of(comm: &'a Comm) -> Self {
-        match comm.local() {
-            None => Links::Within(comm.link()),
-            Some(local) => Links::Between(Bridge { local: local.link(), remote: comm.link() }),
-        }
+        Links::new(comm, comm.local().map(Arc::as_ref), false, Signature::OTHER, 0)
     }
 }
 
 impl Links<CommLink<Arc<Comm>>> {
     pub fn owning(comm: &Arc<Comm>) -> Self {
-        let link = comm.owned_link();
-        match comm.local() {
+        Links::new(comm.clone(), comm.local().cloned(), true, Signature::OTHER, 0)
+    }
+}
+
+impl<C: Deref<Target = Comm>> Links<CommLink<C>> {
+    #[inline(always)]
+    fn new(comm: C, local: Option<C>, outlives: bool, signature: Signature, site: usize) -> Self {
+        let local = local.map(|local| Comm::next_link(local, outlives, signature, site));
+        let link = Comm::next_link(comm, outlives, signature, site);
+        match local {
             None => Links::Within(link),
-            Some(local) => Links::Between(Bridge { local: local.owned_link(), remote: link }),
+            Some(local) => Links::Between(Bridge { local, remote: link }),
         }
     }
 }
 
 impl Collective {
+    /// For a call of the runtime's own.
     #[inline(always)]
     pub fn run(&self, comm: &Comm) -> Result<()> {
+        self.run_from(comm, 0)
+    }
+
+    /// `site`, here and below, is the address to which the program's call returns.
+    #[inline(always)]
+    pub fn run_from(&self, comm: &Comm, site: usize) -> Result<()> {
         match (self, comm.board()) {
-            (Collective::Barrier, Some(board)) => {
-                board.barrier();
-                Ok(())
-            }
-            (Collective::Allreduce(operands), _) => {
-                operands.allreduce_on_board(comm).unwrap_or_else(|| self.run_by_messages(comm))
-            }
-            _ => self.run_by_messages(comm),
+            (Collective::Barrier, Some(board)) => board.barrier(comm, site),
+            (Collective::Allreduce(operands), _) => (operands.allreduce_on_board(comm, site))
+                .unwrap_or_else(|| self.run_by_messages(comm, site)),
+            _ => self.run_by_messages(comm, site),
         }
     }
 
-    pub fn start(self, comm: &Arc<Comm>) -> Result<Request> {
-        let links = Links::owning(comm);
-        task::spawn(comm.owner(), async move { self.perform(&links).await.map(|()| Status::EMPTY) })
+    pub fn start(self, comm: &Arc<Comm>, site: usize) -> Result<Request> {
+        let links = self.links(comm.clone(), comm.local().cloned(), Form::Nonblocking, site);
+        let uses = check::is_on().then(|| buffers(&self));
+        let work = async move { self.perform(&links).await.map(|()| Status::EMPTY) };
+        let request = task::spawn(comm.owner(), work)?;
+        uses.into_iter().for_each(|uses| check::requests::begin(request, uses));
+        Ok(request)
     }
 
     /// Every start uses the links taken now, so ranks may start their requests in any order.
-    pub fn persistent(self, comm: &Arc<Comm>) -> Result<Request> {
-        let plan = Arc::new((self, Links::owning(comm)));
-        task::persistent(comm.owner(), move || {
+    pub fn persistent(self, comm: &Arc<Comm>, site: usize) -> Result<Request> {
+        let links = self.links(comm.clone(), comm.local().cloned(), Form::Persistent, site);
+        let (uses, plan) = (check::is_on().then(|| buffers(&self)), Arc::new((self, links)));
+        let request = task::persistent(comm.owner(), move || {
             let plan = plan.clone();
             Box::pin(async move { plan.0.perform(&plan.1).await.map(|()| Status::EMPTY) })
-        })
+        })?;
+        uses.into_iter().for_each(|uses| check::requests::declare_persistent(request, uses));
+        Ok(request)
+    }
+
+    pub(crate) fn operands(&self) -> Option<&Operands> {
+        match self {
+            Collective::Reduce { operands, .. }
+            | Collective::Allreduce(operands)
+            | Collective::ReduceScatter { operands, .. }
+            | Collective::Scan(operands)
+            | Collective::Exscan(operands) => Some(operands),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn links<C>(&self, comm: C, local: Option<C>, form: Form, site: usize) -> Links<CommLink<C>>
+    where
+        C: Deref<Target = Comm>,
+    {
+        let signature = Signature::of(self, &comm, form);
+        let links = Links::new(comm, local, form != Form::Blocking, signature, site);
+        if let Links::Within(link) = &links {
+            check::collectives::on_entry(self, link.comm(), link.tag(), signature);
+        }
+        links
     }
 
     #[inline(never)]
-    fn run_by_messages(&self, comm: &Comm) -> Result<()> {
-        task::block_on(self.perform(&Links::of(comm)))
+    fn run_by_messages(&self, comm: &Comm, site: usize) -> Result<()> {
+        if check::is_on() && site != 0 {
+            check::requests::use_now(&buffers(self));
+        }
+        let links = self.links(comm, comm.local().map(Arc::as_ref), Form::Blocking, site);
+        task::block_on(self.perform(&links))
     }
 
-    async fn perform<L: Link<Error = Error>>(&self, links: &Links<L>) -> Result<()> {
+    async fn perform<C: Deref<Target = Comm>>(&self, links: &Links<CommLink<C>>) -> Result<()> {
         match links {
-            Links::Within(link) => self.within(link).await,
+            Links::Within(link) => {
+                if check::covers(link.comm()) {
+                    Box::pin(check::collectives::compare_data(self, link)).await?;
+                }
+                self.within(link).await
+            }
             Links::Between(bridge) => Box::pin(self.between(bridge)).await,
         }
     }
@@ -213,6 +265,8 @@ impl Collective {
 /// It has no padding and no pointer, and every bit pattern is a value.
 pub unsafe trait Plain: Copy + Default + Send {}
 
+// SAFETY: an integer.
+unsafe impl Plain for u8 {}
 // SAFETY: an integer.
 unsafe impl Plain for usize {}
 // SAFETY: an integer.

@@ -5,6 +5,7 @@
 //! other threads are making meanwhile.
 
 use crate::board::{Board, Lease};
+use crate::check::{self, signature::Signature};
 use crate::engine::receive::Selector;
 use crate::engine::send::Address;
 use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
@@ -15,6 +16,7 @@ use crate::topology::Topology;
 use pmrt_collective::Hosts;
 use pmrt_transport::Endpoint;
 use pmrt_transport::connected::Tie;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -34,7 +36,9 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new() -> Reservation {
-        Reservation { lease: Lease::take(), ..Reservation::without_board() }
+        // The checker follows messages, and a board would hide some.
+        let lease = (!check::is_on()).then(Lease::take).flatten();
+        Reservation { lease, ..Reservation::without_board() }
     }
 
     pub fn without_board() -> Reservation {
@@ -202,12 +206,24 @@ impl Comm {
     /// The link for the next collective operation, to the ranks that can be addressed.
     #[inline]
     pub fn link(&self) -> CommLink<&Comm> {
-        CommLink::new(self, Plane::Collective, self.next_tag(false))
+        Comm::next_link(self, false, Signature::OTHER, 0)
     }
 
     /// [`Comm::link`], for an operation that outlives the call.
     pub fn owned_link(self: &Arc<Comm>) -> CommLink<Arc<Comm>> {
-        CommLink::new(self.clone(), Plane::Collective, self.next_tag(true))
+        Comm::next_link(self.clone(), true, Signature::OTHER, 0)
+    }
+
+    /// The link for a call that was made from `site`.
+    #[inline(always)]
+    pub(crate) fn next_link<C: Deref<Target = Comm>>(
+        comm: C,
+        outlives_call: bool,
+        signature: Signature,
+        site: usize,
+    ) -> CommLink<C> {
+        let tag = comm.next_call(outlives_call, signature, site);
+        CommLink::new(comm, Plane::Collective, tag).signed(signature)
     }
 
     /// A link apart from the sequence of collective operations, for those among some members only.
@@ -227,6 +243,7 @@ impl Comm {
         Address {
             peer,
             envelope: Envelope { context: context.on(plane), source: self.rank as u32, tag },
+            signature: Signature::NONE,
         }
     }
 
@@ -246,12 +263,15 @@ impl Comm {
         })
     }
 
-    #[inline]
-    fn next_tag(&self, outlives_call: bool) -> Tag {
+    /// Gives a collective call its place in the sequence, and in the journal.
+    #[inline(always)]
+    pub(crate) fn next_call(&self, outlives_call: bool, signature: Signature, site: usize) -> Tag {
         let sequence = &self.sequences[usize::from(outlives_call)];
         let place = sequence.load(Ordering::Relaxed);
         sequence.store(place.wrapping_add(1), Ordering::Relaxed);
-        Tag((place << 1 | u32::from(outlives_call)) & Tag::MAX.0)
+        let tag = Tag((place << 1 | u32::from(outlives_call)) & Tag::MAX.0);
+        check::collectives::record(self.context, tag, signature, site);
+        tag
     }
 
     fn addressing(group: Group, partners: &Group, context: Context, bindings: &[Binding]) -> Comm {

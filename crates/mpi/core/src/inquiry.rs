@@ -48,7 +48,11 @@ pub(crate) enum Subject {
 
 impl Reporter for Subject {
     fn describe(&mut self, wait: &mut Wait) -> bool {
+        crate::check::at_standstill();
         let directory = Directory::new();
+        if !matches!(self, Subject::Probe(_)) {
+            crate::check::collectives::tell_latest_call(directory.0.iter().map(|(comm, _)| comm));
+        }
         let engine = engine();
         match Stall::current() {
             Some(stall) => list(wait, window_needs(&stall, &engine).into_iter()),

@@ -1,6 +1,8 @@
 //! A communicator as collective algorithms see it.
 
+use crate::check::signature::Signature;
 use crate::comm::Comm;
+use crate::engine::send::Address;
 use crate::engine::sink::Sink;
 use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
@@ -18,6 +20,7 @@ pub struct CommLink<C> {
     comm: C,
     plane: Plane,
     tag: Tag,
+    signature: Signature,
 }
 
 /// A message of a collective operation: its request, until it is over. Dropping it sooner cancels it.
@@ -52,7 +55,21 @@ impl Drop for Transfer {
 impl<C: Deref<Target = Comm>> CommLink<C> {
     #[inline]
     pub fn new(comm: C, plane: Plane, tag: Tag) -> CommLink<C> {
-        CommLink { comm, plane, tag }
+        CommLink { comm, plane, tag, signature: Signature::NONE }
+    }
+
+    #[inline]
+    pub(crate) fn signed(self, signature: Signature) -> CommLink<C> {
+        CommLink { signature, ..self }
+    }
+
+    pub(crate) fn signature(&self) -> Signature {
+        self.signature
+    }
+
+    #[inline]
+    pub(crate) fn tag(&self) -> Tag {
+        self.tag
     }
 
     #[inline]
@@ -95,7 +112,8 @@ impl<C: Deref<Target = Comm>> Link for CommLink<C> {
     }
 
     fn send(&self, to: usize, data: &Buffer) -> Transfer {
-        let to = self.comm.address(self.plane, to, self.tag);
+        let to =
+            Address { signature: self.signature, ..self.comm.address(self.plane, to, self.tag) };
         Transfer(p2p::start_send(self.comm.owner(), &to, data, Mode::Standard))
     }
 

@@ -1,5 +1,6 @@
 //! Point-to-point operations. Ranks and tags have been checked against the communicator.
 
+use crate::check::requests::Uses;
 use crate::comm::Comm;
 use crate::engine::receive::{Arrival, Selector};
 use crate::engine::send::{Address, SendDescriptor};
@@ -8,7 +9,7 @@ use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
 use crate::progress::{look_in_engine, wait_for_match};
 use crate::request::{self, Completion, Nature, Request};
-use crate::{Result, error, task};
+use crate::{Result, check, error, task};
 use pmrt_datatype::Buffer;
 
 /// When a send may complete. A ready send is a standard one.
@@ -39,6 +40,9 @@ impl Message {
     pub fn receive(self, into: &Buffer) -> Result<Request> {
         let mut engine = engine();
         let request = engine.requests.open(self.owner)?;
+        if check::is_on() {
+            check::requests::begin(request, [vec![], vec![into.clone()]]);
+        }
         engine.deliver(request, Sink::storing(into), self.envelope, self.arrival);
         Ok(request)
     }
@@ -75,7 +79,47 @@ pub fn isend_on(
     if mode == Mode::Standard && engine.send_at_once(&to, data) {
         engine.requests.complete_fresh(request, Status::EMPTY);
     } else {
-        engine.start_send(request, describe(&to, data, mode));
+        begin_send(&mut engine, request, describe(&to, data, mode));
+    }
+    Ok(request)
+}
+
+#[inline(never)]
+fn begin_send(engine: &mut Engine, request: Request, send: SendDescriptor) {
+    if check::is_on() && send.to.envelope.context.plane() == Plane::PointToPoint {
+        check::requests::begin(request, [vec![send.data.clone()], vec![]]);
+    }
+    engine.start_send(request, send);
+}
+
+/// Sends `copy`, the packed bytes of `original`, whose buffer is free at once.
+pub(crate) fn isend_copy(
+    comm: &Comm,
+    [copy, original]: [&Buffer; 2],
+    dest: Partner,
+    tag: Tag,
+) -> Result<Request> {
+    match address(comm, Plane::PointToPoint, dest, tag)?.filter(|_| check::is_on()) {
+        Some(to) => {
+            let mut engine = engine();
+            let request = engine.requests.open(comm.owner())?;
+            let note = Some(check::messages::write_note(request, &to.envelope, original, false));
+            engine.start_send(
+                request,
+                SendDescriptor { note, ..describe(&to, copy, Mode::Standard) },
+            );
+            Ok(request)
+        }
+        None => isend(comm, copy, dest, tag, Mode::Standard),
+    }
+}
+
+/// A persistent request with these buffers, unless its partner is null.
+fn persistent(comm: &Comm, nature: Nature, uses: impl FnOnce() -> Uses) -> Result<Request> {
+    let is_checked = check::is_on() && !matches!(nature, Nature::Null(_));
+    let request = request::persistent(comm.owner(), nature)?;
+    if is_checked {
+        check::requests::declare_persistent(request, uses());
     }
     Ok(request)
 }
@@ -91,7 +135,7 @@ pub fn send_init(
         Some(to) => Nature::Send(Box::new(describe(&to, data, mode))),
         None => Nature::Null(Status::EMPTY),
     };
-    request::persistent(comm.owner(), nature)
+    persistent(comm, nature, || [vec![data.clone()], vec![]])
 }
 
 /// A truncated receive has both a status and an error, so this gives a whole [`Completion`].
@@ -130,9 +174,22 @@ pub fn irecv_on(
     tag: Tag,
 ) -> Result<Request> {
     match comm.selector(plane, source, tag) {
+        Some(selector) if check::is_on() && plane == Plane::PointToPoint => {
+            start_checked_receive(comm.owner(), selector, into.clone())
+        }
         Some(selector) => start_receive(comm.owner(), selector, Sink::storing(into)),
         None => request::completed(comm.owner(), Status::NULL),
     }
+}
+
+#[cold]
+fn start_checked_receive(owner: u64, selector: Selector, into: Buffer) -> Result<Request> {
+    let (mut engine, sink) = (engine(), Sink::storing(&into));
+    let request = engine.requests.open(owner)?;
+    check::requests::begin(request, [vec![], vec![into]]);
+    check::messages::post(request, selector.pattern);
+    engine.start_receive(request, selector, sink);
+    Ok(request)
 }
 
 pub fn recv_init(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Request> {
@@ -140,7 +197,7 @@ pub fn recv_init(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Resul
         Some(selector) => Nature::Receive(Box::new((selector, Sink::storing(into)))),
         None => Nature::Null(Status::NULL),
     };
-    request::persistent(comm.owner(), nature)
+    persistent(comm, nature, || [vec![], vec![into.clone()]])
 }
 
 #[inline(always)]
@@ -199,7 +256,7 @@ pub(crate) fn start_send(
         return Ok(None);
     }
     let request = engine.requests.open(owner)?;
-    engine.start_send(request, describe(to, data, mode));
+    begin_send(&mut engine, request, describe(to, data, mode));
     Ok(Some(request))
 }
 
@@ -222,7 +279,12 @@ fn address(comm: &Comm, plane: Plane, dest: Partner, tag: Tag) -> Result<Option<
 
 #[inline(always)]
 fn describe(to: &Address, data: &Buffer, mode: Mode) -> SendDescriptor {
-    SendDescriptor { to: *to, data: data.clone(), synchronous: mode == Mode::Synchronous }
+    SendDescriptor {
+        to: *to,
+        data: data.clone(),
+        synchronous: mode == Mode::Synchronous,
+        note: None,
+    }
 }
 
 fn claim(engine: &mut Engine, comm: &Comm, selector: &Selector) -> Option<Message> {

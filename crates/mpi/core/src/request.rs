@@ -12,7 +12,7 @@ use crate::engine::{Engine, engine};
 use crate::envelope::Status;
 use crate::progress::{look_in_engine, wait_in_engine};
 use crate::task::{self, Task};
-use crate::{Error, Result, error};
+use crate::{Error, Result, check, error};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -134,6 +134,9 @@ pub fn finish_plain(
     at: impl Fn(usize) -> Option<Request>,
     mut report: impl FnMut(usize, &Status),
 ) -> usize {
+    if check::is_on() {
+        return 0;
+    }
     let mut engine = engine();
     for place in 0..count {
         let Some(request) = at(place) else { return place };
@@ -154,6 +157,9 @@ pub fn finish(request: Request) -> Result<Completion> {
     let mut engine = engine();
     let entry = engine.requests.find(request)?;
     assert!(entry.state != State::Active, "two threads complete one request");
+    if check::is_on() {
+        check::requests::finish(request);
+    }
     let status = if entry.state == State::Complete { entry.status } else { Status::EMPTY };
     let completion =
         Completion { status, error: entry.error.take(), owner: entry.owner, persists: false };
@@ -178,6 +184,9 @@ pub fn inspect(request: Request) -> Result<Completion> {
     let status = if entry.state == State::Complete { entry.status } else { Status::EMPTY };
     let mut completion =
         Completion { status, error: entry.error.clone(), owner: entry.owner, persists: true };
+    if check::is_on() {
+        check::requests::release_buffers(request);
+    }
     if let Some(Nature::Generalized { callbacks, .. }) = &entry.nature {
         let callbacks = callbacks.clone();
         drop(engine);
@@ -206,6 +215,12 @@ pub fn start(request: Request) -> Result<()> {
         _ => return Err(error!(Request, "the request was started before and not completed since")),
     };
     entry.state = State::Active;
+    if check::is_on() {
+        check::requests::start(request);
+        if let Nature::Receive(receive) = nature {
+            check::messages::post(request, receive.0.pattern);
+        }
+    }
     match nature {
         Nature::Send(send) => {
             let send = SendDescriptor::clone(send);
@@ -248,6 +263,9 @@ pub fn free(request: Request) -> Result<()> {
     if let (true, Some(Nature::Generalized { freed, .. })) = (active, &mut entry.nature) {
         *freed = true;
         return Ok(());
+    }
+    if check::is_on() {
+        check::requests::forget(request);
     }
     let nature = entry.nature.take();
     (entry.detached, entry.error, entry.watcher) = (true, None, None);

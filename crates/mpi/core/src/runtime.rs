@@ -4,7 +4,7 @@
 use crate::comm::{Comm, Reservation};
 use crate::engine::{self, Engine};
 use crate::group::Group;
-use crate::{Result, error, progress, task};
+use crate::{Result, check, error, progress, task};
 use once_cell::sync::OnceCell;
 use pmrt_job::Api;
 use pmrt_runtime::Process;
@@ -39,13 +39,26 @@ pub fn finalize() {
 /// Ends the use by the world model, which all processes do together. Since all have then completed
 /// their receives, a send that is still open will never be matched, and is not waited for.
 pub fn finalize_world() -> Result<()> {
-    if USERS.load(Ordering::Acquire) == 1 {
+    let is_last = USERS.load(Ordering::Acquire) == 1;
+    if is_last {
         pmrt_runtime::reporter::expect_threads_in_mpi(false);
     }
-    match world().board() {
-        Some(board) => board.farewell(),
-        None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX)))?,
+    let meet = || match world().board() {
+        Some(board) => {
+            board.farewell();
+            Ok(())
+        }
+        None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX))),
+    };
+    if is_last {
+        check::begin_finalize();
     }
+    meet()?;
+    if is_last {
+        check::finalize();
+    }
+    // A mistake that was found just now may have its other half in any rank, which has to be there.
+    meet()?;
     crate::dynamic::flush();
     leave();
     Ok(())
@@ -91,6 +104,7 @@ fn predefined() -> &'static Predefined {
 
 /// Every process reserves its first binding here, so the world's bindings are alike and need no exchange.
 fn start(process: &'static Process) -> Result<Predefined> {
+    check::start();
     let engine = crate::board::map(process).and_then(|()| Engine::new(process));
     engine::install(
         engine.map_err(|cause| error!(NoMem, "cannot map the job's shared memory: {cause}"))?,

@@ -213,6 +213,33 @@ impl Named {
         Named::ALL.iter().copied().find(|named| named.pair() == Some((value, index)))
     }
 
+    /// Whether it stands for bytes of any type.
+    pub const fn is_untyped(self) -> bool {
+        matches!(self, Named::Byte | Named::Packed)
+    }
+
+    /// Whether it is a number without a fraction, a character or a truth value.
+    pub const fn is_integral(self) -> bool {
+        matches!(self.kind(), Kind::Signed(_) | Kind::Unsigned(_) | Kind::Logical(_))
+    }
+
+    /// The first of the types whose values are stored as this one's are: `MPI_INT` for `MPI_INTEGER`.
+    pub fn representative(self) -> Named {
+        let alike = |other: &Named| match (self.pair(), other.pair()) {
+            (Some(ours), Some(theirs)) => {
+                (ours.0.kind(), ours.1.kind()) == (theirs.0.kind(), theirs.1.kind())
+            }
+            _ => self.kind() == other.kind(),
+        };
+        Named::ALL.iter().copied().find(alike).unwrap_or(self)
+    }
+
+    /// The type of the real and of the imaginary part, if this is a complex one.
+    pub fn complex_part(self) -> Option<Named> {
+        let Kind::Complex(format) = self.kind() else { return None };
+        Named::ALL.iter().copied().find(|named| named.kind() == Kind::Real(format))
+    }
+
     /// Whether `MPI_Compare_and_swap` takes this type: an integer, a logical or a byte.
     pub const fn is_comparable(self) -> bool {
         matches!(self.kind(), Kind::Signed(_) | Kind::Unsigned(_) | Kind::Logical(_) | Kind::Byte)

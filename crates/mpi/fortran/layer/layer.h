@@ -12,6 +12,11 @@
 #define UNUSED __attribute__((unused))
 /* A pointer that is freed at the end of its block. */
 #define OWNED __attribute__((cleanup(free_owned)))
+
+/* A report on a collective call names the program's line, and not the wrapper's. */
+void pmrt_called_from(void *site) __attribute__((weak));
+#define NOTE_CALLER(code) \
+    if (!(code) && pmrt_called_from) pmrt_called_from(__builtin_return_address(0))
 static inline void free_owned(void *place) { free(*(void **)place); }
 
 #define ALIAS(name, target) extern __typeof__(target) name __attribute__((alias(#target)));

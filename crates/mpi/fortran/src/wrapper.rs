@@ -57,6 +57,9 @@ impl<'a> Wrapper<'a> {
         if procedure.has_ierror() {
             declared.push("int *ierror".into());
             before.push(format!("int code = {call};"));
+            if procedure.variant.function.forms {
+                before.push("NOTE_CALLER(code);".into());
+            }
             before.extend(after);
             before.push("if (ierror) *ierror = code;".into());
         } else {

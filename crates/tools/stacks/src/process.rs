@@ -51,6 +51,11 @@ impl Process {
         self.stack(images, thread, Some(registers))
     }
 
+    /// The call that returns to `address`.
+    pub fn caller(&self, images: &mut Images, address: u64) -> Option<Frame> {
+        Some(self.place(images, address.checked_sub(1)?)?.0)
+    }
+
     /// Fills in the Python frames of the stack's thread, if it has any.
     pub fn add_python(&self, images: &mut Images, stack: &mut Stack) {
         stack.python = python::frames(self, images, stack.thread).unwrap_or_default();

@@ -18,14 +18,14 @@ use crate::memory;
 #[inline(always)]
 fn run(comm: &Arc<Comm>, collective: Collective, form: Form) -> Result<()> {
     match form {
-        Form::Blocking => collective.run(comm),
+        Form::Blocking(site) => collective.run_from(comm, site),
         Form::Nonblocking(request) => {
             let origin = Origin::new(request.call_name(), &collective, comm);
-            request.set(origin.has_made(collective.start(comm)?))
+            request.set(origin.has_made(collective.start(comm, request.call_site())?))
         }
         Form::Persistent(request) => {
             let origin = Origin::new(request.call_name(), &collective, comm);
-            request.set(origin.has_made(collective.persistent(comm)?))
+            request.set(origin.has_made(collective.persistent(comm, request.call_site())?))
         }
     }
 }

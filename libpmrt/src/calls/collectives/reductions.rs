@@ -42,8 +42,8 @@ pub fn allreduce(
 ) -> Result<()> {
     let operands = operands(comm, sendbuf, recv, op)?;
     // `run` would do the same, at twice the cost.
-    if let Form::Blocking = form
-        && let Some(outcome) = operands.allreduce_on_board(comm)
+    if let Form::Blocking(site) = form
+        && let Some(outcome) = operands.allreduce_on_board(comm, site)
     {
         return outcome;
     }

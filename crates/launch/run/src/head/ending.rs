@@ -247,6 +247,7 @@ impl Head<'_> {
         if cause != Event::OutputArrived {
             self.output.say("the rest of the other hosts' output was not waited for");
         }
+        self.mistakes.conclude().into_iter().for_each(|text| self.output.say(text));
         if self.options.prints_exit_codes {
             let code = |rank| match self.ending.statuses.get(&rank).map(|s| (s.code(), s.signal()))
             {

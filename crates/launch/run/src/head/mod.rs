@@ -35,6 +35,7 @@ use super::span::Overlay;
 use ending::Ending;
 use lifecycle::{Event, State};
 use pmrt_debug::coordinator::{Coordinator, Occasion};
+use pmrt_watch::mistakes::Mistakes;
 use verdicts::Verdicts;
 
 const OWN_MPI: &str = "the loader module cannot reach this program (it is static, in a container, or \
@@ -66,6 +67,7 @@ pub struct Head<'a> {
     /// Of a job that spans hosts, with the moment from which it counts time.
     conductor: Option<(Conductor, Instant)>,
     verdicts: Verdicts<'a>,
+    mistakes: Mistakes,
     coordinator: Coordinator,
     stdin: Source,
     pub output: Output,
@@ -107,6 +109,7 @@ impl<'a> Head<'a> {
             hosts_with_ranks: hosts.iter().collect::<BTreeSet<_>>().len(),
             conductor: overlay.map(conductor),
             verdicts: Verdicts::new(block, overlay.map(|_| &hosts[..]), options.abort_suspected),
+            mistakes: Mistakes::default(),
             coordinator,
             stdin,
             output: Output::start(options, plan, waker).context("cannot start a thread")?,
@@ -227,6 +230,10 @@ impl<'a> Head<'a> {
                 self.ending.stacks.merge(stacks);
             }
             Notice::Stalled(ranks) => self.verdicts.stalls.hear(from, ranks),
+            Notice::Mistake(mistake) => self.meet_mistake(mistake),
+            Notice::Located(number, mistake) => {
+                self.mistakes.hear_places(number, mistake).inspect(|text| self.output.say(text));
+            }
             Notice::Ask(query) => self.order(Order::Ask(query)),
             Notice::AtBarrier(entries) => {
                 self.at_barrier.push(entries);

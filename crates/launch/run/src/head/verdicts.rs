@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use pmrt_job::JobBlock;
+use pmrt_job::mistake::{Mistake, Severity};
 use pmrt_sched::tree::HostId;
 use pmrt_sched_protocol::Condition;
 
@@ -13,6 +14,7 @@ use crate::failure::Failure;
 use crate::message::{Order, Quiescence};
 use crate::roster::Roster;
 use pmrt_watch::connected::ConnectedRanks;
+use pmrt_watch::mistakes::Next;
 use pmrt_watch::ranks::Collection;
 use pmrt_watch::stalls::Stalls;
 use pmrt_watch::{Detector, Finding};
@@ -75,6 +77,22 @@ impl<'a> Verdicts<'a> {
 }
 
 impl Head<'_> {
+    pub fn meet_mistake(&mut self, mistake: Mistake) {
+        let severity = mistake.severity;
+        match self.mistakes.hear(mistake) {
+            Next::Nothing => {}
+            Next::Say(text) => self.output.say(text),
+            Next::Locate(number, mistake) => self.order(Order::Locate(number, mistake)),
+        }
+        match severity {
+            // The rank itself tells another launcher, by its status.
+            _ if self.options.is_monitor => {}
+            Severity::Warning => {}
+            Severity::Error => self.ending.record(Failure::Mistaken),
+            Severity::Fatal => self.fail(Failure::Mistaken),
+        }
+    }
+
     pub fn watch(&mut self, roster: &Roster) {
         match self.state {
             // A deadlock that the debugger has shown is one again after `continue` or `detach`.

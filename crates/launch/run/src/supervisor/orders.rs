@@ -52,6 +52,11 @@ impl Supervisor<'_> {
                 let stacks = self.recorder.snapshot(self.block, self.roster.leaders());
                 self.notify(Notice::Stacks(stacks));
             }
+            Order::Locate(number, mistake) => {
+                if let (mistake, true) = self.locator.locate(self.block, mistake) {
+                    self.notify(Notice::Located(number, mistake));
+                }
+            }
             Order::KillBlocked => self.roster.kill_members(),
             Order::Kill if self.options.is_monitor => self.host.signal_all(Signal::SIGKILL),
             Order::Kill => self.kill(),

@@ -52,9 +52,17 @@ fn entry(variant: &Variant, symbol: &str, face: Face, body: Option<&str>) -> Str
             (rust, infallible(variant, returns, face, body, words) + " as " + rust)
         }
     };
+    let declared = declared.join(", ");
+    if variant.function.forms {
+        // Reports find the function's name in that of any symbol which ends with it.
+        let inner = format!("pmrt_sited_{symbol}");
+        return format!(
+            "sited!({symbol}, {inner});\n#[unsafe(no_mangle)]\n\
+             unsafe extern \"C-unwind\" fn {inner}({declared}, site: f64) -> {returns} {{ {expression} }}\n"
+        );
+    }
     format!(
-        "#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {symbol}({}) -> {returns} {{ {expression} }}\n",
-        declared.join(", ")
+        "#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {symbol}({declared}) -> {returns} {{ {expression} }}\n"
     )
 }
 
@@ -78,8 +86,10 @@ fn infallible(
 fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) -> String {
     let Variant { function, name, large, form, parameters } = variant;
     let anytime = function.anytime;
-    let entry =
-        format!("{name:?}, Entry {{ face: Face::{face:?}, large: {large}, anytime: {anytime} }}");
+    let site = if function.forms { "site.to_bits() as usize" } else { "0" };
+    let entry = format!(
+        "{name:?}, Entry {{ face: Face::{face:?}, large: {large}, anytime: {anytime}, site: {site} }}"
+    );
     if !built {
         return match context(parameters).filter(|&at| parameters[at].direction == Direction::In) {
             Some(at) => {
@@ -107,7 +117,9 @@ fn fallible(variant: &Variant, face: Face, built: bool, mut words: Vec<String>) 
     if function.hot && !large && *form == Form::Blocking {
         // A closure of its own gives this entry point a copy of the glue that knows the face.
         let always = "#[inline(always)]";
-        format!("enter_inline({always} move || ({entry}, [{words}]), {always} |c, w| {glue}(c, w))")
+        format!(
+            "enter_inline({always} move || ({entry}, [{words}]), {always} |c, w| {glue}(c, w), {glue})"
+        )
     } else if words.is_empty() {
         // A tail call would take the function's name out of the stack, where reports look for it.
         format!("std::hint::black_box(enter({entry}, &[], {glue}))")

@@ -14,9 +14,12 @@ impl Engine {
         let see = |frame: &_| {
             // SAFETY: no frame is released.
             let (envelope, len) = match unsafe { Head::read_with_payload(frame) } {
-                (Head::Eager { envelope } | Head::Synchronous { envelope, .. }, payload) => {
-                    (envelope, payload.len())
-                }
+                (
+                    Head::Eager { envelope }
+                    | Head::Signed { envelope, .. }
+                    | Head::Synchronous { envelope, .. },
+                    payload,
+                ) => (envelope, payload.len()),
                 (Head::Offer { envelope, len, .. }, _) => (envelope, len),
                 _ => return,
             };

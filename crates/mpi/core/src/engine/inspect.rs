@@ -1,6 +1,7 @@
 //! The engine as an inquiry sees it, and the one remedy that an inquiry can order.
 
 use super::Engine;
+use super::receive::Arrival;
 use super::requests::{Entry, Request, State, Work};
 use super::send::{Address, SendDescriptor};
 use crate::envelope::{Context, Envelope, Status};
@@ -54,6 +55,10 @@ impl Engine {
         self.unexpected.iter().map(|(envelope, arrival)| (*envelope, arrival.len))
     }
 
+    pub fn unmatched_arrivals(&self) -> impl Iterator<Item = &(Envelope, Arrival)> {
+        self.unexpected.iter()
+    }
+
     pub fn has_generalized_request(&self) -> bool {
         self.requests.active().any(|entry| matches!(entry.nature, Some(Nature::Generalized { .. })))
     }
@@ -91,7 +96,7 @@ impl Engine {
     }
 
     fn is_short_of_credit(&self, outflow: &super::rendezvous::Outflow) -> bool {
-        let SendDescriptor { to, data, synchronous } = &outflow.send;
+        let SendDescriptor { to, data, synchronous, .. } = &outflow.send;
         // Without a window every send is meant to wait.
         let is_short =
             |outbox: &super::outbox::Outbox| outbox.window > 0 && data.len() <= outbox.eager_limit;

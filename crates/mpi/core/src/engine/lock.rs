@@ -53,6 +53,10 @@ pub(crate) unsafe fn seize() -> Option<&'static mut Engine> {
 }
 
 impl Engine {
+    pub fn admits_threads() -> bool {
+        IS_CONCURRENT.load(Ordering::Relaxed)
+    }
+
     /// From now on any thread may enter at any time. Another may be inside during this call.
     pub fn admit_threads() {
         pmrt_runtime::reporter::expect_threads_in_mpi(true);

@@ -15,11 +15,12 @@ mod rendezvous;
 pub(crate) mod requests;
 pub(crate) mod send;
 pub(crate) mod sink;
-mod wire;
+pub(crate) mod wire;
 
 pub(crate) use lock::{engine, install, seize};
 
 use crate::active::{Handler, Sender};
+use crate::check::{self, signature::Signature};
 use matching::{Posted, Unexpected};
 use outbox::{EagerLimits, Outbox};
 
@@ -154,7 +155,12 @@ impl Engine {
     fn handle(&mut self, from: Endpoint, frame: &Frame) {
         // SAFETY: the frame is released only after it was handled.
         match unsafe { Head::read_with_payload(frame) } {
-            (Head::Eager { envelope }, payload) => self.on_eager(from, envelope, payload, None),
+            (Head::Eager { envelope }, payload) => {
+                self.on_eager(from, envelope, payload, None, Signature::NONE)
+            }
+            (Head::Signed { envelope, signature }, payload) => {
+                self.on_signed(from, envelope, payload, signature)
+            }
             _ => self.handle_rare(from, *frame),
         }
     }
@@ -164,13 +170,19 @@ impl Engine {
         // SAFETY: as in `handle`.
         let (head, body) = unsafe { Head::read_with_payload(&frame) };
         match head {
-            Head::Eager { .. } => unreachable!("handled in line"),
-            Head::Synchronous { envelope, serial } => {
-                self.on_eager(from, envelope, body, Some(serial))
+            Head::Eager { .. } | Head::Signed { .. } => unreachable!("handled in line"),
+            Head::Synchronous { envelope, signature, serial } => {
+                self.on_eager(from, envelope, body, Some(serial), signature)
             }
-            Head::Offer { envelope, serial, len, address } => {
-                self.on_arrival(envelope, Arrival::offer(from, serial, len, address, body));
+            Head::Offer { envelope, signature, serial, len, address, is_noted } => {
+                if is_noted && check::is_on() {
+                    check::messages::keep_note((from, serial), body);
+                }
+                let source = (address, if is_noted { &[] } else { body });
+                self.on_arrival(envelope, Arrival::offer((from, serial), signature, len, source));
             }
+            Head::Call { envelope, signature } => self.compare_calls(from, &envelope, signature),
+            Head::Clock => check::messages::hear_clock(body),
             Head::Accept { serial, len } => self.on_accept(serial, len),
             Head::Chunk { serial } => self.on_chunk(from, serial, body),
             Head::Done { serial } => self.end_outflow(serial, false),

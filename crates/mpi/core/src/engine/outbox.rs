@@ -32,7 +32,8 @@ impl EagerLimits {
         let near = settings::EAGER_LIMIT.bytes();
         // Over a network an offer costs a round trip, so by default all that is one chunk goes without.
         let remote = if settings::EAGER_LIMIT.is_set() { near } else { REMOTE_CHUNK };
-        EagerLimits { has_sync_sends: settings::SYNC_SENDS.is_on(), near, remote }
+        let has_sync_sends = settings::SYNC_SENDS.is_on() || crate::check::is_on();
+        EagerLimits { has_sync_sends, near, remote }
     }
 }
 
@@ -138,7 +139,7 @@ impl Engine {
     }
 
     /// Sends a frame without a body, now or when there is room.
-    pub(super) fn tell(&mut self, peer: Endpoint, head: Head) {
+    pub(crate) fn tell(&mut self, peer: Endpoint, head: Head) {
         self.post(peer, head, 0, &mut |_| ());
     }
 
@@ -228,7 +229,13 @@ impl Engine {
         true
     }
 
-    fn post(&mut self, peer: Endpoint, head: Head, len: usize, fill: &mut dyn FnMut(&mut [u8])) {
+    pub(super) fn post(
+        &mut self,
+        peer: Endpoint,
+        head: Head,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [u8]),
+    ) {
         if !(self.outbox(peer).queue.is_empty() && self.try_frame(peer, head, len, &mut *fill)) {
             let mut body = vec![0; len].into_boxed_slice();
             fill(&mut body);

@@ -6,6 +6,7 @@ use super::outbox::is_slight;
 use super::requests::{Request, Work};
 use super::sink::Sink;
 use super::wire::{Head, INLINE, Serial};
+use crate::check::{self, signature::Signature};
 use crate::envelope::{Envelope, Plane, Status};
 use pmrt_datatype::Buffer;
 use pmrt_transport::Endpoint;
@@ -16,10 +17,11 @@ const WORRYING_MEMORY: usize = 128 << 20;
 
 /// A message that has arrived and is not yet matched.
 pub(crate) struct Arrival {
-    pub(super) from: Endpoint,
+    pub from: Endpoint,
     pub len: usize,
+    pub signature: Signature,
     /// Present if the sender waits to hear of the match.
-    serial: Option<Serial>,
+    pub serial: Option<Serial>,
     payload: Payload,
 }
 
@@ -32,16 +34,26 @@ enum Payload {
 
 impl Arrival {
     pub(super) fn offer(
-        from: Endpoint,
-        serial: Serial,
+        (from, serial): (Endpoint, Serial),
+        signature: Signature,
         len: usize,
-        address: usize,
-        key: &[u8],
+        (address, key): (usize, &[u8]),
     ) -> Arrival {
-        Arrival { from, len, serial: Some(serial), payload: Payload::Offered(address, key.into()) }
+        Arrival {
+            from,
+            len,
+            signature,
+            serial: Some(serial),
+            payload: Payload::Offered(address, key.into()),
+        }
     }
 
-    fn eager(from: Endpoint, serial: Option<Serial>, bytes: &[u8]) -> Arrival {
+    fn eager(
+        from: Endpoint,
+        serial: Option<Serial>,
+        signature: Signature,
+        bytes: &[u8],
+    ) -> Arrival {
         let payload = if bytes.len() <= INLINE {
             let mut short = [0; INLINE];
             short[..bytes.len()].copy_from_slice(bytes);
@@ -54,7 +66,7 @@ impl Arrival {
                 long.assume_init()
             })
         };
-        Arrival { from, len: bytes.len(), serial, payload }
+        Arrival { from, len: bytes.len(), signature, serial, payload }
     }
 }
 
@@ -157,22 +169,24 @@ impl Engine {
     /// Gives a message to the receive that matched it.
     #[inline(never)]
     pub fn deliver(&mut self, request: Request, sink: Sink, envelope: Envelope, arrival: Arrival) {
-        let Arrival { from, len, serial, payload } = arrival;
+        let Arrival { from, len, signature, serial, payload } = arrival;
+        self.compare_calls(from, &envelope, signature);
+        note_if_short(from, &envelope, signature, [len, sink.room()]);
         let bytes = match &payload {
             Payload::Short(bytes) => &bytes[..len],
             Payload::Long(bytes) => bytes,
             Payload::Offered(address, key) => {
-                let outcome = sink.fit(&envelope, len);
+                let (outcome, serial) = (sink.fit(&envelope, len), serial.expect("it is offered"));
+                if check::is_on()
+                    && let Some(clock) =
+                        check::messages::on_match(request, &envelope, (from, serial))
+                {
+                    self.post(from, Head::Clock, clock.len(), &mut |it| it.copy_from_slice(&clock));
+                }
                 if !self.outbox(from).is_near {
                     self.requests.mark_remote(request);
                 }
-                return self.begin_inflow(
-                    (from, serial.expect("an offer has one")),
-                    (*address, key),
-                    request,
-                    sink,
-                    outcome,
-                );
+                return self.begin_inflow((from, serial), (*address, key), request, sink, outcome);
             }
         };
         let (status, error) = sink.fit(&envelope, len);
@@ -188,12 +202,15 @@ impl Engine {
         envelope: Envelope,
         bytes: &[u8],
         serial: Option<Serial>,
+        signature: Signature,
     ) {
+        self.compare_calls(from, &envelope, signature);
         let Some(request) = self.posted.take(&envelope) else {
-            return self.keep(envelope, Arrival::eager(from, serial, bytes));
+            return self.keep(envelope, Arrival::eager(from, serial, signature, bytes));
         };
         let work = &mut self.requests.entry(request).work;
         let Work::Posted(_, sink) = work else { unreachable!("it was posted") };
+        note_if_short(from, &envelope, signature, [bytes.len(), sink.room()]);
         let (status, error) = sink.fit(&envelope, bytes.len());
         sink.put(0, &bytes[..status.bytes]);
         if sink.plain().is_some() {
@@ -204,8 +221,31 @@ impl Engine {
         self.settle(from, bytes.len(), serial);
     }
 
+    #[inline(never)]
+    pub(super) fn on_signed(
+        &mut self,
+        from: Endpoint,
+        envelope: Envelope,
+        bytes: &[u8],
+        signature: Signature,
+    ) {
+        self.on_eager(from, envelope, bytes, None, signature);
+    }
+
+    /// Compares a collective call that has just been recorded with a message that has come before it.
+    #[inline]
+    pub fn compare_early(&mut self, pattern: &Envelope) {
+        if !self.unexpected.is_empty()
+            && let Some(&(envelope, Arrival { from, signature, .. })) =
+                self.unexpected.peek(pattern)
+        {
+            self.compare_calls(from, &envelope, signature);
+        }
+    }
+
     pub(super) fn on_arrival(&mut self, envelope: Envelope, arrival: Arrival) {
         let Some(request) = self.posted.take(&envelope) else {
+            self.compare_calls(arrival.from, &envelope, arrival.signature);
             return self.keep(envelope, arrival);
         };
         let Work::Posted(_, sink) =
@@ -219,6 +259,9 @@ impl Engine {
     /// A message that was matched meanwhile gets no answer: its send completes as usual.
     pub(super) fn on_cancel(&mut self, from: Endpoint, serial: Serial) {
         if let Some(arrival) = self.unexpected.withdraw((from, serial)) {
+            if check::is_on() {
+                check::messages::drop_note((from, serial));
+            }
             if !matches!(arrival.payload, Payload::Offered(..)) && !is_slight(arrival.len) {
                 self.repay(from, arrival.len);
             }
@@ -261,5 +304,13 @@ impl Engine {
         if serial.is_none() || !is_slight(len) {
             self.repay(from, len);
         }
+    }
+}
+
+/// `lens` are those of a message and of the receive that it has met.
+#[inline(always)]
+fn note_if_short(from: Endpoint, envelope: &Envelope, signature: Signature, lens: [usize; 2]) {
+    if signature != Signature::NONE && lens[0] < lens[1] {
+        check::collectives::fell_short(from, envelope, signature, lens);
     }
 }

@@ -95,6 +95,12 @@ pub(crate) struct Entry {
     pub nature: Option<Nature>,
 }
 
+impl Entry {
+    pub fn is_persistent(&self) -> bool {
+        !matches!(self.nature, None | Some(Nature::Generalized { .. }))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Requests {
     pub(super) entries: Vec<Entry>,

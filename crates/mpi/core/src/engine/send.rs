@@ -4,9 +4,10 @@ use super::Engine;
 use super::outbox::{Outbox, Outgoing, cost, is_slight};
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
+use crate::check::{self, signature::Signature};
 use crate::envelope::{Envelope, Status};
 use pmrt_datatype::Buffer;
-use pmrt_transport::{Channel, Endpoint};
+use pmrt_transport::{Channel, Endpoint, HEAD};
 
 /// From this length on it pays to let a network transport take the payload from where it lies.
 const WORTH_A_COPY: usize = 512;
@@ -16,6 +17,8 @@ const WORTH_A_COPY: usize = 512;
 pub(crate) struct Address {
     pub peer: Endpoint,
     pub envelope: Envelope,
+    /// That of the collective call which sends it, if any does.
+    pub signature: Signature,
 }
 
 /// All that a send needs.
@@ -25,6 +28,8 @@ pub(crate) struct SendDescriptor {
     pub data: Buffer,
     /// It may not complete before it is matched.
     pub synchronous: bool,
+    /// What the checker sends with it.
+    pub note: Option<Box<[u8]>>,
 }
 
 impl Engine {
@@ -43,7 +48,12 @@ impl Engine {
 
     /// Starts a send for an active request.
     #[inline(never)]
-    pub fn start_send(&mut self, request: Request, send: SendDescriptor) {
+    pub fn start_send(&mut self, request: Request, mut send: SendDescriptor) {
+        if check::is_on() && send.note.is_none() {
+            let (envelope, data) = (&send.to.envelope, &send.data);
+            send.note =
+                Some(check::messages::write_note(request, envelope, data, send.synchronous));
+        }
         let (peer, len) = (send.to.peer, send.data.len());
         let outbox = self.outbox(peer);
         let lacks_credit = len <= outbox.eager_limit && !outbox.takes_eagerly(len);
@@ -94,7 +104,7 @@ impl Engine {
     }
 
     fn try_send(&mut self, request: Request, send: &SendDescriptor) -> bool {
-        let (Address { peer, envelope }, data) = (send.to, &send.data);
+        let (Address { peer, envelope, signature }, data) = (send.to, &send.data);
         let outbox = self.outboxes.get_mut(peer).expect("the send was started");
         let (eager, eager_limit) = (outbox.takes_eagerly(data.len()), outbox.eager_limit);
         if eager && !send.synchronous {
@@ -106,8 +116,8 @@ impl Engine {
         }
         let (serial, len) = (self.transfers.next_serial(), data.len());
         let mut exposed = None;
-        let sent = if eager || is_slight(len) {
-            self.try_frame(peer, Head::Synchronous { envelope, serial }, len, |room| {
+        let sent = if eager || is_slight(len) && send.note.is_none() {
+            self.try_frame(peer, Head::Synchronous { envelope, signature, serial }, len, |room| {
                 data.pack(0, room)
             })
         } else {
@@ -116,10 +126,12 @@ impl Engine {
                 .contiguous()
                 .filter(|_| len > eager_limit)
                 .map_or(0, <*mut u8>::expose_provenance);
-            exposed = self.expose(send, address);
+            let is_noted = send.note.is_some();
+            exposed = if is_noted { None } else { self.expose(send, address) };
             let key = exposed.as_ref().map_or(&[][..], |exposed| &exposed.key);
-            let offer = Head::Offer { envelope, serial, len, address };
-            self.try_frame(peer, offer, key.len(), |room| room.copy_from_slice(key))
+            let body = send.note.as_deref().unwrap_or(key);
+            let offer = Head::Offer { envelope, signature, serial, len, address, is_noted };
+            self.try_frame(peer, offer, body.len(), |room| room.copy_from_slice(body))
         };
         if sent {
             self.outbox(peer).credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
@@ -132,7 +144,17 @@ impl Engine {
 #[inline(always)]
 fn try_eager(channel: &mut Channel, outbox: &mut Outbox, to: &Address, data: &Buffer) -> bool {
     let len = data.len();
-    let (inline_len, body_len) = if len <= wire::INLINE { (len, 0) } else { (0, len) };
+    let &Address { envelope, signature, .. } = to;
+    let is_signed = signature != Signature::NONE;
+    let head_len = if is_signed { wire::SIGNED_HEAD } else { wire::EAGER_HEAD };
+    let (inline_len, body_len) = if len <= HEAD - head_len { (len, 0) } else { (0, len) };
+    // SAFETY: it is given the head of a space.
+    let write_head = |slot| unsafe {
+        match is_signed {
+            true => Head::Signed { envelope, signature }.write(slot),
+            false => Head::Eager { envelope }.write(slot),
+        }
+    };
     let Some(space) = channel.reserve(to.peer, body_len) else { return false };
     outbox.credit -= cost(len);
     // SAFETY: the space is ours until it is published, and the payload goes where it fits.
@@ -141,17 +163,13 @@ fn try_eager(channel: &mut Channel, outbox: &mut Outbox, to: &Address, data: &Bu
             && !outbox.is_near
             && let Some(start) = data.contiguous()
         {
-            let head_len = Head::Eager { envelope: to.envelope }.write(space.head);
+            write_head(space.head);
             channel.publish_body(to.peer, space, head_len, std::slice::from_raw_parts(start, len));
             return true;
         }
-        data.pack_raw(
-            0,
-            if body_len == 0 { space.head.add(wire::EAGER_HEAD) } else { space.body },
-            len,
-        );
-        Head::Eager { envelope: to.envelope }.write(space.head);
+        data.pack_raw(0, if body_len == 0 { space.head.add(head_len) } else { space.body }, len);
+        write_head(space.head);
     }
-    channel.publish(to.peer, wire::EAGER_HEAD + inline_len, body_len);
+    channel.publish(to.peer, head_len + inline_len, body_len);
     true
 }

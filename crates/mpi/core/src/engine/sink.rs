@@ -49,6 +49,11 @@ impl Sink {
         }
     }
 
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.len
+    }
+
     /// Where the payload goes, if it is stored as it is and in one piece.
     pub fn plain(&self) -> Option<*mut u8> {
         self.special.is_none().then_some(self.start)

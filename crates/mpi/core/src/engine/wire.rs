@@ -4,33 +4,44 @@
 //! receiver accepts it, and the sender streams it in chunks. Frames about one message carry the
 //! [`Serial`] that its sender gave it, which is never reused, so a late frame finds nothing to harm.
 
+use crate::check::signature::Signature;
 use crate::envelope::{Context, Envelope, Tag};
 use pmrt_transport::{Frame, HEAD};
 
 /// The head of an eager frame, after which the shortest payloads follow in the same cache line.
 pub(super) const EAGER_HEAD: usize = 16;
+/// The same for a message of a collective call.
+pub(super) const SIGNED_HEAD: usize = 24;
 pub(super) const INLINE: usize = HEAD - EAGER_HEAD;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Serial(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Head {
+pub(crate) enum Head {
     Eager {
         envelope: Envelope,
+    },
+    /// An eager message of a collective call.
+    Signed {
+        envelope: Envelope,
+        signature: Signature,
     },
     /// An eager message, in the body, whose sender waits to hear that it was matched.
     Synchronous {
         envelope: Envelope,
+        signature: Signature,
         serial: Serial,
     },
-    /// `address` is where the sender has the payload in one piece, or 0. The body is the key with which
-    /// the network reads it there, or empty.
+    /// `address` is where the sender has the payload in one piece, or 0. The body is the checker's note
+    /// if it `is_noted`, and else the key with which the network reads the payload, or empty.
     Offer {
         envelope: Envelope,
+        signature: Signature,
         serial: Serial,
         len: usize,
         address: usize,
+        is_noted: bool,
     },
     /// Asks for the first `len` bytes.
     Accept {
@@ -58,9 +69,16 @@ pub(super) enum Head {
     Active {
         handler: u64,
     },
+    /// The body is the checker's.
+    Clock,
+    /// The sender is blocked in this collective call.
+    Call {
+        envelope: Envelope,
+        signature: Signature,
+    },
 }
 
-type Words = [u64; 5];
+type Words = [u64; 6];
 
 impl Head {
     /// Writes the head to the start of a slot, and returns its length.
@@ -88,6 +106,9 @@ impl Head {
                 Head::Eager { .. } if frame.body_len == 0 => {
                     (frame.head.add(EAGER_HEAD), frame.head_len.saturating_sub(EAGER_HEAD))
                 }
+                Head::Signed { .. } if frame.body_len == 0 => {
+                    (frame.head.add(SIGNED_HEAD), frame.head_len.saturating_sub(SIGNED_HEAD))
+                }
                 _ => (frame.body, frame.body_len),
             };
             (head, std::slice::from_raw_parts(start, len))
@@ -96,37 +117,52 @@ impl Head {
 
     #[inline(always)]
     fn encode(self) -> (Words, usize) {
-        let addressed = |kind: u64, to: Envelope, [a, b, c]: [u64; 3]| {
-            [kind | to.context.0 << 8, u64::from(to.source) | u64::from(to.tag.0) << 32, a, b, c]
+        let addressed = |kind: u64, to: Envelope, [a, b, c, d]: [u64; 4]| {
+            let (first, second) = (kind | to.context.0 << 8, u64::from(to.tag.0) << 32);
+            [first, second | u64::from(to.source), a, b, c, d]
         };
+        let about = |kind: u64, serial: Serial, len: usize| [kind, 0, serial.0, len as u64, 0, 0];
         match self {
-            Head::Eager { envelope } => (addressed(0, envelope, [0; 3]), 2),
-            Head::Synchronous { envelope, serial } => (addressed(1, envelope, [serial.0, 0, 0]), 3),
-            Head::Offer { envelope, serial, len, address } => {
-                (addressed(2, envelope, [serial.0, len as u64, address as u64]), 5)
+            Head::Eager { envelope } => (addressed(0, envelope, [0; 4]), 2),
+            Head::Synchronous { envelope, signature, serial } => {
+                (addressed(1, envelope, [serial.0, signature.0, 0, 0]), 4)
             }
-            Head::Accept { serial, len } => ([3, 0, serial.0, len as u64, 0], 4),
-            Head::Chunk { serial } => ([4, 0, serial.0, 0, 0], 3),
-            Head::Done { serial } => ([5, 0, serial.0, 0, 0], 3),
-            Head::Cancel { serial } => ([6, 0, serial.0, 0, 0], 3),
-            Head::Cancelled { serial } => ([7, 0, serial.0, 0, 0], 3),
-            Head::Credit { bytes } => ([8, bytes as u64, 0, 0, 0], 2),
-            Head::Active { handler } => ([9, handler, 0, 0, 0], 2),
+            Head::Offer { envelope, signature, serial, len, address, is_noted } => {
+                let kind = if is_noted { 13 } else { 2 };
+                (addressed(kind, envelope, [serial.0, len as u64, address as u64, signature.0]), 6)
+            }
+            Head::Accept { serial, len } => (about(3, serial, len), 4),
+            Head::Chunk { serial } => (about(4, serial, 0), 3),
+            Head::Done { serial } => (about(5, serial, 0), 3),
+            Head::Cancel { serial } => (about(6, serial, 0), 3),
+            Head::Cancelled { serial } => (about(7, serial, 0), 3),
+            Head::Credit { bytes } => ([8, bytes as u64, 0, 0, 0, 0], 2),
+            Head::Active { handler } => ([9, handler, 0, 0, 0, 0], 2),
+            Head::Signed { envelope, signature } => {
+                (addressed(10, envelope, [signature.0, 0, 0, 0]), 3)
+            }
+            Head::Call { envelope, signature } => {
+                (addressed(12, envelope, [signature.0, 0, 0, 0]), 3)
+            }
+            Head::Clock => ([11, 0, 0, 0, 0, 0], 1),
         }
     }
 
     #[inline(always)]
-    fn decode([first, second, serial, len, address]: Words) -> Head {
+    fn decode([first, second, third, fourth, address, sixth]: Words) -> Head {
         let envelope = Envelope {
             context: Context(first >> 8),
             source: second as u32,
             tag: Tag((second >> 32) as u32),
         };
-        let (serial, len, address) = (Serial(serial), len as usize, address as usize);
+        let (serial, len, address) = (Serial(third), fourth as usize, address as usize);
         match first as u8 {
             0 => Head::Eager { envelope },
-            1 => Head::Synchronous { envelope, serial },
-            2 => Head::Offer { envelope, serial, len, address },
+            1 => Head::Synchronous { envelope, signature: Signature(fourth), serial },
+            kind @ (2 | 13) => {
+                let (signature, is_noted) = (Signature(sixth), kind == 13);
+                Head::Offer { envelope, signature, serial, len, address, is_noted }
+            }
             3 => Head::Accept { serial, len },
             4 => Head::Chunk { serial },
             5 => Head::Done { serial },
@@ -134,6 +170,9 @@ impl Head {
             7 => Head::Cancelled { serial },
             8 => Head::Credit { bytes: second as usize },
             9 => Head::Active { handler: second },
+            10 => Head::Signed { envelope, signature: Signature(third) },
+            11 => Head::Clock,
+            12 => Head::Call { envelope, signature: Signature(third) },
             kind => panic!(
                 "a frame of kind {kind} arrived: some rank has overwritten the job's shared memory"
             ),
@@ -149,10 +188,15 @@ mod tests {
     fn every_head_survives_the_words_that_are_sent() {
         let envelope = Envelope { context: Context((1 << 56) - 1), source: 4095, tag: Tag::MAX };
         let (serial, len) = (Serial(u64::MAX - 1), 5 << 32);
+        let signature = Signature(u64::MAX - 2);
         for head in [
+            Head::Signed { envelope, signature },
+            Head::Clock,
+            Head::Call { envelope, signature },
             Head::Eager { envelope },
-            Head::Synchronous { envelope, serial },
-            Head::Offer { envelope, serial, len, address: 0xdead_beef },
+            Head::Synchronous { envelope, signature, serial },
+            Head::Offer { envelope, signature, serial, len, address: 0xdead_beef, is_noted: false },
+            Head::Offer { envelope, signature, serial, len, address: 0, is_noted: true },
             Head::Accept { serial, len },
             Head::Chunk { serial },
             Head::Done { serial },

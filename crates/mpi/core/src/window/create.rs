@@ -179,7 +179,8 @@ impl Window {
                 (Route::Messages(messages), private.flatten().map_or(storage, Storage::Private))
             }
         };
-        Ok(Window { epochs: Epochs::new(&comm), comm, parts, dynamic, route, storage })
+        let (epochs, accesses) = (Epochs::new(&comm), Default::default());
+        Ok(Window { epochs, comm, parts, dynamic, route, storage, accesses })
     }
 }
 
@@ -273,9 +274,6 @@ fn unshared(cause: io::Error) -> Error {
     let class = if is_limit { ErrorClass::NoMem } else { ErrorClass::RmaShared };
     Error::new(class, format_args!("cannot share the window's memory: {cause}"))
 }
-
-// SAFETY: an integer.
-unsafe impl Plain for u8 {}
 
 /// Makes the failure of the lowest rank that has one that of all, with its words.
 pub(super) fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<Result<T>> {

@@ -12,9 +12,8 @@ use pmrt_collective::Link;
 use pmrt_datatype::Buffer;
 
 use super::{Lock, Stall, Window};
-use crate::collective::Collective;
 use crate::link::{CommLink, Transfer};
-use crate::{Comm, Group, Request, Result, Status, error, progress, request, task};
+use crate::{Comm, Group, Request, Result, Status, check, error, progress, request, task};
 
 /// A rank that only polls its window lets the engine, and other ranks, run once in so many calls.
 const POLLS_A_TURN: u32 = 32;
@@ -112,6 +111,15 @@ impl Epochs {
         }
     }
 
+    /// The lock under which `rank` is accessed. One that was promised away counts as shared.
+    pub fn lock_on(&self, rank: usize) -> Option<Lock> {
+        let rights = [self.all.get(), self.each[rank].get()];
+        rights
+            .into_iter()
+            .find(|right| right.is_passive())
+            .map(|it| it.lock().unwrap_or(Lock::Shared))
+    }
+
     /// Checks for a lock on `rank`, or without one for any lock.
     #[inline(always)]
     fn require_passive(&self, rank: Option<usize>) -> Result<()> {
@@ -194,11 +202,11 @@ impl Window {
     /// `opens` says whether operations may follow.
     pub fn fence(&self, opens: bool) -> Result<()> {
         let flushed = match self.epochs.all.get() {
-            Right::UsedFence => self.route.flush(0..self.size()),
+            Right::UsedFence => self.complete_at(0..self.size()),
             _ => Ok(self.check_idle()?),
         };
         self.epochs.all.set(if opens { Right::Fence } else { Right::None });
-        flushed.and(Collective::Barrier.run(&self.comm))
+        flushed.and(self.meet())
     }
 
     /// `unchecked` is `MPI_MODE_NOCHECK`, here and below.
@@ -234,6 +242,9 @@ impl Window {
         let targets =
             started.ok_or_else(|| error!(RmaSync, "MPI_Win_start has not been called"))?;
         let mut outcome = self.route.flush(targets.iter().copied());
+        if check::is_on() {
+            self.accesses.complete_at(0..self.size());
+        }
         // A target that has posted hears at once, so that a slow one delays nobody else.
         let (posted, unposted): (Vec<usize>, _) =
             targets.iter().partition(|&&rank| self.epochs.each[rank].get() == Right::Posted);
@@ -319,24 +330,41 @@ impl Window {
     pub fn flush(&self, rank: usize) -> Result<()> {
         self.epochs.require_passive(Some(rank))?;
         self.epochs.count_poll();
-        self.route.flush(rank..rank + 1)
+        self.complete_at(rank..rank + 1)
     }
 
     pub fn flush_all(&self) -> Result<()> {
         self.epochs.require_passive(None)?;
         self.epochs.count_poll();
-        self.route.flush(0..self.size())
+        self.complete_at(0..self.size())
+    }
+
+    #[inline(always)]
+    fn complete_at(&self, ranks: std::ops::Range<usize>) -> Result<()> {
+        let outcome = self.route.flush(ranks.clone());
+        if check::is_on() {
+            self.accesses.complete_at(ranks);
+        }
+        outcome
     }
 
     /// For one rank, or for all.
     pub fn flush_local(&self, rank: Option<usize>) -> Result<()> {
         self.epochs.require_passive(rank)?;
         self.epochs.count_poll();
-        self.route.flush_local(rank.map_or(0..self.size(), |rank| rank..rank + 1))
+        let ranks = rank.map_or(0..self.size(), |rank| rank..rank + 1);
+        let outcome = self.route.flush_local(ranks.clone());
+        if check::is_on() {
+            self.accesses.complete_locally(ranks);
+        }
+        outcome
     }
 
     pub fn sync(&self) {
         self.epochs.count_poll();
+        if check::is_on() {
+            self.accesses.look_inside();
+        }
         fence(SeqCst);
     }
 
@@ -346,9 +374,15 @@ impl Window {
 
     fn release(&self, ranks: std::ops::Range<usize>, right: Right) -> Result<()> {
         let outcome = match right.lock() {
-            Some(lock) => self.route.unlock(ranks, lock),
-            None => self.route.flush(ranks),
+            Some(lock) => self.route.unlock(ranks.clone(), lock),
+            None => self.route.flush(ranks.clone()),
         };
+        if check::is_on() {
+            self.accesses.complete_at(ranks.clone());
+            if ranks.contains(&self.comm.rank()) {
+                self.accesses.look_inside();
+            }
+        }
         self.epochs.count_poll();
         outcome
     }

@@ -20,10 +20,16 @@ mod wire;
 
 use std::sync::Arc;
 
+use pmrt_datatype::Buffer;
+
 pub use create::Exposure;
 pub use operation::{Operation, Target};
 pub use stall::Stall;
 
+use crate::check::{
+    self,
+    one_sided::{Accesses, Begun},
+};
 use crate::collective::Collective;
 use crate::{Comm, Group, Request, Result, Status, error, request, task};
 use create::Storage;
@@ -61,6 +67,7 @@ pub struct Window {
     route: Route,
     epochs: Epochs,
     storage: Storage,
+    accesses: Accesses,
 }
 
 impl Window {
@@ -142,18 +149,32 @@ impl Window {
     /// target nothing happens.
     pub fn request(&self, operation: Operation<'_>, target: Option<Target<'_>>) -> Result<Request> {
         let begin = |target| self.begin(operation, target, true);
-        match target.map(begin).transpose()?.flatten() {
+        let request = match target.map(begin).transpose()?.flatten() {
             Some(receipt) => {
                 task::spawn(self.comm.owner(), async { receipt.await.map(|()| Status::EMPTY) })
             }
             None => request::completed(self.comm.owner(), Status::EMPTY),
+        }?;
+        // A flush frees these buffers too, so they are only compared with those of other operations.
+        if check::is_on() && target.is_some() {
+            check::requests::use_now(&check::one_sided::uses(operation));
         }
+        Ok(request)
     }
 
     /// Ends all use of the window, together with the other ranks. No epoch may be open.
     pub fn close(&self) -> Result<()> {
         self.check_idle()?;
-        Collective::Barrier.run(&self.comm)
+        self.meet()
+    }
+
+    /// The barrier of a fence, and that at the window's end.
+    #[inline(always)]
+    fn meet(&self) -> Result<()> {
+        match check::covers(&self.comm) {
+            true => self.accesses.compare(&self.comm),
+            false => Collective::Barrier.run(&self.comm),
+        }
     }
 
     /// The common case: the target is `len` bytes in one run, which may be loaded and stored now.
@@ -167,6 +188,7 @@ impl Window {
             && datatype.true_lb() == 0
             && count.checked_mul(datatype.size()) == Some(len)
             && len > 0
+            && !check::is_on()
             && start.checked_add(len)? <= part.size;
         (plain && self.epochs.admits_at_once(rank)).then(|| (part.base + start) as *mut u8)
     }
@@ -184,6 +206,15 @@ impl Window {
             return Ok(None);
         }
         let region = self.locate(&target)?;
+        if check::is_on() {
+            let offset = region.address.wrapping_sub(self.parts[target.rank].base);
+            let (offset, datatype) = (std::ptr::without_provenance_mut(offset), target.datatype);
+            // SAFETY: the checker looks only at its layout.
+            let data = unsafe { Buffer::new(offset, target.count, datatype.clone()) };
+            let (target, lock) = (target.rank, self.epochs.lock_on(target.rank));
+            self.accesses
+                .begin(Begun { operation, target, data, lock, has_request: is_request }, len);
+        }
         match &self.route {
             Route::Direct(direct) => {
                 direct.perform(target.rank, operation, &region, len).map(|()| None)

@@ -109,7 +109,7 @@ impl<'a> Operation<'a> {
         }
     }
 
-    pub(super) fn result(self) -> Option<&'a Buffer> {
+    pub(crate) fn result(self) -> Option<&'a Buffer> {
         match self {
             Operation::Put(_) => None,
             Operation::Get(result) | Operation::CompareAndSwap { result, .. } => Some(result),

@@ -79,7 +79,7 @@ pub struct Reduction {
 
 #[derive(Clone)]
 enum Method {
-    Predefined { kernel: Kernel, gapless: bool },
+    Predefined { kernel: Kernel, gapless: bool, operator: Operator },
     User(UserFunction),
 }
 
@@ -88,7 +88,7 @@ impl Reduction {
     #[inline(always)]
     pub fn predefined(operator: Operator, datatype: &Datatype) -> Option<Reduction> {
         let kernel = Kernel::for_datatype(operator, datatype)?;
-        let method = Method::Predefined { kernel, gapless: datatype.is_gapless() };
+        let method = Method::Predefined { kernel, gapless: datatype.is_gapless(), operator };
         Some(Reduction { method, commutative: operator.commutative() })
     }
 
@@ -101,11 +101,20 @@ impl Reduction {
         self.commutative
     }
 
+    /// `None` for a user's.
+    #[inline]
+    pub fn operator(&self) -> Option<Operator> {
+        match self.method {
+            Method::Predefined { operator, .. } => Some(operator),
+            Method::User(_) => None,
+        }
+    }
+
     /// The kernel of a predefined operator on a gapless type.
     #[inline]
     pub fn kernel(&self) -> Option<Kernel> {
         match self.method {
-            Method::Predefined { kernel, gapless: true } => Some(kernel),
+            Method::Predefined { kernel, gapless: true, .. } => Some(kernel),
             _ => None,
         }
     }

@@ -1,0 +1,5 @@
+//! Failures.
+
+pub(crate) fn has_struck() -> bool {
+    false
+}
