@@ -39,6 +39,12 @@ test-profiler: all
 	suites/install mpich5 openmpi5 mpi4py
 	$(CARGO) test -p pmrt-c-tests -- --include-ignored profiler::
 
+# 500 runs of the solver with kills at random moments, and 20 rounds of the corpus of mistakes.
+.PHONY: test-seeds
+test-seeds: all
+	TEST_SEEDS=250 $(CARGO) test -p pmrt-c-tests -- failures::the_solver
+	TEST_SEEDS=20 $(CARGO) test -p pmrt-c-tests -- mistakes::the_corpus_in_c
+
 .PHONY: test-sms
 test-sms: all
 	$(CARGO) test -p pmrt-sms -- --include-ignored

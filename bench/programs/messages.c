@@ -72,6 +72,14 @@ static void one_sum(long serial) {
     for (int line = 0; line < count; line += 8) CHECK(sums[line] == expected);
 }
 
+static void one_broadcast(long serial) {
+    long word = rank == serial % size ? serial : -1;
+    MPI_Bcast(&word, 1, MPI_LONG, (int)(serial % size), WORLD);
+    CHECK(word == serial);
+}
+
+static double broadcast(void) { return seconds_per(one_broadcast); }
+
 static double allreduce(void) {
     reserve(WINDOW);
     return seconds_per(one_sum);
@@ -116,5 +124,5 @@ static double reverse_matching(int receives_first) {
 static double posted(void) { return reverse_matching(1); }
 static double unexpected(void) { return reverse_matching(0); }
 
-BENCH_MAIN(CASE(latency), CASE(stream), CASE(barrier), CASE(allreduce), CASE(alltoall), CASE(posted),
-           CASE(unexpected))
+BENCH_MAIN(CASE(latency), CASE(stream), CASE(barrier), CASE(broadcast), CASE(allreduce), CASE(alltoall),
+           CASE(posted), CASE(unexpected))

@@ -12,6 +12,7 @@ mod environment;
 mod errors;
 mod examples;
 mod fabric;
+mod failures;
 mod fortran;
 mod harness;
 mod hosts;

@@ -186,9 +186,6 @@ impl Codes {
 
 /// Codes that are their own class, and come with no message.
 const PLAIN_CODES: &[(abi::Constant, &str)] = &[
-    (abi::ERR_PROC_FAILED, "a process has failed"),
-    (abi::ERR_PROC_FAILED_PENDING, "a process that could have matched has failed"),
-    (abi::ERR_REVOKED, "the communicator is revoked"),
     (abi::T_ERR_CANNOT_INIT, "the tool interface cannot be initialized"),
     (abi::T_ERR_NOT_ACCESSIBLE, "that is not accessible now"),
     (abi::T_ERR_NOT_INITIALIZED, "the tool interface is not initialized"),
@@ -213,6 +210,9 @@ fn meaning(class: ErrorClass) -> &'static str {
     use ErrorClass::*;
     match class {
         Abi => "the ABI is used wrongly",
+        ProcFailed => "a process has failed",
+        ProcFailedPending => "a process that could have matched has failed",
+        Revoked => "the communicator is revoked",
         Access => "permission denied",
         Amode => "invalid access mode",
         Arg => "invalid argument",

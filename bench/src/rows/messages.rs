@@ -14,6 +14,7 @@ pub fn rows() -> Vec<Row> {
         timed("latency-4M", "latency, 4 MiB", "latency", 4 * MIB).ratio(0.8),
         timed("stream-8B", "stream, 8 B", "stream", 8).ratio(0.6),
         timed("barrier", "barrier", "barrier", 0).ratio(0.5),
+        timed("broadcast-8B", "broadcast, 8 B, from each rank in turn", "broadcast", 8),
         timed("allreduce-8B", "allreduce, 8 B", "allreduce", 8).ratio(0.5),
         timed("allreduce-1M", "allreduce, 1 MiB", "allreduce", MIB).ratio(0.9),
         timed("alltoall-4K", "alltoall, 4 KiB", "alltoall", 4 * KIB).ratio(0.9),

@@ -5,6 +5,7 @@ mod channels;
 mod data;
 mod debugger;
 mod fabric;
+mod failures;
 mod jobs;
 mod messages;
 pub mod network;
@@ -31,6 +32,7 @@ pub fn sections() -> Vec<Section> {
         Section { title: "A shared machine", rows: sharing::rows() },
         Section { title: "Moving CPUs", rows: balancing::rows() },
         Section { title: "Deadlock detection", rows: verdicts::rows() },
+        Section { title: "Fault tolerance", rows: failures::rows() },
         Section { title: "The debugger", rows: debugger::rows() },
         Section { title: "The profiler", rows: profiler::rows() },
         Section { title: "Two hosts", rows: network::rows() },

@@ -3,7 +3,7 @@
 use pmrt_c_tests::{Job, Outcome, Sandbox, Source, Toolchain};
 
 use super::{Row, Unit};
-use crate::contender::{Miss, Sample};
+use crate::contender::{Contender, Miss, Sample, printed_figure};
 
 const PROGRAMS: usize = 1000;
 const DEADLOCK_STATUS: i32 = 35;
@@ -25,8 +25,18 @@ pub fn rows() -> Vec<Row> {
             false,
         ),
         campaign("deadlock-missed", "misses in 1,000 programs with one deadlock", true),
-        Row::new("deadlock-delay", title, |_| delay()).peers(&[]).at_most(0.2),
+        Row::new("deadlock-delay", title, |_| delay(2)).peers(&[]).at_most(0.2),
+        Row::new("deadlock-wide", "the same on 256 ranks", |_| delay(256)).peers(&[]).at_most(2.0),
+        (Row::new("check-stencil", "the stencil with `--check`, over without", cost_of_checking))
+            .unit(Unit::Factor)
+            .peers(&[])
+            .at_most(1.5),
     ]
+}
+
+fn cost_of_checking(mpi: Contender) -> Sample {
+    let job = || mpi.job(2, "jobs", "stencil", 2000);
+    Ok(printed_figure(job().env("PMRT_CHECK", "on"))? / printed_figure(job())?)
 }
 
 fn is_reported(outcome: &Outcome) -> bool {
@@ -63,9 +73,9 @@ fn share_misjudged(spoilt: bool) -> Sample {
     Ok(wrong? as f64 / PROGRAMS as f64)
 }
 
-fn delay() -> Sample {
-    let job =
-        Job::pmrun(2, Source::new("deadlock/hangs").build(Toolchain::Pmrt)).arg("receive_first");
+fn delay(ranks: usize) -> Sample {
+    let job = Job::pmrun(ranks, Source::new("deadlock/hangs").build(Toolchain::Pmrt))
+        .arg("receive_first");
     match job.limit(LIMIT).spawn().finish() {
         Ok(outcome) if is_reported(&outcome) => Ok(outcome.elapsed.as_secs_f64()),
         Ok(outcome) => Err(Miss::Failed(outcome.stderr)),

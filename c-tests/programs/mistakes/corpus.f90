@@ -50,7 +50,7 @@ program corpus
     call MPI_Isend(a, 2, MPI_INTEGER, rank, 1, w, r(1), e) ! send_changed
     a(merge(2, 3, errs)) = 9
     call MPI_Recv(b, 2, MPI_INTEGER, rank, 1, w, MPI_STATUS_IGNORE, e)
-    call MPI_Wait(r(1), MPI_STATUS_IGNORE, e) ! send_changed
+    call MPI_Waitall(min(rank + 1, 1), r, MPI_STATUSES_IGNORE, e) ! send_changed
   case ('race')
     if (rank > 0) call MPI_Send(a, 1, MPI_INTEGER, 0, merge(1, rank, wrong), w, e) ! race
     do row = 1, merge(2, 0, rank == 0)

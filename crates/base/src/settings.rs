@@ -50,6 +50,7 @@ settings! {
     ENCRYPTION: Kind::Switch, "on", "Encrypt messages between hosts; off is for a network that is trusted";
     SYNC_SENDS: Kind::Switch, "off", "Make every standard send wait for its receive, as pmrun --sync-sends does";
     CHECK: Kind::Switch, "off", "Check that the program uses MPI correctly, as pmrun --check does";
+    FAULT_TOLERANCE: Kind::Switch, "off", "Let a job go on when a rank dies, as pmrun --with-ft ulfm does";
     MONITOR: Kind::Switch, "on", "Under another launcher, start a process on each host for deadlock reports, pmrt ps and detours";
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
     PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";

@@ -87,6 +87,7 @@ pub struct RankCell {
     pub wait_state: WaitState,
     phase: AtomicU64,
     pid: AtomicU32,
+    has_failed: AtomicU32,
     /// Threads that are parked at the job's gate.
     pub parked: AtomicU32,
     /// Where the rank has mapped the job's token: a peer that can read it there may copy directly.
@@ -104,6 +105,16 @@ impl RankCell {
 
     pub fn set_phase(&self, phase: Phase) {
         self.phase.store(phase.encode(), Ordering::Release);
+    }
+
+    /// For the launcher of a job that goes on without this rank, which then counts as having left.
+    pub fn mark_failed(&self) {
+        self.has_failed.store(1, Ordering::Release);
+        self.set_phase(Phase::Left);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::Acquire) != 0
     }
 
     /// The process that joined as this rank, which behind a wrapper is not the one launched.

@@ -33,6 +33,7 @@ pub struct Announcements {
     announced: AtomicU64,
     terminations: AtomicU64,
     reliefs: AtomicU32,
+    failures: AtomicU32,
     are_crashes_read: AtomicU32,
 }
 
@@ -60,6 +61,16 @@ impl Announcements {
     #[inline]
     pub fn terminations(&self) -> u64 {
         self.terminations.load(Ordering::Acquire)
+    }
+
+    /// Makes the ranks look which processes have failed.
+    pub fn announce_failure(&self) {
+        self.failures.fetch_add(1, Ordering::SeqCst);
+    }
+
+    #[inline(always)]
+    pub fn failures(&self) -> u32 {
+        self.failures.load(Ordering::Acquire)
     }
 
     /// Has the sends that wait only for credit buffered.

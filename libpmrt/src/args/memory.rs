@@ -223,6 +223,10 @@ impl<'c> InOut<'c> {
         self.0.store_exactly(0, value)
     }
 
+    pub fn address(self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.0.word as usize)
+    }
+
     /// The object of a handle that the user may free.
     pub fn freeable<T: Payload>(self) -> Result<&'c Object<T>> {
         let object: &Object<T> = self.get()?;

@@ -187,7 +187,7 @@ fn of_communicator(key: Builtin, face: Face, reader: Language) -> Option<Word> {
         Builtin::TagUb => TAG_UB,
         Builtin::Host => abi::PROC_NULL.of(face) as i32,
         Builtin::Io => abi::ANY_SOURCE.of(face) as i32,
-        Builtin::Ft => 0,
+        Builtin::Ft => pmrt_mpi::failure::is_tolerated().into(),
         Builtin::WtimeIsGlobal if face.descriptor().clock_starts_at_zero => 0,
         Builtin::WtimeIsGlobal => {
             let address_table =

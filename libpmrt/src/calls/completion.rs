@@ -50,7 +50,8 @@ pub fn test(call: &Call, handle: InOut, flag: Out, status: Option<Status>) -> Re
     let arg: Arg = handle.get()?;
     let Some(request) = arg.request() else { return flag.set(true).and(empty(status)) };
     let Ok(completion) = request::test(request) else { return Err(arg.no_such_request()) };
-    flag.set(completion.is_some())?;
+    let is_held_up = |error: &Error| error.class() == ErrorClass::ProcFailedPending;
+    flag.set(completion.as_ref().is_some_and(|it| !it.error.as_ref().is_some_and(is_held_up)))?;
     completion.map_or(Ok(()), |completion| conclude_one(call, handle, completion, status))
 }
 

@@ -1,50 +1,9 @@
 //! The `MPIX_` functions of MPICH and Open MPI that belong to no chapter of the standard.
-//!
-//! A rank that fails ends its job, so the calls for fault tolerance never find a failed one.
 
-use pmrt_datatype::{Datatype, Named, Operator, Reduction};
-use pmrt_mpi::collective::{Collective, Operands};
-use pmrt_mpi::{Group, construct};
+use pmrt_datatype::Datatype;
 
-use super::constructors::hand_out_child;
 use super::prelude::*;
 use crate::objects::info::InfoObject;
-
-/// Agreement is the bitwise and of the flags, in place.
-fn agreement(flag: Address) -> Result<Collective> {
-    let int = Datatype::named(Named::Int);
-    let reduction = Reduction::predefined(Operator::Band, &int).expect("MPI_BAND takes MPI_INT");
-    let out = flag.buffer(1, &int)?;
-    Ok(Collective::Allreduce(Operands { reduction, mine: out.clone(), out }))
-}
-
-pub fn comm_agree(_: &Call, comm: &Arc<Comm>, flag: Address) -> Result<()> {
-    agreement(flag)?.run(comm)
-}
-
-pub fn comm_iagree(_: &Call, comm: &Arc<Comm>, flag: Address, request: Out) -> Result<()> {
-    request.set(agreement(flag)?.start(comm, 0)?)
-}
-
-pub fn comm_ack_failed(_: &Call, _: &Arc<Comm>, _most: usize, acknowledged: Out) -> Result<()> {
-    acknowledged.set(0)
-}
-
-pub fn comm_is_revoked(_: &Call, _: &Arc<Comm>, flag: Out) -> Result<()> {
-    flag.set(false)
-}
-
-pub fn comm_failure_ack(_: &Call, _: &Arc<Comm>) -> Result<()> {
-    Ok(())
-}
-
-pub fn comm_get_failed(_: &Call, _: &Arc<Comm>, failed: Out) -> Result<()> {
-    failed.create_group(Group::of([]))
-}
-
-pub fn comm_shrink(_: &Call, parent: CommArg, new: Out) -> Result<()> {
-    hand_out_child(construct::split(parent.comm, Some(0), 0)?, parent, new)
-}
 
 pub fn comm_test_threadcomm(_: &Call, _: &Arc<Comm>, flag: Out) -> Result<()> {
     flag.set(false)

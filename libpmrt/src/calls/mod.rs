@@ -18,6 +18,7 @@ pub mod dynamic;
 pub mod environment;
 pub mod errors;
 pub mod extensions;
+pub mod fault_tolerance;
 pub mod file;
 pub mod groups;
 pub mod info;

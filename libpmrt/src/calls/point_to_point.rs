@@ -174,7 +174,7 @@ pub fn probe(
     comm: &Arc<Comm>,
     status: Option<Status>,
 ) -> Result<()> {
-    tell(status, p2p::probe(comm, source, tag))
+    tell(status, p2p::probe(comm, source, tag)?)
 }
 
 pub fn iprobe(
@@ -185,7 +185,7 @@ pub fn iprobe(
     flag: Out,
     status: Option<Status>,
 ) -> Result<()> {
-    let found = p2p::iprobe(comm, source, tag);
+    let found = p2p::iprobe(comm, source, tag)?;
     flag.set(found.is_some())?;
     found.map_or(Ok(()), |found| tell(status, found))
 }
@@ -209,7 +209,7 @@ pub fn mprobe(
 ) -> Result<()> {
     // Another thread may free the handle while this one waits.
     let comm = comm.clone();
-    give_message(p2p::mprobe(&comm, source, tag), message, status)
+    give_message(p2p::mprobe(&comm, source, tag)?, message, status)
 }
 
 pub fn improbe(
@@ -221,7 +221,7 @@ pub fn improbe(
     message: Out,
     status: Option<Status>,
 ) -> Result<()> {
-    let found = p2p::improbe(comm, source, tag);
+    let found = p2p::improbe(comm, source, tag)?;
     flag.set(found.is_some())?;
     found.map_or_else(|| message.set(None::<Handle>), |found| give_message(found, message, status))
 }

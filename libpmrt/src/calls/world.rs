@@ -112,8 +112,20 @@ pub fn is_thread_main(_: &Call, flag: Out) -> Result<()> {
     flag.set(WORLD.get().is_some_and(|world| world.main_thread == this_thread()))
 }
 
-/// Ends the whole job, whatever the communicator.
-pub fn abort(_: &Call, _comm: Arg, code: i32) -> Result<()> {
+/// Ends the whole job, whatever the communicator. Where failures are tolerated, a process that names
+/// only itself just fails.
+pub fn abort(_: &Call, comm: Arg, code: i32) -> Result<()> {
+    let is_alone = |comm: &Arc<Comm>| comm.size() == 1 && !comm.is_inter();
+    if pmrt_mpi::failure::is_tolerated()
+        && comm.get().is_ok_and(is_alone)
+        && runtime::world().size() > 1
+    {
+        // SAFETY: a null stream means all of them, and the process ends.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(code);
+        }
+    }
     raise::fatal(code, &format!("MPI_Abort was called with the error code {code}"))
 }
 

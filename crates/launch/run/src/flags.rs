@@ -61,6 +61,8 @@ pub enum Meaning {
     Held,
     SyncSends,
     Check,
+    /// Whether a job goes on after a failure, unless its value says.
+    FaultTolerance(bool),
     Profile,
     Transport,
     Encryption,
@@ -124,7 +126,7 @@ const fn flag(
     Flag { meaning, names, values, help }
 }
 
-pub const NO_RECOVERY: &str = "pmrun ends a job when one of its ranks fails";
+pub const NO_RECOVERY: &str = "pmrun starts no rank again; with --with-ft ulfm the others go on";
 
 #[rustfmt::skip]
 pub const FLAGS: &[Flag] = {
@@ -221,6 +223,7 @@ pub const FLAGS: &[Flag] = {
         flag(Held, &["held"], &[], ""),
         flag(SyncSends, &["sync-sends"], &[], "Make standard sends wait for their receives"),
         flag(Check, &["check"], &[], "Check that the program uses MPI correctly, and end with status 36 if not"),
+        flag(FaultTolerance(true), &["with-ft"], &["ulfm|no"], "Let the job go on when a rank dies or a host is lost"),
         flag(Profile, &["profile"], &[], "Profile the job, into pmrt-profile.json and .html, or as PMRT_PROFILE says"),
         flag(Transport, &["transport"], &["udp|tcp|ofi|shm+tcp|shm+ofi"], "Send all messages over UDP, TCP or libfabric, or with shm+ only those between hosts"),
         flag(Encryption, &["encryption"], &["on|off"], "Encrypt messages between hosts (default: on)"),
@@ -234,17 +237,18 @@ pub const FLAGS: &[Flag] = {
         flag(Nothing, &["allow-run-as-root", "q", "quiet", "noprefix", "novm", "do-not-resolve", "use-regexp"], &[], ""),
         flag(Nothing, &["leave-session-attached", "fwd-mpirun-port", "disable-recovery", "report-child-jobs-separately"], &[], ""),
         flag(Nothing, &["get-stack-traces", "report-state-on-timeout", "ordered-output", "pmi-port"], &[], ""),
-        flag(Nothing, &["disable-hostname-propagation", "enable-hostname-propagation", "enable-auto-cleanup"], &[], ""),
+        flag(Nothing, &["disable-hostname-propagation", "enable-hostname-propagation"], &[], ""),
         flag(Nothing, &["prefix", "demux", "topolib", "personality", "tmpdir", "branch-count"], &["VALUE"], ""),
         flag(Nothing, &["hetero-nodes", "silent-abort", "noconf", "debug-daemons-file", "debug-devel"], &[], ""),
         flag(Nothing, &["stream-buffering", "spawn-timeout", "pmi-connect", "memory-alloc-kinds"], &["VALUE"], ""),
         flag(Only(&["sigusr1", "sigusr2", "sigusr1,sigusr2"], "pmrun passes on SIGUSR1 and SIGUSR2, and no others"), &["forward-signals"], &["LIST"], ""),
         flag(Only(&["none", "firsttouch"], "put numactl before the program"), &["membind"], &["POLICY"], ""),
         flag(Only(&["auto"], "choose a GPU by MPI_LOCALRANKID in a wrapper"), &["gpus-per-proc"], &["N"], ""),
-        flag(Only(&["no", "false", "0"], NO_RECOVERY), &["with-ft"], &["KIND"], ""),
+        flag(FaultTolerance(true), &["disable-auto-cleanup", "enable-recovery"], &[], ""),
+        flag(FaultTolerance(false), &["enable-auto-cleanup"], &[], ""),
         flag(Only(&["0"], NO_RECOVERY), &["max-restarts"], &["N"], ""),
         flag(Only(&["mpi_errors_are_fatal"], "errors are fatal until the program sets a handler"), &["initial-errhandler"], &["NAME"], ""),
-        flag(Refused(NO_RECOVERY), &["disable-auto-cleanup", "enable-recovery", "continuous", "autorestart"], &[], ""),
+        flag(Refused(NO_RECOVERY), &["continuous", "autorestart"], &[], ""),
         flag(Refused("published names need no server"), &["nameserver", "ompi-server"], &["ADDRESS"], ""),
         flag(Refused("every host needs the program and its files under the same paths"), &["preload-binary", "preload-files", "hybrid-hosts"], &[], ""),
         flag(Refused("give the parameters in it that place or start ranks with --mca"), &["tune", "am"], &["FILE"], ""),

@@ -58,6 +58,8 @@ pub enum Order {
     Abandon,
     /// Nothing more can come from these ranks, so nobody should wait to be rid of a message for them.
     Departed(Vec<usize>),
+    /// The job goes on without these ranks.
+    Failed(Vec<usize>),
     /// Whether pmrun is stopped, and so sends no heartbeat.
     Pause(bool),
     Steer(Steering),

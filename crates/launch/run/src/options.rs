@@ -356,6 +356,15 @@ impl Options {
             Meaning::Held => self.debugging.at_start = true,
             Meaning::SyncSends => self.variables.push((SYNC_SENDS.name.into(), "on".into())),
             Meaning::Check => self.variables.push((settings::CHECK.name.into(), "on".into())),
+            Meaning::FaultTolerance(by_default) => {
+                let is_on = match text {
+                    "" => by_default,
+                    "ulfm" | "mpi" | "yes" | "true" | "1" => true,
+                    "no" | "false" | "0" => false,
+                    _ => bail!("'{text}' is neither ulfm nor no"),
+                };
+                self.set(&settings::FAULT_TOLERANCE, if is_on { "on" } else { "off" })?;
+            }
             Meaning::Profile => self.profile = true,
             Meaning::Transport => self.set(&settings::TRANSPORT, text)?,
             Meaning::Encryption => self.set(&settings::ENCRYPTION, text)?,

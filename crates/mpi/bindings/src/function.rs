@@ -29,7 +29,7 @@ macro_rules! chapters {
 const CHAPTERS: &[&str] = chapters! {
     "point_to_point" "partitioned" "datatypes" "collectives" "communicators" "caching" "topologies"
     "environment" "errors" "info" "dynamic" "one_sided" "io" "tools" "languages" "removed"
-    "extensions"
+    "fault_tolerance" "extensions"
 };
 
 pub struct Chapter {

@@ -18,6 +18,9 @@ const ABSENCE: Duration = Duration::from_micros(500);
 pub trait Handler: Send + Sync {
     /// `message` is aligned to a cache line.
     fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>);
+
+    /// A process has failed, or a communicator has been revoked: some answers may never come.
+    fn give_up(&self) {}
 }
 
 /// Names a handler in the process that registered it. None is used twice.

@@ -10,6 +10,8 @@
 mod inspect;
 
 use crate::check::{self, signature::Signature};
+use crate::engine::engine;
+use crate::failure::has_struck;
 use crate::{Comm, Result, Tag, progress, runtime};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -39,6 +41,8 @@ struct Sheet {
 struct Panel {
     /// How many leases of this board have ended.
     tenancy: AtomicU32,
+    /// How many barriers of `MPI_Finalize` its owner has come to. Only the world's board has any.
+    farewells: AtomicU32,
     sheets: [Sheet; 2],
 }
 
@@ -75,8 +79,28 @@ fn all_came(absent: &mut &[Tenant], round: u32, stamp: u32) -> bool {
 }
 
 #[inline(never)]
-fn wait_for_all(mut absent: &[Tenant], round: u32, stamp: u32) {
-    progress::wait_until(|| all_came(&mut absent, round, stamp));
+fn wait_for_all(comm: &Comm, tag: Tag, mut absent: &[Tenant], round: u32) -> Result<()> {
+    let stamp = stamp_of(tag);
+    progress::wait_for(|| match all_came(&mut absent, round, stamp) {
+        true => Some(Ok(())),
+        false if has_struck() => {
+            let (health, first) = (comm.health(), comm.size() - absent.len());
+            let never_comes = |&rank: &usize| {
+                rank >= first && !all_came(&mut &absent[rank - first..][..1], round, stamp)
+            };
+            if health.lock().failed.iter().any(never_comes) {
+                engine().break_off(health, tag);
+            }
+            health.require_unbroken(tag).err().map(Err)
+        }
+        false => None,
+    })
+}
+
+/// It is never 0.
+#[inline(always)]
+fn stamp_of(Tag(place): Tag) -> u32 {
+    place << 1 | 1
 }
 
 static MAPPING: OnceCell<Mapping> = OnceCell::new();
@@ -164,13 +188,20 @@ impl Board {
 
     #[inline(always)]
     pub(crate) fn barrier(&self, comm: &Comm, site: usize) -> Result<()> {
-        self.meet_in_call(comm, self.next_round(), Signature::BARRIER, site)
+        let (tag, round) = self.begin(comm, Signature::BARRIER, site)?;
+        self.meet(comm, tag, round, Signature::BARRIER)
     }
 
-    /// A barrier in `MPI_Finalize`, which must not pass for one of the program's.
+    /// A barrier in `MPI_Finalize`, which must not pass for one of the program's. It needs no sheet,
+    /// since those of a revoked communicator are out of step.
     pub(crate) fn farewell(&self) {
-        let round = self.next_round();
-        self.meet(round, round << 2 | 3);
+        let count = self.lease.panel.farewells.fetch_add(1, Ordering::AcqRel) + 1;
+        progress::wait_until(|| self.have_said_farewell(count));
+        self.lease.members.iter().for_each(|member| member.bell.tap());
+    }
+
+    fn have_said_farewell(&self, count: u32) -> bool {
+        self.lease.members.iter().all(|it| it.panel.farewells.load(Ordering::Acquire) >= count)
     }
 
     /// Whether [`Board::allreduce`] takes operands of `len` bytes.
@@ -189,12 +220,12 @@ impl Board {
         mine: &Buffer,
         out: &Buffer,
     ) -> Result<()> {
-        let (round, len) = (self.next_round(), mine.len());
+        let ((tag, round), len) = (self.begin(comm, signature, site)?, mine.len());
         assert!(self.holds(len) && out.len() == len);
         let sheet = self.sheet(self.rank, round);
         // SAFETY: the sheet holds `len` bytes, and all have read what it held two rounds ago.
         unsafe { mine.pack_raw(0, sheet.operand.get().cast(), len) };
-        self.meet_in_call(comm, round, signature, site)?;
+        self.meet(comm, tag, round, signature)?;
         let out = out.contiguous().expect("a kernel takes contiguous operands");
         // SAFETY: `out` and every sheet hold `len` bytes, and no sheet changes until we meet again.
         unsafe {
@@ -229,25 +260,24 @@ impl Board {
         out
     }
 
+    /// Gives a call its tag and its round.
     #[inline(always)]
-    fn meet_in_call(&self, comm: &Comm, round: u32, mine: Signature, site: usize) -> Result<()> {
-        let tag @ Tag(place) = comm.next_call(false, mine, site);
-        self.sheet(self.rank, round).signature.store(mine.0, Ordering::Relaxed);
-        self.meet(round, place << 1 | 1);
-        for rank in 0..self.lease.members.len() {
-            let theirs = Signature(self.sheet(rank, round).signature.load(Ordering::Relaxed));
-            if theirs != mine {
-                check::collectives::judge(comm.group().peer(rank), tag, mine, theirs);
-            }
+    fn begin(&self, comm: &Comm, signature: Signature, site: usize) -> Result<(Tag, u32)> {
+        let tag = comm.next_call(false, signature, site);
+        if has_struck() {
+            // Others may still read the sheets of the call that this rank has broken off.
+            comm.health().require_unbroken(tag)?;
         }
-        Ok(())
+        Ok((tag, self.next_round()))
     }
 
-    /// Stamps our sheet and waits for all the others. Ranks with different stamps never meet.
+    /// Stamps our sheet and waits for all the others. Ranks at different places never meet.
     #[inline(always)]
-    fn meet(&self, round: u32, stamp: u32) {
-        let members = &self.lease.members[..];
-        self.sheet(self.rank, round).stamp.store(members[self.rank].mark(stamp), Ordering::Release);
+    fn meet(&self, comm: &Comm, tag: Tag, round: u32, mine: Signature) -> Result<()> {
+        let (members, stamp) = (&self.lease.members[..], stamp_of(tag));
+        let sheet = self.sheet(self.rank, round);
+        sheet.signature.store(mine.0, Ordering::Relaxed);
+        sheet.stamp.store(members[self.rank].mark(stamp), Ordering::Release);
         let mut absent = members;
         if runtime::process()
             .watch(
@@ -256,12 +286,17 @@ impl Board {
             )
             .is_none()
         {
-            wait_for_all(absent, round, stamp);
+            wait_for_all(comm, tag, absent, round)?;
         }
-        // The last to arrive cannot tell that it is the last, so whoever leaves wakes the rest.
-        for member in members {
+        for (rank, member) in members.iter().enumerate() {
+            // The last to arrive cannot tell that it is the last, so whoever leaves wakes the rest.
             member.bell.tap();
+            let theirs = member.panel.sheets[round as usize % 2].signature.load(Ordering::Relaxed);
+            if theirs != mine.0 {
+                check::collectives::judge(comm.group().peer(rank), tag, mine, Signature(theirs));
+            }
         }
+        Ok(())
     }
 
     #[inline(always)]

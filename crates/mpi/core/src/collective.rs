@@ -184,6 +184,7 @@ impl Collective {
     async fn perform<C: Deref<Target = Comm>>(&self, links: &Links<CommLink<C>>) -> Result<()> {
         match links {
             Links::Within(link) => {
+                link.comm().require_unrevoked()?;
                 if check::covers(link.comm()) {
                     Box::pin(check::collectives::compare_data(self, link)).await?;
                 }

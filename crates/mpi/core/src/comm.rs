@@ -9,6 +9,7 @@ use crate::check::{self, signature::Signature};
 use crate::engine::receive::Selector;
 use crate::engine::send::Address;
 use crate::envelope::{Context, Envelope, Partner, Plane, Tag};
+use crate::failure::health::{Health, Registration, Side};
 use crate::group::Group;
 use crate::link::CommLink;
 use crate::runtime;
@@ -21,7 +22,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 /// What the other members need to know of one member of a new communicator. It is plain data.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub struct Binding {
     context: u64,
@@ -32,6 +33,7 @@ pub struct Binding {
 pub struct Reservation {
     context: Context,
     lease: Option<Lease>,
+    registration: Registration,
 }
 
 impl Reservation {
@@ -42,11 +44,18 @@ impl Reservation {
     }
 
     pub fn without_board() -> Reservation {
+        Reservation::with(Arc::default())
+    }
+
+    /// For an intercommunicator that will have this one's communicator behind it.
+    pub fn twin(&self) -> Reservation {
+        Reservation::with(self.registration.1.clone())
+    }
+
+    fn with(health: Arc<Health>) -> Reservation {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Reservation {
-            context: Context(NEXT.fetch_add(Context::PLANES, Ordering::Relaxed)),
-            lease: None,
-        }
+        let context = Context(NEXT.fetch_add(Context::PLANES, Ordering::Relaxed));
+        Reservation { context, lease: None, registration: Registration::new(context, health) }
     }
 
     pub fn binding(&self) -> Binding {
@@ -61,10 +70,10 @@ impl Default for Reservation {
 }
 
 #[derive(Clone, Copy)]
-struct Route {
-    peer: Endpoint,
-    is_remote: bool,
-    context: Context,
+pub(crate) struct Route {
+    pub peer: Endpoint,
+    pub is_remote: bool,
+    pub context: Context,
 }
 
 pub struct Comm {
@@ -72,7 +81,7 @@ pub struct Comm {
     rank: usize,
     context: Context,
     /// To the members that can be addressed: the remote group, if there is one.
-    routes: Box<[Route]>,
+    routes: Arc<[Route]>,
     /// Whether any of those is on another host.
     spans_hosts: bool,
     hosts: OnceLock<Option<Hosts>>,
@@ -87,6 +96,7 @@ pub struct Comm {
     owner: AtomicU64,
     board: Option<Board>,
     topology: Option<Arc<Topology>>,
+    registration: Registration,
 }
 
 struct Inter {
@@ -97,7 +107,9 @@ struct Inter {
 impl Comm {
     /// An intracommunicator of `group`, which holds this process, from its members' bindings in order.
     pub fn new(group: Group, mine: Reservation, bindings: &[Binding]) -> Comm {
-        let mut comm = Comm::addressing(group.clone(), &group, mine.context, bindings);
+        let mut comm =
+            Comm::addressing(group.clone(), &group, mine.registration, mine.context, bindings);
+        comm.health().settle(vec![comm.side(true)], comm.rank);
         let boards = bindings.iter().map(|binding| binding.board);
         comm.board =
             mine.lease.and_then(|lease| Board::new(lease, comm.rank, group.peers().zip(boards)));
@@ -112,8 +124,14 @@ impl Comm {
         mine: Reservation,
         remote_bindings: &[Binding],
     ) -> Comm {
-        let mut comm =
-            Comm::addressing(local.group.clone(), &remote, mine.context, remote_bindings);
+        let mut comm = Comm::addressing(
+            local.group.clone(),
+            &remote,
+            mine.registration,
+            mine.context,
+            remote_bindings,
+        );
+        comm.health().settle(vec![local.side(true), comm.side(false)], comm.rank);
         comm.inter = Some(Inter { remote, local });
         comm
     }
@@ -231,6 +249,15 @@ impl Comm {
         CommLink::new(self, Plane::Aside, tag)
     }
 
+    #[inline]
+    pub(crate) fn health(&self) -> &Arc<Health> {
+        &self.registration.1
+    }
+
+    fn side(&self, is_local: bool) -> Side {
+        Side { context: self.context, routes: self.routes.clone(), is_local }
+    }
+
     /// Shared memory for small blocking collectives. All members have it, or none.
     #[inline]
     pub fn board(&self) -> Option<&Board> {
@@ -244,6 +271,7 @@ impl Comm {
             peer,
             envelope: Envelope { context: context.on(plane), source: self.rank as u32, tag },
             signature: Signature::NONE,
+            home: self.context,
         }
     }
 
@@ -274,7 +302,13 @@ impl Comm {
         tag
     }
 
-    fn addressing(group: Group, partners: &Group, context: Context, bindings: &[Binding]) -> Comm {
+    fn addressing(
+        group: Group,
+        partners: &Group,
+        registration: Registration,
+        context: Context,
+        bindings: &[Binding],
+    ) -> Comm {
         assert_eq!(partners.size(), bindings.len());
         let rank = group.rank_of(runtime::process().endpoint()).expect("this process is a member");
         let route = |(peer, binding): (Endpoint, &Binding)| Route {
@@ -282,7 +316,7 @@ impl Comm {
             is_remote: !runtime::process().endpoints().is_near(peer),
             context: Context(binding.context),
         };
-        let routes: Box<[Route]> = partners.peers().zip(bindings).map(route).collect();
+        let routes: Arc<[Route]> = partners.peers().zip(bindings).map(route).collect();
         let (sequences, owner) = Default::default();
         Comm {
             is_crowded: crate::dynamic::is_crowded(&group, partners),
@@ -298,6 +332,7 @@ impl Comm {
             owner,
             board: None,
             topology: None,
+            registration,
         }
     }
 }

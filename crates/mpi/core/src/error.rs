@@ -67,6 +67,9 @@ pub enum ErrorClass {
     Session,
     Errhandler,
     Abi,
+    ProcFailed,
+    ProcFailedPending,
+    Revoked,
 }
 
 /// One word wide, so that a `Result` costs nothing on the path that succeeds.

@@ -142,9 +142,11 @@ struct Directory(Vec<(Arc<Comm>, String)>);
 impl Directory {
     fn new() -> Directory {
         let mut known = LISTER.get().map(|lister| lister()).unwrap_or_default();
-        for (comm, name) in
-            [(runtime::world(), "MPI_COMM_WORLD"), (runtime::alone(), "MPI_COMM_SELF")]
-        {
+        for (comm, name) in [
+            (runtime::world(), "MPI_COMM_WORLD"),
+            (runtime::alone(), "MPI_COMM_SELF"),
+            (runtime::farewell(), "MPI_COMM_WORLD"),
+        ] {
             if !known.iter().any(|(listed, _)| Arc::ptr_eq(listed, comm)) {
                 known.push((comm.clone(), name.into()));
             }

@@ -9,7 +9,7 @@ use crate::engine::{Engine, engine};
 use crate::envelope::{Envelope, Partner, Plane, Status, Tag};
 use crate::progress::{look_in_engine, wait_for_match};
 use crate::request::{self, Completion, Nature, Request};
-use crate::{Result, check, error, task};
+use crate::{Error, ErrorClass, Result, check, error, task};
 use pmrt_datatype::Buffer;
 
 /// When a send may complete. A ready send is a standard one.
@@ -157,7 +157,21 @@ pub fn recv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Com
 
 #[inline(never)]
 fn recv_by_request(comm: &Comm, into: Buffer, source: Partner, tag: Tag) -> Result<Completion> {
-    request::wait(irecv(comm, &into, source, tag)?)
+    let request = irecv(comm, &into, source, tag)?;
+    let completion = request::wait(request)?;
+    if completion.persists { give_up(request, completion) } else { Ok(completion) }
+}
+
+/// A blocking receive from any source cannot stay pending after a failure.
+#[cold]
+fn give_up(request: Request, held_up: Completion) -> Result<Completion> {
+    request::cancel(request)?;
+    let completion = request::wait(request)?;
+    let failed = |cause| Error::new(ErrorClass::ProcFailed, format_args!("{cause}"));
+    Ok(match completion.status.cancelled {
+        true => Completion { error: held_up.error.map(failed), persists: false, ..held_up },
+        false => completion,
+    })
 }
 
 #[inline(always)]
@@ -178,7 +192,9 @@ pub fn irecv_on(
             start_checked_receive(comm.owner(), selector, into.clone())
         }
         Some(selector) => start_receive(comm.owner(), selector, Sink::storing(into)),
-        None => request::completed(comm.owner(), Status::NULL),
+        None => {
+            comm.require_unrevoked().and_then(|()| request::completed(comm.owner(), Status::NULL))
+        }
     }
 }
 
@@ -217,30 +233,32 @@ pub fn sendrecv(
     received
 }
 
-pub fn probe(comm: &Comm, source: Partner, tag: Tag) -> Status {
+pub fn probe(comm: &Comm, source: Partner, tag: Tag) -> Result<Status> {
     let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else {
-        return Status::NULL;
+        return Ok(Status::NULL);
     };
-    wait_for_match(selector.pattern, |engine| engine.probe(&selector))
+    wait_for_match(selector.pattern, |engine| peek(engine, &selector))
 }
 
-pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Status> {
+pub fn iprobe(comm: &Comm, source: Partner, tag: Tag) -> Result<Option<Status>> {
     let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else {
-        return Some(Status::NULL);
+        return Ok(Some(Status::NULL));
     };
-    look_in_engine(|engine| engine.probe(&selector))
+    look_in_engine(|engine| peek(engine, &selector)).transpose()
 }
 
 /// `None` for [`Partner::Null`].
-pub fn mprobe(comm: &Comm, source: Partner, tag: Tag) -> Option<Message> {
-    let selector = comm.selector(Plane::PointToPoint, source, tag)?;
-    Some(wait_for_match(selector.pattern, |engine| claim(engine, comm, &selector)))
+pub fn mprobe(comm: &Comm, source: Partner, tag: Tag) -> Result<Option<Message>> {
+    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else { return Ok(None) };
+    wait_for_match(selector.pattern, |engine| claim(engine, comm, &selector)).map(Some)
 }
 
 /// What [`mprobe`] would give, if it need not wait.
-pub fn improbe(comm: &Comm, source: Partner, tag: Tag) -> Option<Option<Message>> {
-    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else { return Some(None) };
-    look_in_engine(|engine| claim(engine, comm, &selector)).map(Some)
+pub fn improbe(comm: &Comm, source: Partner, tag: Tag) -> Result<Option<Option<Message>>> {
+    let Some(selector) = comm.selector(Plane::PointToPoint, source, tag) else {
+        return Ok(Some(None));
+    };
+    Ok(look_in_engine(|engine| claim(engine, comm, &selector)).transpose()?.map(Some))
 }
 
 /// Returns the send's request, unless it is complete already.
@@ -272,7 +290,7 @@ pub(crate) fn start_receive(owner: u64, selector: Selector, sink: Sink) -> Resul
 fn address(comm: &Comm, plane: Plane, dest: Partner, tag: Tag) -> Result<Option<Address>> {
     match dest {
         Partner::Rank(rank) => Ok(Some(comm.address(plane, rank as usize, tag))),
-        Partner::Null => Ok(None),
+        Partner::Null => comm.require_unrevoked().map(|()| None),
         Partner::Any => Err(error!(Rank, "MPI_ANY_SOURCE is not a destination")),
     }
 }
@@ -287,10 +305,12 @@ fn describe(to: &Address, data: &Buffer, mode: Mode) -> SendDescriptor {
     }
 }
 
-fn claim(engine: &mut Engine, comm: &Comm, selector: &Selector) -> Option<Message> {
-    engine.claim(selector).map(|(envelope, arrival)| Message {
-        envelope,
-        arrival,
-        owner: comm.owner(),
-    })
+fn peek(engine: &mut Engine, selector: &Selector) -> Option<Result<Status>> {
+    engine.require_probable(&selector.pattern).map(|()| engine.probe(selector)).transpose()
+}
+
+fn claim(engine: &mut Engine, comm: &Comm, selector: &Selector) -> Option<Result<Message>> {
+    let message = |(envelope, arrival)| Message { envelope, arrival, owner: comm.owner() };
+    let outcome = engine.require_probable(&selector.pattern);
+    outcome.map(|()| engine.claim(selector).map(message)).transpose()
 }

@@ -12,7 +12,7 @@ use crate::engine::{Engine, engine};
 use crate::envelope::Status;
 use crate::progress::{look_in_engine, wait_in_engine};
 use crate::task::{self, Task};
-use crate::{Error, Result, check, error};
+use crate::{Error, Result, check, error, failure};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -69,7 +69,9 @@ pub enum Quorum {
 #[inline]
 pub fn wait(request: Request) -> Result<Completion> {
     if engine().requests.find(request)?.state == State::Active {
-        wait_in_engine(Some(request), |engine| (!engine.requests.is_active(request)).then_some(()));
+        wait_in_engine(Some(request), |engine| {
+            (!engine.requests.is_active(request) || engine.is_held_up(request)).then_some(())
+        });
     }
     finish(request)
 }
@@ -88,7 +90,7 @@ pub fn wait_all(count: usize, at: impl Fn(usize) -> Option<Request>) -> Result<(
         while next < count && !at(next).is_some_and(|request| engine.requests.is_active(request)) {
             next += 1;
         }
-        (next == count).then_some(())
+        (next == count || is_any_held_up(engine, next..count, &at)).then_some(())
     });
     Ok(())
 }
@@ -97,7 +99,7 @@ pub fn wait_all(count: usize, at: impl Fn(usize) -> Option<Request>) -> Result<(
 #[inline]
 pub fn test_all(count: usize, at: impl Fn(usize) -> Option<Request>) -> Result<bool> {
     let look = |engine: &mut Engine| match first_active(engine, count, &at) {
-        Ok(Some(_)) => None,
+        Ok(Some(first)) if !is_any_held_up(engine, first..count, &at) => None,
         settled => Some(settled),
     };
     Ok(look_in_engine(look).transpose()?.is_some())
@@ -156,7 +158,9 @@ pub fn finish_plain(
 pub fn finish(request: Request) -> Result<Completion> {
     let mut engine = engine();
     let entry = engine.requests.find(request)?;
-    assert!(entry.state != State::Active, "two threads complete one request");
+    if entry.state == State::Active {
+        return Ok(still_pending(&mut engine, request));
+    }
     if check::is_on() {
         check::requests::finish(request);
     }
@@ -181,6 +185,9 @@ pub fn finish(request: Request) -> Result<Completion> {
 pub fn inspect(request: Request) -> Result<Completion> {
     let mut engine = engine();
     let entry = engine.requests.find(request)?;
+    if entry.state == State::Active && failure::has_struck() {
+        return Ok(still_pending(&mut engine, request));
+    }
     let status = if entry.state == State::Complete { entry.status } else { Status::EMPTY };
     let mut completion =
         Completion { status, error: entry.error.clone(), owner: entry.owner, persists: true };
@@ -340,6 +347,25 @@ impl Future for Request {
     }
 }
 
+#[inline(always)]
+fn is_any_held_up(
+    engine: &mut Engine,
+    places: std::ops::Range<usize>,
+    at: impl Fn(usize) -> Option<Request>,
+) -> bool {
+    failure::has_struck() && places.filter_map(at).any(|request| engine.is_held_up(request))
+}
+
+/// A wait has ended because a failure holds up this request, or another of its list.
+#[cold]
+fn still_pending(engine: &mut Engine, request: Request) -> Completion {
+    assert!(failure::has_struck(), "two threads complete one request");
+    let pending = || error!(Pending, "the request is neither complete nor has it failed");
+    let error = Some(engine.hold_up(request).unwrap_or_else(pending));
+    let owner = engine.requests.entry(request).owner;
+    Completion { status: Status::EMPTY, error, owner, persists: true }
+}
+
 #[cold]
 fn finish_generalized(request: Request) -> Result<Completion> {
     let completion = inspect(request)?;
@@ -377,7 +403,7 @@ fn survey(
     for (place, request) in (0..count).filter_map(|place| Some((place, at(place)?))) {
         match engine.requests.find(request).map(|entry| entry.state) {
             Err(error) => return Some(Err(error)),
-            Ok(State::Complete) => {
+            Ok(state) if state == State::Complete || engine.is_held_up(request) => {
                 found(place);
                 complete += 1;
                 if quorum == Quorum::Any {

@@ -4,7 +4,7 @@
 use crate::comm::{Comm, Reservation};
 use crate::engine::{self, Engine};
 use crate::group::Group;
-use crate::{Result, check, error, progress, task};
+use crate::{Result, check, error, failure, progress, task};
 use once_cell::sync::OnceCell;
 use pmrt_job::Api;
 use pmrt_runtime::Process;
@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 struct Predefined {
     world: Arc<Comm>,
     alone: Arc<Comm>,
+    /// The world once more, for `MPI_Finalize`. No program can revoke it.
+    farewell: Arc<Comm>,
 }
 
 static PREDEFINED: OnceCell<Predefined> = OnceCell::new();
@@ -44,11 +46,12 @@ pub fn finalize_world() -> Result<()> {
         pmrt_runtime::reporter::expect_threads_in_mpi(false);
     }
     let meet = || match world().board() {
+        _ if failure::is_tolerated() => failure::meet(world()),
         Some(board) => {
             board.farewell();
             Ok(())
         }
-        None => task::block_on(pmrt_collective::barrier(&world().aside(crate::Tag::MAX))),
+        None => task::block_on(pmrt_collective::barrier(&farewell().aside(crate::Tag::MAX))),
     };
     if is_last {
         check::begin_finalize();
@@ -59,6 +62,9 @@ pub fn finalize_world() -> Result<()> {
     }
     // A mistake that was found just now may have its other half in any rank, which has to be there.
     meet()?;
+    if failure::is_tolerated() {
+        progress::wait_in_engine(None, |engine| engine.has_sent_all_frames().then_some(()));
+    }
     crate::dynamic::flush();
     leave();
     Ok(())
@@ -109,13 +115,19 @@ fn start(process: &'static Process) -> Result<Predefined> {
     engine::install(
         engine.map_err(|cause| error!(NoMem, "cannot map the job's shared memory: {cause}"))?,
     );
-    let of = |group: Group| {
-        let mine = Reservation::new();
+    let of = |group: Group, mine: Reservation| {
         let bindings = vec![mine.binding(); group.size()];
         Arc::new(Comm::new(group, mine, &bindings))
     };
+    let all = Group::range(process.endpoints().of_rank(0), process.size());
     Ok(Predefined {
-        world: of(Group::range(process.endpoints().of_rank(0), process.size())),
-        alone: of(Group::of([process.endpoint()])),
+        world: of(all.clone(), Reservation::new()),
+        alone: of(Group::of([process.endpoint()]), Reservation::new()),
+        farewell: of(all, Reservation::without_board()),
     })
+}
+
+/// The communicator of `MPI_Finalize`'s messages.
+pub(crate) fn farewell() -> &'static Arc<Comm> {
+    &predefined().farewell
 }

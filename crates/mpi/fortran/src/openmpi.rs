@@ -5,7 +5,7 @@
 
 use pmrt_bindings::Face;
 use pmrt_bindings::constant::{Family, sections};
-use pmrt_bindings::function::{Form, Function, functions};
+use pmrt_bindings::function::{Form, functions};
 
 use crate::procedure::{Procedure, procedures};
 use crate::wrapper::{Convention, Wrapper};
@@ -38,16 +38,7 @@ pub fn source() -> String {
     for procedure in procedures(&functions).iter().filter(|procedure| !procedure.variant.large) {
         out += &definitions(procedure);
     }
-    for variant in functions.iter().filter(|f| is_fault_tolerance(f)).flat_map(Function::variants) {
-        put!(out, "int P{}({});", variant.name, variant.c_parameters().join(", "));
-        out += &definitions(&Procedure::new(variant));
-    }
     out + &sizes() + &types() + &handles()
-}
-
-fn is_fault_tolerance(function: &Function) -> bool {
-    let takes_comm = function.parameters.first().is_some_and(|first| first.kind.name == "comm");
-    function.name.starts_with("MPIX_Comm_") && function.is_in(Face::OpenMpi) && takes_comm
 }
 
 fn definitions(procedure: &Procedure) -> String {

@@ -161,7 +161,9 @@ pub(crate) fn senders(process: &Process) -> Vec<ConnectedJob> {
 }
 
 fn is_missed(other: &Connected) -> bool {
-    other.is_tied() && other.state() == State::Failed
+    !pmrt_base::settings::FAULT_TOLERANCE.is_on()
+        && other.is_tied()
+        && other.state() == State::Failed
 }
 
 /// Ends the job because `culprit` has failed, unless that is being done already.
@@ -207,7 +209,7 @@ impl Watch {
 
     fn run(&self, process: &Process, mut poll: Poll) {
         let (mut events, mut missed_since) = (Events::with_capacity(64), None);
-        let mut last_heartbeat = Instant::now();
+        let (mut last_heartbeat, mut announced) = (Instant::now(), 0);
         loop {
             let _ = poll.poll(&mut events, Some(TICK));
             if last_heartbeat.elapsed() >= HEARTBEAT {
@@ -229,6 +231,12 @@ impl Watch {
                 }
                 !has_ended
             });
+            let others = process.endpoints().all_connected().into_iter();
+            let failures = others.filter(|other| other.state() == State::Failed).count();
+            if std::mem::replace(&mut announced, failures) != failures {
+                process.block().announcements().announce_failure();
+                super::wake();
+            }
             let missed = process.endpoints().all_connected().into_iter().find(|it| is_missed(it));
             missed_since = missed.as_ref().map(|_| missed_since.unwrap_or_else(Instant::now));
             if let Some(other) =

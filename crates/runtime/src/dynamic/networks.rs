@@ -144,9 +144,10 @@ pub(super) fn ask_for_life() {
 /// Notes which processes on other hosts have left or died.
 pub fn survey(process: &Process) {
     // The hosts of a spawned job and of its parent are watched by their pmruns, which can tell a
-    // stopped rank from a lost host.
+    // stopped rank from a lost host. Where failures are tolerated those end no job, and tell no other.
+    let is_watched = !settings::FAULT_TOLERANCE.is_on();
     let is_spawned = process.block().family().is_spawned();
-    let patience = |other: &Connected| match is_spawned || other.site.is_spawned {
+    let patience = |other: &Connected| match is_watched && (is_spawned || other.site.is_spawned) {
         true => Duration::MAX,
         false => settings::HOST_TIMEOUT.duration(),
     };

@@ -7,6 +7,7 @@ mod debugging;
 mod ending;
 mod lifecycle;
 mod remote_ranks;
+mod tolerance;
 mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -183,14 +184,15 @@ impl<'a> Head<'a> {
         match notice {
             Notice::Phases(phases) => {
                 // Ranks here take `Left` to mean that the process is gone.
-                let news = phases.into_iter().filter(|&(r, p)| is_theirs(r) && p != Phase::Left);
+                let is_alive = |rank| is_theirs(rank) && !self.block.rank(rank).has_failed();
+                let news = phases.into_iter().filter(|&(r, p)| is_alive(r) && p != Phase::Left);
                 news.for_each(|(rank, phase)| self.block.rank(rank).set_phase(phase));
             }
             Notice::Exited { rank, status, phase } if is_theirs(rank) => {
                 self.rank_exited(rank, ExitStatus::from_raw(status), phase);
             }
             Notice::Vanished(rank, api) if is_theirs(rank) => {
-                self.fail(Failure::Rank { rank, fault: Fault::Vanished(api) });
+                self.lose_ranks(vec![rank], Failure::Rank { rank, fault: Fault::Vanished(api) });
             }
             Notice::Departed(ranks) => self.order(Order::Departed(ranks)),
             Notice::OnOwnMpi { rank, ran_on_pmrt } if is_theirs(rank) => {
@@ -263,13 +265,16 @@ impl<'a> Head<'a> {
         let is_excused = self.options.is_monitor && matches!(phase, Phase::Joined(_));
         self.unfinalized.extend(is_excused.then_some(rank));
         let phase = if is_excused { Phase::Left } else { phase };
-        if !self.block.is_local(rank) {
+        if !self.block.is_local(rank) && !self.block.rank(rank).has_failed() {
             self.block.rank(rank).set_phase(phase);
         }
         self.running.remove(&rank);
         self.ending.statuses.insert(rank, status);
         match Fault::of(status, phase) {
-            Some(fault) if fault.ends_the_job() => self.fail(Failure::Rank { rank, fault }),
+            _ if self.block.rank(rank).has_failed() => {}
+            Some(fault) if fault.ends_the_job() => {
+                self.lose_ranks(vec![rank], Failure::Rank { rank, fault })
+            }
             Some(fault) => self.ending.record(Failure::Rank { rank, fault }),
             None => {}
         }
@@ -311,12 +316,16 @@ impl<'a> Head<'a> {
         // A host that had finished its work is not missed.
         if self.awaited.len() < before {
             let text = format!("host {} is lost: {why}", self.name(host).unwrap_or("?"));
-            self.fail(FailureReport { status: 1, text }.into());
             let ranks: Vec<_> =
                 (0..self.block.size()).filter(|&r| is_lost(self.host_of(r))).collect();
-            self.running.retain(|rank| ranks.binary_search(rank).is_err());
+            let cut_off =
+                self.running.extract_if(.., |rank| ranks.binary_search(rank).is_ok()).collect();
+            self.lose_ranks(cut_off, FailureReport { status: 1, text }.into());
             self.verdicts.write_off(is_lost);
             self.order(Order::Departed(ranks));
+            if self.running.is_empty() {
+                self.step(Event::RanksExited);
+            }
         }
     }
 

@@ -98,7 +98,7 @@ impl<'a> Aggregator<'a> {
         daemon.cue(self.cue);
         daemon.stance().into_iter().for_each(|stance| self.stances.hear(host, stance));
         self.quiescences.hear(host, self.quiescence);
-        // The job fails with a lost host, whose ranks then wake nobody.
+        // The ranks of a lost host wake nobody.
         let lost = overlay.tree().children(host).filter(|&child| overlay.has_lost(child));
         self.quiescences.stand_in(lost.map(|child| (child, Quiescence(Some(0)))));
         let (stance, quiescence) = (self.stances.news(), self.quiescences.news());

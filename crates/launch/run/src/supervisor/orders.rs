@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use nix::sys::signal::Signal;
-use pmrt_job::Phase;
+use pmrt_job::{Phase, RankCell};
 use pmrt_sched_protocol::Steering;
 
 use super::Supervisor;
@@ -78,6 +78,12 @@ impl Supervisor<'_> {
                 for rank in ranks.into_iter().filter(is_far) {
                     self.block.rank(rank).set_phase(Phase::Left);
                 }
+            }
+            Order::Failed(ranks) => {
+                let cells = ranks.into_iter().filter_map(|rank| self.block.ranks().get(rank));
+                cells.for_each(RankCell::mark_failed);
+                self.block.announcements().announce_failure();
+                self.block.rouse_all();
             }
             Order::Pause(true) => {
                 self.daemon.steer(Steering::Suspend);

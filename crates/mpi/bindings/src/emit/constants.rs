@@ -71,7 +71,7 @@ fn handles(sections: &[Section]) -> String {
 fn classes(constants: &[Constant]) -> String {
     let mut out = String::from("classes! {\n");
     for constant @ Constant { name, .. } in constants {
-        let variant = camel_case(name.trim_start_matches("ERR_"));
+        let variant = camel_case(name.trim_start_matches("MPIX_").trim_start_matches("ERR_"));
         put!(out, "    {variant} = ({:?}, {:?}),", numbers(constant), constant.c_name());
     }
     out + "}\n"

@@ -11,6 +11,7 @@ impl Board {
         let stamp = |rank| self.sheet(rank, round).stamp.load(Ordering::Acquire);
         let mine = stamp(self.rank) as u32;
         let has_joined = |rank: usize| stamp(rank) == self.lease.members[rank].mark(mine);
-        has_joined(self.rank) && mine != 0 && !(0..self.lease.members.len()).all(has_joined)
+        !self.have_said_farewell(self.lease.panel.farewells.load(Ordering::Relaxed))
+            || has_joined(self.rank) && mine != 0 && !(0..self.lease.members.len()).all(has_joined)
     }
 }

@@ -4,6 +4,7 @@
 //! groups. A constructor gives `None` to a process that is not in the result.
 
 pub(crate) mod meeting;
+mod shrink;
 mod subset;
 
 use std::sync::Arc;
@@ -17,10 +18,11 @@ use crate::comm::{Binding, Reservation};
 use crate::group::Likeness;
 use crate::{Comm, Error, Group, Request, Result, Status, Tag, error, runtime, task};
 use meeting::Meeting;
+pub use shrink::{shrink, start_shrink};
 use subset::Subset;
 
 /// What one process tells the others.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 struct Record {
     /// In the new intracommunicator, or in the one behind a new intercommunicator.
@@ -58,7 +60,8 @@ struct Applicant {
 
 impl Applicant {
     fn new() -> Applicant {
-        Applicant { within: Reservation::new(), between: Reservation::without_board() }
+        let within = Reservation::new();
+        Applicant { between: within.twin(), within }
     }
 
     fn member(&self, colour: i32, key: i32) -> Record {
@@ -161,6 +164,10 @@ pub fn create_group(comm: &Comm, group: &Group, tag: Tag) -> Result<Option<Comm>
     let Some(link) = Subset::new(comm, group, tag)? else { return Ok(None) };
     let applicant = Applicant::new();
     let roster = task::block_on(Roster::call(&Links::Within(link), applicant.member(0, 0)))?;
+    // Only the members that have met a failed one know of it. The others lack its record.
+    if !roster.local.iter().map(Record::endpoint).eq(group.peers()) {
+        return Err(error!(ProcFailed, "a member of the group has failed"));
+    }
     Ok(Some(applicant.join(&roster)))
 }
 

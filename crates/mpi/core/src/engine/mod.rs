@@ -3,8 +3,10 @@
 //! Nothing here blocks or calls the user. Whoever waits calls [`Engine::progress`] again and again.
 //! Peers are endpoints; what a communicator calls them is only a part of the envelope.
 
+mod agreements;
 mod backlog;
 mod connecting;
+mod failures;
 pub(crate) mod inspect;
 mod lock;
 mod matching;
@@ -24,6 +26,7 @@ use crate::check::{self, signature::Signature};
 use matching::{Posted, Unexpected};
 use outbox::{EagerLimits, Outbox};
 
+use pmrt_job::wait_state::Announcements;
 use pmrt_runtime::Process;
 use pmrt_runtime::layout::MPI_PORT;
 use pmrt_transport::{Channel, Endpoint, Frame, PerEndpoint, Source};
@@ -56,6 +59,10 @@ pub(crate) struct Engine {
     has_warned: bool,
     /// Calls of `progress`, by which the progress thread tells that it is not needed.
     pub polls: u32,
+    announcements: &'static Announcements,
+    failures_seen: u32,
+    /// Of the agreements' messages that have come in part.
+    parts: FxHashMap<Endpoint, Vec<u8>>,
 }
 
 impl Engine {
@@ -74,6 +81,9 @@ impl Engine {
             probes_network: false,
             has_warned: false,
             polls: 0,
+            announcements: process.block().announcements(),
+            failures_seen: 0,
+            parts: FxHashMap::default(),
         })
     }
 
@@ -88,7 +98,7 @@ impl Engine {
         if let Some(source) = source {
             self.read(source, goal);
         }
-        source.is_some() | (!self.backlogged.is_empty() && self.pump())
+        source.is_some() | self.mind_failures() | (!self.backlogged.is_empty() && self.pump())
     }
 
     pub fn has_frame(&mut self) -> bool {
@@ -182,6 +192,10 @@ impl Engine {
                 self.on_arrival(envelope, Arrival::offer((from, serial), signature, len, source));
             }
             Head::Call { envelope, signature } => self.compare_calls(from, &envelope, signature),
+            Head::Trouble { context, tag } => self.on_trouble(from, context, tag),
+            Head::Agreement { envelope, is_last } => {
+                self.on_agreement(from, envelope, is_last, body)
+            }
             Head::Clock => check::messages::hear_clock(body),
             Head::Accept { serial, len } => self.on_accept(serial, len),
             Head::Chunk { serial } => self.on_chunk(from, serial, body),

@@ -164,6 +164,11 @@ impl Engine {
         self.backlogged.iter().copied().chain(self.transfers.receivers()).all(has_left)
     }
 
+    /// Whether no frame waits for room on the way to a process that lives.
+    pub fn has_sent_all_frames(&self) -> bool {
+        self.backlogged.iter().all(|&peer| self.process.endpoints().state(peer) != State::Alive)
+    }
+
     /// An eager message from `peer` has left our buffers.
     #[inline(always)]
     pub(super) fn repay(&mut self, peer: Endpoint, payload: usize) {
@@ -236,7 +241,9 @@ impl Engine {
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
     ) {
-        if !(self.outbox(peer).queue.is_empty() && self.try_frame(peer, head, len, &mut *fill)) {
+        if !(crate::failure::health::has_failed(peer)
+            || self.outbox(peer).queue.is_empty() && self.try_frame(peer, head, len, &mut *fill))
+        {
             let mut body = vec![0; len].into_boxed_slice();
             fill(&mut body);
             self.backlog(peer).queue.push_back(Outgoing::Frame(head, body));

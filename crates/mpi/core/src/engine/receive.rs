@@ -8,6 +8,7 @@ use super::sink::Sink;
 use super::wire::{Head, INLINE, Serial};
 use crate::check::{self, signature::Signature};
 use crate::envelope::{Envelope, Plane, Status};
+use crate::failure::has_struck;
 use pmrt_datatype::Buffer;
 use pmrt_transport::Endpoint;
 use std::io::{self, Write};
@@ -95,7 +96,7 @@ impl Engine {
             self.requests.mark_remote(request);
         }
 
-        if self.unexpected.is_empty() {
+        if self.unexpected.is_empty() && !has_struck() {
             self.post_receive(request, pattern, sink);
         } else {
             self.match_or_post(request, pattern, sink);
@@ -104,6 +105,9 @@ impl Engine {
 
     #[inline(never)]
     fn match_or_post(&mut self, request: Request, pattern: Envelope, sink: Sink) {
+        if let Some(error) = has_struck().then(|| self.refusal_of_receive(&pattern)).flatten() {
+            return self.requests.complete(request, Status::EMPTY, Some(error));
+        }
         match self.unexpected.take(&pattern) {
             Some((envelope, arrival)) => self.deliver(request, sink, envelope, arrival),
             None => self.post_receive(request, pattern, sink),
@@ -129,7 +133,7 @@ impl Engine {
     ) -> Option<Status> {
         let idle =
             self.posted.is_empty() && self.unexpected.is_empty() && self.backlogged.is_empty();
-        if !(idle && self.transfers.is_empty()) {
+        if !(idle && self.transfers.is_empty()) || has_struck() {
             return None;
         }
         let source = self.channel.ring_from(from)?;

@@ -12,6 +12,7 @@ use super::sink::Sink;
 use super::wire::{Head, Serial};
 use crate::Error;
 use crate::envelope::Status;
+use crate::failure::health::{failure_of, has_failed};
 
 use pmrt_runtime::direct::Neighbour;
 use pmrt_transport::net::ofi::Exposed;
@@ -37,6 +38,8 @@ pub(super) struct Outflow {
     pub send: SendDescriptor,
     /// The payload, if the send was completed ahead of its match.
     pub copy: Option<Vec<u8>>,
+    /// Why it is being recalled, if not for the program.
+    pub refusal: Option<Error>,
     sent: usize,
     /// How much the receiver has asked for.
     wanted: usize,
@@ -104,13 +107,31 @@ impl Engine {
         self.requests.entry(request).work = Work::Sending(serial);
         self.transfers.outflows.insert(
             serial,
-            Outflow { request, send: send.clone(), copy: None, sent: 0, wanted: 0, _exposed },
+            Outflow {
+                request,
+                send: send.clone(),
+                copy: None,
+                refusal: None,
+                sent: 0,
+                wanted: 0,
+                _exposed,
+            },
         );
     }
 
     pub(super) fn end_outflow(&mut self, serial: Serial, cancelled: bool) {
         if let Some(outflow) = self.transfers.outflows.remove(&serial) {
-            self.requests.complete(outflow.request, Status { cancelled, ..Status::EMPTY }, None);
+            let error = outflow.refusal.filter(|_| cancelled);
+            let status = Status { cancelled: cancelled && error.is_none(), ..Status::EMPTY };
+            self.requests.complete(outflow.request, status, error);
+        }
+    }
+
+    /// The rest of these messages will not come.
+    pub(super) fn end_inflows_from(&mut self, failed: Endpoint) {
+        self.transfers.pullable.retain(|&(from, _), _| from != failed);
+        for (_, inflow) in self.transfers.inflows.extract_if(|&(from, _), _| from == failed) {
+            self.requests.complete(inflow.request, Status::EMPTY, Some(failure_of(failed)));
         }
     }
 
@@ -202,7 +223,9 @@ impl Engine {
         sink: Sink,
         outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
     ) {
-        if from == self.process.endpoint()
+        if has_failed(from) {
+            return self.requests.complete(request, Status::EMPTY, Some(failure_of(from)));
+        } else if from == self.process.endpoint()
             && let Some(buffer) = sink.buffer()
         {
             buffer.copy_from(&self.transfers.outflows[&serial].send.data);

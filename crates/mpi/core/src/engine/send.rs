@@ -5,7 +5,8 @@ use super::outbox::{Outbox, Outgoing, cost, is_slight};
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
 use crate::check::{self, signature::Signature};
-use crate::envelope::{Envelope, Status};
+use crate::envelope::{Context, Envelope, Status};
+use crate::failure::has_struck;
 use pmrt_datatype::Buffer;
 use pmrt_transport::{Channel, Endpoint, HEAD};
 
@@ -19,6 +20,8 @@ pub(crate) struct Address {
     pub envelope: Envelope,
     /// That of the collective call which sends it, if any does.
     pub signature: Signature,
+    /// The communicator, as the sender knows it.
+    pub home: Context,
 }
 
 /// All that a send needs.
@@ -36,6 +39,9 @@ impl Engine {
     /// Sends a standard message whole, if that can be done now. It then needs no request.
     #[inline(always)]
     pub fn send_at_once(&mut self, to: &Address, data: &Buffer) -> bool {
+        if has_struck() && self.refusal_of_send(&{ *to }).is_some() {
+            return false;
+        }
         self.outboxes.get_mut(to.peer).is_some_and(
             #[inline(always)]
             |outbox| {
@@ -63,6 +69,9 @@ impl Engine {
         if lacks_credit {
             // A rank that only sends has not looked for its credit yet.
             self.progress(None);
+        }
+        if let Some(error) = has_struck().then(|| self.refusal_of_send(&send.to)).flatten() {
+            return self.requests.complete(request, Status::EMPTY, Some(error));
         }
         if !(self.outbox(peer).queue.is_empty() && self.try_send(request, &send)) {
             let outbox = self.backlog(peer);
@@ -104,7 +113,7 @@ impl Engine {
     }
 
     fn try_send(&mut self, request: Request, send: &SendDescriptor) -> bool {
-        let (Address { peer, envelope, signature }, data) = (send.to, &send.data);
+        let (Address { peer, envelope, signature, .. }, data) = (send.to, &send.data);
         let outbox = self.outboxes.get_mut(peer).expect("the send was started");
         let (eager, eager_limit) = (outbox.takes_eagerly(data.len()), outbox.eager_limit);
         if eager && !send.synchronous {

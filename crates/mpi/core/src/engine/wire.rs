@@ -71,6 +71,16 @@ pub(crate) enum Head {
     },
     /// The body is the checker's.
     Clock,
+    /// A communicator's collective calls fail from this one on or, without a tag, it is revoked.
+    Trouble {
+        context: Context,
+        tag: Option<Tag>,
+    },
+    /// A part of a message.
+    Agreement {
+        envelope: Envelope,
+        is_last: bool,
+    },
     /// The sender is blocked in this collective call.
     Call {
         envelope: Envelope,
@@ -144,6 +154,17 @@ impl Head {
             Head::Call { envelope, signature } => {
                 (addressed(12, envelope, [signature.0, 0, 0, 0]), 3)
             }
+            Head::Trouble { context, tag } => (
+                addressed(
+                    14,
+                    Envelope { context, source: 0, tag: tag.unwrap_or(Tag::ANY) },
+                    [0; 4],
+                ),
+                2,
+            ),
+            Head::Agreement { envelope, is_last } => {
+                (addressed(15, envelope, [is_last.into(), 0, 0, 0]), 3)
+            }
             Head::Clock => ([11, 0, 0, 0, 0, 0], 1),
         }
     }
@@ -172,6 +193,11 @@ impl Head {
             9 => Head::Active { handler: second },
             10 => Head::Signed { envelope, signature: Signature(third) },
             11 => Head::Clock,
+            14 => Head::Trouble {
+                context: envelope.context,
+                tag: Some(envelope.tag).filter(|&tag| tag != Tag::ANY),
+            },
+            15 => Head::Agreement { envelope, is_last: third != 0 },
             12 => Head::Call { envelope, signature: Signature(third) },
             kind => panic!(
                 "a frame of kind {kind} arrived: some rank has overwritten the job's shared memory"
@@ -192,6 +218,9 @@ mod tests {
         for head in [
             Head::Signed { envelope, signature },
             Head::Clock,
+            Head::Trouble { context: envelope.context, tag: None },
+            Head::Trouble { context: envelope.context, tag: Some(Tag(0)) },
+            Head::Agreement { envelope, is_last: true },
             Head::Call { envelope, signature },
             Head::Eager { envelope },
             Head::Synchronous { envelope, signature, serial },

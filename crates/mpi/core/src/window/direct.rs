@@ -15,6 +15,7 @@ use pmrt_runtime::direct::Neighbour;
 use super::Lock;
 use super::memory::{AddressSpace, Attachments, Journal};
 use super::operation::{Memory, Operation, Region};
+use crate::failure::health::{Health, has_failed};
 use crate::{Comm, Group, Result, progress, runtime};
 
 /// One rank's words in the window's segment.
@@ -24,6 +25,7 @@ struct Slot {
     /// low half and readers in their high half.
     asked: AtomicU64,
     released: AtomicU64,
+    /// One more than the rank that holds it, or 0.
     guard: AtomicU32,
     /// Threads of any rank that wait for this lock or guard.
     contenders: AtomicU32,
@@ -64,6 +66,7 @@ pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[AddressSp
 
 pub(super) struct Direct {
     group: Group,
+    health: Arc<Health>,
     rank: usize,
     mapping: Arc<Mapping>,
     /// `None` if all parts are mapped here.
@@ -89,7 +92,14 @@ impl Direct {
         dynamic: bool,
     ) -> Direct {
         let tables = (0..if dynamic { comm.size() } else { 0 }).map(|_| Mutex::default()).collect();
-        Direct { group: comm.group().clone(), rank: comm.rank(), mapping, processes, tables }
+        Direct {
+            group: comm.group().clone(),
+            health: comm.health().clone(),
+            rank: comm.rank(),
+            mapping,
+            processes,
+            tables,
+        }
     }
 
     #[inline]
@@ -97,14 +107,18 @@ impl Direct {
         self.processes.is_none()
     }
 
-    /// Locks are granted in order of arrival, so that neither readers nor writers starve.
-    pub fn lock(&self, rank: usize, lock: Lock) {
+    /// Locks are granted in order of arrival, so that neither readers nor writers starve. A member
+    /// that has failed may be ahead in the line, so then no lock is waited for.
+    pub fn lock(&self, rank: usize, lock: Lock) -> Result<()> {
+        self.health.require_alive(Some(rank))?;
         let slot = self.slot(rank);
         let ticket = slot.asked.fetch_add(lock.weight(), SeqCst);
-        self.contend(slot, || match lock {
+        let is_ours = || match lock {
             Lock::Exclusive => slot.released.load(SeqCst) == ticket,
             Lock::Shared => slot.released.load(SeqCst) as u32 == ticket as u32,
-        });
+        };
+        self.contend(slot, || is_ours() || self.health.require_alive(None).is_err());
+        if is_ours() { Ok(()) } else { self.health.require_alive(None) }
     }
 
     pub fn unlock(&self, rank: usize, lock: Lock) {
@@ -215,7 +229,11 @@ impl Direct {
     /// The guard goes to whoever runs, not to the next in line, who may be waiting for a CPU.
     fn guarded<T>(&self, rank: usize, action: impl FnOnce() -> T) -> T {
         let slot = self.slot(rank);
-        self.contend(slot, || slot.guard.load(SeqCst) == 0 && slot.guard.swap(1, SeqCst) == 0);
+        self.contend(slot, || {
+            let holder = slot.guard.load(SeqCst);
+            (holder == 0 || has_failed(self.group.peer(holder as usize - 1)))
+                && slot.guard.compare_exchange(holder, self.rank as u32 + 1, SeqCst, SeqCst).is_ok()
+        });
         let outcome = action();
         slot.guard.swap(0, SeqCst);
         self.wake_contenders(slot);

@@ -288,8 +288,10 @@ impl Window {
             self.epochs.all.set(Right::None);
             self.epochs.each[rank].set(right);
         }
-        right.lock().inspect(|&lock| self.acquire(rank, lock));
-        Ok(())
+        right.lock().map_or(Ok(()), |lock| self.acquire(rank, lock)).inspect_err(|_| {
+            self.epochs.open.lock().locks -= 1;
+            self.epochs.each[rank].set(Right::None);
+        })
     }
 
     pub fn unlock(&self, rank: usize) -> Result<()> {
@@ -311,10 +313,12 @@ impl Window {
             self.epochs.require_no_access(&open, false)?;
             self.epochs.all.set(if unchecked { Right::UncheckedLock } else { Right::SharedLock });
         }
-        if !unchecked {
-            (0..self.size()).for_each(|rank| self.acquire(rank, Lock::Shared));
-        }
-        Ok(())
+        (0..if unchecked { 0 } else { self.size() }).try_for_each(|rank| {
+            self.acquire(rank, Lock::Shared).inspect_err(|_| {
+                self.epochs.all.set(Right::None);
+                let _ = self.release(0..rank, Right::SharedLock);
+            })
+        })
     }
 
     pub fn unlock_all(&self) -> Result<()> {
@@ -343,9 +347,18 @@ impl Window {
     fn complete_at(&self, ranks: std::ops::Range<usize>) -> Result<()> {
         let outcome = self.route.flush(ranks.clone());
         if check::is_on() {
-            self.accesses.complete_at(ranks);
+            self.accesses.complete_at(ranks.clone());
         }
-        outcome
+        outcome.and(self.require_alive(ranks))
+    }
+
+    /// An operation on memory that is mapped here succeeds even if its owner has failed.
+    #[inline(always)]
+    fn require_alive(&self, mut ranks: std::ops::Range<usize>) -> Result<()> {
+        match crate::failure::has_struck() {
+            true => ranks.try_for_each(|rank| self.comm.health().require_alive(Some(rank))),
+            false => Ok(()),
+        }
     }
 
     /// For one rank, or for all.
@@ -368,8 +381,8 @@ impl Window {
         fence(SeqCst);
     }
 
-    fn acquire(&self, rank: usize, lock: Lock) {
-        Stall::Lock(self.group().peer(rank)).during(|| self.route.lock(rank, lock));
+    fn acquire(&self, rank: usize, lock: Lock) -> Result<()> {
+        Stall::Lock(self.group().peer(rank)).during(|| self.route.lock(rank, lock))
     }
 
     fn release(&self, ranks: std::ops::Range<usize>, right: Right) -> Result<()> {
@@ -384,7 +397,7 @@ impl Window {
             }
         }
         self.epochs.count_poll();
-        outcome
+        outcome.and(self.require_alive(ranks))
     }
 
     fn exposure(&self) -> Result<Request> {

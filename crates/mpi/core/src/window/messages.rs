@@ -26,6 +26,7 @@ use super::wire::{Message, Token};
 use super::{Lock, Part};
 use crate::active::{self, Handler, HandlerId, Sender};
 use crate::collective::{Plain, allgather_values};
+use crate::failure::health::Health;
 use crate::{Comm, Error, Group, Result, error, progress, task};
 
 /// A piece and its head fit the shortest limit that a channel can have.
@@ -53,6 +54,7 @@ struct Traffic {
 /// What the handler and the application's threads share.
 struct WindowHandler {
     group: Group,
+    health: Arc<Health>,
     handlers: Box<[HandlerId]>,
     server: Mutex<Server>,
     inbox: Mutex<Inbox>,
@@ -77,6 +79,8 @@ struct Awaited {
     result: Buffer,
     /// The last answer ends at this packed byte.
     len: usize,
+    /// It waits for a lock, which any member may hold.
+    is_lock: bool,
     waker: Option<Waker>,
 }
 
@@ -129,6 +133,7 @@ impl Messages {
         let attachments = Attachments::of(base, size);
         let server = Arc::new(WindowHandler {
             group: comm.group().clone(),
+            health: comm.health().clone(),
             handlers: addresses.iter().map(|address| HandlerId(address.handler)).collect(),
             server: Mutex::new(Server { attachments, lock: LockQueue::new(), fetched: Vec::new() }),
             inbox: Mutex::default(),
@@ -228,8 +233,10 @@ impl Messages {
         Ok(())
     }
 
-    pub fn lock(&self, rank: usize, lock: Lock) {
+    pub fn lock(&self, rank: usize, lock: Lock) -> Result<()> {
+        self.server.health.require_alive(None)?;
         self.ask(rank..rank + 1, |token| Message::Lock(token, lock));
+        self.server.inbox.lock().report()
     }
 
     pub fn unlock(&self, ranks: Range<usize>) -> Result<()> {
@@ -285,7 +292,12 @@ impl Messages {
         let send = |rank: usize| {
             let (sent, token) =
                 (self.traffic[rank].sent.load(Relaxed), self.expect(rank, Buffer::empty(), 0).1);
-            self.post(rank, &request(token));
+            let request = request(token);
+            if let Message::Lock(..) = request {
+                self.server.inbox.lock().awaited.entry(token).and_modify(|it| it.is_lock = true);
+                self.server.give_up();
+            }
+            self.post(rank, &request);
             (rank, sent, token)
         };
         for (rank, sent, token) in ranks.map(send).collect::<Vec<_>>() {
@@ -302,7 +314,9 @@ impl Messages {
         let mut inbox = self.server.inbox.lock();
         inbox.next_token += 1;
         let token = Token(inbox.next_token);
-        inbox.awaited.insert(token, Awaited { rank, result, len, waker: None });
+        inbox.awaited.insert(token, Awaited { rank, result, len, is_lock: false, waker: None });
+        drop(inbox);
+        self.server.give_up();
         Receipt(self.server.clone(), token)
     }
 
@@ -380,6 +394,20 @@ impl WindowHandler {
 }
 
 impl Handler for WindowHandler {
+    fn give_up(&self) {
+        if !crate::failure::has_struck() {
+            return;
+        }
+        let Inbox { awaited, failure, .. } = &mut *self.inbox.lock();
+        awaited.retain(|_, awaited| {
+            let needed = (!awaited.is_lock).then_some(awaited.rank);
+            let Err(error) = self.health.require_alive(needed) else { return true };
+            failure.get_or_insert(error);
+            awaited.waker.take().into_iter().for_each(Waker::wake);
+            false
+        });
+    }
+
     fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>) {
         let failure = match self.group.rank_of(from).zip(Message::decode(message, LIMITS.bytes)) {
             Some((_, Message::Answer { token, end, data })) => {

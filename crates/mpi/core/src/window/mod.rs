@@ -31,7 +31,7 @@ use crate::check::{
     one_sided::{Accesses, Begun},
 };
 use crate::collective::Collective;
-use crate::{Comm, Group, Request, Result, Status, error, request, task};
+use crate::{Comm, Group, Request, Result, Status, error, failure, request, task};
 use create::Storage;
 use direct::Direct;
 use epochs::Epochs;
@@ -164,6 +164,13 @@ impl Window {
 
     /// Ends all use of the window, together with the other ranks. No epoch may be open.
     pub fn close(&self) -> Result<()> {
+        if failure::is_tolerated() {
+            // After a failure epochs cannot be closed. The memory must stay until all survivors are here.
+            self.check_idle().or_else(|open| {
+                self.comm.health().require_alive(None).map_or(Ok(()), |()| Err(open))
+            })?;
+            return failure::meet(&self.comm);
+        }
         self.check_idle()?;
         self.meet()
     }
@@ -201,6 +208,7 @@ impl Window {
         is_request: bool,
     ) -> Result<Option<Receipt>> {
         let len = operation.check(&target)?;
+        self.comm.health().require_alive(Some(target.rank))?;
         self.admit(target.rank)?;
         if len == 0 {
             return Ok(None);
@@ -217,12 +225,28 @@ impl Window {
         }
         match &self.route {
             Route::Direct(direct) => {
-                direct.perform(target.rank, operation, &region, len).map(|()| None)
+                let outcome = direct.perform(target.rank, operation, &region, len);
+                outcome.map(|()| None).map_err(|error| self.unless_failed(target.rank, error))
             }
             Route::Messages(messages) => {
                 messages.begin(target.rank, operation, &region, len, is_request)
             }
         }
+    }
+
+    /// The kernel knows of a death a moment before the launcher tells.
+    #[cold]
+    fn unless_failed(&self, rank: usize, error: crate::Error) -> crate::Error {
+        const PATIENCE: std::time::Duration = std::time::Duration::from_millis(500);
+        let (start, health) = (std::time::Instant::now(), self.comm.health());
+        while failure::is_tolerated()
+            && start.elapsed() < PATIENCE
+            && health.require_alive(Some(rank)).is_ok()
+        {
+            crate::progress::step();
+            std::thread::sleep(PATIENCE / 500);
+        }
+        health.require_alive(Some(rank)).err().unwrap_or(error)
     }
 
     /// Only a route can tell what a dynamic window holds, so it checks the range of those.
@@ -270,7 +294,7 @@ impl Window {
 }
 
 impl Route {
-    fn lock(&self, rank: usize, lock: Lock) {
+    fn lock(&self, rank: usize, lock: Lock) -> Result<()> {
         match self {
             Route::Direct(direct) => direct.lock(rank, lock),
             Route::Messages(messages) => messages.lock(rank, lock),

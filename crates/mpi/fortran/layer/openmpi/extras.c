@@ -10,15 +10,3 @@ SPELLINGS(mpi_wtime_f90)
 SPELLINGS(mpi_wtick_f90)
 SPELLINGS(mpi_aint_add_f90)
 SPELLINGS(mpi_aint_diff_f90)
-
-int PMPIX_Comm_revoke(MPI_Comm comm);
-void mpix_comm_revoke_(int *comm, int *ierror)
-{
-    int code = PMPIX_Comm_revoke(PMPI_Comm_f2c(*comm));
-    if (ierror)
-        *ierror = code;
-}
-SPELLINGS(mpix_comm_revoke)
-SYNONYM(pmpix_comm_revoke, mpix_comm_revoke)
-SYNONYM(mpix_comm_revoke_f08, mpix_comm_revoke)
-SYNONYM(pmpix_comm_revoke_f08, mpix_comm_revoke)

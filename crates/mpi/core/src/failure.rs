@@ -1,5 +1,0 @@
-//! Failures.
-
-pub(crate) fn has_struck() -> bool {
-    false
-}
