@@ -90,10 +90,27 @@ fn row(chapter: &str, variant: &Variant, role: &str) -> String {
         .into_iter()
         .find_map(|(scope, name)| Some(format!("Scope::{scope}({})", place(variant, &[name])?)));
     let (data, in_place) = data(variant);
+    let name = &variant.function.name[4..];
+    // `MPI_Request_get_status` takes the request itself, and not its address.
+    let completes = ["Wait", "Test", "Request_get_status_"].iter().any(|it| name.starts_with(it));
+    let requests = match variant.parameters.iter().rposition(|p| p.name.contains("request")) {
+        Some(0) if completes => "AwaitsOne",
+        Some(1) if completes => "AwaitsSome",
+        Some(at)
+            if at > 0
+                && variant.parameters[at].name == "request"
+                && !name.starts_with("Pready") =>
+        {
+            "Posts"
+        }
+        _ => "None",
+    };
+    let source = place(variant, &["source"]).filter(|_| place(variant, &["dest"]).is_some());
     let literal = |data: Option<String>| data.map_or("None".into(), |data| format!("Some({data})"));
     format!(
         "Function {{ name: {:?}, arity: {}, role: Role::{role}, nature: Nature::{nature}, \
-         large: {}, peer: {}, scope: {}, data: {}, in_place: {} }}",
+         large: {}, peer: {}, source: {source:?}, requests: Requests::{requests}, scope: {}, \
+         data: {}, in_place: {} }}",
         variant.name,
         variant.parameters.len(),
         variant.large,

@@ -10,6 +10,8 @@ use std::arch::naked_asm;
 use std::ffi::c_int;
 use std::mem::transmute;
 
+use pmrt_stacks::own::Caller;
+
 use crate::intercept::intercept;
 
 /// Those of `MPI_Rget_accumulate`.
@@ -22,7 +24,8 @@ pub struct Frame {
     registers: [usize; IN_REGISTERS],
     /// The caller's stack pointer, where further arguments lie.
     stack: *mut usize,
-    pub return_address: usize,
+    return_address: usize,
+    frame_pointer: usize,
 }
 
 impl Frame {
@@ -48,8 +51,9 @@ impl Frame {
         }
     }
 
-    pub fn stack(&self) -> *const usize {
-        self.stack
+    pub fn caller(&self) -> Caller<'_> {
+        let (return_address, stack) = (self.return_address, self.stack.expose_provenance());
+        Caller { return_address, stack, frame: &self.frame_pointer }
     }
 
     /// Makes the same call to another address.
@@ -92,6 +96,7 @@ unsafe extern "C" fn enter() {
         "mov [rsp + 48], rax",
         "mov rax, [rsp + 72]",
         "mov [rsp + 56], rax",
+        "mov [rsp + 64], rbp",
         "mov rdi, rsp",
         "mov esi, r11d",
         "call {}",
@@ -108,21 +113,22 @@ unsafe extern "C" fn enter() {
 unsafe extern "C" fn enter() {
     naked_asm!(
         ".cfi_startproc",
-        "stp x29, x30, [sp, #-96]!",
-        ".cfi_def_cfa_offset 96",
-        ".cfi_offset x29, -96",
-        ".cfi_offset x30, -88",
+        "stp x29, x30, [sp, #-112]!",
+        ".cfi_def_cfa_offset 112",
+        ".cfi_offset x29, -112",
+        ".cfi_offset x30, -104",
+        "str x29, [sp, #96]",
         "mov x29, sp",
         "stp x0, x1, [sp, #16]",
         "stp x2, x3, [sp, #32]",
         "stp x4, x5, [sp, #48]",
         "stp x6, x7, [sp, #64]",
-        "add x0, sp, #96",
+        "add x0, sp, #112",
         "stp x0, x30, [sp, #80]",
         "add x0, sp, #16",
         "mov w1, w9",
         "bl {}",
-        "ldp x29, x30, [sp], #96",
+        "ldp x29, x30, [sp], #112",
         ".cfi_def_cfa_offset 0",
         ".cfi_restore x29",
         ".cfi_restore x30",

@@ -15,7 +15,7 @@ use pmrt_sched_protocol::{Balance, Kin, Pace, Role};
 
 use crate::entry::Frame;
 use crate::function::{Function, Peer};
-use crate::record::Clock;
+use crate::record::{Clock, Paths};
 use crate::session::{self, Session};
 
 /// The time between looks at the profile starts at this and doubles.
@@ -36,6 +36,7 @@ struct Live {
 
 struct State {
     metronome: Metronome,
+    paths: Paths,
     /// The allocation at the last report, and the seconds that the next is to cover.
     cpus: usize,
     seconds: f64,
@@ -46,7 +47,8 @@ pub fn begin() {
     if Balance::inherited() == Some(Balance::Dpb) {
         let Ok(member) = Member::get_or_make() else { return };
         member.keep_enrolled(Role::Runtime, None, None);
-        let state = State { metronome: Metronome::default(), cpus: 0, seconds: 0.0 };
+        let (metronome, paths) = Default::default();
+        let state = State { metronome, paths, cpus: 0, seconds: 0.0 };
         LIVE.get_or_init(|| Live { clock: Clock::new(), state: Mutex::new(state) });
     } else if let Some(session) = session::current() {
         let password = session.mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
@@ -78,11 +80,13 @@ impl Live {
         let end = self.clock.now();
         let Ok(mut state) = self.state.try_lock() else { return };
         let Some(member) = Member::get() else { return };
+        let state = &mut *state;
         let peer = match function.peer {
             Peer::None => 0,
             Peer::To(place) | Peer::From(place) | Peer::Root(place) => frame.int(place),
         };
-        let (call, nature, site) = (index as u16, function.nature, frame.return_address as u32);
+        let (traced, leaf) = state.paths.trace(index, frame, &mut state.metronome.nest);
+        let (call, nature, site) = (index as u16, function.nature, traced.site);
         let sample = Sample { call, nature, peer, buffer: 0, site };
         let cpus = member.seat().cpus();
         if cpus != state.cpus {
@@ -90,7 +94,7 @@ impl Live {
             (state.cpus, state.seconds) = (cpus, 0.0);
             state.metronome.set_shortest(0);
         }
-        if let Some(span) = state.metronome.push(sample, start, end, || self.clock.now()) {
+        if let Some(span) = state.metronome.push(sample, leaf, [start, end], || self.clock.now()) {
             member.keep_enrolled(Role::Runtime, None, None);
             let tick = self.clock.seconds_per_tick();
             report(member, span, tick);
@@ -103,6 +107,7 @@ impl Live {
 
 fn observe(session: &Session, member: &'static Member, password: u32) {
     let (mut interval, mut cost) = (FIRST_LOOK, Duration::ZERO);
+    let mut earlier = None;
     loop {
         std::thread::sleep(interval.max(cost * THRIFT));
         interval = (2 * interval).min(LONGEST_INTERVAL);
@@ -113,12 +118,24 @@ fn observe(session: &Session, member: &'static Member, password: u32) {
         member.keep_enrolled(Role::Observer, kin, Some(session.rank));
         if member.is_tied() {
             let began = Instant::now();
-            if let Some(current) = session.detector().finish().current() {
-                report(member, current.recent(), session.clock.seconds_per_tick());
+            if let Some(span) = recent_iterations(session, &mut earlier) {
+                report(member, span, session.clock.seconds_per_tick());
             }
             // Time in which this thread had no CPU must not silence it for long.
             cost = began.elapsed().min(2 * cost + Duration::from_micros(100));
         }
+    }
+}
+
+/// Of the loop that runs now. `earlier` is the loop of the last look, with all its iterations by then.
+fn recent_iterations(session: &Session, earlier: &mut Option<(u32, Span)>) -> Option<Span> {
+    let (detector, nest) = session.loops();
+    let periods = detector.finish();
+    let Some(level) = nest.current(&periods) else { return Some(periods.current()?.recent()) };
+    let whole = Span::sum(&level.timeline);
+    match earlier.replace((level.header, whole)) {
+        Some((header, before)) if header == level.header => Some(whole.since(before)),
+        _ => level.timeline.last().copied(),
     }
 }
 

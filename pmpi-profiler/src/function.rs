@@ -1,6 +1,7 @@
 //! The intercepted functions. `build.rs` writes a row for each; a number in it is an argument's place.
 
 use pmrt_period::Nature;
+use pmrt_profile::format::family;
 
 pub struct Function {
     pub name: &'static str,
@@ -10,6 +11,9 @@ pub struct Function {
     /// Its counts are `MPI_Count`s.
     pub large: bool,
     pub peer: Peer,
+    /// The other peer of a call that both sends and receives.
+    pub source: Option<u8>,
+    pub requests: Requests,
     pub scope: Scope,
     pub data: Option<Data>,
     /// Stands for `data` when that buffer is `MPI_IN_PLACE`.
@@ -20,6 +24,16 @@ impl Function {
     /// Its name in the report, which it shares with its large-count twin.
     pub fn title(&self) -> &'static str {
         self.name.trim_end_matches("_c")
+    }
+
+    pub fn family(&self) -> &'static str {
+        let is_started = matches!(self.role, Role::Start | Role::StartAll);
+        match (self.nature, self.peer, self.requests) {
+            (Nature::File, ..) => family::FILE,
+            (Nature::Collective, ..) => family::COLLECTIVE,
+            (_, Peer::None, Requests::None) if self.data.is_none() && !is_started => family::OTHER,
+            _ => family::MESSAGES,
+        }
     }
 }
 
@@ -48,6 +62,16 @@ pub enum Peer {
     To(u8),
     From(u8),
     Root(u8),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Requests {
+    None,
+    /// Its last argument returns one.
+    Posts,
+    /// It waits for or tests its first argument, or as many of its second as the first says.
+    AwaitsOne,
+    AwaitsSome,
 }
 
 /// Whose ranks the peer is one of.

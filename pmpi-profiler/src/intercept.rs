@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::entry::Frame;
 use crate::function::{FUNCTIONS, Function, Role};
+use crate::mpi::partners::RequestRoom;
 use crate::mpi::{self, StatusRoom};
 use crate::record::Call;
 use crate::session::{self, Session};
@@ -86,11 +87,14 @@ fn measure(
         Role::FreeRequest => shielded(|| session.forget_request(frame)),
         _ => {}
     }
+    let mut room = RequestRoom::uninit();
+    let requests = session.mpi.awaited(function, frame, &mut room);
     let start = session.clock.now();
     session.unfinished.begin(index, start);
     let code = forward(frame);
     let end = session.clock.now();
-    let call = Call { index, function, frame, succeeded: code == mpi::SUCCESS, start, end, thread };
+    let succeeded = code == mpi::SUCCESS;
+    let call = Call { index, function, frame, requests, succeeded, start, end, thread };
     shielded(|| session.record(&call));
     code
 }

@@ -2,17 +2,17 @@
 //!
 //! Every intercepted function is a two-instruction [`entry`] into the one [`intercept`], which reads
 //! the arguments as a row of [`function`] describes them. [`mpi`] finds the real library, [`record`]
-//! keeps a rank's figures in bounded space, and [`report`] joins the ranks' figures. [`session`] and
-//! [`scribe`] see to it that this happens however the run ends.
+//! keeps a rank's figures in bounded space, [`sampler`] those of its computing, and [`report`] joins
+//! the ranks' figures. [`session`] and [`scribe`] see to it that this happens however the run ends.
 
 mod entry;
 mod feed;
 mod function;
 mod intercept;
 mod mpi;
-mod objects;
 mod record;
 mod report;
+mod sampler;
 mod scribe;
 mod session;
 mod signals;

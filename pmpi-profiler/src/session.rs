@@ -2,20 +2,22 @@
 
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::SystemTime;
 
 use pmrt_base::lock::BiasedMutex;
-use pmrt_base::settings::{PROFILE, PROFILE_TRACE};
+use pmrt_base::settings::{PROFILE, PROFILE_SAMPLES, PROFILE_TRACE};
+use pmrt_job::family::PARENT_PORT_VARIABLE;
 
 use crate::entry::Frame;
 use crate::function::FUNCTIONS;
 use crate::mpi::{Library, Mpi};
-use crate::record::{Call, Clock, Recorder};
+use crate::record::{Call, Clock, Glimpses, Recorder};
 use crate::report::{Draft, Part, Run, trace};
+use crate::sampler::Sampler;
 use crate::scribe::{Cause, Scribe};
 use crate::signals;
 
@@ -28,8 +30,12 @@ pub struct Session {
     pub rank: usize,
     pub run: Run,
     pub scribe: Scribe,
+    pub sampler: Option<Sampler>,
     recorder: BiasedMutex<Recorder>,
     process: u32,
+    /// The scheduler's statistics of the thread that called `MPI_Init`, and its wait for a CPU by then.
+    run_queue: (PathBuf, f64),
+    is_paused: AtomicBool,
     /// After `MPI_Finalize`, and in the child of a fork.
     over: AtomicBool,
 }
@@ -68,13 +74,22 @@ pub fn begin() {
     let (clock, traced, mpi_library) = (Clock::new(), PROFILE_TRACE.is_on(), mpi.version());
     let most_events = if traced { trace::events_per_rank(world_size) } else { 0 };
     let concurrent = mpi.admits_concurrent_calls();
-    let recorder = BiasedMutex::new(Recorder::new(world_size, most_events, concurrent));
-    let job = mpi.agree(RandomState::new().hash_one(std::process::id())) as u32;
+    let glimpses = Glimpses::new(clock, mpi.agree_on_origin(), world_size);
+    let recorder = BiasedMutex::new(Recorder::new(world_size, most_events, concurrent, glimpses));
+    let sampler = PROFILE_SAMPLES.is_on().then(Sampler::of_this_thread).flatten();
+    let process = std::process::id();
+    let shared = mpi.agree(RandomState::new().hash_one(process) << 32 | u64::from(process));
+    let (job, first_process) = ((shared >> 32) as u32, shared as u32);
     recorder.with(|recorder| recorder.resume(clock.now()));
+    let statistics =
+        Path::new("/proc").join(std::fs::read_link("/proc/thread-self").unwrap_or_default());
+    let statistics = statistics.join("schedstat");
     if prefix.as_encoded_bytes().ends_with(b"/") {
         prefix.push("pmrt-profile");
     }
-    if mpi.was_spawned() {
+    if std::env::var_os(PARENT_PORT_VARIABLE).is_some() {
+        prefix.push(format!(".spawned-{first_process}"));
+    } else if mpi.was_spawned() {
         prefix.push(format!("-spawned-{job:08x}"));
     }
     let run = Run {
@@ -92,17 +107,26 @@ pub fn begin() {
         scribe: Scribe::new(run.path(&format!(".parts-{job:08x}"))),
         run,
         recorder,
-        process: std::process::id(),
+        sampler,
+        process,
+        run_queue: (statistics.clone(), seconds_in_run_queue(&statistics)),
+        is_paused: AtomicBool::new(false),
         over: AtomicBool::new(false),
     });
     if Scribe::start(session) {
         signals::watch();
     }
+    session.sampler.iter().for_each(Sampler::start);
     // SAFETY: both functions stay loaded, since the library is never unloaded.
     unsafe {
         libc::atexit(exit_early);
         libc::pthread_atfork(None, None, Some(leave_child_alone));
     }
+}
+
+fn seconds_in_run_queue(statistics: &Path) -> f64 {
+    let line = std::fs::read_to_string(statistics).unwrap_or_default();
+    line.split(' ').nth(1).and_then(|word| word.parse().ok()).unwrap_or(0.0) * 1e-9
 }
 
 extern "C" fn exit_early() {
@@ -138,34 +162,47 @@ impl Session {
         self.recorder.is_locked()
     }
 
+    /// Whether the time that passes now counts as computing. Safe in a signal handler.
+    pub fn is_computing(&self) -> bool {
+        self.unfinished.start.load(Relaxed) == 0 && !self.is_paused.load(Relaxed)
+    }
+
     #[inline]
     pub fn record(&self, call: &Call) {
         self.recorder.with(|recorder| {
-            self.unfinished.start.store(0, Relaxed);
             recorder.record(&self.mpi, call);
+            self.unfinished.start.store(0, Relaxed);
         });
     }
 
-    pub fn detector(&self) -> pmrt_period::Detector {
-        self.recorder.visit().detector().clone()
+    pub fn loops(&self) -> (pmrt_period::Detector, pmrt_period::Nest) {
+        let recorder = self.recorder.visit();
+        (recorder.figures().detector.clone(), recorder.figures().nest.clone())
     }
 
     /// The figures so far, encoded.
     pub fn part(&self) -> Vec<u8> {
-        let ((figures, sites), unfinished) = {
+        let ((figures, tree, tallies), unfinished) = {
             let recorder = self.recorder.visit();
             let since = Some(self.unfinished.start.load(Relaxed)).filter(|&start| start != 0);
             let unfinished =
                 since.map(|_| FUNCTIONS[self.unfinished.function.load(Relaxed)].title());
             (recorder.snapshot(self.clock.now(), since), unfinished)
         };
-        let mut part = Part::new(self.rank, figures, &sites, self.clock.seconds_per_tick());
-        part.rank.unfinished_call = unfinished.map(String::from);
+        let descheduled = seconds_in_run_queue(&self.run_queue.0) - self.run_queue.1;
+        let (samples, tick) =
+            (self.sampler.as_ref().map(Sampler::samples), self.clock.seconds_per_tick());
+        let mut part = Part::new(self.rank, figures, (&tree, &tallies), samples, tick);
+        part.figures.rank.unfinished_call = unfinished.map(String::from);
+        part.figures.rank.descheduled_seconds = descheduled.max(0.0);
         part.encode()
     }
 
     /// `MPI_Pcontrol`, with the levels that the standard suggests.
     pub fn control(&self, level: c_int) {
+        if let 0 | 1 = level {
+            self.is_paused.store(level == 0, Relaxed);
+        }
         match level {
             0 => self.recorder.visit().pause(self.clock.now()),
             1 => self.recorder.visit().resume(self.clock.now()),
@@ -181,6 +218,7 @@ impl Session {
     /// Writes the report of a whole run. Collective.
     pub fn finalize(&self) {
         self.control(0);
+        self.sampler.iter().for_each(Sampler::stop);
         // The scribe stays on duty while others are awaited, for they may never come.
         self.mpi.collect(&self.part(), Draft::new(&self.run, None), Draft::add, |draft| {
             self.scribe.dismiss();

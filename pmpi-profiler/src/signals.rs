@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, sigaction, siginfo_t};
+use pmrt_stacks::objects;
 
 use crate::scribe::Cause;
-use crate::{objects, session};
+use crate::session;
 
 /// These are watched only if they would end the process. A program that handles one goes on.
 const REQUESTS: [(c_int, &str); 5] = [
@@ -62,7 +63,7 @@ fn only_prints(handler: usize) -> bool {
         })
 }
 
-fn action(signal: c_int) -> sigaction {
+pub fn action(signal: c_int) -> sigaction {
     // SAFETY: all zeros is a valid action, and the call only writes to it.
     unsafe {
         let mut action = mem::zeroed();
@@ -71,7 +72,7 @@ fn action(signal: c_int) -> sigaction {
     }
 }
 
-fn install(signal: c_int, action: &sigaction) {
+pub fn install(signal: c_int, action: &sigaction) {
     // SAFETY: the action is ours, or one that the process had before.
     unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
 }

@@ -26,7 +26,7 @@ fn the_loop_and_its_lines_are_found_on_every_mpi() {
 fn bytes_and_receivers_are_read_in_every_abi() {
     for toolchain in available([Pmrt, PmrtAbi, OpenMpi]) {
         let profile = Profile::new();
-        profile.job(toolchain, 2, "volumes").run().succeeds().stderr_has("No loop found");
+        profile.job(toolchain, 2, "volumes").run().succeeds().stderr_has("No steady loop");
         let report = profile.json();
         for (rank, call, bytes) in [
             (0, "MPI_Send", 12),

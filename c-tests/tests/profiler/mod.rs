@@ -1,7 +1,9 @@
 //! The preloaded profiler, over pmrt and its peers.
 
+mod causes;
 mod endings;
 mod figures;
+mod nests;
 mod outside;
 mod reports;
 
@@ -68,6 +70,20 @@ impl Profile {
 
 fn loops() -> Source {
     Source::new("profiler/loops")
+}
+
+/// The number of the line that ends with this comment.
+#[track_caller]
+fn marked(source: &str, mark: &str) -> usize {
+    let is_marked = |line: &str| line.trim_end_matches(" */").ends_with(&format!(" {mark}"));
+    source.lines().position(is_marked).expect("a line is marked") + 1
+}
+
+/// A node of the report's paths, and those above it.
+fn outwards<'a>(report: &'a Value, node: &'a Value) -> impl Iterator<Item = &'a Value> {
+    std::iter::successors(Some(node), |node| {
+        Some(&report["paths"][node["parent"].as_u64()? as usize])
+    })
 }
 
 fn launcher(toolchain: Toolchain) -> PathBuf {

@@ -29,7 +29,9 @@ fn fortran_calls_count_once_and_at_their_own_lines() {
             build.args(["-g", "-o"]).args([profile.path("steps"), source]).run().succeeds();
             let job = profile.around(format!("mpiexec.{mpi}").as_ref(), 2);
             job.arg(profile.path("steps")).run().succeeds();
-            assert_eq!(line_of_sum(&profile.has_loop_of(2), "steps.F90"), 10, "{mpi} {binding}");
+            let report = profile.has_loop_of(2);
+            assert_eq!(line_of_sum(&report, "steps.F90"), 10, "{mpi} {binding}");
+            assert_eq!(report["ranks"][0]["nests"][0][0]["place"]["line"], 9, "{mpi} {binding}");
         }
     }
 }
@@ -68,6 +70,6 @@ fn chromium_reads_the_page_of_2_ranks_and_of_64() {
             .args(is_root.then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", profile.path("browser").display()));
         let page = browser.arg(profile.path("run.html")).run().succeeds().stdout.clone();
-        assert_eq!((page.matches("</svg>").count(), page.matches(" → ").count()), (4, ranks));
+        assert_eq!((page.matches("</svg>").count(), page.matches(" → ").count()), (5, ranks));
     }
 }

@@ -56,3 +56,13 @@ fn mistakes_are_named() {
     pmrt().args(["--tarce", "true"]).run().fails().stderr_has("unknown flag");
     pmrt().arg("./absent").run().fails().stderr_has("cannot run");
 }
+
+#[test]
+fn a_spawned_job_leaves_its_parents_report_alone() {
+    let profile = Profile::new();
+    let program = pmrt_c_tests::Source::new("profiler/spawner").build(Toolchain::Pmrt);
+    let outcome = profile.around(&super::launcher(Toolchain::Pmrt), 1).arg(program).run();
+    let child = format!("run.spawned-{}.json", outcome.succeeds().stdout.trim());
+    let child: Value = serde_json::from_str(&profile.text(&child)).expect("it is JSON");
+    assert_eq!([&profile.json()["world_size"], &child["world_size"]], [1, 2]);
+}

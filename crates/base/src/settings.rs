@@ -54,6 +54,7 @@ settings! {
     MONITOR: Kind::Switch, "on", "Under another launcher, start a process on each host for deadlock reports, pmrt ps and detours";
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
     PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";
+    PROFILE_SAMPLES: Kind::Switch, "on", "Let the profiler sample the time outside MPI, with SIGPROF and a thread";
     PROFILE_TRACE: Kind::Switch, "off", "Make the profiler also write PREFIX.trace.json, for Perfetto";
     SMS_STATS: Kind::Switch, "off", "Make sms_shutdown print faults, diffs and messages, and the most contended pages and locks";
     LOG: Kind::LogFilter, "", "What to log: a level such as debug, or levels by part, as in transport=trace,sched=debug";

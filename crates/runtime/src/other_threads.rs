@@ -13,8 +13,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 /// The runtime's own threads are named so. They act only on what a program's thread has done.
 const OWN_THREADS: &str = "pmrt-";
 /// A handler of any other signal may be how a thread is meant to be woken, by a timer for one. These
-/// tell of a fault or ask the process to end, and the last two are the C library's own.
-const NO_WAKE_UPS: [libc::c_int; 17] = [
+/// tell of a fault, ask the process to end or take a sample, and the last two are the C library's own.
+const NO_WAKE_UPS: [libc::c_int; 18] = [
     libc::SIGHUP,
     libc::SIGINT,
     libc::SIGQUIT,
@@ -30,6 +30,7 @@ const NO_WAKE_UPS: [libc::c_int; 17] = [
     libc::SIGXFSZ,
     libc::SIGWINCH,
     libc::SIGSYS,
+    libc::SIGPROF,
     32,
     33,
 ];

@@ -5,8 +5,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use pmrt_stacks::objects;
+
 use crate::function::{COUNT, FUNCTIONS};
-use crate::objects;
 
 /// Every MPI has it, and the profiler does not.
 const LANDMARK: &CStr = c"PMPI_Get_library_version";

@@ -15,28 +15,28 @@ pub fn forget_handles() {
     ERA.fetch_add(1, Relaxed);
 }
 
-#[derive(Clone, Copy, Default)]
-struct Entry {
+#[derive(Default)]
+struct Entry<T> {
     key: (u64, Handle, i32),
-    answer: i64,
+    answer: T,
 }
 
-pub struct Memo(Box<[Entry; 1 << SLOT_BITS]>);
+pub struct Memo<T>(Box<[Entry<T>; 1 << SLOT_BITS]>);
 
-impl Default for Memo {
-    fn default() -> Memo {
-        Memo(Box::new([Entry::default(); 1 << SLOT_BITS]))
+impl<T: Default> Default for Memo<T> {
+    fn default() -> Memo<T> {
+        Memo(Box::new(std::array::from_fn(|_| Entry::default())))
     }
 }
 
-impl Memo {
+impl<T: Clone> Memo<T> {
     #[inline]
-    pub fn get(&mut self, handle: Handle, detail: i32, ask: impl FnOnce() -> i64) -> i64 {
+    pub fn get(&mut self, handle: Handle, detail: i32, ask: impl FnOnce() -> T) -> T {
         let key = (ERA.load(Relaxed), handle, detail);
         let entry = &mut self.0[spread(handle.wrapping_add(detail as usize), SLOT_BITS)];
         if entry.key != key {
             *entry = Entry { key, answer: ask() };
         }
-        entry.answer
+        entry.answer.clone()
     }
 }

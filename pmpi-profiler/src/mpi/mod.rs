@@ -3,7 +3,9 @@
 //! Every handle given here has just served in a call that succeeded, so none raises an error.
 
 mod library;
+mod meetings;
 mod memo;
+pub mod partners;
 pub mod transfer;
 mod weak;
 
@@ -65,9 +67,10 @@ real_functions! {
     get_library_version: c"PMPI_Get_library_version"(*mut u8, &mut c_int);
     graph_count: c"PMPI_Graph_neighbors_count"(Handle, c_int, &mut c_int);
     group_free: c"PMPI_Group_free"(&mut Handle);
-    group_translate: c"PMPI_Group_translate_ranks"(Handle, c_int, &c_int, Handle, &mut c_int);
+    group_translate: c"PMPI_Group_translate_ranks"(Handle, c_int, *const c_int, Handle, *mut c_int);
     query_thread: c"PMPI_Query_thread"(&mut c_int);
     recv: c"PMPI_Recv"(*mut u8, c_int, Handle, c_int, c_int, Handle, usize);
+    send: c"PMPI_Send"(*const u8, c_int, Handle, c_int, c_int, Handle);
     ssend: c"PMPI_Ssend"(*const u8, c_int, Handle, c_int, c_int, Handle);
     topo_test: c"PMPI_Topo_test"(Handle, &mut c_int);
     type_size: c"PMPI_Type_size_x"(Handle, &mut i64);
@@ -177,77 +180,28 @@ impl Mpi {
     }
 
     /// Negative for a process of another job.
-    fn world_rank(&self, scope: Handle, is_window: bool, rank: c_int) -> c_int {
+    fn world_ranks(&self, scope: Handle, is_window: bool, ranks: &[c_int]) -> Vec<c_int> {
         let group = match is_window {
             true => ask!(self.win_get_group(scope)),
             false if self.is_inter(scope) => ask!(self.comm_remote_group(scope)),
             false => ask!(self.comm_group(scope)),
         };
         let world = ask!(self.comm_group(self.abi.world));
-        let translated = ask!(self.group_translate(group, 1, &rank, world));
+        let (count, mut translated) = (ranks.len() as c_int, vec![-1; ranks.len()]);
+        // SAFETY: both arrays have that many entries.
+        unsafe {
+            (self.real.group_translate)(
+                group,
+                count,
+                ranks.as_ptr(),
+                world,
+                translated.as_mut_ptr(),
+            )
+        };
         for mut group in [group, world] {
             // SAFETY: both groups were made above.
             unsafe { (self.real.group_free)(&mut group) };
         }
         translated
-    }
-
-    /// Gives all ranks rank 0's number, and lets them leave together. Collective.
-    pub fn agree(&self, number: u64) -> u64 {
-        let mut bytes = number.to_ne_bytes();
-        // SAFETY: the buffer has that many bytes.
-        unsafe {
-            (self.real.bcast)(bytes.as_mut_ptr(), 8, self.abi.byte, 0, self.abi.world);
-            (self.real.barrier)(self.abi.world);
-        }
-        u64::from_ne_bytes(bytes)
-    }
-
-    /// Hands each rank's bytes to `take` on rank 0, one at a time, and then calls `finish` there.
-    /// Collective: no rank leaves before that, since its exit could end the job.
-    pub fn collect<T>(
-        &self,
-        own: &[u8],
-        mut all: T,
-        take: fn(&mut T, &[u8]),
-        finish: impl FnOnce(T),
-    ) {
-        let (byte, ignore) = (self.abi.byte, self.abi.status_ignore);
-        let mut comm = ask!(self.comm_dup(self.abi.world));
-        // SAFETY: the buffer has that many bytes.
-        let send = |from: &[u8]| unsafe {
-            (self.real.ssend)(from.as_ptr(), from.len() as c_int, byte, 0, 0, comm)
-        };
-        // SAFETY: the same.
-        let receive = |into: &mut [u8], rank: usize| unsafe {
-            (self.real.recv)(
-                into.as_mut_ptr(),
-                into.len() as c_int,
-                byte,
-                rank as c_int,
-                0,
-                comm,
-                ignore,
-            )
-        };
-        if self.rank(comm) == 0 {
-            take(&mut all, own);
-            for rank in 1..self.size(comm) {
-                let mut length = [0; size_of::<usize>()];
-                receive(&mut length, rank);
-                let mut theirs = vec![0; usize::from_ne_bytes(length)];
-                receive(&mut theirs, rank);
-                take(&mut all, &theirs);
-            }
-            finish(all);
-        } else {
-            send(&own.len().to_ne_bytes());
-            send(own);
-        }
-        // SAFETY: the communicator was made above.
-        unsafe {
-            (self.real.barrier)(comm);
-            (self.real.comm_free)(&mut comm);
-        }
     }
 }

@@ -19,8 +19,8 @@ pub struct Transfer {
 
 #[derive(Default)]
 pub struct Reader {
-    type_sizes: Memo,
-    world_ranks: Memo,
+    type_sizes: Memo<u64>,
+    world_ranks: Memo<c_int>,
 }
 
 impl Reader {
@@ -56,15 +56,29 @@ impl Reader {
         };
         transfer.bytes = received.unwrap_or_else(|| self.bytes(mpi, function, frame, data, scope));
         if let Peer::To(_) = function.peer {
-            let is_window = matches!(function.scope, Scope::Window(_));
-            let translate = || mpi.world_rank(scope, is_window, peer).into();
-            let rank = match scope == mpi.abi.world {
-                true => peer.into(),
-                false => self.world_ranks.get(scope, peer, translate),
-            };
-            transfer.receiver = rank.try_into().ok();
+            transfer.receiver = self.world_rank(mpi, function, frame, peer);
         }
         transfer
+    }
+
+    /// That of a call's peer, unless it is a wildcard or of another job.
+    #[inline]
+    pub fn world_rank(
+        &mut self,
+        mpi: &Mpi,
+        function: &Function,
+        frame: &Frame,
+        peer: c_int,
+    ) -> Option<u32> {
+        let (Scope::Comm(place) | Scope::Window(place)) = function.scope else { return None };
+        let (scope, is_window) =
+            (mpi.handle(frame.word(place)), matches!(function.scope, Scope::Window(_)));
+        let translate = || mpi.world_ranks(scope, is_window, &[peer])[0];
+        let rank = match peer < 0 || scope == mpi.abi.world {
+            true => peer,
+            false => self.world_ranks.get(scope, peer, translate),
+        };
+        rank.try_into().ok()
     }
 
     #[inline]
@@ -112,7 +126,6 @@ impl Reader {
         if elements == 0 {
             return 0;
         }
-        let size = self.type_sizes.get(datatype, 0, || mpi.type_size(datatype) as i64);
-        elements.saturating_mul(size as u64)
+        elements.saturating_mul(self.type_sizes.get(datatype, 0, || mpi.type_size(datatype)))
     }
 }

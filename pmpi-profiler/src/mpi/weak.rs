@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use pmrt_stacks::objects::{self, Object};
+
 use super::library;
-use crate::objects::{self, Object};
 
 pub fn unbind_absent_functions() {
     let is_ours = |object: &Object| object.has_code_at(unbind as *const () as usize);

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+#[derive(Clone, Copy)]
 pub struct Clock {
     /// Whether the processor's counter is the clock. If not, a tick is a nanosecond.
     counts: bool,
@@ -27,6 +28,14 @@ fn counter() -> u64 {
 fn is_counter_trusted() -> bool {
     let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
     matches!(source.as_deref(), Ok(b"tsc\n" | b"arch_sys_counter\n"))
+}
+
+/// Nanoseconds, on a clock that all processes of a host share.
+pub fn monotonic() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes to `now`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 impl Clock {

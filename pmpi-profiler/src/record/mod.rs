@@ -1,18 +1,21 @@
 //! One rank's figures. Their size depends on the program and the number of ranks, never on time.
 
 mod clock;
-mod sites;
+mod glimpses;
+mod paths;
 
 use std::collections::BTreeMap;
 
-use pmrt_period::{Clocks, Detector, Sample};
+use pmrt_period::{Clocks, Detector, Nature, Nest, Sample};
+use pmrt_stacks::own::{CallTree, NodeId};
 
-pub use clock::Clock;
-pub use sites::Site;
-use sites::Sites;
+pub use clock::{Clock, monotonic};
+pub use glimpses::{Glimpse, Glimpses};
+pub use paths::{Paths, Tallies, Tally, is_layer};
 
 use crate::entry::Frame;
-use crate::function::{Function, Role};
+use crate::function::{Function, Requests, Role};
+use crate::mpi::partners::Partnerships;
 use crate::mpi::transfer::{Reader, Transfer};
 use crate::mpi::{Handle, Mpi};
 
@@ -32,6 +35,8 @@ pub struct Call<'a> {
     pub index: usize,
     pub function: &'static Function,
     pub frame: &'a Frame,
+    /// The first of those that it waited for or tested.
+    pub requests: &'a [Handle],
     pub succeeded: bool,
     pub start: u64,
     pub end: u64,
@@ -41,7 +46,7 @@ pub struct Call<'a> {
 /// A call in the trace.
 #[derive(Clone, Copy)]
 pub struct Event {
-    pub site: usize,
+    pub site: u32,
     pub thread: usize,
     pub start: u64,
     pub ticks: u64,
@@ -54,6 +59,8 @@ pub struct Event {
 pub struct Figures {
     pub clocks: Clocks,
     pub detector: Detector,
+    pub nest: Nest,
+    pub glimpses: Glimpses,
     /// Messages and bytes, by receiver.
     pub sent: Vec<(u64, u64)>,
     pub sizes: [u64; SIZE_CLASSES],
@@ -62,8 +69,11 @@ pub struct Figures {
 
 pub struct Recorder {
     figures: Figures,
-    sites: Sites,
+    paths: Paths,
     reader: Reader,
+    partnerships: Partnerships,
+    /// When the latest call ended, and whether it was a poll.
+    latest: (u64, bool),
     /// What each live persistent request does when it is started.
     prepared: BTreeMap<Handle, Transfer>,
     most_events: usize,
@@ -76,16 +86,20 @@ pub struct Recorder {
 
 impl Recorder {
     /// It starts paused.
-    pub fn new(ranks: usize, most_events: usize, concurrent: bool) -> Recorder {
+    pub fn new(ranks: usize, most_events: usize, concurrent: bool, glimpses: Glimpses) -> Recorder {
         Recorder {
             figures: Figures {
                 clocks: Clocks::default(),
                 detector: Detector::default(),
+                nest: Nest::default(),
+                glimpses,
                 sent: vec![(0, 0); ranks],
                 sizes: [0; SIZE_CLASSES],
                 events: Vec::with_capacity(most_events),
             },
-            sites: Sites::default(),
+            paths: Paths::default(),
+            partnerships: Partnerships::default(),
+            latest: (0, false),
             reader: Reader::default(),
             prepared: BTreeMap::new(),
             most_events,
@@ -95,16 +109,24 @@ impl Recorder {
         }
     }
 
-    pub fn detector(&self) -> &Detector {
-        &self.figures.detector
+    pub fn figures(&self) -> &Figures {
+        &self.figures
     }
 
     pub fn pause(&mut self, now: u64) {
-        self.paused_at.get_or_insert(now);
+        if self.paused_at.is_none() {
+            self.figures
+                .glimpses
+                .look_back(now, |arrival| Glimpse::Computing { next: None, arrival });
+            self.paused_at = Some(now);
+        }
     }
 
     pub fn resume(&mut self, now: u64) {
-        self.excluded += self.paused_at.take().map_or(0, |then| now.saturating_sub(then));
+        if let Some(then) = self.paused_at.take() {
+            self.figures.glimpses.look_back(now, |_| Glimpse::Paused);
+            self.excluded += now.saturating_sub(then);
+        }
     }
 
     #[inline]
@@ -127,25 +149,54 @@ impl Recorder {
                 transfer
             }
         };
-        let (site, ticks) = (self.sites.of(call.index, frame), call.end.saturating_sub(call.start));
-        let totals = &mut self.sites.all[site];
-        totals.count += 1;
-        totals.ticks += ticks;
-        totals.bytes = totals.bytes.saturating_add(transfer.bytes);
+        if call.succeeded && function.requests == Requests::Posts && function.role != Role::Prepare
+        {
+            self.partnerships.post(mpi, &mut self.reader, function, frame, transfer);
+        }
+        let ticks = call.end.saturating_sub(call.start);
+        let (traced, leaf) = self.paths.trace(call.index, frame, &mut self.figures.nest);
+        let site = traced.site;
+        self.paths.count(traced, ticks, transfer.bytes);
+        if self.figures.glimpses.is_due(call.end) {
+            self.glimpse(mpi, call, traced.node, transfer.bytes);
+        }
+        self.latest = (call.end, function.nature == Nature::Poll);
 
         let [start, end] = [call.start, call.end].map(|time| time.saturating_sub(self.excluded));
-        self.figures.advance(start, end);
-        if self.follows(call.thread) {
+        self.figures.clocks.advance(start, end);
+        if self.follows(call.thread) && function.nature != Nature::Poll {
             let Transfer { peer, buffer, .. } = transfer;
             let (call, nature) = (call.index as u16, function.nature);
-            let sample = Sample { call, nature, peer, buffer, site: site as u32 };
-            self.figures.detector.push(sample, self.figures.clocks);
+            self.figures
+                .detector
+                .push(Sample { call, nature, peer, buffer, site }, self.figures.clocks);
+            self.figures.nest.push(leaf, self.figures.clocks);
         }
         if self.figures.events.len() < self.most_events {
             let Transfer { bytes, receiver, .. } = transfer;
             let thread = call.thread;
             self.figures.events.push(Event { site, thread, start, ticks, bytes, receiver });
         }
+    }
+
+    /// Notes what the rank did at the instants up to the end of a call.
+    #[cold]
+    fn glimpse(&mut self, mpi: &Mpi, call: &Call, leaf: NodeId, bytes: u64) {
+        let (glimpses, (latest_end, was_poll)) = (&mut self.figures.glimpses, self.latest);
+        let is_prompt = glimpses.is_prompt(call.start.saturating_sub(latest_end));
+        glimpses.look_back(call.start, |arrival| match is_prompt {
+            true => Glimpse::BetweenCalls,
+            false => Glimpse::Computing { next: Some(leaf), arrival },
+        });
+        let (partners, bytes) = self.partnerships.of(mpi, &mut self.reader, call, bytes);
+        // A rank that polls without a pause waits for as long as that goes on.
+        let spins = is_prompt && was_poll && call.function.nature == Nature::Poll;
+        glimpses.look_back(call.end, |end| Glimpse::Calling {
+            call: Some(leaf),
+            end: if spins { u64::MAX } else { end },
+            partners,
+            bytes,
+        });
     }
 
     /// The calls of concurrent threads interleave at random, so only one thread's are searched.
@@ -166,6 +217,7 @@ impl Recorder {
         // SAFETY: the call has just written a request there.
         let request = unsafe { mpi.handle_at(frame.word(function.arity - 1), 0) };
         self.prepared.insert(request, transfer);
+        self.partnerships.post(mpi, &mut self.reader, function, frame, transfer);
         Transfer { bytes: 0, receiver: None, ..transfer }
     }
 
@@ -191,24 +243,22 @@ impl Recorder {
     }
 
     /// The figures up to `now`, at which a call may have been running since `unfinished`.
-    pub fn snapshot(&self, now: u64, unfinished: Option<u64>) -> (Figures, Vec<Site>) {
+    pub fn snapshot(&self, now: u64, unfinished: Option<u64>) -> (Figures, CallTree, Tallies) {
         let mut figures = self.figures.clone();
         let end = self.paused_at.unwrap_or(now);
-        let [start, end] =
-            [unfinished.unwrap_or(end), end].map(|time| time.saturating_sub(self.excluded));
-        figures.advance(start, end);
-        (figures, self.sites.all.clone())
+        let start = unfinished.unwrap_or(end);
+        if self.paused_at.is_none() {
+            figures.glimpses.look_back(start, |arrival| Glimpse::Computing { next: None, arrival });
+            figures.glimpses.look_back(end, |_| Glimpse::in_last_call());
+        }
+        figures
+            .clocks
+            .advance(start.saturating_sub(self.excluded), end.saturating_sub(self.excluded));
+        (figures, self.paths.tree().clone(), self.paths.tallies.clone())
     }
 }
 
 impl Figures {
-    /// Moves the clocks past a call. Time in which several threads are in MPI counts once.
-    #[inline]
-    fn advance(&mut self, start: u64, end: u64) {
-        self.clocks.in_calls += end.saturating_sub(start.max(self.clocks.elapsed));
-        self.clocks.elapsed = self.clocks.elapsed.max(end);
-    }
-
     #[inline]
     fn count_message(&mut self, Transfer { receiver, bytes, .. }: Transfer) {
         let Some(sent) = receiver.and_then(|rank| self.sent.get_mut(rank as usize)) else { return };

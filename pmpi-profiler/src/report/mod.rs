@@ -1,18 +1,23 @@
 //! Joins the ranks' parts into the report, and writes its files.
 
+mod branches;
+mod nests;
 mod part;
-mod symbols;
+mod paths;
 pub mod trace;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use pmrt_profile::format::{CallSite, FORMAT, FORMAT_VERSION, Place, Report, SizeClass, Totals};
+use pmrt_profile::source::Sources;
 
 pub use part::Part;
-use symbols::Symbols;
+use paths::Paths;
 use trace::Trace;
+use waits::Watch;
 
 use crate::record::SIZE_CLASSES;
 
@@ -42,7 +47,10 @@ pub struct Draft<'a> {
     sites: BTreeMap<(String, Place), CallSite>,
     sizes: [u64; SIZE_CLASSES],
     trace: Trace,
-    symbols: Symbols,
+    paths: Paths,
+    sources: Sources,
+    /// One for each of the report's ranks.
+    watches: Vec<Watch>,
 }
 
 impl<'a> Draft<'a> {
@@ -59,16 +67,22 @@ impl<'a> Draft<'a> {
             world_size: run.world_size,
             ..Report::default()
         };
-        let (trace, symbols) = Default::default();
-        Draft { run, report, sites: BTreeMap::new(), sizes: [0; SIZE_CLASSES], trace, symbols }
+        let (sites, trace, paths, sources, watches) = Default::default();
+        Draft { run, report, sites, sizes: [0; SIZE_CLASSES], trace, paths, sources, watches }
     }
 
     /// Takes the next rank's encoded part.
     pub fn add(&mut self, part: &[u8]) {
-        let Some(mut part) = Part::decode(part) else { return };
+        let Some(Part { figures: mut part, detail }) = Part::decode(part) else { return };
+        let grafted = self.paths.graft(&detail.branches, &mut part.rank);
+        let placed = detail.nests.iter().map(|nest| {
+            nests::place(nest, &grafted, self.paths.nodes(), &mut self.sources, detail.tick)
+        });
+        part.rank.nests = placed.collect();
+        self.watches.push(detail.watch.renumbered(|node| grafted[node as usize].node as u32));
         let places = part.sites.iter_mut().map(|site| &mut site.place);
         for place in places.chain(part.rank.loops.iter_mut().map(|found| &mut found.place)) {
-            self.symbols.complete(place);
+            self.paths.complete(place);
         }
         if self.run.traced {
             self.trace.add(part.rank.rank, &part.sites, &part.events);
@@ -93,6 +107,8 @@ impl<'a> Draft<'a> {
         report.call_sites.sort_by(|a, b| b.totals.seconds.total_cmp(&a.totals.seconds));
         let classes = self.sizes.iter().enumerate().filter(|(_, messages)| **messages > 0);
         report.message_sizes = classes.map(|(class, &count)| size_class(class, count)).collect();
+        report.paths = self.paths.finish();
+        waits::explain(&mut report, &self.watches);
         report.assess();
         let mut files = vec![(".json", report.to_json()), (".html", pmrt_profile::page(&report))];
         files.extend(self.run.traced.then(|| (".trace.json", self.trace.finish())));

@@ -4,18 +4,36 @@
 
 use std::collections::BTreeMap;
 
-use pmrt_period::Span;
+use pmrt_period::{Level, Span};
 use pmrt_profile::format::{self, CallSite, Place, Rank, Totals, Traffic};
+use pmrt_stacks::own::CallTree;
 use serde::{Deserialize, Serialize};
 
+use super::branches::{Branch, Pruner};
+use super::waits::Watch;
 use crate::function::FUNCTIONS;
-use crate::objects::{self, Object};
-use crate::record::{Figures, Site};
+use crate::record::{self, Tallies};
+use crate::sampler::Samples;
+
+pub struct Part {
+    pub figures: Figures,
+    pub detail: Detail,
+}
+
+/// What has a meaning only once all ranks' paths are joined. Its nodes are those of `branches`.
+#[derive(Deserialize, Serialize)]
+pub struct Detail {
+    pub branches: Vec<Branch>,
+    pub nests: Vec<Vec<Level>>,
+    /// In seconds.
+    pub tick: f64,
+    pub watch: Watch,
+}
 
 #[derive(Deserialize, Serialize)]
-pub struct Part {
+pub struct Figures {
     pub rank: Rank,
-    /// Their places hold only an object and an address.
+    /// A place in native code holds only an object and an address.
     pub sites: Vec<CallSite>,
     pub traffic: Vec<Traffic>,
     pub sizes: Vec<u64>,
@@ -35,23 +53,30 @@ pub struct Event {
 
 impl Part {
     /// `tick` is in seconds.
-    pub fn new(rank: usize, figures: Figures, sites: &[Site], tick: f64) -> Part {
-        let objects = objects::loaded();
-        let (mut used, mut numbers) = (Vec::new(), vec![0; sites.len()]);
+    pub fn new(
+        rank: usize,
+        figures: record::Figures,
+        (tree, tallies): (&CallTree, &Tallies),
+        samples: Option<Samples>,
+        tick: f64,
+    ) -> Part {
+        let pruner = Pruner::new();
+        let (mut sites, mut numbers) = (Vec::new(), Vec::new());
         let mut calls = BTreeMap::<_, Totals>::new();
-        for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.count > 0) {
-            let call = FUNCTIONS[site.function].title().to_owned();
-            let totals =
-                Totals { count: site.count, seconds: site.ticks as f64 * tick, bytes: site.bytes };
-            *calls.entry(call.clone()).or_default() += totals;
-            numbers[index] = used.len();
-            used.push(CallSite { call, place: place(&objects, site), totals });
+        for (&(function, frame), tally) in tree.sites().iter().zip(&tallies.sites) {
+            numbers.push(sites.len());
+            if tally.count > 0 {
+                let (call, totals) = (FUNCTIONS[function as usize].title(), tally.totals(tick));
+                let place = frame.map(|frame| pruner.place(tree, frame)).unwrap_or_default();
+                *calls.entry(call).or_default() += totals;
+                sites.push(CallSite { call: call.into(), place, totals });
+            }
         }
-        let found = figures.detector.finish().loops;
+        let periods = figures.detector.finish();
         let timed = |found: &pmrt_period::Loop| {
-            timed_loop(found, place(&objects, &sites[found.site as usize]), tick)
+            timed_loop(found, sites[numbers[found.site as usize]].place.clone(), tick)
         };
-        let loops: Vec<_> = found.iter().map(timed).collect();
+        let loops: Vec<_> = periods.loops.iter().map(timed).collect();
         let (main, clocks) = (loops.first(), figures.clocks);
         let overall = clocks.in_calls as f64 / clocks.elapsed.max(1) as f64;
         let traffic = (figures.sent.iter().enumerate().filter(|(_, sent)| sent.0 > 0))
@@ -60,7 +85,7 @@ impl Part {
         let events = figures.events.iter().map(|event| {
             let next = threads.len();
             Event {
-                site: numbers[event.site],
+                site: numbers[event.site as usize],
                 thread: *threads.entry(event.thread).or_insert(next),
                 start_seconds: event.start as f64 * tick,
                 seconds: event.ticks as f64 * tick,
@@ -68,7 +93,10 @@ impl Part {
                 receiver: event.receiver,
             }
         });
-        Part {
+        let nests = figures.nest.nests(&periods, clocks.elapsed);
+        let calls_by_path = (tree, &tallies.nodes[..]);
+        let detail = pruner.detail(calls_by_path, samples, nests, &figures.glimpses, clocks, tick);
+        let figures = Figures {
             rank: Rank {
                 rank,
                 host: host(),
@@ -78,33 +106,41 @@ impl Part {
                 iterations: main.map_or(0, |main| main.iterations),
                 iteration_seconds: main.map(|main| main.iteration_seconds),
                 mpi_fraction: main.map_or(overall, |main| main.mpi_fraction),
-                unfinished_call: None,
-                calls,
+                calls: calls.into_iter().map(|(name, totals)| (name.into(), totals)).collect(),
                 loops,
+                ..Rank::default()
             },
-            sites: used,
+            sites,
             traffic: traffic.collect(),
             sizes: figures.sizes.to_vec(),
             events: events.collect(),
-        }
+        };
+        Part { figures, detail }
     }
 
+    /// The report's types need a form that names its fields.
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).unwrap_or_default()
+        let encoded = postcard::to_allocvec(&self.detail).unwrap_or_default();
+        [encoded, serde_json::to_vec(&self.figures).unwrap_or_default()].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Part> {
-        serde_json::from_slice(bytes).ok()
+        let (detail, rest) = postcard::take_from_bytes(bytes).ok()?;
+        Some(Part { figures: serde_json::from_slice(rest).ok()?, detail })
     }
 }
 
-fn timed_loop(found: &pmrt_period::Loop, place: Place, tick: f64) -> format::Loop {
-    let span = |span: &Span| format::Span {
+pub fn timed_span(span: &Span, tick: f64) -> format::Span {
+    format::Span {
         end_seconds: span.end as f64 * tick,
         iterations: span.iterations,
         iteration_seconds: span.ticks_per_iteration() * tick,
         mpi_fraction: span.share_in_calls(),
-    };
+    }
+}
+
+fn timed_loop(found: &pmrt_period::Loop, place: Place, tick: f64) -> format::Loop {
+    let span = |span: &Span| timed_span(span, tick);
     let (whole, recent) = (span(&found.whole()), span(&found.recent()));
     format::Loop {
         period_calls: found.period,
@@ -116,21 +152,6 @@ fn timed_loop(found: &pmrt_period::Loop, place: Place, tick: f64) -> format::Loo
         start_seconds: found.start as f64 * tick,
         place,
         timeline: found.timeline().iter().map(span).collect(),
-    }
-}
-
-fn place(objects: &[Object], site: &Site) -> Place {
-    // A return address may lie on the next line, and one less is inside the call.
-    let address = site.address.wrapping_sub(1);
-    let Some(object) = objects.iter().find(|object| object.has_code_at(address)) else {
-        return Place::default();
-    };
-    let name = object.name.to_string_lossy();
-    let path = std::fs::canonicalize(if name.is_empty() { "/proc/self/exe" } else { &name });
-    Place {
-        object: Some(path.map_or(name.into_owned(), |path| path.to_string_lossy().into_owned())),
-        address: Some(address.wrapping_sub(object.bias) as u64),
-        ..Place::default()
     }
 }
 

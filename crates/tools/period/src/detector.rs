@@ -161,13 +161,7 @@ impl Detector {
     /// From the end of the call before `start` to the end of the call before `end`.
     fn span(&self, start: usize, end: usize) -> Span {
         let before = start.checked_sub(1).map_or(self.retired_clocks, |last| self.clocks[last]);
-        let after = self.clocks[end - 1];
-        Span {
-            iterations: 1,
-            ticks: after.elapsed.saturating_sub(before.elapsed),
-            ticks_in_calls: after.in_calls.saturating_sub(before.in_calls),
-            end: after.elapsed,
-        }
+        Span::between(before, self.clocks[end - 1])
     }
 
     fn retire(&mut self, calls: usize) {

@@ -1,21 +1,25 @@
-//! The periodicity detector: it finds the loops in a stream of calls and times their iterations.
+//! Finds the loops in a stream of calls and times their iterations.
 //!
-//! A [`Detector`] appends each call to a window of fixed size. When the window is full, calls that
-//! merely continue the current loop are counted off, and only the rest is searched. So a call costs
-//! a few stores, memory is bounded, and [`Detector::findings`] is exact at any moment.
+//! A [`Nest`] finds the loops that the program's author wrote, from the paths by which calls come.
+//! A [`Detector`] finds sequences of calls that repeat exactly, and needs no paths. It appends each
+//! call to a window of fixed size. When the window is full, calls that merely continue the current
+//! loop are counted off, and only the rest is searched. In both a call costs a few stores, memory is
+//! bounded, and the counts are exact at any moment.
 //!
-//! It owns no clock. Times are in whatever unit the caller counts in, here called ticks.
+//! Neither owns a clock. Times are in whatever unit the caller counts in, here called ticks.
 
 mod body;
 mod carve;
 mod detector;
 mod metronome;
+mod nest;
 mod repeats;
 mod sample;
 mod tally;
 
 pub use detector::{Detector, Findings};
 pub use metronome::Metronome;
+pub use nest::{Hint, Level, Nest, Trips, lead};
 pub use sample::{Clocks, Nature, Sample};
 pub use tally::{Loop, Span};
 

@@ -1,22 +1,30 @@
 //! Times iterations as they end, for a caller that acts on them.
 //!
-//! Once the period is known, any so many calls in a row are a whole iteration, wherever the loop
-//! begins. So calls are only counted, and the detector is asked again as often as is cheap.
+//! Once the loop is known, its beat tells where an iteration ends, wherever the loop begins. So
+//! beats are only counted, and the loop is sought again as often as is cheap.
 
-use crate::{Clocks, Detector, Findings, Loop, Nature, Sample, Span};
+use crate::{Clocks, Detector, Findings, Loop, Nature, Nest, Sample, Span};
 
 /// Searching may take one part in so many of the time: at first the least, and in the end the most.
 const LEAST_THRIFT: u64 = 20;
 const MOST_THRIFT: u64 = 500;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Beat {
+    /// The path enters this node of the nest.
+    Header(u32),
+    /// So many calls have been made.
+    Period(usize),
+}
+
 #[derive(Default)]
 pub struct Metronome {
     detector: Detector,
+    pub nest: Nest,
     clocks: Clocks,
-    /// 0 while there is none.
-    period: usize,
+    beat: Option<Beat>,
     /// Since the span began: the clocks then, whole iterations, and further calls.
-    opened: Clocks,
+    opened: Option<Clocks>,
     iterations: u64,
     calls: usize,
     shortest: u64,
@@ -41,55 +49,66 @@ impl Metronome {
         self.shortest = ticks;
     }
 
-    /// Takes a call that lasted from `start` to `end`. Returns the iterations that end with it, if
-    /// there are enough for a span. `now` is asked only to time a search.
+    /// Takes a call that came by the nest's path `leaf` and lasted from `start` to `end`. Returns the
+    /// iterations that end with it, if there are enough for a span. `now` only times a search.
     #[inline]
     pub fn push(
         &mut self,
         sample: Sample,
-        start: u64,
-        end: u64,
+        leaf: u32,
+        [start, end]: [u64; 2],
         now: impl Fn() -> u64,
     ) -> Option<Span> {
-        self.clocks.in_calls += end.saturating_sub(start.max(self.clocks.elapsed));
-        self.clocks.elapsed = self.clocks.elapsed.max(end);
+        self.clocks.advance(start, end);
         if sample.nature == Nature::Poll {
             return None;
         }
         self.detector.push(sample, self.clocks);
+        self.nest.push(leaf, self.clocks);
         self.calls += 1;
-        if self.calls == self.period {
-            (self.iterations, self.calls) = (self.iterations + 1, 0);
-        }
-        let is_over = self.calls == 0 && self.clocks.elapsed - self.opened.elapsed >= self.shortest;
-        let span = is_over.then(|| self.close());
+        let span = match self.beat {
+            Some(Beat::Header(node)) if self.nest.has_just_entered(node) => self.count(),
+            Some(Beat::Period(calls)) if self.calls == calls => self.count(),
+            _ => None,
+        };
         if end >= self.next_search { self.search(now).or(span) } else { span }
     }
 
-    fn close(&mut self) -> Span {
-        let (opened, Clocks { elapsed, in_calls }) = (self.opened, self.clocks);
-        let iterations = std::mem::take(&mut self.iterations);
-        (self.opened, self.calls) = (self.clocks, 0);
-        let (ticks, ticks_in_calls) = (elapsed - opened.elapsed, in_calls - opened.in_calls);
-        Span { iterations, ticks, ticks_in_calls, end: elapsed }
+    fn count(&mut self) -> Option<Span> {
+        self.calls = 0;
+        let Some(opened) = self.opened else {
+            self.opened = Some(self.clocks);
+            return None;
+        };
+        self.iterations += 1;
+        (self.clocks.elapsed - opened.elapsed >= self.shortest).then(|| {
+            self.opened = Some(self.clocks);
+            let iterations = std::mem::take(&mut self.iterations);
+            Span { iterations, ..Span::between(opened, self.clocks) }
+        })
     }
 
-    /// Returns the latest iterations of a loop with another period than before.
+    /// Returns the latest iterations of a loop with another beat than before.
     #[cold]
     fn search(&mut self, now: impl Fn() -> u64) -> Option<Span> {
         let began = now();
         let findings = self.detector.findings();
+        let found = match self.nest.current(&findings).filter(|level| !level.is_by_period) {
+            Some(level) => level.timeline.last().map(|&last| (Beat::Header(level.header), last)),
+            None => findings.current().map(|found| (Beat::Period(found.period), found.recent())),
+        };
         let ended = now();
         self.searches += 1;
         let thrift = (LEAST_THRIFT * self.searches).min(MOST_THRIFT);
         self.next_search = ended + ended.saturating_sub(began) * thrift;
-        let found = findings.current();
-        let period = found.map_or(0, |found| found.period);
-        if std::mem::replace(&mut self.period, period) == period {
+        let (beat, latest) = found.unzip();
+        if std::mem::replace(&mut self.beat, beat) == beat {
             return None;
         }
-        self.close();
-        found.map(Loop::recent)
+        // A period may start anywhere, and a header's first beat only opens a span.
+        self.opened = matches!(beat, Some(Beat::Period(_))).then_some(self.clocks);
+        (self.iterations, self.calls) = (0, 0);
+        latest
     }
 }
 
@@ -104,7 +123,8 @@ mod tests {
             let start = metronome.clocks.elapsed + work;
             let sample =
                 Sample { call, nature: Nature::Plain, peer: 0, buffer: 0, site: call.into() };
-            metronome.push(sample, start, start + 10, || start + 10)
+            metronome.nest.grow([0; 10].into_iter());
+            metronome.push(sample, call.into(), [start, start + 10], || start + 10)
         };
         calls.filter_map(push).collect()
     }
@@ -122,5 +142,15 @@ mod tests {
         metronome.set_shortest(100);
         let last = *run(&mut metronome, &[4, 5], 30, 10).last().unwrap();
         assert_eq!((last.iterations, last.ticks, last.ticks_in_calls), (3, 120, 60));
+    }
+
+    #[test]
+    fn a_step_whose_solver_varies_is_one_iteration() {
+        let (mut metronome, mut random) = (Metronome::default(), fastrand::Rng::with_seed(3));
+        for step in 0..40 {
+            let body = [vec![1], [2, 3].repeat(random.usize(5..30)), vec![4]].concat();
+            let spans = run(&mut metronome, &body, 1, 30);
+            assert!(step < 5 || spans.len() == 1 && spans[0].ticks >= 12 * 40, "{step}: {spans:?}");
+        }
     }
 }

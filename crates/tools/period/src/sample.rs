@@ -30,6 +30,15 @@ pub struct Clocks {
     pub in_calls: u64,
 }
 
+impl Clocks {
+    /// Moves past a call. Time in which several threads are in calls counts once.
+    #[inline]
+    pub fn advance(&mut self, start: u64, end: u64) {
+        self.in_calls += end.saturating_sub(start.max(self.elapsed));
+        self.elapsed = self.elapsed.max(end);
+    }
+}
+
 /// The part of a sample that must repeat exactly: call type and peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape(u32);

@@ -1,6 +1,8 @@
 //! The figures of one loop, in space that does not grow with its iterations.
 
-use crate::sample::{Shape, mix};
+use serde::{Deserialize, Serialize};
+
+use crate::sample::{Clocks, Shape, mix};
 
 /// The most spans in a timeline. Even, since they merge in pairs.
 const TIMELINE: usize = 128;
@@ -8,7 +10,7 @@ const TIMELINE: usize = 128;
 const RECENT: usize = 16;
 
 /// Some iterations, summed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Span {
     pub iterations: u64,
     pub ticks: u64,
@@ -18,12 +20,38 @@ pub struct Span {
 }
 
 impl Span {
-    fn then(self, later: Span) -> Span {
+    /// One iteration.
+    #[inline]
+    pub(crate) fn between(before: Clocks, after: Clocks) -> Span {
+        Span {
+            iterations: 1,
+            ticks: after.elapsed.saturating_sub(before.elapsed),
+            ticks_in_calls: after.in_calls.saturating_sub(before.in_calls),
+            end: after.elapsed,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn then(self, later: Span) -> Span {
         Span {
             iterations: self.iterations + later.iterations,
             ticks: self.ticks + later.ticks,
             ticks_in_calls: self.ticks_in_calls + later.ticks_in_calls,
             end: self.end.max(later.end),
+        }
+    }
+
+    pub fn sum(spans: &[Span]) -> Span {
+        spans.iter().copied().fold(Span::default(), Span::then)
+    }
+
+    /// Without its first iterations, which were `earlier`.
+    pub fn since(self, earlier: Span) -> Span {
+        Span {
+            iterations: self.iterations.saturating_sub(earlier.iterations),
+            ticks: self.ticks.saturating_sub(earlier.ticks),
+            ticks_in_calls: self.ticks_in_calls.saturating_sub(earlier.ticks_in_calls),
+            end: self.end,
         }
     }
 
@@ -34,6 +62,43 @@ impl Span {
     /// From 0 to 1.
     pub fn share_in_calls(&self) -> f64 {
         (self.ticks_in_calls as f64 / self.ticks.max(1) as f64).min(1.0)
+    }
+}
+
+/// Iterations in order, in spans that grow longer as the run does.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Timeline {
+    open: Span,
+    /// A span has two to this power of iterations.
+    doublings: u32,
+    closed: Vec<Span>,
+}
+
+impl Timeline {
+    #[inline]
+    pub fn push(&mut self, iteration: Span) {
+        self.open = self.open.then(iteration);
+        if self.open.iterations >> self.doublings != 0 {
+            self.close();
+        }
+    }
+
+    #[cold]
+    fn close(&mut self) {
+        self.closed.push(std::mem::take(&mut self.open));
+        if self.closed.len() == TIMELINE {
+            self.closed = self.closed.chunks(2).map(Span::sum).collect();
+            self.doublings += 1;
+        }
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        let open = Some(self.open).filter(|open| open.iterations > 0);
+        self.closed.iter().copied().chain(open).collect()
+    }
+
+    pub fn whole(&self) -> Span {
+        Span::sum(&self.closed).then(self.open)
     }
 }
 
@@ -48,8 +113,7 @@ pub struct Loop {
     /// When its first call ended.
     pub start: u64,
     pub(crate) identity: u64,
-    timeline: Vec<Span>,
-    iterations_per_span: u64,
+    timeline: Timeline,
     recent: [Span; RECENT],
 }
 
@@ -68,8 +132,7 @@ impl Loop {
             site,
             start,
             identity: identity(body),
-            timeline: Vec::new(),
-            iterations_per_span: 1,
+            timeline: Timeline::default(),
             recent: [Span::default(); RECENT],
         }
     }
@@ -79,34 +142,21 @@ impl Loop {
         self.iterations += 1;
         let Some(iteration) = timed else { return };
         self.recent[self.iterations as usize % RECENT] = iteration;
-        let room = self.iterations_per_span;
-        if let Some(last) = self.timeline.last_mut().filter(|last| last.iterations < room) {
-            *last = last.then(iteration);
-            return;
-        }
-        if self.timeline.len() == TIMELINE {
-            self.timeline = self.timeline.chunks(2).map(sum).collect();
-            self.iterations_per_span *= 2;
-        }
         self.timeline.push(iteration);
     }
 
     /// The timed iterations in order, in at most 128 spans.
-    pub fn timeline(&self) -> &[Span] {
-        &self.timeline
+    pub fn timeline(&self) -> Vec<Span> {
+        self.timeline.spans()
     }
 
     /// All timed iterations.
     pub fn whole(&self) -> Span {
-        sum(&self.timeline)
+        self.timeline.whole()
     }
 
     /// The last 16 iterations.
     pub fn recent(&self) -> Span {
-        sum(&self.recent)
+        Span::sum(&self.recent)
     }
-}
-
-fn sum(spans: &[Span]) -> Span {
-    spans.iter().copied().fold(Span::default(), Span::then)
 }

@@ -8,10 +8,14 @@
 mod scale;
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 pub use scale::Scale;
 
 pub type Point = (f64, f64);
+
+/// Columns and rows of a grid.
+pub type Cell = (Range<usize>, Range<usize>);
 
 /// The part of a text that stands at its position.
 #[derive(Clone, Copy)]
@@ -57,6 +61,17 @@ impl Svg {
             if tip.is_empty() { String::new() } else { format!("<title>{}</title>", escape(tip)) };
         self.add(format_args!(
             "<rect x='{x:.2}' y='{y:.2}' width='{width:.2}' height='{height:.2}' {style}>{tip}</rect>"
+        ));
+    }
+
+    /// Many rectangles in one shape, on a grid that starts at `origin` and has steps of this size.
+    pub fn cells(&mut self, origin: Point, (across, down): Point, cells: &[Cell], style: &str) {
+        let outline = |(columns, rows): &Cell| {
+            format!("M{} {}h{}v{}H{0}", columns.start, rows.start, columns.len(), rows.len())
+        };
+        let (outlines, (x, y)) = (cells.iter().map(outline).collect::<String>(), origin);
+        self.add(format_args!(
+            "<path transform='matrix({across:.5} 0 0 {down:.5} {x:.1} {y:.1})' d='{outlines}' {style}></path>"
         ));
     }
 

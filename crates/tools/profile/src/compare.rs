@@ -20,14 +20,16 @@ enum Unit {
 
 type Figure = fn(&Report) -> Option<f64>;
 
-const ITERATION_TIME: Figure = |run| Some(run.main_loop()?.typical.iteration_seconds);
+const LOOP_FIGURES: [(&str, Unit); 3] = [
+    ("iteration time", Unit::Seconds),
+    ("iterations", Unit::Count),
+    ("calls per iteration", Unit::Count),
+];
 const FIGURES: &[(&str, Unit, Figure)] = &[
     ("ranks", Unit::Count, |run| Some(run.world_size as f64)),
     ("run time", Unit::Seconds, |run| Some(run.seconds)),
-    ("iteration time", Unit::Seconds, ITERATION_TIME),
-    ("iterations", Unit::Count, |run| Some(run.main_loop()?.typical.iterations as f64)),
-    ("calls per iteration", Unit::Count, |run| Some(run.main_loop()?.typical.period_calls as f64)),
     ("share in MPI", Unit::Share, |run| Some(run.mpi_share())),
+    ("share waiting", Unit::Share, |run| Some(run.share(run.paths.first()?.waiting_seconds))),
     ("load balance", Unit::Share, |run| Some(run.load_balance)),
     ("communication efficiency", Unit::Share, |run| Some(run.communication_efficiency)),
     ("parallel efficiency", Unit::Share, |run| Some(run.parallel_efficiency)),
@@ -44,6 +46,9 @@ pub fn compare(names: [&str; 2], runs: [&Report; 2]) -> String {
     }
     let mut rows = vec![vec![String::new(), a, b, "change".into()]];
     rows.extend(FIGURES.iter().map(|&(title, unit, figure)| row(title, unit, runs.map(figure))));
+    for (at, (title, unit)) in LOOP_FIGURES.into_iter().enumerate() {
+        rows.insert(3 + at, row(title, unit, loops(runs).map(|figures| Some(figures?[at]))));
+    }
     let waited = runs.map(|run| run.waited_for_rank.map_or("-".into(), |rank| rank.to_string()));
     rows.push([&["rank waited for".to_owned()], &waited[..]].concat());
     text += &format!("\n{}", columns(&rows, 1));
@@ -52,9 +57,22 @@ pub fn compare(names: [&str; 2], runs: [&Report; 2]) -> String {
     text + &changes("Call sites", runs.map(sites), runs)
 }
 
+/// The [`LOOP_FIGURES`] of the main loops. Unless both runs have a nest, exact periods are compared.
+fn loops(runs: [&Report; 2]) -> [Option<[f64; 3]>; 2] {
+    let nests = runs.map(|run| {
+        let main = run.main_nest()?.main;
+        Some([main.iteration_seconds, main.iterations as f64, main.calls_per_iteration.round()])
+    });
+    let periods = runs.map(|run| {
+        let main = run.main_loop()?.typical;
+        Some([main.iteration_seconds, main.iterations as f64, main.period_calls as f64])
+    });
+    if nests.iter().all(Option::is_some) { nests } else { periods }
+}
+
 fn verdict(a: &str, b: &str, runs: [&Report; 2]) -> String {
-    let (what, before, after) = match runs.map(ITERATION_TIME) {
-        [Some(before), Some(after)] => ("An iteration", before, after),
+    let (what, before, after) = match loops(runs) {
+        [Some([before, ..]), Some([after, ..])] => ("An iteration", before, after),
         _ => ("The run", runs[0].seconds, runs[1].seconds),
     };
     let how = match after / before {

@@ -32,11 +32,19 @@ pub struct Report {
     pub parallel_efficiency: f64,
     /// The rank that computes longest, if the load is uneven.
     pub waited_for_rank: Option<usize>,
+    /// At most three, the weightiest first.
+    pub findings: Vec<Finding>,
     pub ranks: Vec<Rank>,
     /// The most time first.
     pub call_sites: Vec<CallSite>,
     pub message_sizes: Vec<SizeClass>,
     pub traffic: Vec<Traffic>,
+    /// A tree, whose root is first and stands for the whole program.
+    pub paths: Vec<PathNode>,
+    /// The most time first.
+    pub delays: Vec<Delay>,
+    /// What the ranks' timelines cover. Unlike all other times, it includes pauses.
+    pub timeline_seconds: f64,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -57,6 +65,105 @@ pub struct Rank {
     pub calls: BTreeMap<String, Totals>,
     /// The most time first.
     pub loops: Vec<Loop>,
+    /// The most time first, and each from its outermost loop.
+    pub nests: Vec<Vec<NestedLoop>>,
+    /// The part of `mpi_seconds` in which a partner had not yet arrived.
+    pub waiting_seconds: f64,
+    /// What the other ranks together waited for this one.
+    pub delay_seconds: f64,
+    /// In which it could have run, but had no CPU.
+    pub descheduled_seconds: f64,
+    /// By index into `paths`, without what lies below that node.
+    pub computing_seconds: BTreeMap<usize, f64>,
+    pub timeline: Timeline,
+}
+
+/// Each has a digit for each equal part of the run: the ninths of that part that were spent so.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Timeline {
+    pub computing: String,
+    /// Computing while another rank waits for this one.
+    pub delaying: String,
+    pub waiting: String,
+    pub moving: String,
+}
+
+/// A loop as the program has it.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct NestedLoop {
+    /// One loop of each nest is.
+    pub main: bool,
+    /// Its statement if the source tells, or else the nearest line of the user's, or else its function.
+    pub place: Place,
+    /// The library's function that holds it, if `place` only calls that.
+    pub inside: Option<String>,
+    /// In all its runs together.
+    pub iterations: u64,
+    pub runs: u64,
+    /// The fewest and the most iterations of a run.
+    pub trips: Option<[u64; 2]>,
+    pub calls_per_iteration: f64,
+    pub iteration_seconds: f64,
+    pub mpi_fraction: f64,
+    pub start_seconds: f64,
+    /// Only of a main loop.
+    pub timeline: Vec<Span>,
+}
+
+/// A frame, or an MPI call, on a call path. Its figures include all below it, on all ranks.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct PathNode {
+    /// An earlier node.
+    pub parent: Option<usize>,
+    /// For an MPI call, its name and one of the [`family`] names.
+    pub call: Option<String>,
+    pub family: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
+    /// Whether it is the user's own code, and not of something installed.
+    pub own: bool,
+    pub count: u64,
+    pub bytes: u64,
+    pub mpi_seconds: f64,
+    pub waiting_seconds: f64,
+    pub computing_seconds: f64,
+    /// For a call, the mean size of the messages that it moved or waited for.
+    pub message_bytes: Option<u64>,
+}
+
+pub mod family {
+    pub const MESSAGES: &str = "messages";
+    pub const COLLECTIVE: &str = "collective";
+    pub const FILE: &str = "file";
+    pub const OTHER: &str = "other";
+}
+
+/// Time that ranks spent waiting for `rank`. Its two calls are in `paths`; null is `MPI_Finalize`.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Delay {
+    pub rank: usize,
+    /// The call that it made late, and the one in which the others waited.
+    pub late_call: Option<usize>,
+    pub waiting_call: Option<usize>,
+    pub seconds: f64,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Finding {
+    pub kind: String,
+    /// The rank to blame, if one is.
+    pub rank: Option<usize>,
+    /// The cause's node in `paths`.
+    pub path: Option<usize>,
+    /// What it costs the mean rank, and which share of the run that is.
+    pub seconds: f64,
+    pub share: f64,
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]

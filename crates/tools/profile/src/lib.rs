@@ -3,10 +3,13 @@
 //! Everything here is a function of a [`Report`]. Text from the profiled program reaches a terminal
 //! without control characters and a page without markup.
 
+mod assess;
 mod compare;
 mod findings;
 pub mod format;
 mod page;
+mod paths;
+pub mod source;
 mod summary;
 mod words;
 

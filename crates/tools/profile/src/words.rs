@@ -50,15 +50,47 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
+/// A function's name without parameters and template arguments.
+pub fn function(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    if name.starts_with('<') || !name.contains(['(', '<']) {
+        return name;
+    }
+    let (path, operator) =
+        name.split_once("operator").map_or((&*name, None), |(a, b)| (a, Some(b)));
+    let mut depth = 0usize;
+    let is_outside = |&c: &char| {
+        let before = depth;
+        depth = (depth + usize::from("(<[".contains(c))).saturating_sub(")>]".contains(c).into());
+        before + depth == 0
+    };
+    let outside: String = path.chars().filter(is_outside).collect();
+    // What is left may have a return type before it, and `const` after it.
+    let plain = outside.trim_end_matches(" const").rsplit(' ').next().unwrap_or_default();
+    let symbol = |rest: &str| match rest.starts_with("()") {
+        true => "operator()".to_owned(),
+        false => format!("operator{}", rest.split('(').next().unwrap_or_default()),
+    };
+    plain.to_owned() + &operator.filter(|_| depth == 0).map(symbol).unwrap_or_default()
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 /// `heat.c:41 in exchange`, or as much of that as is known.
 pub fn place(place: &Place) -> String {
-    let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
-    let at = match (&place.file, place.line, &place.object) {
-        (Some(file), Some(line), _) => format!("{}:{line}", name(file)),
-        (_, _, Some(object)) => format!("{}+{:#x}", name(object), place.address.unwrap_or(0)),
+    let function = place.function.as_deref().map(function);
+    let at = match (&place.file, place.line, place.object.as_deref().map(file_name), place.address)
+    {
+        (Some(file), Some(line), ..) => format!("{}:{line}", file_name(file)),
+        (.., Some(object), Some(address)) => format!("{object}+{address:#x}"),
+        (.., Some(object), None) => {
+            return printable(&function.map_or(object.into(), |name| format!("{name} ({object})")));
+        }
         _ => "an unknown place".to_owned(),
     };
-    let function = place.function.as_ref().map(|function| format!(" in {function}"));
+    let function = function.filter(|name| name != "<module>").map(|name| format!(" in {name}"));
     printable(&(at + &function.unwrap_or_default()))
 }
 
@@ -82,4 +114,20 @@ pub fn columns(rows: &[Vec<String>], first_figure: usize) -> String {
     };
     let line = |row: &Vec<_>| row.iter().enumerate().map(cell).collect::<String>();
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn functions_lose_their_parameters() {
+        for (name, plain) in [
+            ("void fem::assemble<double, std::pair<int, int> >(int, char*) const", "fem::assemble"),
+            ("(anonymous namespace)::Grid<3>::operator()(int)", "Grid::operator()"),
+            ("Vec::operator<<(int)", "Vec::operator<<"),
+            ("the main program", "the main program"),
+            ("<module>", "<module>"),
+        ] {
+            assert_eq!(super::function(name), plain);
+        }
+    }
 }

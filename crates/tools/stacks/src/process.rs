@@ -8,6 +8,7 @@ use std::rc::Rc;
 use pmrt_job::stack::{Frame, Stack};
 
 use crate::image::{Image, Images};
+use crate::memory::Memory;
 use crate::owner::{Owner, file_name};
 use crate::registers::Registers;
 use crate::{python, unwind};
@@ -71,20 +72,6 @@ impl Process {
         stack
     }
 
-    pub(crate) fn bytes(&self, address: u64, len: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
-    }
-
-    pub(crate) fn read<const LEN: usize>(&self, address: u64) -> Option<[u8; LEN]> {
-        let mut bytes = [0; LEN];
-        self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
-    }
-
-    pub(crate) fn word(&self, address: u64) -> Option<u64> {
-        self.read(address).map(u64::from_ne_bytes)
-    }
-
     pub(crate) fn place(&self, images: &mut Images, address: u64) -> Option<(Frame, Rc<Image>)> {
         let mapping = self.mappings.iter().find(|mapping| mapping.addresses.contains(&address))?;
         let Range { start, end } = mapping.addresses;
@@ -128,6 +115,12 @@ impl Process {
         let mut value = [0; 512];
         let len = self.memory.read_at(&mut value, entry + start.len() as u64).ok()?;
         Some(String::from_utf8_lossy(value[..len].split(|&byte| byte == 0).next()?).into())
+    }
+}
+
+impl Memory for Process {
+    fn fill(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.memory.fill(address, bytes)
     }
 }
 

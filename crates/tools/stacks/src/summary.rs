@@ -5,17 +5,13 @@ use std::path::Path;
 
 use pmrt_job::stack::{Frame, PythonFrame, Stack, public_name};
 
-use crate::owner::{Owner, file_name};
+use crate::owner::{Owner, file_name, is_installed};
 use crate::symbols::{Location, Symbols, is_fortran_source};
 
 /// Of a deeper stack, the middle is left out.
 const INNERMOST: usize = 5;
 const OUTERMOST: usize = 2;
 const LONGEST_NAME: usize = 100;
-/// Code under these is not the user's, even where it has lines.
-const SYSTEM_PATHS: [&str; 5] = ["/usr/lib", "/lib", "/usr/include/", "/rustc/", "<frozen "];
-const PACKAGE_PATHS: [&str; 5] =
-    ["/site-packages/", "/dist-packages/", "/lib/python3", "/include/c++/", "/bin/pytest"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
@@ -109,11 +105,6 @@ fn lines(entries: &[Entry]) -> Vec<String> {
         lines.splice(middle.clone(), [format!("in {} more calls", middle.len())]);
     }
     lines
-}
-
-fn is_installed(path: &str) -> bool {
-    SYSTEM_PATHS.iter().any(|start| path.starts_with(start))
-        || PACKAGE_PATHS.iter().any(|part| path.contains(part))
 }
 
 impl Entry {

@@ -7,6 +7,7 @@ use addr2line::gimli::{
 use pmrt_job::stack::Frame;
 
 use crate::image::{Image, Images};
+use crate::memory::Memory;
 use crate::process::Process;
 use crate::registers::{PROGRAM_COUNTER, RETURN_ADDRESS, Registers, STACK_POINTER};
 

@@ -1,4 +1,4 @@
-//! The four charts. Each has a bounded number of shapes: many ranks are drawn in groups.
+//! The charts. Each has a bounded number of shapes: many ranks are drawn in groups.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,8 @@ const MOST_LABELS: usize = 8;
 struct Bar {
     compute: f64,
     mpi: f64,
+    /// A part of `mpi`.
+    waiting: f64,
     samples: f64,
 }
 
@@ -47,17 +49,27 @@ fn stacked(bars: &[Bar], gap: f64, name: &dyn Fn(usize) -> String) -> Plot {
         );
         plot.block(left..right, 0.0..compute / top, "class=compute", &tip);
         plot.block(left..right, compute / top..(compute + mpi) / top, "class=mpi", &tip);
+        if bar.waiting > 0.0 {
+            let (end, waiting) = (compute + mpi, bar.waiting / bar.samples);
+            let tip = format!("{tip}, of which {} waiting", seconds(waiting));
+            plot.block(left..right, (end - waiting) / top..end / top, "class=waiting", &tip);
+        }
     }
     plot
 }
 
 pub fn iterations(report: &Report) -> Option<String> {
-    report.main_loop()?;
+    let mains = report.ranks.iter().flat_map(|rank| rank.nests.iter().flatten());
+    let periods = report.ranks.iter().flat_map(|rank| &rank.loops);
+    let spans: Vec<_> = match report.main_nest() {
+        Some(_) => mains.flat_map(|found| &found.timeline).collect(),
+        None => periods.flat_map(|found| &found.timeline).collect(),
+    };
+    spans.first()?;
     let column_seconds = report.seconds / TIME_COLUMNS as f64;
     let column = |time: f64| ((time / column_seconds) as usize).min(TIME_COLUMNS - 1);
     let mut bars = vec![Bar::default(); TIME_COLUMNS];
-    let loops = report.ranks.iter().flat_map(|rank| &rank.loops);
-    for span in loops.flat_map(|found| &found.timeline) {
+    for span in spans {
         let start = span.end_seconds - span.iteration_seconds * span.iterations as f64;
         let mpi = span.iteration_seconds * span.mpi_fraction;
         let covered = bars.iter_mut().enumerate().take(column(span.end_seconds) + 1);
@@ -68,29 +80,31 @@ pub fn iterations(report: &Report) -> Option<String> {
         }
     }
     let name = |column| format!("An iteration at {}", seconds(column as f64 * column_seconds));
-    let mut plot = stacked(&bars, 0.0, &name);
-    for time in
-        Scale::covering(report.seconds, STEPS).ticks().filter(|&time| time <= report.seconds)
-    {
-        plot.label_below(time / report.seconds, &seconds(time));
+    let plot = stacked(&bars, 0.0, &name);
+    Some(time_axis(plot, report.seconds))
+}
+
+pub fn time_axis(mut plot: Plot, length: f64) -> String {
+    for time in Scale::covering(length, STEPS).ticks().filter(|&time| time <= length) {
+        plot.label_below(time / length, &seconds(time));
     }
-    Some(plot.finish("time since MPI_Init"))
+    plot.finish("time since MPI_Init")
 }
 
 /// The ranks of a job, in at most so many groups of neighbours.
-struct Groups {
+pub struct Groups {
     ranks: usize,
-    width: usize,
-    count: usize,
+    pub width: usize,
+    pub count: usize,
 }
 
 impl Groups {
-    fn new(ranks: usize, most: usize) -> Groups {
+    pub fn new(ranks: usize, most: usize) -> Groups {
         let width = ranks.div_ceil(most).max(1);
         Groups { ranks, width, count: ranks.div_ceil(width) }
     }
 
-    fn name(&self, group: usize) -> String {
+    pub fn name(&self, group: usize) -> String {
         let first = group * self.width;
         match self.width {
             1 => format!("rank {first}"),
@@ -99,7 +113,7 @@ impl Groups {
     }
 
     /// Where on an axis to write which rank.
-    fn labels(&self) -> impl Iterator<Item = (f64, String)> {
+    pub fn labels(&self) -> impl Iterator<Item = (f64, String)> {
         let groups = (0..self.count).step_by(self.count.div_ceil(MOST_LABELS).max(1));
         groups.map(|at| ((at as f64 + 0.5) / self.count as f64, (at * self.width).to_string()))
     }
@@ -110,7 +124,9 @@ pub fn ranks(report: &Report) -> Option<String> {
     let groups = Groups::new(report.world_size, MOST_BARS);
     let mut bars = vec![Bar::default(); groups.count];
     for rank @ Rank { mpi_seconds, .. } in &report.ranks {
-        bars.get_mut(rank.rank / groups.width)?.add(rank.compute_seconds(), *mpi_seconds, 1.0);
+        let bar = bars.get_mut(rank.rank / groups.width)?;
+        bar.add(rank.compute_seconds(), *mpi_seconds, 1.0);
+        bar.waiting += rank.waiting_seconds;
     }
     let mut plot = stacked(&bars, 0.12, &|group| groups.name(group));
     groups.labels().for_each(|(at, rank)| plot.label_below(at, &rank));

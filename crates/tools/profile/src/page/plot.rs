@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use pmrt_plot::{Anchor, Point, Scale, Svg};
+use pmrt_plot::{Anchor, Cell, Point, Scale, Svg};
 
 const WIDTH: f64 = 540.0;
+const FULL_WIDTH: f64 = 1140.0;
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 26.0;
 const TOP: f64 = 10.0;
@@ -21,9 +22,17 @@ pub struct Plot {
 
 impl Plot {
     pub fn wide(height: f64) -> Plot {
-        let svg =
-            Svg::inline(WIDTH, TOP + height + BOTTOM, "shape-rendering='crispEdges' role=img");
-        Plot { width: WIDTH - LEFT - RIGHT, height, svg }
+        Plot::new(WIDTH, height, "shape-rendering='crispEdges' role=img")
+    }
+
+    /// Across the page. Shapes smaller than a pixel blend.
+    pub fn full_width(height: f64) -> Plot {
+        Plot::new(FULL_WIDTH, height, "role=img")
+    }
+
+    fn new(width: f64, height: f64, style: &str) -> Plot {
+        let svg = Svg::inline(width, TOP + height + BOTTOM, style);
+        Plot { width: width - LEFT - RIGHT, height, svg }
     }
 
     pub fn square(side: f64) -> Plot {
@@ -37,6 +46,12 @@ impl Plot {
     /// `style` is attributes, and `tip` shows under the pointer.
     pub fn block(&mut self, x: Range<f64>, y: Range<f64>, style: &str, tip: &str) {
         self.svg.rect(self.at(x.start, y.start), self.at(x.end, y.end), style, tip);
+    }
+
+    /// Many blocks in one shape. Their positions count `columns` and `rows`, the latter from the top.
+    pub fn cells(&mut self, (columns, rows): (usize, usize), cells: &[Cell], style: &str) {
+        let scale = (self.width / columns as f64, self.height / rows as f64);
+        self.svg.cells(self.at(0.0, 1.0), scale, cells, style);
     }
 
     fn label(&mut self, (x, y): Point, (right, down): Point, anchor: Anchor, text: &str) {

@@ -11,6 +11,7 @@ pub const BYTES_DATA: u64 = 32;
 /// Frames with this owner or a later one only mark a call from C.
 pub const OWNED_BY_C: u8 = 3;
 
+#[derive(Clone)]
 pub struct Layout {
     /// In `_PyRuntime`.
     pub interpreters: u64,

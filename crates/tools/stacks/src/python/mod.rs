@@ -4,13 +4,16 @@
 
 mod layout;
 mod lines;
+mod own;
 
 use pmrt_job::stack::PythonFrame;
 
 use crate::image::Images;
+use crate::memory::Memory;
 use crate::owner::{Owner, file_name};
 use crate::process::Process;
 use layout::Layout;
+pub(crate) use own::Interpreter;
 
 const MOST_FRAMES: usize = 1000;
 const MOST_THREADS: usize = 4096;
@@ -29,9 +32,9 @@ pub fn frames(process: &Process, images: &mut Images, thread: u32) -> Option<Vec
             version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?
         }
     };
-    let reader =
-        Reader { process, layout: Layout::of(minor, |nth| process.word(runtime + 8 * nth))? };
-    let (layout, list) = (&reader.layout, |first, link| reader.list(first, link));
+    let layout = &Layout::of(minor, |nth| process.word(runtime + 8 * nth))?;
+    let reader = Reader { memory: process, layout };
+    let list = |first, link| reader.list(first, link);
     let is_it = |&state: &u64| {
         let id = reader.field(state, layout.thread_handle).and_then(|it| reader.int(it, THREAD_ID));
         id == Some(thread as i32)
@@ -40,44 +43,56 @@ pub fn frames(process: &Process, images: &mut Images, thread: u32) -> Option<Vec
         .flat_map(|interpreter| {
             list(reader.field(interpreter, layout.threads), layout::NEXT_THREAD)
         });
-    let innermost = states.take(MOST_THREADS).filter(is_it).find_map(|state| {
-        layout.current_frame.iter().try_fold(state, |at, &offset| reader.field(at, offset))
-    });
+    let innermost = states.take(MOST_THREADS).filter(is_it).find_map(|at| reader.innermost(at));
     let frames = list(innermost, layout.caller).take(MOST_FRAMES);
-    Some(frames.filter_map(|frame| reader.frame(frame)).collect())
+    Some(frames.filter_map(|frame| reader.name(reader.position(frame)?)).collect())
 }
 
-struct Reader<'a> {
-    process: &'a Process,
-    layout: Layout,
+/// Where a frame is, before it has a name.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Position {
+    code: u64,
+    /// Of the instruction, in bytes.
+    offset: u64,
 }
 
-impl Reader<'_> {
+struct Reader<'a, M> {
+    memory: &'a M,
+    layout: &'a Layout,
+}
+
+impl<M: Memory> Reader<'_, M> {
     /// `None` for a null pointer too.
     fn field(&self, object: u64, offset: u64) -> Option<u64> {
-        self.process.word(object.checked_add(offset)?).filter(|&word| word != 0)
+        self.memory.word(object.checked_add(offset)?).filter(|&word| word != 0)
     }
 
     fn int(&self, object: u64, offset: u64) -> Option<i32> {
-        self.process.read(object.checked_add(offset)?).map(i32::from_ne_bytes)
+        self.memory.read(object.checked_add(offset)?).map(i32::from_ne_bytes)
     }
 
     fn list(&self, first: Option<u64>, link: u64) -> impl Iterator<Item = u64> {
         std::iter::successors(first, move |&at| self.field(at, link)).take(MOST_THREADS)
     }
 
-    fn frame(&self, frame: u64) -> Option<PythonFrame> {
-        let layout = &self.layout;
+    fn innermost(&self, thread_state: u64) -> Option<u64> {
+        self.layout
+            .current_frame
+            .iter()
+            .try_fold(thread_state, |at, &offset| self.field(at, offset))
+    }
+
+    /// `None` for a frame that only marks a call from C.
+    #[inline]
+    fn position(&self, frame: u64) -> Option<Position> {
+        let layout = self.layout;
         if let Some(owner) = layout.owner
-            && self.process.read::<1>(frame.checked_add(owner)?)?[0] >= layout::OWNED_BY_C
+            && self.memory.read::<1>(frame.checked_add(owner)?)?[0] >= layout::OWNED_BY_C
         {
             return None;
         }
         // From 3.14 on, the low bits say how the reference is counted.
         let code = self.field(frame, layout.code)? & !3;
-        let table = self.field(code, layout.line_table)?;
-        let len = self.field(table, layout::LENGTH).unwrap_or(0).min(LONGEST_TABLE);
-        let table = self.process.bytes(table.checked_add(layout::BYTES_DATA)?, len as usize)?;
         let offset = match layout.bytecode {
             Some(start) => {
                 let pointer = self.field(frame, layout.instruction)?;
@@ -85,6 +100,14 @@ impl Reader<'_> {
             }
             None => self.int(frame, layout.instruction)?.max(0) as u64 * layout.instruction_unit,
         };
+        Some(Position { code, offset })
+    }
+
+    fn name(&self, Position { code, offset }: Position) -> Option<PythonFrame> {
+        let layout = self.layout;
+        let table = self.field(code, layout.line_table)?;
+        let len = self.field(table, layout::LENGTH).unwrap_or(0).min(LONGEST_TABLE);
+        let table = self.memory.bytes(table.checked_add(layout::BYTES_DATA)?, len as usize)?;
         let first = i64::from(self.int(code, layout.first_line)?);
         Some(PythonFrame {
             file: self.text(self.field(code, layout.file)?)?,
@@ -94,11 +117,11 @@ impl Reader<'_> {
     }
 
     fn text(&self, string: u64) -> Option<String> {
-        let [state] = self.process.read(string.checked_add(layout::STRING_STATE)?)?;
+        let [state] = self.memory.read(string.checked_add(layout::STRING_STATE)?)?;
         let (width, is_ascii) = (usize::from(state >> 2 & 7), state & 64 != 0);
         let len = self.field(string, layout::LENGTH)?.min(LONGEST_TEXT) as usize;
         let start = if is_ascii { self.layout.ascii_data } else { self.layout.wide_data };
-        let bytes = self.process.bytes(string.checked_add(start)?, len * width)?;
+        let bytes = self.memory.bytes(string.checked_add(start)?, len * width)?;
         let character = |unit: &[u8]| {
             let code = unit.iter().rev().fold(0, |code, &byte| code << 8 | u32::from(byte));
             char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)

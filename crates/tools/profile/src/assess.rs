@@ -2,18 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use crate::format::{Loop, Rank, Report, Totals};
+use crate::format::{Loop, NestedLoop, Rank, Report, Totals};
 
 /// Above this load balance no rank is named as the one that the others wait for.
 const EVEN: f64 = 0.95;
 /// Nor if its lead is a smaller share of the run than this.
 const NOTICEABLE: f64 = 0.02;
 
-/// The job's loop.
+/// The job's sequence of calls that repeats exactly.
 pub struct MainLoop<'a> {
     /// That of a rank with the median number of iterations.
     pub typical: &'a Loop,
     /// How many ranks have a loop, and their mean share in MPI.
+    pub ranks: usize,
+    pub mpi_fraction: f64,
+}
+
+/// The job's main loop in its nest, as a rank with the median number of iterations has them.
+pub struct MainNest<'a> {
+    pub rank: &'a Rank,
+    pub outer: Option<&'a NestedLoop>,
+    pub main: &'a NestedLoop,
+    pub inner: Option<&'a NestedLoop>,
+    /// How many ranks have a nest, and their mean share in MPI.
     pub ranks: usize,
     pub mpi_fraction: f64,
 }
@@ -25,7 +36,7 @@ impl Rank {
 }
 
 impl Report {
-    /// Derives the run's length, POP's efficiencies and the rank waited for from `ranks`.
+    /// Derives the run's length, POP's efficiencies, the rank waited for and the findings.
     pub fn assess(&mut self) {
         let ratio = |part: f64, whole: f64| if whole > 0.0 { (part / whole).min(1.0) } else { 1.0 };
         let busiest = self.ranks.iter().map(|rank| (rank.compute_seconds(), rank.rank));
@@ -37,6 +48,7 @@ impl Report {
         self.parallel_efficiency = self.load_balance * self.communication_efficiency;
         let is_uneven = self.load_balance < EVEN && most - mean > NOTICEABLE * self.seconds;
         self.waited_for_rank = is_uneven.then_some(busiest);
+        self.findings = crate::findings::of(self);
     }
 
     pub(crate) fn mean(&self, figure: fn(&Rank) -> f64) -> f64 {
@@ -61,6 +73,26 @@ impl Report {
             typical: loops.get(loops.len() / 2)?,
             ranks: loops.len(),
             mpi_fraction: shares / loops.len() as f64,
+        })
+    }
+
+    pub(crate) fn main_nest<'a>(&'a self) -> Option<MainNest<'a>> {
+        let with_main = |rank: &'a Rank| {
+            let nest = rank.nests.first()?;
+            Some((rank, nest, nest.iter().position(|found| found.main)?))
+        };
+        let mut all: Vec<_> = self.ranks.iter().filter_map(with_main).collect();
+        all.sort_by_key(|&(_, nest, main)| nest[main].iterations);
+        let &(rank, nest, at) = all.get(all.len() / 2)?;
+        let shares: f64 = all.iter().map(|&(_, nest, main)| nest[main].mpi_fraction).sum();
+        let (outer, main, inner) = (nest[..at].last(), &nest[at], nest.get(at + 1));
+        Some(MainNest {
+            rank,
+            outer,
+            main,
+            inner,
+            ranks: all.len(),
+            mpi_fraction: shares / all.len() as f64,
         })
     }
 
