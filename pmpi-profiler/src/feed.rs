@@ -43,6 +43,7 @@ struct State {
 }
 
 /// After `MPI_Init`. Collective if there is a profile.
+#[inline(never)]
 pub fn begin() {
     if Balance::inherited() == Some(Balance::Dpb) {
         let Ok(member) = Member::get_or_make() else { return };
@@ -85,7 +86,7 @@ impl Live {
             Peer::None => 0,
             Peer::To(place) | Peer::From(place) | Peer::Root(place) => frame.int(place),
         };
-        let (traced, leaf) = state.paths.trace(index, frame, &mut state.metronome.nest);
+        let traced = state.paths.trace(index, frame, &mut state.metronome.nest);
         let (call, nature, site) = (index as u16, function.nature, traced.site);
         let sample = Sample { call, nature, peer, buffer: 0, site };
         let cpus = member.seat().cpus();
@@ -94,7 +95,9 @@ impl Live {
             (state.cpus, state.seconds) = (cpus, 0.0);
             state.metronome.set_shortest(0);
         }
-        if let Some(span) = state.metronome.push(sample, leaf, [start, end], || self.clock.now()) {
+        if let Some(span) =
+            state.metronome.push(sample, traced.known, [start, end], || self.clock.now())
+        {
             member.keep_enrolled(Role::Runtime, None, None);
             let tick = self.clock.seconds_per_tick();
             report(member, span, tick);

@@ -62,6 +62,8 @@ pub fn current() -> Option<&'static Session> {
 }
 
 /// Starts to profile, if that is asked for. Collective.
+// Inlined, its large frame would have to be probed in every call.
+#[inline(never)]
 pub fn begin() {
     let Some(mut prefix) = std::env::var_os(PROFILE.name).filter(|prefix| !prefix.is_empty())
     else {
@@ -199,6 +201,7 @@ impl Session {
     }
 
     /// `MPI_Pcontrol`, with the levels that the standard suggests.
+    #[inline(never)]
     pub fn control(&self, level: c_int) {
         if let 0 | 1 = level {
             self.is_paused.store(level == 0, Relaxed);
@@ -216,6 +219,7 @@ impl Session {
     }
 
     /// Writes the report of a whole run. Collective.
+    #[inline(never)]
     pub fn finalize(&self) {
         self.control(0);
         self.sampler.iter().for_each(Sampler::stop);

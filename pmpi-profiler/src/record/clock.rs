@@ -11,12 +11,14 @@ pub struct Clock {
 }
 
 #[cfg(target_arch = "x86_64")]
+#[inline]
 fn counter() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
 #[cfg(target_arch = "aarch64")]
+#[inline]
 fn counter() -> u64 {
     let ticks;
     // SAFETY: Linux lets programs read the virtual counter.

@@ -154,7 +154,7 @@ impl Recorder {
             self.partnerships.post(mpi, &mut self.reader, function, frame, transfer);
         }
         let ticks = call.end.saturating_sub(call.start);
-        let (traced, leaf) = self.paths.trace(call.index, frame, &mut self.figures.nest);
+        let traced = self.paths.trace(call.index, frame, &mut self.figures.nest);
         let site = traced.site;
         self.paths.count(traced, ticks, transfer.bytes);
         if self.figures.glimpses.is_due(call.end) {
@@ -170,7 +170,7 @@ impl Recorder {
             self.figures
                 .detector
                 .push(Sample { call, nature, peer, buffer, site }, self.figures.clocks);
-            self.figures.nest.push(leaf, self.figures.clocks);
+            self.figures.nest.push(traced.known, self.figures.clocks);
         }
         if self.figures.events.len() < self.most_events {
             let Transfer { bytes, receiver, .. } = transfer;
@@ -181,6 +181,7 @@ impl Recorder {
 
     /// Notes what the rank did at the instants up to the end of a call.
     #[cold]
+    #[inline(never)]
     fn glimpse(&mut self, mpi: &Mpi, call: &Call, leaf: NodeId, bytes: u64) {
         let (glimpses, (latest_end, was_poll)) = (&mut self.figures.glimpses, self.latest);
         let is_prompt = glimpses.is_prompt(call.start.saturating_sub(latest_end));

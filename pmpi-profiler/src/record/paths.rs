@@ -3,7 +3,7 @@
 use pmrt_period::Nest;
 use pmrt_profile::format::Totals;
 use pmrt_stacks::objects::{self, Object};
-use pmrt_stacks::own::{CallTree, NodeId, Step, Traced, Tracer};
+use pmrt_stacks::own::{CallTree, Step, Traced, Tracer};
 
 use crate::entry::Frame;
 
@@ -62,9 +62,9 @@ impl Paths {
         self.tracer.tree()
     }
 
-    /// The call that this thread is in, and the node that `nest` is to be told of.
+    /// The call that this thread is in. `nest` learns of its nodes if they are new.
     #[inline]
-    pub fn trace(&mut self, function: usize, frame: &Frame, nest: &mut Nest) -> (Traced, NodeId) {
+    pub fn trace(&mut self, function: usize, frame: &Frame, nest: &mut Nest) -> Traced {
         // SAFETY: a frame is of a call in progress, and cannot be sent to another thread.
         let traced = unsafe { self.tracer.trace(&frame.caller(), function as u32) };
         if traced.node as usize >= self.tallies.nodes.len()
@@ -72,24 +72,22 @@ impl Paths {
         {
             self.grow(nest);
         }
-        let nodes = self.tree().nodes();
-        let parent = nodes[traced.node as usize].0;
-        (traced, if nodes[parent as usize].1 == Step::Elided { parent } else { traced.node })
+        traced
     }
 
     #[cold]
+    #[inline(never)]
     fn grow(&mut self, nest: &mut Nest) {
         let tree = self.tracer.tree();
-        nest.grow(tree.nodes().iter().map(|&(parent, _)| parent));
-        let new = tree.nodes().iter().enumerate().skip(self.tallies.nodes.len());
-        new.filter(|(_, (_, step))| *step == Step::Elided)
-            .for_each(|(node, _)| nest.make_opaque(node as NodeId));
+        for &(parent, step) in &tree.nodes()[self.tallies.nodes.len()..] {
+            nest.add(parent, step == Step::Elided);
+        }
         self.tallies.nodes.resize(tree.nodes().len(), Tally::default());
         self.tallies.sites.resize(tree.sites().len(), Tally::default());
     }
 
     #[inline]
-    pub fn count(&mut self, Traced { node, site }: Traced, ticks: u64, bytes: u64) {
+    pub fn count(&mut self, Traced { node, site, .. }: Traced, ticks: u64, bytes: u64) {
         for tally in
             [&mut self.tallies.nodes[node as usize], &mut self.tallies.sites[site as usize]]
         {

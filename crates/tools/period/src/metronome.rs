@@ -116,6 +116,13 @@ impl Metronome {
 mod tests {
     use super::*;
 
+    /// For ten call sites in one function.
+    fn metronome() -> Metronome {
+        let mut metronome = Metronome::default();
+        (0..10).for_each(|_| metronome.nest.add(0, false));
+        metronome
+    }
+
     /// Runs a loop whose calls each take 10 ticks and follow `work` ticks. Returns its spans.
     fn run(metronome: &mut Metronome, body: &[u16], iterations: usize, work: u64) -> Vec<Span> {
         let calls = body.iter().cycle().take(body.len() * iterations);
@@ -123,7 +130,6 @@ mod tests {
             let start = metronome.clocks.elapsed + work;
             let sample =
                 Sample { call, nature: Nature::Plain, peer: 0, buffer: 0, site: call.into() };
-            metronome.nest.grow([0; 10].into_iter());
             metronome.push(sample, call.into(), [start, start + 10], || start + 10)
         };
         calls.filter_map(push).collect()
@@ -131,7 +137,7 @@ mod tests {
 
     #[test]
     fn spans_are_whole_iterations_of_the_loop_that_runs_now() {
-        let mut metronome = Metronome::default();
+        let mut metronome = metronome();
         assert!(run(&mut metronome, &[7, 8], 1, 500).is_empty());
         let spans = run(&mut metronome, &[1, 2, 3], 20, 30);
         assert!(spans.len() >= 17);
@@ -146,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_step_whose_solver_varies_is_one_iteration() {
-        let (mut metronome, mut random) = (Metronome::default(), fastrand::Rng::with_seed(3));
+        let (mut metronome, mut random) = (metronome(), fastrand::Rng::with_seed(3));
         for step in 0..40 {
             let body = [vec![1], [2, 3].repeat(random.usize(5..30)), vec![4]].concat();
             let spans = run(&mut metronome, &body, 1, 30);

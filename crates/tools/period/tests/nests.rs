@@ -9,14 +9,14 @@ struct Program {
     nest: Nest,
     detector: Detector,
     clocks: Clocks,
-    parents: Vec<u32>,
     nodes: HashMap<(u32, char), u32>,
 }
 
 impl Program {
     fn new() -> Program {
-        let (nest, detector, clocks, nodes) = Default::default();
-        Program { nest, detector, clocks, parents: vec![0], nodes }
+        let (mut nest, detector, clocks, nodes): (Nest, _, _, _) = Default::default();
+        nest.add(0, false);
+        Program { nest, detector, clocks, nodes }
     }
 
     /// Each word is the path of a call, with a letter for each call site. A call takes 10 ticks of 40.
@@ -27,13 +27,13 @@ impl Program {
 
     fn call(&mut self, path: &str, peer: i32) {
         let leaf = path.chars().chain(['!']).fold(0, |parent, site| {
+            let next = self.nodes.len() as u32 + 1;
             *self.nodes.entry((parent, site)).or_insert_with(|| {
-                self.parents.push(parent);
-                self.parents.len() as u32 - 1
+                self.nest.add(parent, false);
+                next
             })
         });
         self.clocks.advance(self.clocks.elapsed + 30, self.clocks.elapsed + 40);
-        self.nest.grow(self.parents.iter().copied());
         self.nest.push(leaf, self.clocks);
         let sample = Sample { call: leaf as u16, nature: Nature::Plain, peer, buffer: 0, site: 0 };
         self.detector.push(sample, self.clocks);

@@ -20,8 +20,8 @@ pub(crate) struct Image {
     /// The sections that unwinding needs, likewise.
     pub eh_frame: Option<(Range<u64>, u64)>,
     pub eh_frame_hdr: Option<(Range<u64>, u64)>,
-    /// By address, and of those at one address the plainest name last.
-    functions: OnceCell<Vec<(Range<u64>, String)>>,
+    /// By address, each with where its name lies in the file. Few names are ever read.
+    functions: OnceCell<Vec<(Range<u64>, Range<usize>)>>,
     /// Those that have been looked for.
     variables: RefCell<HashMap<&'static str, Option<u64>>>,
 }
@@ -87,27 +87,38 @@ impl Image {
 
     pub fn imports_from_fortran_runtime(&self) -> bool {
         let is_its = |name: &str| name.starts_with("_gfortran_") || name.starts_with("_Fortran");
-        self.elf().is_some_and(|elf| elf.dynamic_symbols().any(|one| one.name().is_ok_and(is_its)))
+        let imports = |elf: object::File| {
+            elf.dynamic_symbols().any(|one| one.is_undefined() && one.name().is_ok_and(is_its))
+        };
+        self.elf().is_some_and(imports)
     }
 
     /// The symbol that `address` lies inside. The nearest one before it may be any other function.
     pub fn function_at(&self, address: u64) -> Option<&str> {
         let functions = self.functions.get_or_init(|| self.list_functions().unwrap_or_default());
         let before = &functions[..functions.partition_point(|(range, _)| range.start <= address)];
-        before.last().filter(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())
+        let start = before.last()?.0.start;
+        let aliases = before.iter().rev().take_while(|(range, _)| range.start == start);
+        let names =
+            aliases.filter(|(range, _)| range.contains(&address)).filter_map(|(_, name)| {
+                std::str::from_utf8(self.bytes().get(name.clone())?).ok()?.split('@').next()
+            });
+        // The plainest.
+        names.min_by_key(|name| (name.len(), *name))
     }
 
-    fn list_functions(&self) -> Option<Vec<(Range<u64>, String)>> {
+    fn list_functions(&self) -> Option<Vec<(Range<u64>, Range<usize>)>> {
         let elf = self.elf()?;
         let symbols = elf.dynamic_symbols().chain(elf.symbols());
         let mut functions: Vec<_> = symbols
             .filter(|one| one.kind() == SymbolKind::Text && one.size() > 0 && !one.is_undefined())
             .filter_map(|one| {
-                let name = one.name().ok()?.split('@').next()?.to_owned();
-                Some((one.address()..one.address().checked_add(one.size())?, name))
+                let name = one.name_bytes().ok()?;
+                let at = name.as_ptr().addr().checked_sub(self.bytes().as_ptr().addr())?;
+                Some((one.address()..one.address().checked_add(one.size())?, at..at + name.len()))
             })
             .collect();
-        functions.sort_unstable_by_key(|(range, name)| (range.start, usize::MAX - name.len()));
+        functions.sort_unstable_by_key(|(range, _)| range.start);
         Some(functions)
     }
 }

@@ -65,6 +65,8 @@ impl Object {
     fn lines(&self, address: u64) -> Vec<Location> {
         let load = || {
             let (path, image) = self.files.last()?;
+            // A loader starts by sorting all symbols.
+            image.elf().filter(|elf| elf.has_debug_symbols())?;
             Loader::new_with_sup(path, supplement(path, image)).ok()
         };
         let dwarf = self.dwarf.get_or_init(load).as_ref();

@@ -149,18 +149,10 @@ pub struct Nest {
 }
 
 impl Nest {
-    /// Learns of new nodes, given the parents of all. Node 0 is the root, and each comes after its parent.
-    #[inline]
-    pub fn grow(&mut self, parents: impl ExactSizeIterator<Item = u32>) {
-        if parents.len() > self.nodes.len() {
-            let new = parents.skip(self.nodes.len());
-            self.nodes.extend(new.map(|parent| Node { parent, ..Node::default() }));
-        }
-    }
-
-    /// Calls that end at this node may have come from anywhere within it, so no loop is sought there.
-    pub fn make_opaque(&mut self, node: u32) {
-        self.nodes[node as usize].is_opaque = true;
+    /// Adds the next node. The first is the root, and each comes after its parent. Calls that end at an
+    /// opaque one may have come from anywhere within it, so no loop is sought there.
+    pub fn add(&mut self, parent: u32, is_opaque: bool) {
+        self.nodes.push(Node { parent, is_opaque, ..Node::default() });
     }
 
     /// Takes the next call, whose path ends at `leaf`. The clocks never run backwards.
@@ -209,6 +201,7 @@ impl Nest {
     }
 
     #[cold]
+    #[inline(never)]
     fn new_turn(&mut self, leaf: u32) -> Turn {
         let (mut from, mut to) = (self.leaf, leaf);
         let parent = |node: u32| self.nodes[node as usize].parent;

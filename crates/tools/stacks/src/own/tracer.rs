@@ -3,6 +3,7 @@
 //! A walk depends only on the words that it reads from the stack. They are kept as [`Probe`]s, and a
 //! later call from the same place and depth compares them, which needs no load to wait for another.
 //! Where one differs, its value selects the trail on which to go on. So the answer is exact.
+//! The latest path from each place is tried first, as one list.
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
@@ -17,8 +18,9 @@ use super::tree::{Builder, CallTree, NodeId, Step};
 use crate::python::{Interpreter, Position};
 
 /// What is remembered is dropped when it has grown to these sizes, and is learnt again.
-const MOST_PROBES: usize = 1 << 18;
-const MOST_ENTRIES: usize = 1 << 15;
+const MOST_PROBES: usize = 1 << 20;
+const MOST_ENTRIES: usize = 1 << 17;
+const LATEST: usize = 512;
 
 /// A call, as the called function finds it.
 pub struct Caller<'a> {
@@ -29,9 +31,11 @@ pub struct Caller<'a> {
     pub frame: &'a usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Traced {
     pub node: NodeId,
+    /// The same, unless the path has been cut: then its [`Step::Elided`].
+    pub known: NodeId,
     /// An index into [`CallTree::sites`]. It is right also if the path has been cut.
     pub site: u32,
 }
@@ -42,7 +46,28 @@ struct Probe {
     value: usize,
 }
 
-#[derive(Clone, Copy)]
+impl Probe {
+    /// # Safety
+    /// A walk of this thread's stack would read the word now.
+    #[inline]
+    unsafe fn read(&self) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { (self.address as *const usize).read_volatile() }
+    }
+}
+
+/// A return address, a stack pointer and a mark.
+type Start = (usize, usize, u32);
+
+/// A trail with all the probes that lead to its end.
+#[derive(Default)]
+struct Latest {
+    start: Start,
+    probes: Vec<Probe>,
+    trail: Trail,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Trail {
     first_probe: u32,
     end_probe: u32,
@@ -52,8 +77,8 @@ struct Trail {
     is_scripted: bool,
 }
 
-/// Where a call has left the known trails: at which probe, with which value, after how many reads.
-type Fork = (u32, usize, usize);
+/// Where a call has left the known trails: at which probe, and with which value.
+type Fork = (u32, usize);
 
 pub struct Tracer {
     pub(super) unwinder: Unwinder,
@@ -61,9 +86,9 @@ pub struct Tracer {
     pub(super) interpreter: Option<Interpreter>,
     is_layer: fn(usize) -> bool,
     probes: Vec<Probe>,
-    /// By return address, stack pointer and mark.
-    starts: FxHashMap<(usize, usize, u32), Trail>,
-    forks: FxHashMap<(u32, usize), Trail>,
+    latest: Box<[Latest; LATEST]>,
+    starts: FxHashMap<Start, Trail>,
+    forks: FxHashMap<Fork, Trail>,
     /// By a digest of the native path and the Python frames.
     scripted: FxHashMap<u64, Traced>,
     lines: FxHashMap<(Position, u64), Option<Step>>,
@@ -73,8 +98,20 @@ impl Tracer {
     /// Code that `is_layer` only passes calls on, and is no call's site.
     pub fn new(is_layer: fn(usize) -> bool) -> Tracer {
         let (unwinder, builder, probes, starts, forks, scripted, lines) = Default::default();
-        let interpreter = Interpreter::find();
-        Tracer { unwinder, builder, interpreter, is_layer, probes, starts, forks, scripted, lines }
+        let (interpreter, latest) =
+            (Interpreter::find(), Box::new(std::array::from_fn(|_| Latest::default())));
+        Tracer {
+            unwinder,
+            builder,
+            interpreter,
+            is_layer,
+            probes,
+            latest,
+            starts,
+            forks,
+            scripted,
+            lines,
+        }
     }
 
     pub fn tree(&self) -> &CallTree {
@@ -87,36 +124,63 @@ impl Tracer {
     /// The calling thread is within that call.
     #[inline]
     pub unsafe fn trace(&mut self, caller: &Caller, mark: u32) -> Traced {
-        // SAFETY: the caller's promise.
-        let trail = match unsafe { self.follow(caller, mark) } {
-            Ok(trail) => trail,
-            Err(fork) => self.learn(caller, mark, fork),
-        };
+        let start = (caller.return_address, caller.stack, mark);
+        let slot = (start.0 ^ start.1 >> 4) % LATEST;
+        let latest = &self.latest[slot];
+        // SAFETY: the start and all earlier probes have matched.
+        let matches = |probe: &Probe| unsafe { probe.read() } == probe.value;
+        if latest.start != start || !latest.probes.iter().all(matches) {
+            // SAFETY: the caller's promise.
+            unsafe { self.replace_latest(slot, caller, start) };
+        }
+        let trail = self.latest[slot].trail;
         if trail.is_scripted { self.below_script(trail.traced) } else { trail.traced }
     }
 
     /// # Safety
     /// As for [`Tracer::trace`].
-    #[inline]
-    unsafe fn follow(&self, caller: &Caller, mark: u32) -> Result<Trail, Option<Fork>> {
-        let mut trail =
-            *self.starts.get(&(caller.return_address, caller.stack, mark)).ok_or(None)?;
-        let mut reads = 0;
-        loop {
-            let probes = &self.probes[trail.first_probe as usize..trail.end_probe as usize];
-            // SAFETY: all earlier probes have matched, so a walk would read this word now too.
-            let read = |probe: &Probe| unsafe { (probe.address as *const usize).read_volatile() };
-            let Some(at) = probes.iter().position(|probe| read(probe) != probe.value) else {
-                return Ok(trail);
-            };
-            let (probe, value) = (trail.first_probe + at as u32, read(&probes[at]));
-            reads += at + 1;
-            trail = *self.forks.get(&(probe, value)).ok_or(Some((probe, value, reads)))?;
+    #[inline(never)]
+    unsafe fn replace_latest(&mut self, slot: usize, caller: &Caller, start: Start) {
+        let mut passed = std::mem::take(&mut self.latest[slot]).probes;
+        passed.clear();
+        // SAFETY: the caller's promise.
+        let trail = match unsafe { self.follow(start, &mut passed) } {
+            Ok(trail) => trail,
+            Err(fork) => self.learn(caller, start, fork, &mut passed),
+        };
+        self.latest[slot] = Latest { start, probes: passed, trail };
+    }
+
+    /// Adds the probes on its way to `passed`, with the values that they have now.
+    ///
+    /// # Safety
+    /// As for [`Tracer::trace`].
+    unsafe fn follow(&self, start: Start, passed: &mut Vec<Probe>) -> Result<Trail, Option<Fork>> {
+        let mut trail = *self.starts.get(&start).ok_or(None)?;
+        'trails: loop {
+            for at in trail.first_probe..trail.end_probe {
+                let probe = self.probes[at as usize];
+                // SAFETY: the start and all earlier probes have matched.
+                let value = unsafe { probe.read() };
+                passed.push(Probe { value, ..probe });
+                if value != probe.value {
+                    trail = *self.forks.get(&(at, value)).ok_or(Some((at, value)))?;
+                    continue 'trails;
+                }
+            }
+            return Ok(trail);
         }
     }
 
+    /// Unwinds, and leaves all that it has read in `probes`, which held those up to the fork.
     #[cold]
-    fn learn(&mut self, caller: &Caller, mark: u32, mut fork: Option<Fork>) -> Trail {
+    fn learn(
+        &mut self,
+        caller: &Caller,
+        start: Start,
+        mut fork: Option<Fork>,
+        probes: &mut Vec<Probe>,
+    ) -> Trail {
         if self.probes.len() > MOST_PROBES || self.starts.len() + self.forks.len() > MOST_ENTRIES {
             self.probes.clear();
             self.starts.clear();
@@ -125,7 +189,8 @@ impl Tracer {
         }
         let saved_frame = std::ptr::from_ref(caller.frame).expose_provenance();
         let readable = saved_frame..top_of_stack(caller.stack).unwrap_or(0);
-        let mut probes = Vec::new();
+        let (shared, mark) = (fork.map_or(0, |_| probes.len()), start.2);
+        probes.clear();
         let mut read = |address: usize| {
             let is_valid =
                 readable.contains(&address) && address.is_multiple_of(size_of::<usize>());
@@ -147,14 +212,19 @@ impl Tracer {
         let node = self.builder.insert(&steps.collect::<Vec<_>>());
 
         let first_probe = self.probes.len() as u32;
-        self.probes.extend(probes.into_iter().skip(fork.map_or(0, |(_, _, reads)| reads)));
-        let (end_probe, traced) = (self.probes.len() as u32, Traced { node, site });
+        self.probes.extend(probes.iter().skip(shared));
+        let (end_probe, traced) = (self.probes.len() as u32, self.traced(node, site));
         let trail = Trail { first_probe, end_probe, traced, is_scripted };
         match fork {
-            Some((probe, value, _)) => self.forks.insert((probe, value), trail),
-            None => self.starts.insert((caller.return_address, caller.stack, mark), trail),
+            Some(fork) => self.forks.insert(fork, trail),
+            None => self.starts.insert(start, trail),
         };
         trail
+    }
+
+    fn traced(&self, node: NodeId, site: u32) -> Traced {
+        let cut = self.tree().path(node).nth(1).filter(|&(_, step)| step == Step::Elided);
+        Traced { node, known: cut.map_or(node, |(elided, _)| elided), site }
     }
 
     /// The path of the thread's Python frames, followed by that of `native`.
@@ -181,7 +251,8 @@ impl Tracer {
         let (mark, caller) = self.tree().sites()[native.site as usize];
         let site = self.builder.site((mark, caller.or(steps.get(native_steps).copied())));
         steps.dedup();
-        let traced = Traced { node: self.builder.insert(&steps), site };
+        let node = self.builder.insert(&steps);
+        let traced = self.traced(node, site);
         if self.scripted.len() > MOST_ENTRIES {
             self.scripted.clear();
         }

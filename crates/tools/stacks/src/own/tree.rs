@@ -85,11 +85,13 @@ impl Builder {
     pub fn insert(&mut self, steps: &[Step]) -> NodeId {
         let mut node = ROOT;
         for (depth, &step) in steps.iter().rev().enumerate() {
-            if !self.children.contains_key(&(node, step)) {
-                let room = &mut self.room[depth.min(DEPTHS)];
-                let Some(left) = room.checked_sub(1) else { return self.cut(node, steps[0]) };
-                *room = left;
+            if let Some(&known) = self.children.get(&(node, step)) {
+                node = known;
+                continue;
             }
+            let room = &mut self.room[depth.min(DEPTHS)];
+            let Some(left) = room.checked_sub(1) else { return self.cut(node, steps[0]) };
+            *room = left;
             node = self.child(node, step);
         }
         node
