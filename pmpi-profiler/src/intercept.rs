@@ -101,6 +101,6 @@ fn measure(
 
 /// A fault of the profiler costs its message, and not the job.
 #[inline]
-fn shielded(work: impl FnOnce()) {
+pub fn shielded(work: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(work));
 }

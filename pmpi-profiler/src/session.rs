@@ -14,6 +14,7 @@ use pmrt_job::family::PARENT_PORT_VARIABLE;
 
 use crate::entry::Frame;
 use crate::function::FUNCTIONS;
+use crate::intercept::shielded;
 use crate::mpi::{Library, Mpi};
 use crate::record::{Call, Clock, Glimpses, Recorder};
 use crate::report::{Draft, Part, Run, trace};
@@ -224,9 +225,13 @@ impl Session {
         self.control(0);
         self.sampler.iter().for_each(Sampler::stop);
         // The scribe stays on duty while others are awaited, for they may never come.
-        self.mpi.collect(&self.part(), Draft::new(&self.run, None), Draft::add, |draft| {
+        // A fault in one rank's share must not keep it from the meeting, at which all others wait.
+        let mut part = Vec::new();
+        shielded(|| part = self.part());
+        let add = |draft: &mut Draft, part: &[u8]| shielded(|| draft.add(part));
+        self.mpi.collect(&part, Draft::new(&self.run, None), add, |draft| {
             self.scribe.dismiss();
-            draft.publish();
+            shielded(|| draft.publish());
         });
         self.scribe.dismiss();
         self.over.store(true, Relaxed);

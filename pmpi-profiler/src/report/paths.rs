@@ -141,8 +141,16 @@ impl Paths {
             Place { file: Some(file), .. } if self.is_users(file) => {
                 return vec![(frame.clone(), true)];
             }
-            Place { file: Some(file), function, .. } => {
-                let (object, function) = (Some(file.clone()), function.clone());
+            Place { file: Some(file), .. } if file.starts_with("<frozen importlib") => {
+                return Vec::new();
+            }
+            Place { file: Some(file), function: Some(function), .. } => {
+                let module = file.trim_end_matches(".py").trim_end_matches("/__init__");
+                let function = Some(match function.as_str() {
+                    "<module>" => format!("import {}", module.rsplit('/').next().unwrap_or(module)),
+                    _ => function.clone(),
+                });
+                let object = Some(file.clone());
                 return vec![(Place { object, function, ..Place::default() }, false)];
             }
             _ => return Vec::new(),
