@@ -1,4 +1,6 @@
-//! Draws the ratios in a report's tables as bars on a logarithmic axis, in SVG.
+//! Draws ratios in SVG: those of a report's tables as bars, and those of a sweep as a grid.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use pmrt_plot::{Anchor, Svg};
 
@@ -11,7 +13,7 @@ const RANGE: (f64, f64) = (0.005, 3.0);
 #[derive(Debug, PartialEq)]
 enum Line<'a> {
     Heading(&'a str),
-    Bar { work: &'a str, ratio: f64, target: Option<f64> },
+    Bar { work: &'a str, ratio: f64 },
 }
 
 /// The rows that have a ratio, each table's under its heading.
@@ -26,9 +28,9 @@ fn lines(markdown: &str) -> Vec<Line<'_>> {
             column = cells.iter().position(|&cell| cell == "Ratio");
         }
         let number = |at: usize| cells.get(at)?.split(' ').next()?.parse::<f64>().ok();
-        if let Some((ratio, target)) = column.and_then(|at| Some((number(at)?, number(at + 1)))) {
+        if let Some(ratio) = column.and_then(number) {
             lines.extend(heading.take().map(Line::Heading));
-            lines.push(Line::Bar { work: cells[0], ratio, target });
+            lines.push(Line::Bar { work: cells[0], ratio });
         }
     }
     lines
@@ -45,8 +47,7 @@ pub fn draw(markdown: &str) -> String {
     let (top, even) = (3.0 * LINE, place(1.0));
     let bottom = top + LINE * lines.len() as f64;
     let mut svg = Svg::document(LEFT + WIDTH + 50.0, bottom + LINE);
-    let title =
-        "pmrt's time over the fastest peer's. Left of 1 is faster; a black mark is the target.";
+    let title = "pmrt's time over the fastest peer's. Left of 1 is faster.";
     svg.group("font-size='14'", |svg| svg.text((10.0, LINE), Anchor::Start, title));
     for tick in TICKS {
         let x = place(tick);
@@ -59,19 +60,61 @@ pub fn draw(markdown: &str) -> String {
             Line::Heading(text) => {
                 svg.group("font-weight='bold'", |svg| svg.text((10.0, y), Anchor::Start, text));
             }
-            Line::Bar { work, ratio, target } => {
-                let colour = if ratio <= 1.0 { "#2a7ab9" } else { "#d1603d" };
+            Line::Bar { work, ratio } => {
+                let colour = colour_of(ratio);
                 let (middle, bar) = (y - 4.0, format!("stroke='{colour}' stroke-width='11'"));
                 svg.line((even, middle), (place(ratio), middle), &bar);
-                if let Some(x) = target.map(place) {
-                    svg.line(
-                        (x, middle - 7.5),
-                        (x, middle + 7.5),
-                        "stroke='black' stroke-width='2'",
-                    );
-                }
                 svg.text((22.0, y), Anchor::Start, work);
                 svg.text((LEFT + WIDTH + 4.0, y), Anchor::Start, &ratio.to_string());
+            }
+        }
+    }
+    svg.finish()
+}
+
+fn colour_of(ratio: f64) -> &'static str {
+    if ratio <= 1.0 { "#2a7ab9" } else { "#d1603d" }
+}
+
+/// The ratios of one sweep, by operation and bytes.
+pub type Grid = BTreeMap<(String, usize), f64>;
+
+/// One grid for each kind of buffer, side by side. The further from 1, the stronger the colour.
+pub fn draw_sweep(title: &str, grids: &[(&str, Grid)]) -> String {
+    const NAMES: f64 = 140.0;
+    const CELL: f64 = 50.0;
+    let cells = || grids.iter().flat_map(|(_, grid)| grid.keys());
+    let operations = BTreeSet::from_iter(cells().map(|cell| &cell.0));
+    let sizes = BTreeSet::from_iter(cells().map(|cell| cell.1));
+    let (top, width) = (4.0 * LINE, CELL * sizes.len() as f64 + 20.0);
+    let height = top + LINE * (operations.len() + 1) as f64;
+    let mut svg = Svg::document(NAMES + width * grids.len() as f64, height);
+    let title = format!("{title}: pmrt's time over the fastest peer's. Blue is faster.");
+    svg.group("font-size='14'", |svg| svg.text((10.0, LINE), Anchor::Start, &title));
+    for (row, &operation) in operations.iter().enumerate() {
+        let y = top + LINE * row as f64;
+        svg.text((10.0, y + 13.0), Anchor::Start, operation);
+        for (nth, (buffers, grid)) in grids.iter().enumerate() {
+            for (column, &bytes) in sizes.iter().enumerate() {
+                let x = NAMES + width * nth as f64 + CELL * column as f64;
+                if (row, column) == (0, 0) {
+                    svg.text((x, top - 24.0), Anchor::Start, &format!("{buffers} buffers"));
+                }
+                if row == 0 {
+                    let units = [(20, "MiB"), (10, "KiB"), (0, "B")];
+                    let (shift, unit) =
+                        units.into_iter().find(|it| bytes >> it.0 > 0).unwrap_or(units[2]);
+                    svg.text(
+                        (x + CELL / 2.0, top - 6.0),
+                        Anchor::Middle,
+                        &format!("{} {unit}", bytes >> shift),
+                    );
+                }
+                let Some(&ratio) = grid.get(&(operation.clone(), bytes)) else { continue };
+                let strength = (ratio.ln().abs() * 0.6).min(0.7);
+                let style = format!("fill='{}' fill-opacity='{strength:.2}'", colour_of(ratio));
+                svg.rect((x, y), (x + CELL - 1.0, y + LINE - 1.0), &style, "");
+                svg.text((x + CELL / 2.0, y + 13.0), Anchor::Middle, &format!("{ratio:.2}"));
             }
         }
     }
@@ -86,7 +129,7 @@ mod tests {
     fn only_rows_with_a_ratio_are_drawn() {
         let report = "## Empty\n| Work | pmrt |\n| a | 1 |\n## Full\n| Work | Ratio | Target |\n\
                       |---|---|---|\n| b | | 2 s |\n| c | 0.7 | 0.6 (missed) |\n";
-        let bar = Line::Bar { work: "c", ratio: 0.7, target: Some(0.6) };
+        let bar = Line::Bar { work: "c", ratio: 0.7 };
         assert_eq!(lines(report), [Line::Heading("Full"), bar]);
     }
 }

@@ -44,16 +44,13 @@ impl Results {
         self.series[0].median().filter(|_| self.series[0].miss.is_none())
     }
 
-    /// The median over rounds of pmrt's figure over that of the peer with the lowest median.
+    /// pmrt's median over the lowest of the peers', so that it agrees with the times beside it.
     pub fn ratio(&self) -> Option<f64> {
-        self.ours()?;
-        let (_, fastest) = self.fastest_peer()?;
-        median(self.series[0].samples.iter().zip(&fastest.samples).map(|(ours, its)| ours / its))
+        Some(self.ours()? / self.fastest_peer()?)
     }
 
-    fn fastest_peer(&self) -> Option<(f64, &Series)> {
-        let peers = self.series[1..].iter().filter_map(|series| Some((series.median()?, series)));
-        peers.min_by(|a, b| a.0.total_cmp(&b.0))
+    fn fastest_peer(&self) -> Option<f64> {
+        self.series[1..].iter().filter_map(Series::median).min_by(f64::total_cmp)
     }
 }
 
@@ -66,7 +63,7 @@ pub fn in_turn(row: &Row, plan: &Plan) -> Results {
     let mut hops = Vec::new();
     for round in 0..plan.rounds.min(row.most_rounds) {
         hops.extend(machine::cache_line_hop());
-        let bar = results.fastest_peer().map_or(f64::INFINITY, |(best, _)| best * HOPELESS);
+        let bar = results.fastest_peer().map_or(f64::INFINITY, |best| best * HOPELESS);
         let count = results.series.len();
         let baseline =
             || with_tree(plan.baseline.as_ref()?, || (row.measure)(Contender::Pmrt)).ok();
@@ -110,14 +107,14 @@ mod tests {
     }
 
     #[test]
-    fn the_ratio_pairs_rounds_with_the_fastest_peer_that_did_not_fail() {
+    fn the_ratio_is_to_the_fastest_peer_that_did_not_fail() {
         let series = vec![
             series(Contender::Pmrt, &[1.0, 3.0, 1.0], None),
             series(Contender::Mpich4, &[0.1], Some(Miss::Failed(String::new()))),
             series(Contender::Mpich5, &[9.0, 9.0, 9.0], None),
             series(Contender::OpenMpi, &[2.0, 6.0, 4.0], None),
         ];
-        assert_eq!(Results { series, beside_baseline: Vec::new(), hop: None }.ratio(), Some(0.5));
+        assert_eq!(Results { series, beside_baseline: Vec::new(), hop: None }.ratio(), Some(0.25));
     }
 
     #[test]

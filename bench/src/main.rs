@@ -1,7 +1,7 @@
 //! Times pmrt and its peers in turn, and prints the medians as Markdown.
 //!
 //! Small-message times drift with where the hypervisor puts the cores. So the contenders of a row
-//! alternate over many short rounds, and a ratio is the median of ratios within a round.
+//! alternate over many short rounds, and each figure is a median.
 
 mod chart;
 mod compare;
@@ -18,7 +18,7 @@ use contender::Contender;
 use report::Table;
 
 const USAGE: &str = "\
-usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--cells] [--list] [ROW...]
+usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--cells] [--page DIR] [--list] [ROW...]
        pmrt-bench --chart <REPORT.md >CHART.svg
 
   ROW        runs the rows whose names start with this; all by default
@@ -26,6 +26,7 @@ usage: pmrt-bench [--rounds N] [--against PEER,...] [--baseline TREE] [--cells] 
   --against  mpich4, mpich5, openmpi or none (default: all that are installed)
   --baseline the build/ of another pmrt, whose figures get a column, but not in sweeps
   --cells    prints every cell of a sweep, with its ratio, to stderr
+  --page     leaves out the targets, and draws a chart of each sweep in DIR
   --list     prints the names of the rows";
 
 /// What the command line asked for.
@@ -35,6 +36,8 @@ pub struct Plan {
     pub contenders: Vec<Contender>,
     pub baseline: Option<PathBuf>,
     pub shows_cells: bool,
+    /// Where the charts go, if the output is for the performance page.
+    pub page: Option<PathBuf>,
     chosen: Vec<String>,
     list: bool,
 }
@@ -47,6 +50,7 @@ impl Plan {
             contenders,
             baseline: None,
             shows_cells: false,
+            page: None,
             chosen: Vec::new(),
             list: false,
         };
@@ -70,6 +74,7 @@ impl Plan {
                             .map_err(|cause| format!("--baseline: {cause}"))?,
                     )
                 }
+                "--page" => plan.page = Some(value()?.into()),
                 "--cells" => plan.shows_cells = true,
                 "--list" => plan.list = true,
                 flag if flag.starts_with('-') => return Err(format!("unknown flag {flag}")),

@@ -12,6 +12,7 @@ pub struct Table<'a> {
     /// Whether any row has a ratio to a peer.
     compares: bool,
     has_baseline: bool,
+    has_targets: bool,
 }
 
 impl<'a> Table<'a> {
@@ -25,6 +26,7 @@ impl<'a> Table<'a> {
             contenders,
             compares,
             has_baseline: plan.baseline.is_some(),
+            has_targets: plan.page.is_none(),
         }
     }
 
@@ -33,9 +35,10 @@ impl<'a> Table<'a> {
             let mut names: Vec<_> = self.contenders.iter().map(|one| one.title()).collect();
             names.extend(self.compares.then_some("Ratio"));
             names.extend(["Baseline", "Over it"].iter().filter(|_| self.has_baseline));
+            names.extend(["Target", "Hop"].iter().filter(|_| self.has_targets));
             println!("\n## {heading}\n");
-            println!("| Work | {} | Target | Hop |", names.join(" | "));
-            println!("|---|{}", "---:|".repeat(names.len() + 2));
+            println!("| Work | {} |", names.join(" | "));
+            println!("|---|{}", "---:|".repeat(names.len()));
         }
         let mut cells = vec![row.title.clone()];
         for &contender in &self.contenders {
@@ -54,8 +57,10 @@ impl<'a> Table<'a> {
                 median(pairs().map(|(ours, its)| ours / its)).map(significant).unwrap_or_default(),
             );
         }
-        cells.push(target(row, results));
-        cells.push(results.hop.map(|hop| quantity(hop, Unit::Seconds)).unwrap_or_default());
+        if self.has_targets {
+            cells.push(target(row, results));
+            cells.push(results.hop.map(|hop| quantity(hop, Unit::Seconds)).unwrap_or_default());
+        }
         println!("| {} |", cells.join(" | "));
         for series in &results.series {
             if let Some(Miss::Failed(cause)) = &series.miss {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use pmrt_c_tests::{Job, Network, cache};
 
-use crate::Plan;
 use crate::compare::median;
 use crate::contender::{Contender, Miss, complete};
 use crate::report::significant;
 use crate::rows::network::{Link, on_two_hosts};
+use crate::{Plan, chart};
 
 const LIMIT: u64 = 120;
 const ALL: &[&str] = &["p2p", "collective", "rma"];
@@ -74,15 +74,23 @@ type Cells = BTreeMap<(String, usize), f64>;
 /// Returns whether pmrt has run them all.
 pub fn print(sweeps: &[&Sweep], plan: &Plan) -> bool {
     if !sweeps.is_empty() {
-        println!("\n## Sweeps\n\n| Ranks | Buffers | Mean | Worst | Worst cell | Target |");
-        println!("|---|---|---:|---:|---|---:|");
+        let (target, rule) = if plan.page.is_none() { (" Target |", "---:|") } else { ("", "") };
+        println!("\n## Sweeps\n\n| Ranks | Buffers | Mean | Worst | Worst cell |{target}");
+        println!("|---|---|---:|---:|---|{rule}");
     }
-    let each = sweeps.iter().flat_map(|sweep| ["fresh", "still"].map(|buffers| (sweep, buffers)));
-    each.filter(|(sweep, buffers)| sweep.print_row(buffers, plan).is_none()).count() == 0
+    let print = |sweep: &Sweep| {
+        let grid = |buffers| Some((buffers, sweep.print_row(buffers, plan)?));
+        let grids: Vec<_> = ["fresh", "still"].into_iter().map(grid).collect::<Option<_>>()?;
+        let Some(page) = &plan.page else { return Some(()) };
+        let path = page.join(format!("{}.svg", sweep.name));
+        let written = std::fs::write(&path, chart::draw_sweep(sweep.title, &grids));
+        written.inspect_err(|cause| eprintln!("{}: {cause}", path.display())).ok()
+    };
+    sweeps.iter().filter(|sweep| print(sweep).is_none()).count() == 0
 }
 
 impl Sweep {
-    fn print_row(&self, buffers: &str, plan: &Plan) -> Option<()> {
+    fn print_row(&self, buffers: &str, plan: &Plan) -> Option<chart::Grid> {
         // MPICH spins, and so needs a core for each rank.
         let admits = |mpi: &Contender| match self.place {
             Place::OneHost { ranks: 2 } => true,
@@ -127,11 +135,11 @@ impl Sweep {
             let [most_mean, most] = self.targets;
             let verdict = if mean > most_mean || *worst > most { " (missed)" } else { "" };
             let (title, mean, worst) = (self.title, significant(mean), significant(*worst));
-            println!(
-                "| {title} | {buffers} | {mean} | {worst} | {operation}, {bytes} B | {most_mean}, {most}{verdict} |"
-            );
+            let target = plan.page.is_none().then(|| format!(" {most_mean}, {most}{verdict} |"));
+            let target = target.unwrap_or_default();
+            println!("| {title} | {buffers} | {mean} | {worst} | {operation}, {bytes} B |{target}");
         }
-        Some(())
+        Some(ratios.into_iter().map(|(ratio, cell)| (cell.clone(), ratio)).collect())
     }
 
     fn run(&self, mpi: Contender, buffers: &str) -> Result<Cells, Miss> {

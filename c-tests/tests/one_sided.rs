@@ -35,6 +35,11 @@ fn progress_without_the_target() {
 }
 
 #[test]
+fn small_operations_on_plain_memory() {
+    passes_on_pmrt("one_sided/delegated", &[2, 7]);
+}
+
+#[test]
 fn bad_input() {
     passes_on_pmrt("one_sided/bad_input", &[1, 2]);
     passes_on_other_routes("one_sided/bad_input", &[2]);

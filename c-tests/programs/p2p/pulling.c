@@ -31,13 +31,17 @@ static void a_sender_that_returns_and_scribbles(void) {
 }
 
 /* The sender stays out of MPI until the receiver has the message. */
-static void a_sender_that_stays_away(void) {
+static void stay_away(int stride) {
     enum { LEN = 3 << 20 };
-    char *buffer = allocate(LEN);
+    char *buffer = allocate(LEN), *spread = allocate(2 * LEN);
+    MPI_Datatype words;
+    MPI_Type_vector(LEN / 8, 8, stride, MPI_BYTE, &words);
+    MPI_Type_commit(&words);
     if (rank == 0) {
         MPI_Request request;
         fill_pattern(buffer, LEN, 7);
-        MPI_Isend(buffer, LEN, MPI_BYTE, 1, 0, WORLD, &request);
+        for (int word = 0; word < LEN / 8; word++) memcpy(spread + word * stride, buffer + word * 8, 8);
+        MPI_Isend(spread, 1, words, 1, 0, WORLD, &request);
         while (unlink("received")) sleep_ms(1);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     } else if (rank == 1) {
@@ -45,7 +49,10 @@ static void a_sender_that_stays_away(void) {
         CHECK_PATTERN(buffer, LEN, 7);
         CHECK(!fclose(fopen("received", "w")));
     }
-    free(buffer);
+    MPI_Type_free(&words);
+    free(buffer), free(spread);
 }
+
+static void a_sender_that_stays_away(void) { stay_away(8), stay_away(16); }
 
 TEST_MAIN(CASE(a_sender_that_returns_and_scribbles), CASE(a_sender_that_stays_away))

@@ -79,7 +79,7 @@ pub fn isend_on(
     if mode == Mode::Standard && engine.send_at_once(&to, data) {
         engine.requests.complete_fresh(request, Status::EMPTY);
     } else {
-        begin_send(&mut engine, request, describe(&to, data, mode));
+        begin_send(&mut engine, request, describe_pending(&to, data, mode));
     }
     Ok(request)
 }
@@ -132,7 +132,7 @@ pub fn send_init(
     mode: Mode,
 ) -> Result<Request> {
     let nature = match address(comm, Plane::PointToPoint, dest, tag)? {
-        Some(to) => Nature::Send(Box::new(describe(&to, data, mode))),
+        Some(to) => Nature::Send(Box::new(describe_pending(&to, data, mode))),
         None => Nature::Null(Status::EMPTY),
     };
     persistent(comm, nature, || [vec![data.clone()], vec![]])
@@ -301,8 +301,14 @@ fn describe(to: &Address, data: &Buffer, mode: Mode) -> SendDescriptor {
         to: *to,
         data: data.clone(),
         synchronous: mode == Mode::Synchronous,
+        outlives_call: false,
         note: None,
     }
+}
+
+#[inline(always)]
+fn describe_pending(to: &Address, data: &Buffer, mode: Mode) -> SendDescriptor {
+    SendDescriptor { outlives_call: true, ..describe(to, data, mode) }
 }
 
 fn peek(engine: &mut Engine, selector: &Selector) -> Option<Result<Status>> {

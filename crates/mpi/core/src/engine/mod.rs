@@ -23,6 +23,7 @@ pub(crate) use lock::{engine, install, seize};
 
 use crate::active::{Handler, Sender};
 use crate::check::{self, signature::Signature};
+use crate::window::Direct;
 use matching::{Posted, Unexpected};
 use outbox::{EagerLimits, Outbox};
 
@@ -53,6 +54,10 @@ pub(crate) struct Engine {
     backlogged: Vec<Endpoint>,
     transfers: Transfers,
     pub handlers: FxHashMap<u64, Arc<dyn Handler>>,
+    /// The windows for whose origins this rank performs small operations.
+    pub served: Vec<Arc<Direct>>,
+    /// How many strided sends in a row the program has waited for at once.
+    prompt_waits: u32,
     /// Whether a probe has just looked for a message that may come from another host.
     pub probes_network: bool,
     /// Whether the user has been told that unmatched messages pile up.
@@ -78,6 +83,8 @@ impl Engine {
             backlogged: Vec::new(),
             transfers: Transfers::default(),
             handlers: FxHashMap::default(),
+            served: Vec::new(),
+            prompt_waits: 0,
             probes_network: false,
             has_warned: false,
             polls: 0,
@@ -98,7 +105,15 @@ impl Engine {
         if let Some(source) = source {
             self.read(source, goal);
         }
-        source.is_some() | self.mind_failures() | (!self.backlogged.is_empty() && self.pump())
+        source.is_some()
+            | self.mind_failures()
+            | (!self.served.is_empty() && self.serve_windows())
+            | (!self.backlogged.is_empty() && self.pump())
+    }
+
+    #[inline(never)]
+    fn serve_windows(&self) -> bool {
+        self.served.iter().filter(|window| window.serve()).count() > 0
     }
 
     pub fn has_frame(&mut self) -> bool {

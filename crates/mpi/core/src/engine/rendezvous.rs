@@ -14,12 +14,14 @@ use crate::Error;
 use crate::envelope::Status;
 use crate::failure::health::{failure_of, has_failed};
 
+use pmrt_datatype::Buffer;
 use pmrt_runtime::direct::Neighbour;
 use pmrt_transport::net::ofi::Exposed;
 use pmrt_transport::{Endpoint, HEAD, LINE, Landing, State};
 use rustc_hash::FxHashMap;
 use std::slice;
 use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
 
 pub(super) const SHORTEST_CHUNK: usize = 8 << 10;
 const LONGEST_CHUNK: usize = 32 << 10;
@@ -30,14 +32,22 @@ const LONG_EXCHANGE: usize = 128 << 10;
 /// Chunks sent before the engine reads again, so that an exchange flows both ways.
 const CHUNKS_A_TURN: usize = 4;
 
+/// Packing ahead takes memory, and one copy more than streaming. It is given up for a program that
+/// has waited for so many sends in a row within this time, until one wait comes later.
+const LONGEST_PACKED: usize = 64 << 20;
+const PROMPT_WAITS: u32 = 4;
+const PROMPT: Duration = Duration::from_micros(100);
+
 /// A message by its sender and that sender's serial.
 type Incoming = (Endpoint, Serial);
 
 pub(super) struct Outflow {
     pub request: Request,
     pub send: SendDescriptor,
-    /// The payload, if the send was completed ahead of its match.
+    /// The payload, if it was packed ahead, or the send completed ahead of its match.
     pub copy: Option<Vec<u8>>,
+    /// Of a strided send that outlives its call: when it began, and how often the engine had run.
+    began: Option<(Instant, u32)>,
     /// Why it is being recalled, if not for the program.
     pub refusal: Option<Error>,
     sent: usize,
@@ -112,11 +122,38 @@ impl Engine {
                 send: send.clone(),
                 copy: None,
                 refusal: None,
+                began: is_left_strided(send).then(|| (Instant::now(), self.polls)),
                 sent: 0,
                 wanted: 0,
                 _exposed,
             },
         );
+    }
+
+    /// A receiver can pull only what lies in one piece. So that a strided message arrives while its
+    /// sender computes, the sender packs it before it returns.
+    pub(super) fn pack_ahead(&mut self, send: &SendDescriptor) -> Option<Vec<u8>> {
+        let pays = is_left_strided(send)
+            && self.prompt_waits < PROMPT_WAITS
+            && send.data.len() <= LONGEST_PACKED
+            && self.outbox(send.to.peer).is_near;
+        let (mut packed, len) = (Vec::new(), send.data.len());
+        (pays && packed.try_reserve_exact(len).is_ok()).then(|| {
+            // SAFETY: there is room for `len` bytes, which are all written.
+            unsafe {
+                send.data.pack_raw(0, packed.as_mut_ptr(), len);
+                packed.set_len(len);
+            }
+            packed
+        })
+    }
+
+    pub(super) fn adopt_packed(&mut self, serial: Serial, packed: Option<Vec<u8>>) {
+        if let Some((outflow, packed)) = self.transfers.outflows.get_mut(&serial).zip(packed) {
+            let packed = outflow.copy.insert(packed);
+            // SAFETY: the copy stays in the outflow, unchanged, as long as the descriptor does.
+            outflow.send.data = unsafe { Buffer::bytes(packed.as_mut_ptr(), packed.len()) };
+        }
     }
 
     pub(super) fn end_outflow(&mut self, serial: Serial, cancelled: bool) {
@@ -158,6 +195,12 @@ impl Engine {
     pub(super) fn on_accept(&mut self, serial: Serial, len: usize) {
         if let Some(outflow) = self.transfers.outflows.get_mut(&serial) {
             outflow.wanted = len.min(outflow.send.data.len());
+            if let Some((began, polls)) = outflow.began {
+                // A poll takes less than a microsecond, and time spent in polls is no computing.
+                let polling = Duration::from_micros(self.polls.wrapping_sub(polls).into());
+                let is_prompt = began.elapsed() < PROMPT + polling;
+                self.prompt_waits = if is_prompt { self.prompt_waits.saturating_add(1) } else { 0 };
+            }
             let peer = outflow.send.to.peer;
             self.backlog(peer).streams.push_back(serial);
         }
@@ -342,4 +385,8 @@ impl Engine {
         }
         if let Reach::Direct(neighbour) = *reach { Some(neighbour) } else { None }
     }
+}
+
+fn is_left_strided(send: &SendDescriptor) -> bool {
+    send.outlives_call && send.data.contiguous().is_none()
 }

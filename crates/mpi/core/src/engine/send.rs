@@ -31,6 +31,8 @@ pub(crate) struct SendDescriptor {
     pub data: Buffer,
     /// It may not complete before it is matched.
     pub synchronous: bool,
+    /// The program may compute before it asks for the outcome.
+    pub outlives_call: bool,
     /// What the checker sends with it.
     pub note: Option<Box<[u8]>>,
 }
@@ -124,15 +126,15 @@ impl Engine {
             return sent;
         }
         let (serial, len) = (self.transfers.next_serial(), data.len());
-        let mut exposed = None;
+        let (mut exposed, mut packed) = (None, None);
         let sent = if eager || is_slight(len) && send.note.is_none() {
             self.try_frame(peer, Head::Synchronous { envelope, signature, serial }, len, |room| {
                 data.pack(0, room)
             })
         } else {
             // A short message may yet be moved out of its buffer, so it is not for pulling.
-            let address = data
-                .contiguous()
+            packed = (len > eager_limit).then(|| self.pack_ahead(send)).flatten();
+            let address = (packed.as_mut().map(Vec::as_mut_ptr).or(data.contiguous()))
                 .filter(|_| len > eager_limit)
                 .map_or(0, <*mut u8>::expose_provenance);
             let is_noted = send.note.is_some();
@@ -145,6 +147,7 @@ impl Engine {
         if sent {
             self.outbox(peer).credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
             self.begin_outflow(serial, request, send, exposed);
+            self.adopt_packed(serial, packed);
         }
         sent
     }

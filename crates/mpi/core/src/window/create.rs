@@ -13,7 +13,7 @@ use pmrt_base::{limits, settings};
 use pmrt_job::memory::{Mapping, Segment};
 use pmrt_job::sync::{AtomicU64, Ordering};
 
-use super::direct::{self, Direct};
+use super::direct::{self, Direct, Served};
 use super::epochs::Epochs;
 use super::heap::{Location, View};
 use super::messages::Messages;
@@ -161,9 +161,10 @@ impl Window {
         };
         let mut parts: Box<[Part]> = offers.iter().enumerate().map(part).collect();
         let (route, storage) = match mapping.filter(|_| wants_direct) {
-            Some(mapping) => {
-                (Route::Direct(Direct::new(&comm, mapping, processes, dynamic)), storage)
-            }
+            Some(mapping) => (
+                Route::Direct(Served::new(Direct::new(&comm, mapping, processes, dynamic))),
+                storage,
+            ),
             None => {
                 let private = (allocated && !shared).then(|| Allocation::new(size));
                 let base = match &private {

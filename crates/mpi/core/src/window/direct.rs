@@ -13,8 +13,10 @@ use pmrt_job::sync::{AtomicU32, AtomicU64};
 use pmrt_runtime::direct::Neighbour;
 
 use super::Lock;
+use super::delegation::{self, Slips};
 use super::memory::{AddressSpace, Attachments, Journal};
 use super::operation::{Memory, Operation, Region};
+use crate::engine::engine;
 use crate::failure::health::{Health, has_failed};
 use crate::{Comm, Group, Result, progress, runtime};
 
@@ -43,8 +45,12 @@ unsafe impl Shared for Slot {}
 /// The slots follow a line that belongs to whoever made the segment.
 const SLOTS_OFFSET: usize = size_of::<Slot>();
 
-pub(super) fn control_bytes(ranks: usize) -> usize {
+fn slips_offset(ranks: usize) -> usize {
     SLOTS_OFFSET + ranks * size_of::<Slot>()
+}
+
+pub(super) fn control_bytes(ranks: usize) -> usize {
+    slips_offset(ranks) + delegation::bytes(ranks)
 }
 
 /// The process of each member, if the kernel lets this one copy to and from all of them, and can
@@ -64,7 +70,7 @@ pub(super) fn reach(comm: &Comm, exposed: Range<usize>) -> Option<Box<[AddressSp
     comm.group().peers().map(process).collect()
 }
 
-pub(super) struct Direct {
+pub(crate) struct Direct {
     group: Group,
     health: Arc<Health>,
     rank: usize,
@@ -73,6 +79,40 @@ pub(super) struct Direct {
     processes: Option<Box<[AddressSpace]>>,
     /// One for each rank of a dynamic window.
     tables: Box<[Mutex<Attachments>]>,
+    slips: Slips,
+}
+
+/// A route whose slips the engine serves for as long as this lives.
+pub(super) struct Served(Arc<Direct>);
+
+/// The engine looks at the slips of no more windows than this, the latest, at every poll.
+const MOST_SERVED: usize = 4;
+
+impl Served {
+    pub fn new(direct: Direct) -> Served {
+        let direct = Arc::new(direct);
+        if !direct.is_mapped() && direct.group.size() > 1 {
+            let served = &mut engine().served;
+            served.truncate(MOST_SERVED - 1);
+            served.insert(0, direct.clone());
+        }
+        Served(direct)
+    }
+}
+
+impl std::ops::Deref for Served {
+    type Target = Direct;
+
+    #[inline(always)]
+    fn deref(&self) -> &Direct {
+        &self.0
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        engine().served.retain(|other| !Arc::ptr_eq(other, &self.0));
+    }
 }
 
 impl Lock {
@@ -85,21 +125,24 @@ impl Lock {
 }
 
 impl Direct {
-    pub fn new(
+    pub(super) fn new(
         comm: &Comm,
         mapping: Arc<Mapping>,
         processes: Option<Box<[AddressSpace]>>,
         dynamic: bool,
     ) -> Direct {
         let tables = (0..if dynamic { comm.size() } else { 0 }).map(|_| Mutex::default()).collect();
-        Direct {
-            group: comm.group().clone(),
-            health: comm.health().clone(),
-            rank: comm.rank(),
-            mapping,
-            processes,
-            tables,
-        }
+        let (group, health, rank) = (comm.group().clone(), comm.health().clone(), comm.rank());
+        let guard = SLOTS_OFFSET + rank * size_of::<Slot>() + std::mem::offset_of!(Slot, guard);
+        let slips =
+            Slips::new(mapping.clone(), slips_offset(group.size()), guard, [rank, group.size()]);
+        Direct { group, health, rank, mapping, processes, tables, slips }
+    }
+
+    /// Performs what other ranks have delegated. Returns whether there was any.
+    #[inline]
+    pub fn serve(&self) -> bool {
+        self.slips.serve(|| self.wake_contenders(self.slot(self.rank)))
     }
 
     #[inline]
@@ -127,7 +170,7 @@ impl Direct {
         self.wake_contenders(slot);
     }
 
-    pub fn perform(
+    pub(super) fn perform(
         &self,
         rank: usize,
         operation: Operation<'_>,
@@ -142,7 +185,7 @@ impl Direct {
         Ok(())
     }
 
-    pub fn change_attachments(
+    pub(super) fn change_attachments(
         &self,
         change: impl FnOnce(&mut Attachments) -> Result<()>,
     ) -> Result<()> {
@@ -186,6 +229,10 @@ impl Direct {
         if rank == self.rank {
             // SAFETY: the region was found to lie in what this process exposes.
             self.apply(rank, operation, &unsafe { region.buffer() }, len);
+            return Ok(());
+        }
+        let target = (rank, self.group.peer(rank));
+        if self.slips.delegate(target, operation, (region, len), || _ = self.serve()) {
             return Ok(());
         }
         let (result, mut old) = (operation.result(), Vec::new());

@@ -6,6 +6,7 @@
 //! [`epochs`] keeps the standard's rules of synchronization over both.
 
 mod create;
+mod delegation;
 mod direct;
 mod epochs;
 mod free_list;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use pmrt_datatype::Buffer;
 
 pub use create::Exposure;
+pub(crate) use direct::Direct;
 pub use operation::{Operation, Target};
 pub use stall::Stall;
 
@@ -33,7 +35,7 @@ use crate::check::{
 use crate::collective::Collective;
 use crate::{Comm, Group, Request, Result, Status, error, failure, request, task};
 use create::Storage;
-use direct::Direct;
+use direct::Served;
 use epochs::Epochs;
 use messages::{Messages, Receipt};
 use operation::Region;
@@ -54,7 +56,7 @@ pub struct Part {
 }
 
 enum Route {
-    Direct(Direct),
+    Direct(Served),
     Messages(Messages),
 }
 
