@@ -3,6 +3,7 @@
 RANKS ?= 1 2 3 5
 test-mpi4py: all
 	set -e; for ranks in $(RANKS); do suites/mpi4py $$ranks $(ARGS); done
+	suites/futures
 
 test-scalapack test-hdf5 test-petsc test-rust test-intel: test-%: all
 	suites/$* $(ARGS)

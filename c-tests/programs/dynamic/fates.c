@@ -50,7 +50,7 @@ static int meet(const char *fate, MPI_Comm other, char **argv) {
     if (!strcmp(fate, "leave")) MPI_Comm_disconnect(&other);
     if (!strcmp(fate, "abort") && is_last) MPI_Abort(MPI_COMM_WORLD, 7);
     if (!strcmp(fate, "die") && is_last) raise(SIGKILL);
-    if (!strcmp(fate, "slow")) sleep_ms(400), MPI_Barrier(other);
+    if (!strcmp(fate, "slow")) sleep_ms(900), MPI_Barrier(other);
     if (!strcmp(fate, "barrier")) MPI_Barrier(other);
     if (!strcmp(fate, "receive")) MPI_Recv(NULL, 0, MPI_INT, remote_size_of(other) - 1, 9, other, MPI_STATUS_IGNORE);
     if (!strcmp(fate, "flood")) {

@@ -32,7 +32,8 @@ static void describe(MPI_Comm parent, char **arguments) {
     CHECK(getcwd(directory, sizeof directory));
     int used = sprintf(line, "%d %s", attribute(MPI_APPNUM), strstr(directory, "/inner dir") ? "inner" : "outer");
     for (; *arguments; arguments++) used += sprintf(line + used, " [%s]", *arguments);
-    MPI_Send(line, used + 1, MPI_CHAR, 0, attribute(MPI_UNIVERSE_SIZE), parent);
+    CHECK(attribute(MPI_UNIVERSE_SIZE) >= size_of(parent) + remote_size_of(parent));
+    MPI_Send(line, used + 1, MPI_CHAR, 0, 0, parent);
 }
 
 static void several_programs(void) {
@@ -49,7 +50,7 @@ static void several_programs(void) {
     for (int nth = 0; nth < 5; nth++) CHECK_EQ(class_of(codes[nth]), nth < 4 ? MPI_SUCCESS : MPI_ERR_SPAWN);
     for (int child = 0; child < 4 && rank_in(children) == 0; child++) {
         char line[PATH_MAX];
-        MPI_Recv(line, sizeof line, MPI_CHAR, child, attribute(MPI_UNIVERSE_SIZE), children, MPI_STATUS_IGNORE);
+        MPI_Recv(line, sizeof line, MPI_CHAR, child, 0, children, MPI_STATUS_IGNORE);
         CHECK_TEXT(line, child < 2 ? "0 inner [:] [] [-n] [a b]" : "2 outer");
     }
     MPI_Comm_disconnect(&children);

@@ -56,6 +56,9 @@ fn fates_cross_hosts() {
     fates("receive", "abort").exits_with(7).stderr_has("(on c)");
     fates("abort", "receive").exits_with(7);
     fates("none", "late").exits_with(5).stdout_is("last words\nlast words\n");
+    let outcome = fates("receive", "barrier");
+    outcome.exits_with(35).stderr_has("rank 0: MPI_Recv").stderr_has("rank 1: MPI_Barrier");
+    fates("flood", "flood").succeeds();
     fates("barrier", "slow").succeeds();
     fates("rounds", "leave").succeeds();
 }

@@ -26,6 +26,12 @@ fn a_childs_failure_is_that_of_the_whole() {
 }
 
 #[test]
+fn children_are_waited_for_though_they_hold_no_output() {
+    let rank = Job::pmrun(1, "sh").args(["-c", "exec \"$0\" none late >/dev/null 2>&1"]);
+    rank.arg(super::program("fates")).run().exits_with(5);
+}
+
+#[test]
 fn children_end_with_their_parent() {
     fates(2, "abort", "receive").exits_with(7).never_says("spawned");
     fates(0, "die", "receive").fails();
@@ -46,6 +52,18 @@ fn one_verdict_covers_jobs_that_have_connected() {
     let server = start_server(job(1, "service").within(&sandbox), 1);
     job(1, "service").within(&sandbox).arg("hang").run().fails().never_says("deadlock");
     server.wait().exits_with(35).stderr_has("connected job");
+}
+
+#[test]
+fn each_job_gets_a_profile() {
+    let sandbox = Sandbox::new();
+    let pmrun = Job::tool("pmrun").within(&sandbox).args(["--profile", "-n", "1"]);
+    pmrun.arg(super::program("fates")).args(["barrier", "barrier"]).run().succeeds();
+    let files = std::fs::read_dir(sandbox.directory()).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    let reports = Vec::from_iter(names.filter(|name| name.ends_with(".json")));
+    let spawned = reports.iter().filter(|name| name.contains("-spawned-")).count();
+    assert_eq!((reports.len(), spawned), (2, 1), "{reports:?}");
 }
 
 #[test]

@@ -53,6 +53,7 @@ settings! {
     FAULT_TOLERANCE: Kind::Switch, "off", "Let a job go on when a rank dies, as pmrun --with-ft ulfm does";
     MONITOR: Kind::Switch, "on", "Under another launcher, start a process on each host for deadlock reports, pmrt ps and detours";
     HOST_TIMEOUT: Kind::Seconds, "30", "How long a host may be silent before its job is ended";
+    CONNECT_TIMEOUT: Kind::Seconds, "3600", "How long MPI_Comm_connect waits at an open port for MPI_Comm_accept";
     PROFILE: Kind::Text, "", "Where the preloaded profiler writes its report: PREFIX.json and PREFIX.html";
     PROFILE_SAMPLES: Kind::Switch, "on", "Let the profiler sample the time outside MPI, with SIGPROF and a thread";
     PROFILE_TRACE: Kind::Switch, "off", "Make the profiler also write PREFIX.trace.json, for Perfetto";

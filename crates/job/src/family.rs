@@ -1,6 +1,7 @@
 //! A job among other jobs: the words in its block that those read and write, and what a rank and
 //! the pmrun that it has started for `MPI_Comm_spawn` say to each other.
 
+use crate::JobId;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
 use pmrt_base::framing;
 use serde::{Deserialize, Serialize};
@@ -86,14 +87,14 @@ impl Family {
 
 /// A job with a process that may still send to this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ConnectedJob {
-    /// Process `pid` of this host holds its block, which has this `token`, as descriptor `fd`.
-    Near {
-        pid: u32,
-        fd: i32,
-        token: u64,
-    },
-    Far,
+pub struct ConnectedJob {
+    /// As users name it, and as its processes do.
+    pub id: JobId,
+    pub unique_id: u64,
+    /// A process on the reporting rank's host, and the descriptor under which that holds the block.
+    pub holder: Option<(u32, i32)>,
+    /// Whether the rank may have sent it something that has not arrived.
+    pub has_traffic: bool,
 }
 
 /// Between a spawning rank and its pmrun, in this order, on that pmrun's standard input.

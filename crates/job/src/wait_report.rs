@@ -28,6 +28,8 @@ pub struct WaitReport {
     pub other_threads: OtherThreads,
     /// Operations under way outside the runtime, whose end will wake the rank.
     pub pending_io: usize,
+    /// The [`ConnectedJob::unique_id`] of its own job.
+    pub job: u64,
     /// Other jobs that could wake it. An observer takes out those that it has asked as well.
     pub connected: Vec<ConnectedJob>,
 }

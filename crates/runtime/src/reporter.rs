@@ -151,7 +151,7 @@ impl<'a> Rest<'a> {
             [&THREADS_MAY_CALL, &THREADS_MAY_CALL_MPI].iter().any(|it| it.load(Ordering::Relaxed));
         report.uncertain =
             unseen || report.threads_may_call && report.other_threads == OtherThreads::Active;
-        report.connected = crate::dynamic::connections::senders(self.process);
+        crate::dynamic::connections::describe(self.process, report);
         if self.is_unobserved() {
             self.judge_alone(report);
         }

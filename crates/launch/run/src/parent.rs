@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::{SigSet, kill};
@@ -32,6 +33,7 @@ impl Parent {
         // The thread that has started this process has all signals blocked.
         SigSet::empty().thread_set_mask()?;
         let block = std::env::var(JOB_VARIABLE).ok().and_then(|it| JobBlock::locate(&it).ok());
+        block.iter().for_each(|block| _ = lock(block, libc::LOCK_SH));
         // The rank may be bound to one CPU of its job's.
         if let Some(Ok(cpus)) = block.as_ref().map(|block| sched_getaffinity(launcher(block))) {
             let cpus = (0..CpuSet::count()).filter(|&cpu| cpus.is_set(cpu) == Ok(true));
@@ -105,6 +107,18 @@ impl Parent {
             }
         }
     }
+}
+
+/// Whether a job runs that a rank with this block has spawned. Its pmrun holds a lock on the block.
+pub fn has_children(block: &JobBlock) -> bool {
+    let is_locked = lock(block, libc::LOCK_EX | libc::LOCK_NB) == Err(Errno::EWOULDBLOCK);
+    let _ = lock(block, libc::LOCK_UN);
+    is_locked
+}
+
+fn lock(block: &JobBlock, operation: libc::c_int) -> nix::Result<()> {
+    // SAFETY: the call takes no pointer.
+    Errno::result(unsafe { libc::flock(block.fd().as_raw_fd(), operation) }).map(drop)
 }
 
 fn launcher(block: &JobBlock) -> Pid {

@@ -78,13 +78,15 @@ impl<'a> ConnectedRanks<'a> {
 
     /// Returns whether the job is one of those that are asked, from now on.
     fn include(&mut self, job: ConnectedJob) -> bool {
-        let ConnectedJob::Near { pid, fd, token } = job else { return false };
+        let (token, Some((pid, fd))) = (job.unique_id, job.holder) else { return false };
         if self.blocks().any(|block| block.token().0 == token) {
             return true;
         }
         let block = Segment::open_in(pid, fd).and_then(JobBlock::attach).ok();
-        let is_whole = |it: &JobBlock| it.token().0 == token && it.local_ranks().len() == it.size();
-        let job = block.filter(is_whole).map(|block| (LocalRanks::new(Box::new(block)), None));
+        // A job on several hosts has another name than its block's.
+        let job = block
+            .filter(|block| block.token().0 == token)
+            .map(|block| (LocalRanks::new(Box::new(block)), None));
         job.map(|job| self.jobs.push(job)).is_some()
     }
 }

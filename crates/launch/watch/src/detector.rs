@@ -55,6 +55,7 @@ impl fmt::Display for Finding {
 pub struct Detector {
     abort_after: Option<Duration>,
     has_active_threads: bool,
+    has_other_jobs: bool,
     standstill: Option<Standstill>,
     has_suspected: bool,
 }
@@ -76,7 +77,8 @@ enum Step {
 
 impl Detector {
     pub fn new(abort_after: Option<Duration>) -> Detector {
-        Detector { abort_after, has_active_threads: false, standstill: None, has_suspected: false }
+        let (has_active_threads, has_other_jobs, standstill, has_suspected) = Default::default();
+        Detector { abort_after, has_active_threads, has_other_jobs, standstill, has_suspected }
     }
 
     /// Forgets the standstill, if there is one.
@@ -87,6 +89,11 @@ impl Detector {
     /// Whether, at the last verdict, a rank had a thread that was still at work outside the runtime.
     pub fn has_active_threads(&self) -> bool {
         self.has_active_threads
+    }
+
+    /// Whether all ranks wait, and jobs that were not asked could wake one.
+    pub fn waits_for_other_jobs(&self) -> bool {
+        self.has_other_jobs && self.condition() == Condition::Idle
     }
 
     pub fn look(&mut self, ranks: &mut impl Ranks, now: Instant) -> Option<Finding> {
@@ -104,6 +111,7 @@ impl Detector {
             standstill.advance(ranks, now)?;
         log::debug!(target: "verdict", "all ranks have answered twice: {verdict:?}");
         let mut reports = standings.iter().filter_map(Standing::report);
+        self.has_other_jobs = reports.clone().any(|it| !it.connected.is_empty());
         self.has_active_threads = reports.any(|it| it.other_threads == OtherThreads::Active);
         let report = || Report::new(&standings, unread).to_string();
         match verdict {

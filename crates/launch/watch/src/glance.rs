@@ -98,7 +98,7 @@ impl Glance {
     }
 }
 
-fn collect(block: &JobBlock, status: &JobStatus) -> Vec<Standing> {
+pub(crate) fn collect(block: &JobBlock, status: &JobStatus) -> Vec<Standing> {
     let has_ended = |rank: usize| {
         block.rank(rank).phase() == Phase::Left
             && status.ranks.get(rank).is_some_and(|rank| rank.state == RankState::Absent)

@@ -2,6 +2,7 @@
 
 pub mod connected;
 mod detector;
+pub mod distant;
 pub mod glance;
 mod graph;
 mod hints;

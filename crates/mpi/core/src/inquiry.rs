@@ -232,11 +232,11 @@ impl Directory {
 
 fn communicator((comm, name): &(Arc<Comm>, String)) -> Communicator {
     let remote = comm.remote_group().into_iter().flat_map(Group::peers);
-    let members: RankSet = comm.group().peers().chain(remote).filter_map(number).collect();
+    let members: Option<RankSet> = comm.group().peers().chain(remote).map(number).collect();
     Communicator {
         identity: Some((rank_in_job(partners(comm).peer(0)), context_of(comm, 0).0)),
         name: name.clone(),
-        members: if members.ranges() <= MOST_RANGES { members } else { RankSet::default() },
+        members: members.filter(|members| members.ranges() <= MOST_RANGES).unwrap_or_default(),
     }
 }
 

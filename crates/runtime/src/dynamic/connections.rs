@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use pmrt_job::addresses::Transport;
 use pmrt_job::family::ConnectedJob;
 use pmrt_job::memory::Segment;
-use pmrt_job::{JobBlock, Phase};
+use pmrt_job::wait_report::WaitReport;
+use pmrt_job::{JobBlock, JobId, Phase};
 use pmrt_net::Choice;
 use pmrt_transport::connected::{Connected, Near, Site};
 use pmrt_transport::endpoint::job_id;
@@ -37,10 +38,11 @@ pub struct Card {
     machine: u64,
     /// The same, whatever its job has chosen.
     real_machine: u64,
+    shown_job: u32,
     rank: u32,
-    cpus: u16,
-    is_spawned: u8,
-    wants_tcp: u8,
+    cpus: u32,
+    is_spawned: u16,
+    wants_tcp: u16,
     pid: u32,
     block_fd: i32,
 }
@@ -49,11 +51,12 @@ impl Card {
     pub fn of(process: &Process) -> Card {
         let Peer { job, rank } = process.endpoints().peer(process.endpoint());
         let (block, pid) = (process.block(), std::process::id());
-        let cpus = if process.is_singleton() { super::spawn::cpus() } else { block.cpus() } as u16;
+        let cpus = if process.is_singleton() { super::spawn::cpus() } else { block.cpus() } as u32;
         Card {
             job,
             machine: machine_of(process),
             real_machine: super::machine(),
+            shown_job: block.job().0,
             rank,
             is_spawned: block.family().is_spawned().into(),
             wants_tcp: Choice::from_settings()
@@ -70,7 +73,8 @@ impl Card {
     }
 
     fn site(&self) -> Site {
-        Site { machine: self.machine, cpus: self.cpus.into(), is_spawned: self.is_spawned != 0 }
+        let (job, is_spawned) = (JobId(self.shown_job), self.is_spawned != 0);
+        Site { machine: self.machine, cpus: self.cpus as usize, job, is_spawned }
     }
 
     pub(super) fn wants_tcp(&self) -> bool {
@@ -141,23 +145,25 @@ fn block_of(process: &Process, card: &Card) -> io::Result<Arc<JobBlock>> {
     }
 }
 
-/// The other jobs from which something may yet come. The death of a connected process counts too,
-/// until it has begun to end this job.
-pub(crate) fn senders(process: &Process) -> Vec<ConnectedJob> {
-    let (mut jobs, is_ending) = (Vec::new(), process.block().family().is_ending());
-    let mut connected = process.endpoints().all_connected();
-    connected.sort_by_key(|other| other.peer);
-    let mut last = None;
-    for other in connected {
-        let doom = (is_missed(&other) && !is_ending).then_some(ConnectedJob::Far);
-        if let Some(job) = doom.or_else(|| other.as_sender())
-            && let kind = Some((other.peer.job, job == ConnectedJob::Far))
-            && std::mem::replace(&mut last, kind) != kind
-        {
-            jobs.push(job);
-        }
-    }
-    if jobs.len() > MOST_REPORTED_JOBS { vec![ConnectedJob::Far] } else { jobs }
+/// Adds the other jobs from which something may yet come. The death of a connected process is no
+/// deadlock either, until it has begun to end this job.
+pub(crate) fn describe(process: &Process, report: &mut WaitReport) {
+    let (mut connected, has_traffic) =
+        (process.endpoints().all_connected(), super::networks::have_traffic());
+    let is_doomed =
+        connected.iter().any(|it| is_missed(it)) && !process.block().family().is_ending();
+    connected.retain(|other| other.may_send());
+    connected.sort_by_key(|other| (other.peer.job, other.near.is_none()));
+    connected.dedup_by_key(|other| other.peer.job);
+    let job = |other: &Arc<Connected>| ConnectedJob {
+        id: other.site.job,
+        unique_id: other.peer.job,
+        holder: other.near.as_ref().map(|near| (near.pid, near.block_fd)),
+        has_traffic,
+    };
+    report.job = process.endpoints().peer(process.endpoint()).job;
+    report.connected = connected.iter().take(MOST_REPORTED_JOBS).map(job).collect();
+    report.pending_io += usize::from(is_doomed || connected.len() > MOST_REPORTED_JOBS);
 }
 
 fn is_missed(other: &Connected) -> bool {

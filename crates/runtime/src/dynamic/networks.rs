@@ -137,6 +137,10 @@ fn all() -> Vec<Arc<JointNetwork>> {
     NETWORKS.lock().iter().filter_map(Weak::upgrade).collect()
 }
 
+pub(super) fn have_traffic() -> bool {
+    all().iter().any(|network| network.has_traffic())
+}
+
 pub(super) fn ask_for_life() {
     all().iter().for_each(|network| network.ask_for_life());
 }

@@ -21,6 +21,8 @@ pub enum Question {
     Status,
     /// For a `Glance`.
     Glance,
+    /// For each rank's `Standing`, with its number.
+    Standings,
     /// For a `FabricView`. The host that is asked answers first, and needs no other for that.
     Fabric,
     /// For the same, after the link between two hosts has been taken out of use, or back.

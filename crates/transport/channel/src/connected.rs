@@ -4,17 +4,17 @@
 //! and ended, and its endpoint is given out again.
 
 use crate::endpoint::{Endpoint, Peer, State};
-use pmrt_job::family::ConnectedJob;
-use pmrt_job::{JobBlock, Phase, RankCell};
+use pmrt_job::{JobBlock, JobId, Phase, RankCell};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-/// Where a process runs.
+/// Where a process runs, and in which job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Site {
     /// Processes have it in common if they can share memory.
     pub machine: u64,
     pub cpus: usize,
+    pub job: JobId,
     pub is_spawned: bool,
 }
 
@@ -84,15 +84,9 @@ impl Connected {
         self.is_disconnected.store(is_disconnected, Ordering::Release);
     }
 
-    /// Its job, unless nothing can come from it any more.
-    pub fn as_sender(&self) -> Option<ConnectedJob> {
-        let may_send = self.is_tied() || !self.is_disconnected.load(Ordering::Acquire);
-        let job = self.near.as_ref().map_or(ConnectedJob::Far, |near| ConnectedJob::Near {
-            pid: near.pid,
-            fd: near.block_fd,
-            token: near.block.token().0,
-        });
-        (may_send && self.state() == State::Alive).then_some(job)
+    pub fn may_send(&self) -> bool {
+        (self.is_tied() || !self.is_disconnected.load(Ordering::Acquire))
+            && self.state() == State::Alive
     }
 }
 

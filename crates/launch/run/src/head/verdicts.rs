@@ -14,6 +14,7 @@ use crate::failure::Failure;
 use crate::message::{Order, Quiescence};
 use crate::roster::Roster;
 use pmrt_watch::connected::ConnectedRanks;
+use pmrt_watch::distant::DistantWatch;
 use pmrt_watch::mistakes::Next;
 use pmrt_watch::ranks::Collection;
 use pmrt_watch::stalls::Stalls;
@@ -21,6 +22,7 @@ use pmrt_watch::{Detector, Finding};
 
 pub struct Verdicts<'a> {
     detector: Detector,
+    distant: DistantWatch,
     pub stalls: Stalls,
     ranks: Observed<'a>,
     /// What the daemons were last told.
@@ -46,7 +48,8 @@ impl<'a> Verdicts<'a> {
             None => Observed::OneHost(ConnectedRanks::new(block)),
         };
         let (detector, stalls) = (Detector::new(abort_after), Stalls::new(abort_after));
-        Verdicts { detector, stalls, ranks, condition: Condition::default(), has_news: false }
+        let (distant, condition) = Default::default();
+        Verdicts { detector, distant, stalls, ranks, condition, has_news: false }
     }
 
     /// What was proved so far no longer holds.
@@ -115,6 +118,9 @@ impl Head<'_> {
             }
         };
         orders.into_iter().for_each(|order| self.order(order));
+        let is_waiting = self.verdicts.detector.waits_for_other_jobs();
+        let finding = finding
+            .or_else(|| self.verdicts.distant.look(self.block.job(), is_waiting, Instant::now()));
         let has_ended = |rank| !self.running.contains(&rank);
         let finding = finding.or_else(|| self.verdicts.stalls.look(has_ended, Instant::now()));
         match (self.state, finding) {

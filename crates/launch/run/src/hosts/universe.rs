@@ -48,8 +48,10 @@ impl Universe {
         let size = size.unwrap_or(slots.clamp(ranks, i32::MAX as usize));
         let (hosts, taken) = match &options.hosts.universe {
             Some(parents) => (parents.hosts.clone(), parents.taken),
-            None => (hosts, 0),
+            None => (hosts, options.spawned_after.map_or(0, |earlier| earlier + 1)),
         };
+        // That of a spawned job holds its parents too.
+        let size = if taken > 0 { size.max(taken + ranks) } else { size };
         Ok(Universe { hosts, taken: taken + ranks, size, launcher: options.launcher.clone() })
     }
 

@@ -22,6 +22,7 @@ use super::overlay::Overlay;
 use crate::message::{Message, Notice};
 use pmrt_daemon::query::{PATIENCE, Question};
 use pmrt_daemon::{address, session};
+use pmrt_watch::distant::standings_on_this_host;
 use pmrt_watch::glance::Glance;
 
 const LONGEST_QUESTION: u64 = 4096;
@@ -104,6 +105,7 @@ impl Queries {
                     encode(&status.map(|status| JobStatus { strangers: Some(strangers), ..status }))
                 }
                 Question::Glance => encode(&Glance::at_this_host(job).ok()),
+                Question::Standings => encode(&standings_on_this_host(job).ok()),
                 Question::Fabric | Question::Drain { .. } => return,
             };
             submitter.submit(Task::Answered(query, text));
@@ -139,17 +141,19 @@ impl Queries {
     }
 }
 
-/// For a job on one host, where `pmrt why` asks only if the kernel hides the ranks' stacks from it.
+/// For a job on one host, which the pmrun of a connected job asks, and `pmrt why` if the kernel hides
+/// the ranks' stacks from it.
 pub fn answer_for_one_host() {
     spawn(|| {
         let Ok(listener) = address::listen_as_job() else { return };
         for mut socket in listener.incoming().map_while(Result::ok) {
-            if address::own_peer(&socket).is_some() && matches!(hear(&socket), Ok(Question::Glance))
-            {
-                let _ = socket.write_all(&encode(
-                    &Glance::at_this_host(pmrt_job::JobId(std::process::id())).ok(),
-                ));
-            }
+            let job = pmrt_job::JobId(std::process::id());
+            let text = match address::own_peer(&socket).and_then(|_| hear(&socket).ok()) {
+                Some(Question::Glance) => encode(&Glance::at_this_host(job).ok()),
+                Some(Question::Standings) => encode(&standings_on_this_host(job).ok()),
+                _ => continue,
+            };
+            let _ = socket.write_all(&text);
         }
     });
 }

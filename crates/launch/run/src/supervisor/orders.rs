@@ -114,7 +114,11 @@ impl Supervisor<'_> {
 
     /// Call it at every wake-up.
     pub(super) fn carry_out_duties(&mut self) {
-        if self.duties.must_release && self.is_output_closed() && self.roster.have_members_gone() {
+        if self.duties.must_release
+            && self.is_output_closed()
+            && self.roster.have_members_gone()
+            && !crate::parent::has_children(self.block)
+        {
             self.duties.must_release = false;
             // First, so that nothing stays stopped or confined.
             self.daemon.leave();

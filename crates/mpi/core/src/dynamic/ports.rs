@@ -55,7 +55,7 @@ pub fn accept(comm: &Comm, root: usize, name: Option<Result<&[u8]>>) -> Result<C
 /// The root, and only the root, passes the port's name.
 pub fn connect(comm: &Comm, root: usize, port: Option<Result<(&[u8], Info)>>) -> Result<Comm> {
     comm.require_intra()?;
-    let line = |(name, info): (&[u8], Info)| call(name, patience(&info)?);
+    let line = |(name, info): (&[u8], Info)| call(name, Some(patience(&info)?));
     meet(comm, root, port.map(|port| port.and_then(line)))
 }
 
@@ -130,14 +130,14 @@ fn own(name: &[u8]) -> Result<std::sync::Arc<Port>> {
     port::find(&parse(name)?).ok_or_else(|| error!(Port, "this process has no such port open"))
 }
 
-fn patience(info: &Info) -> Result<Option<Duration>> {
+fn patience(info: &Info) -> Result<Duration> {
     let read = |text: &str| {
         let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let time = time.filter(|time| Instant::now().checked_add(*time).is_some());
         let time = time.map(|time| time.max(Duration::from_millis(1)));
         time.ok_or_else(|| error!(InfoValue, "timeout = {text:?} is not a number of seconds"))
     };
-    info.hint("timeout").map(read).transpose()
+    info.hint("timeout").map_or_else(|| Ok(pmrt_base::settings::CONNECT_TIMEOUT.duration()), read)
 }
 
 /// Reads no byte beyond the other end's, on a socket that may be non-blocking.

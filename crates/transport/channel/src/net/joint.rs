@@ -79,6 +79,11 @@ impl JointNetwork {
         self.network.is_drained()
     }
 
+    /// The opposite, as of the last look at the sockets.
+    pub fn has_traffic(&self) -> bool {
+        !self.network.cell.traffic.is_drained()
+    }
+
     /// Notes which members have left or died, and returns whether that was news. One that is silent
     /// for its `patience` has died.
     pub fn survey(&self, patience: impl Fn(&Connected) -> Duration) -> bool {
