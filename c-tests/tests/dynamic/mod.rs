@@ -67,6 +67,18 @@ fn the_death_of_a_connected_process_ends_the_job() {
 }
 
 #[test]
+fn survivors_respawn_while_members_are_killed_at_any_moment() {
+    let mut deaths = 0;
+    for seed in 1..=4 {
+        let pmrun = Job::tool("pmrun").args(["--with-ft", "ulfm", "-n", "4"]);
+        let outcome = pmrun.arg(program("respawn")).arg(seed.to_string()).run();
+        outcome.succeeds().stdout_is("a team of 4 has finished\n");
+        deaths += outcome.stderr.matches("the job goes on").count();
+    }
+    assert!(deaths >= 4, "{deaths}");
+}
+
+#[test]
 fn rounds_of_spawning_leave_nothing_behind() {
     job(1, "fates").args(["rounds", "leave"]).run().succeeds();
 }

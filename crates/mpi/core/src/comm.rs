@@ -109,7 +109,7 @@ impl Comm {
     pub fn new(group: Group, mine: Reservation, bindings: &[Binding]) -> Comm {
         let mut comm =
             Comm::addressing(group.clone(), &group, mine.registration, mine.context, bindings);
-        comm.health().settle(vec![comm.side(true)], comm.rank);
+        comm.health().settle(vec![comm.side(&group, true)], comm.rank);
         let boards = bindings.iter().map(|binding| binding.board);
         comm.board =
             mine.lease.and_then(|lease| Board::new(lease, comm.rank, group.peers().zip(boards)));
@@ -131,7 +131,8 @@ impl Comm {
             mine.context,
             remote_bindings,
         );
-        comm.health().settle(vec![local.side(true), comm.side(false)], comm.rank);
+        comm.health()
+            .settle(vec![local.side(&local.group, true), comm.side(&remote, false)], comm.rank);
         comm.inter = Some(Inter { remote, local });
         comm
     }
@@ -254,8 +255,13 @@ impl Comm {
         &self.registration.1
     }
 
-    fn side(&self, is_local: bool) -> Side {
-        Side { context: self.context, routes: self.routes.clone(), is_local }
+    fn side(&self, members: &Group, is_local: bool) -> Side {
+        Side {
+            context: self.context,
+            routes: self.routes.clone(),
+            is_local,
+            _members: members.clone(),
+        }
     }
 
     /// Shared memory for small blocking collectives. All members have it, or none.

@@ -18,6 +18,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 use std::{env, io};
 
@@ -34,6 +35,7 @@ static CHILD_ENDED: Condvar = Condvar::new();
 pub struct SpawnedJob {
     control: Stream,
     launcher: u32,
+    is_adopted: AtomicBool,
     /// The job, as its processes name it, once they have been met.
     id: OnceLock<u64>,
     /// Why it has ended.
@@ -59,9 +61,14 @@ impl SpawnedJob {
         }
         let mut child = command.stdin(OwnedFd::from(theirs)).spawn()?;
         drop(command);
-        let (id, end) = Default::default();
-        let job =
-            Arc::new(SpawnedJob { control: Stream::new(ours), launcher: child.id(), id, end });
+        let (is_adopted, id, end) = Default::default();
+        let job = Arc::new(SpawnedJob {
+            control: Stream::new(ours),
+            launcher: child.id(),
+            is_adopted,
+            id,
+            end,
+        });
         let port = job.open_port().inspect_err(|_| _ = child.kill().and_then(|()| child.wait()))?;
         CHILDREN.lock().ranks += ranks;
         let followed = job.clone();
@@ -81,14 +88,19 @@ impl SpawnedJob {
 
     /// All its ranks have initialized, so its failure is from now on that of the whole.
     pub fn adopt(&self) {
-        let _ = SpawnMessage::Adopted.send(&self.control);
+        if !self.is_adopted.swap(true, Ordering::AcqRel) {
+            let _ = SpawnMessage::Adopted.send(&self.control);
+        }
     }
 
+    /// Its processes have been met. It is adopted, unless it was before.
     pub fn identify(&self, id: u64) {
+        self.adopt();
         let _ = self.id.set(id);
     }
 
     pub fn cancel(&self) {
+        self.is_adopted.store(false, Ordering::Release);
         if self.end().is_none() {
             // SAFETY: the call takes no pointer, and the child has not been collected.
             unsafe { libc::kill(self.launcher as libc::pid_t, libc::SIGKILL) };
@@ -115,7 +127,7 @@ impl SpawnedJob {
         let _ = self.end.set(cause.unwrap_or_else(early));
         super::wake();
         let _ = child.wait();
-        let has_failed = status != 0 && self.id.get().is_some();
+        let has_failed = status != 0 && self.is_adopted.load(Ordering::Acquire);
         let is_tied = || {
             let mut connected = process.endpoints().all_connected().into_iter();
             connected.any(|other| Some(&other.peer.job) == self.id.get() && other.is_tied())

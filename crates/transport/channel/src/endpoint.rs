@@ -251,10 +251,10 @@ impl Endpoints {
         &self.media
     }
 
-    /// Which of the media leads to it.
+    /// Which of the media leads to it. Only a channel knows the networks to other jobs.
     #[inline]
     pub(crate) fn medium(&self, endpoint: Endpoint) -> usize {
-        if self.is_near(endpoint) { OWN_SHM } else { OWN_NET }
+        if self.own_rank(endpoint).is_none() || self.is_near(endpoint) { OWN_SHM } else { OWN_NET }
     }
 }
 

@@ -10,9 +10,9 @@ use crate::collective::{Plain, buffer_of, census};
 use crate::{Comm, Error, ErrorClass, Result, dynamic, error, task};
 
 /// The classes that a leader's error keeps on its way to the group.
-const CLASSES: [ErrorClass; 6] = {
+const CLASSES: [ErrorClass; 8] = {
     use ErrorClass::*;
-    [Other, Arg, Info, InfoValue, Port, Spawn]
+    [Other, Arg, Info, InfoValue, Port, Spawn, ProcFailed, Revoked]
 };
 
 /// The other group's leader, as this group's reaches it.

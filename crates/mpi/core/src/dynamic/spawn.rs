@@ -8,7 +8,7 @@ use pmrt_runtime::dynamic::spawn::{self, SpawnedJob};
 use super::{beside, ports};
 use crate::construct::meeting::announce;
 use crate::info::Info;
-use crate::{Comm, Error, Result, error, runtime};
+use crate::{Comm, Error, ErrorClass, Result, error, failure, runtime};
 
 /// The keys of an info that stand for flags of pmrun.
 const FLAGS: [(&str, &str); 5] = [
@@ -53,9 +53,14 @@ pub fn spawn(comm: &Comm, root: usize, programs: Option<Result<Vec<Program>>>) -
         let (started, port) = started.map_err(cannot_start)?;
         let job = job.insert(started);
         let line = ports::take_call(&port, || job.end().map(cannot_start).map_or(Ok(()), Err));
-        line.inspect(|_| job.adopt())
+        // A child may fail the moment that it has met its parents. But where failures are tolerated,
+        // children that lose a parent before then must not end the job.
+        line.inspect(|_| _ = (!failure::is_tolerated()).then(|| job.adopt()))
     });
-    let children = ports::meet(comm, root, line).map_err(|cause| error!(Spawn, "{cause}"));
+    let children = ports::meet(comm, root, line).map_err(|cause| match cause.class() {
+        ErrorClass::ProcFailed | ErrorClass::Revoked => cause,
+        _ => error!(Spawn, "{cause}"),
+    });
     match (job, children.as_ref().ok().and_then(Comm::remote_group)) {
         (Some(job), Some(children)) => job.identify(children.connected()[0].peer.job),
         (Some(job), None) => job.cancel(),
@@ -70,10 +75,19 @@ pub fn spawn(comm: &Comm, root: usize, programs: Option<Result<Vec<Program>>>) -
 pub fn meet_parents() -> Result<Option<Comm>> {
     let Some(port) = spawn::parent_port(runtime::process()) else { return Ok(None) };
     let world = runtime::world();
-    runtime::quiesce(world)?;
-    let line = (world.rank() == 0).then(|| ports::call(port.as_bytes(), None));
-    let parents = ports::meet(world, 0, line);
-    parents.map(Some).map_err(|cause| error!(Spawn, "cannot reach the parents: {cause}"))
+    let parents = runtime::quiesce(world).and_then(|()| {
+        ports::meet(world, 0, (world.rank() == 0).then(|| ports::call(port.as_bytes(), None)))
+    });
+    parents.map(Some).map_err(|cause| {
+        let error = error!(Spawn, "cannot reach the parents: {cause}");
+        if failure::is_tolerated() {
+            // The error would be fatal to all jobs, and this is only one more failed process.
+            eprintln!("pmrt: rank {}: MPI_Init: {error}", world.rank());
+            // SAFETY: it never returns. Exit handlers could call back into the runtime, so none runs.
+            unsafe { libc::_exit(1) }
+        }
+        error
+    })
 }
 
 pub fn universe_size() -> usize {

@@ -41,6 +41,8 @@ pub(crate) struct Side {
     pub context: Context,
     pub routes: Arc<[Route]>,
     pub is_local: bool,
+    /// Keeps the endpoints of the routes from being given to other processes.
+    pub _members: Group,
 }
 
 /// Members are numbered through both groups of an intercommunicator, in the same way by all.
