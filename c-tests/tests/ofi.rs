@@ -123,6 +123,18 @@ fn a_killed_rank_is_named_and_the_network_is_not_blamed() {
 }
 
 #[test]
+#[ignore = "it waits for seconds; `make test-ofi` runs it"]
+fn a_connection_that_is_reset_ends_the_job() {
+    let Some(network) = Network::switched(&["a", "b"]).filter(|_| has_libfabric()) else { return };
+    let job = between(&network, RXM, "a,b").arg(relay()).spawn();
+    await_mark(&job, 1);
+    network.filter("b", "tcp flags != rst reject with tcp reset");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    network.shell("b", "/usr/sbin/nft flush chain inet faults filter");
+    job.wait().fails().stderr_has("over libfabric's tcp;ofi_rxm on eth0");
+}
+
+#[test]
 fn what_is_missing_or_does_not_match_is_named() {
     let hello = Source::example("hello").build(Toolchain::Pmrt);
     let missing = over(RXM, 2).env("PMRT_OFI_LIBRARY", "/nowhere/libfabric.so.1").arg(&hello).run();

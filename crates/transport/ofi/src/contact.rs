@@ -1,7 +1,8 @@
 //! What a rank keeps for one peer: the stream in each direction, and the accesses that wait their turn.
 //!
-//! libfabric loses nothing, so nothing is sent twice. Packets are acknowledged only because a rank must
-//! know when all that it has sent has arrived: to count as idle, to park and to leave.
+//! Nothing is sent twice. Packets are acknowledged because a rank must know when all that it has sent
+//! has arrived: to count as idle, to park and to leave. That also shows a provider's one silent loss,
+//! of what was on a connection when it broke.
 
 use crate::access::Request;
 use crate::endpoint::{Address, Limits};
@@ -12,6 +13,11 @@ use std::time::{Duration, Instant};
 
 /// How long an acknowledgement waits for a packet to ride on.
 const ACK_DELAY: Duration = Duration::from_millis(2);
+
+/// How long a packet goes unacknowledged before the peer is asked about it, and between two askings.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// A packet is lost when so many probes have overtaken it.
+const MOST_OVERTAKINGS: u32 = 3;
 
 /// The way to a peer, from its card.
 #[derive(Clone, Copy)]
@@ -46,11 +52,16 @@ pub(crate) struct Contact {
     /// Where each packet ends that is not acknowledged, and how many came before them.
     ends: VecDeque<u64>,
     acknowledged: u32,
+    /// When to ask about the oldest of those, and how often the answer was that it is missing.
+    probe_due: Option<Instant>,
+    is_probing: bool,
+    overtakings: u32,
 
     received: u32,
     /// Packets that have overtaken others, by their numbers.
     early: HashMap<u32, Box<[u8]>>,
     pub ack_due: Option<Instant>,
+    has_gap: bool,
 
     /// Since when it has been waited for in vain.
     pub silent_since: Instant,
@@ -77,9 +88,13 @@ impl Contact {
             to_urge: 0,
             ends: VecDeque::new(),
             acknowledged: 0,
+            probe_due: None,
+            is_probing: false,
+            overtakings: 0,
             received: 0,
             early: HashMap::new(),
             ack_due: None,
+            has_gap: false,
             silent_since: Instant::now(),
             has_answered: false,
             has_warned: false,
@@ -119,6 +134,17 @@ impl Contact {
         self.ack_due = self.ack_due.and(Some(now));
     }
 
+    /// Asks about a packet that is overdue, ever more rarely of a peer that is silent.
+    pub fn probe(&mut self, now: Instant) {
+        if self.ends.is_empty() || self.probe_due.is_some_and(|due| now < due) {
+            return;
+        }
+        let interval = PROBE_INTERVAL.max((now - self.silent_since) / 2);
+        if self.probe_due.replace(now + interval).is_some() {
+            (self.urged, self.to_urge, self.is_probing) = (self.arrived, self.written, true);
+        }
+    }
+
     /// When a packet is due even if there is nothing to put in it.
     pub fn next_word(&self, now: Instant) -> Option<Instant> {
         if self.is_urgent() { Some(now) } else { self.ack_due }
@@ -129,6 +155,7 @@ impl Contact {
             token: route.token,
             from: from as u32,
             is_urgent: self.is_urgent(),
+            has_gap: self.has_gap,
             number: self.acknowledged.wrapping_add(self.ends.len() as u32),
             received: self.received,
         }
@@ -137,7 +164,7 @@ impl Contact {
     /// A packet has left with the last [`Contact::header`], and so many bytes of the stream.
     pub fn note_sent(&mut self, len: usize) {
         let was_urgent = self.is_urgent();
-        self.ack_due = None;
+        (self.ack_due, self.has_gap) = (None, false);
         if len > 0 {
             self.sent += len as u64;
             self.ends.push_back(self.sent);
@@ -158,8 +185,15 @@ impl Contact {
         self.note_answer(now);
         // A count that was overtaken wraps round to one that is too large.
         let news = header.received.wrapping_sub(self.acknowledged) as usize;
-        if let Some(end) = (news <= self.ends.len()).then(|| self.ends.drain(..news).last()) {
-            (self.arrived, self.acknowledged) = (end.unwrap_or(self.arrived), header.received);
+        if let Some(&end) = self.ends.get(news.wrapping_sub(1)) {
+            self.ends.drain(..news);
+            (self.arrived, self.acknowledged) = (end, header.received);
+            (self.probe_due, self.is_probing, self.overtakings) = (None, false, 0);
+        } else if header.has_gap && std::mem::take(&mut self.is_probing) {
+            self.overtakings += 1;
+            if self.overtakings == MOST_OVERTAKINGS {
+                self.failure.get_or_insert(("a message was lost".into(), now));
+            }
         }
         if !bytes.is_empty() && header.number != self.received {
             self.early.insert(header.number, bytes.into());
@@ -173,7 +207,8 @@ impl Contact {
             self.ack_due.get_or_insert(now + ACK_DELAY);
         }
         if header.is_urgent {
-            self.ack_due = self.ack_due.and(Some(now));
+            self.has_gap = header.number.wrapping_sub(self.received).cast_signed() > 0;
+            self.ack_due = Some(now);
         }
     }
 
@@ -189,6 +224,29 @@ impl Contact {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_packet_that_probes_keep_overtaking_is_lost_and_one_that_is_only_late_is_not() {
+        let route = Route { address: Address(0), token: 0 };
+        for probes_arrive in [true, false] {
+            let (mut sender, mut receiver, start) =
+                (Contact::new(), Contact::new(), Instant::now());
+            sender.written = 10;
+            sender.note_sent(10);
+            for now in (0..100).map(|tick| start + tick * PROBE_INTERVAL / 10) {
+                sender.probe(now);
+                if sender.next_word(now).is_some() {
+                    if probes_arrive {
+                        receiver.take(sender.header(route, 0), &[], now, |_| ());
+                    }
+                    sender.note_sent(0);
+                }
+                sender.take(receiver.header(route, 1), &[], now, |_| ());
+                receiver.note_sent(0);
+            }
+            assert_eq!(sender.failure.is_some(), probes_arrive);
+        }
+    }
 
     #[test]
     fn a_stream_arrives_whole_and_is_acknowledged_in_whatever_order_its_packets_come() {

@@ -46,6 +46,8 @@ pub(crate) struct Header {
     pub from: u32,
     /// The sender waits for an acknowledgement.
     pub is_urgent: bool,
+    /// The sender has had an urgent packet, and lacks an earlier one.
+    pub has_gap: bool,
     /// How many packets with bytes of the stream came before. A provider may complete them in any order.
     pub number: u32,
     /// How many of those the sender has had in the other direction.
@@ -56,7 +58,7 @@ impl Header {
     pub const SIZE: usize = 16;
 
     pub fn write(self, room: &mut [u8]) {
-        let sender = self.from << 1 | u32::from(self.is_urgent);
+        let sender = self.from << 2 | u32::from(self.has_gap) << 1 | u32::from(self.is_urgent);
         let words = [self.token, sender, self.number, self.received].map(u32::to_le_bytes);
         room[..Header::SIZE].copy_from_slice(words.as_flattened());
     }
@@ -64,8 +66,11 @@ impl Header {
     pub fn read(packet: &[u8]) -> Option<(Header, &[u8])> {
         let (header, rest) = packet.split_at_checked(Header::SIZE)?;
         let word = |nth: usize| u32::from_le_bytes(header.as_chunks().0[nth]);
-        let (from, is_urgent) = (word(1) >> 1, word(1) & 1 != 0);
-        Some((Header { token: word(0), from, is_urgent, number: word(2), received: word(3) }, rest))
+        let (from, has_gap, is_urgent) = (word(1) >> 2, word(1) & 2 != 0, word(1) & 1 != 0);
+        Some((
+            Header { token: word(0), from, is_urgent, has_gap, number: word(2), received: word(3) },
+            rest,
+        ))
     }
 }
 

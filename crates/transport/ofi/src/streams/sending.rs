@@ -17,6 +17,7 @@ impl Ofi {
     pub fn flush(&mut self, peer: usize, now: Instant) {
         let Some(mut contact) = self.contacts.get_mut(peer).and_then(Option::take) else { return };
         if let Some(route) = contact.route.filter(|_| contact.failure.is_none()) {
+            contact.probe(now);
             let sent = self.send_packets(peer, &mut contact, route, now);
             if let Err(cause) = sent.and_then(|()| self.send_requests(peer, &mut contact, route)) {
                 contact.failure = Some((cause.to_string(), now));

@@ -34,7 +34,10 @@ impl Ofi {
             let contact = self.contacts[peer].as_mut()?;
             let silence = self.last_turn - contact.silent_since;
             // Until its card has come, the sockets judge it.
-            if silence < GRACE || contact.route.is_none() || contact.is_drained() || has_left(peer)
+            if (silence < GRACE && contact.failure.is_none())
+                || contact.route.is_none()
+                || contact.is_drained()
+                || has_left(peer)
             {
                 return None;
             }
