@@ -33,6 +33,14 @@ fn what_depends_on_a_dead_rank_fails_and_the_rest_goes_on() {
 }
 
 #[test]
+fn reads_and_windows_over_libfabric_fail_with_their_peer() {
+    for case in ["messages", "created"].into_iter().filter(|_| crate::ofi::has_libfabric()) {
+        let job = survive(tolerant(Job::tool("pmrun").args(["--transport", "ofi"]), 4), case);
+        has_survivors(&job.env("FI_PROVIDER", crate::ofi::RXM).run(), 3).never_says("libfabric");
+    }
+}
+
+#[test]
 fn a_death_still_ends_a_job_that_has_not_asked_or_handles_no_error() {
     survive(Job::tool("pmrun").args(["-n", "4"]), "messages").run().exits_with(137);
     let outcome =

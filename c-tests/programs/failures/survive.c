@@ -46,6 +46,8 @@ static MPI_Comm shrunk(MPI_Comm comm, int expected) {
 static void messages(void) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
+    /* A first message may have to wait for a connection, and would die with its sender. */
+    if (rank == 0 || rank == victim) MPI_Sendrecv_replace(more, 1, MPI_INT, victim - rank, 4, victim - rank, 4, WORLD, IGNORE);
     if (rank == victim) MPI_Send((int[]){7}, 1, MPI_INT, 0, 5, WORLD), MPI_Isend(data, LONG, MPI_INT, 0, 6, WORLD, requests);
     die();
     if (rank == 1) GIVES(FAILED, MPI_Send(data, LONG, MPI_INT, victim, 1, WORLD));

@@ -103,8 +103,10 @@ impl Contact {
         }
     }
 
+    /// What was lost in a failure stays on its way, until the peer or the job has ended.
     pub fn is_drained(&self) -> bool {
-        self.arrived == self.written && self.accessing == 0 && self.requests.is_empty()
+        let has_accesses = self.accessing > 0 || !self.requests.is_empty();
+        self.arrived == self.written && !has_accesses && self.failure.is_none()
     }
 
     pub fn write(&mut self, mut bytes: &[u8], pool: &mut Pool, limits: &Limits) {

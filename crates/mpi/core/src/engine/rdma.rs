@@ -14,10 +14,9 @@ use std::sync::Arc;
 /// Below this length two copies cost less than two registrations.
 const SHORTEST: usize = 32 << 10;
 
-/// A read of `len` bytes that is under way.
+/// A read that is under way.
 pub(super) struct Read {
     serial: Serial,
-    len: usize,
     completion: Arc<Completion>,
 }
 
@@ -43,7 +42,7 @@ impl Engine {
             unsafe { rdma.access(from, key, 0..len, Access::Read(start)) }
         });
         let Some(completion) = begun else { return false };
-        self.backlog(from).reads.push(Read { serial, len, completion });
+        self.backlog(from).reads.push(Read { serial, completion });
         true
     }
 
@@ -51,10 +50,9 @@ impl Engine {
     pub(super) fn end_reads(&mut self, peer: Endpoint) -> bool {
         let has_ended = |read: &mut Read| read.completion.outcome().is_some();
         let ended = Vec::from_iter(self.outbox(peer).reads.extract_if(.., has_ended));
-        for &Read { serial, len, ref completion } in &ended {
-            if completion.outcome() == Some(false) {
-                self.tell(peer, Head::Accept { serial, len });
-            } else if self.transfers.is_receiving((peer, serial)) {
+        // After a failed read, either the peer is found dead or the network ends the job.
+        for &Read { serial, ref completion } in &ended {
+            if completion.outcome() == Some(true) && self.transfers.is_receiving((peer, serial)) {
                 self.tell(peer, Head::Done { serial });
                 self.end_inflow((peer, serial));
             }

@@ -17,7 +17,8 @@ use pmrt_transport::net::ofi::{
 use super::Part;
 use super::operation::{Action, Operation, Piece, Region};
 use crate::collective::{allgather_values, exchange_lists};
-use crate::{Comm, Result, error, progress, runtime};
+use crate::failure::health::{failure_of, has_failed};
+use crate::{Comm, Error, Result, error, progress, runtime};
 
 /// Up to this length a put or a get is copied, and spares its buffer a registration.
 const MOST_COPIED: usize = 8 << 10;
@@ -45,7 +46,8 @@ struct Open {
     accesses: Vec<Pending>,
     /// How many were ever begun.
     count: u64,
-    has_failed: bool,
+    /// The first that has not been reported.
+    failure: Option<Error>,
 }
 
 struct Pending {
@@ -145,7 +147,9 @@ impl RdmaRoute {
             let (place, copy) = (run.start + done..run.start + done + len, operand.to_vec());
             let result = result.map(|(buffer, offset)| (buffer, offset + done));
             if !self.begin(rank, place, Access::Atomic(atomic, &copy), result) {
-                self.targets[rank].open.lock().has_failed = true;
+                let failure =
+                    error!(Other, "libfabric has refused the key of rank {rank}'s window");
+                self.targets[rank].open.lock().failure.get_or_insert(failure);
             }
         }
         true
@@ -154,20 +158,17 @@ impl RdmaRoute {
     /// Waits for the accesses to `rank` that have begun, or for those that hold a buffer of the origin's.
     pub fn complete(&self, rank: usize, only_locally: bool) -> Result<()> {
         self.wait(rank, only_locally);
-        match std::mem::take(&mut self.targets[rank].open.lock().has_failed) {
-            true => Err(error!(Other, "the network has failed to reach the window of rank {rank}")),
-            false => Ok(()),
-        }
+        self.targets[rank].open.lock().failure.take().map_or(Ok(()), Err)
     }
 
     fn wait(&self, rank: usize, only_locally: bool) {
-        let open = &self.targets[rank].open;
+        let Target { peer, open, .. } = &self.targets[rank];
         let count = open.lock().count;
         let is_awaited =
             |access: &Pending| access.number < count && (access.holds_buffer || !only_locally);
         let is_over = || {
             let mut open = open.lock();
-            open.reap();
+            open.reap(*peer);
             !open.accesses.iter().any(is_awaited)
         };
         if !is_over() {
@@ -206,15 +207,21 @@ impl RdmaRoute {
 }
 
 impl Open {
-    fn reap(&mut self) {
+    /// After a failed access, either the target is found dead or the network ends the job.
+    fn reap(&mut self, target: Endpoint) {
         self.accesses.retain(|Pending { completion, result, .. }| {
-            let Some(has_succeeded) = completion.outcome() else { return true };
-            self.has_failed |= !has_succeeded;
+            if completion.outcome() != Some(true) {
+                return true;
+            }
             if let Some((buffer, offset)) = result {
                 buffer.unpack(*offset, completion.fetched());
             }
             false
         });
+        if !self.accesses.is_empty() && crate::failure::has_struck() && has_failed(target) {
+            self.accesses.clear();
+            self.failure.get_or_insert(failure_of(target));
+        }
     }
 }
 
