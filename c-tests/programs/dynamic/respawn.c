@@ -9,7 +9,7 @@
 enum { STEPS = 150, MOST_GENERATIONS = 5 };
 
 /* What all members agree on. A newcomer has zeros. */
-static struct { int size, generation, step; } state;
+static struct state { int size, generation, step; } state;
 
 static void set_fuse(uint64_t seed, int milliseconds) {
     for (int nth = 0; nth < 3; nth++) random_below(&seed, 2);
@@ -43,7 +43,9 @@ static MPI_Comm repaired(MPI_Comm team, char **argv) {
         CHECK_EQ(MPIX_Comm_shrink(team, &survivors), MPI_SUCCESS);
         MPI_Comm_free(&team);
         team = survivors;
-        if (!all_agree(team, MPI_Allreduce(MPI_IN_PLACE, &state, 3, MPI_INT, MPI_MAX, team))) continue;
+        struct state common;
+        if (!all_agree(team, MPI_Allreduce(&state, &common, 3, MPI_INT, MPI_MAX, team))) continue;
+        state = common;
         int missing = state.size - size_of(team);
         if (missing == 0) return team;
         char generation[16], *arguments[] = {argv[1], generation, NULL};

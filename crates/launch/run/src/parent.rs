@@ -90,10 +90,8 @@ impl Parent {
     pub fn conclude(self, outcome: Result<u8, Failure>) -> Result<u8, Failure> {
         let status = outcome.as_ref().map_or_else(Failure::status, |&status| status);
         let cause = outcome.as_ref().err().map(Failure::to_string);
-        match (SpawnMessage::Ended { status, cause }).send(&self.control) {
-            Ok(()) if !self.is_adopted => Ok(status),
-            _ => outcome,
-        }
+        let _ = SpawnMessage::Ended { status, cause }.send(&self.control);
+        if self.is_adopted { outcome } else { Ok(status) }
     }
 
     fn listen(&mut self) {

@@ -124,8 +124,10 @@ impl Listener {
             let greeter = spawn_quiet("pmrt-port", move || {
                 let line = Line::greet(stream, &secret, false);
                 count.fetch_sub(1, Ordering::AcqRel);
-                if let (Ok(line), Some(port)) = (line, port.upgrade()) {
-                    port.callers.lock().as_mut().map(|callers| callers.push_back(line));
+                if let (Ok(line), Some(port)) = (line, port.upgrade())
+                    && let Some(callers) = port.callers.lock().as_mut()
+                {
+                    callers.push_back(line);
                     super::wake();
                 }
             });
