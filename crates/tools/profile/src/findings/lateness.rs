@@ -29,22 +29,40 @@ pub fn of(report: &Report, paths: &Paths) -> Vec<Finding> {
         lines.entry(line.unwrap_or_default()).or_default().push(delay);
     }
     let mut blamed = BTreeMap::<_, Vec<_>>::new();
-    for (line, delays) in lines {
-        let (rank, time) = culprits(&delays)[0];
+    for (line, mut delays) in lines {
+        let ((rank, time), all) = (culprits(&delays)[0], sum(&delays));
+        // A rank that has waited is late in its turn, so a slow rank's delay spreads among neighbours.
+        let is_origin = lead_over_all(report, rank) >= EXPLAINS * all / others(report);
+        if time >= MAINLY * all && !is_origin {
+            delays.retain(|delay| delay.rank == rank);
+        }
         let blame =
-            if time >= MAINLY * sum(&delays) { Blame::Rank(rank) } else { Blame::Line(line) };
-        let is_theirs = |delay: &&Delay| blame != Blame::Rank(rank) || delay.rank == rank;
-        let theirs: Vec<_> = delays.into_iter().filter(is_theirs).collect();
-        blamed.entry(blame).or_default().extend(theirs);
+            if is_origin || time >= MAINLY * all { Blame::Rank(rank) } else { Blame::Line(line) };
+        blamed.entry(blame).or_default().extend(delays);
     }
     let describe = |(blame, delays): (Blame, Vec<&Delay>)| {
-        let top = delays.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
+        let direct =
+            delays.iter().filter(|it| !matches!(blame, Blame::Rank(rank) if rank != it.rank));
+        let top = direct.max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
         match blame {
             Blame::Rank(_) => one_rank(report, paths, top, sum(&delays)),
             Blame::Line(_) => several_ranks(report, paths, top, &delays),
         }
     };
     blamed.into_iter().filter_map(describe).collect()
+}
+
+fn others(report: &Report) -> f64 {
+    (report.ranks.len() - 1).max(1) as f64
+}
+
+/// By how much a rank computes longer than any other.
+fn lead_over_all(report: &Report, rank: usize) -> f64 {
+    let longest = |is_it: bool| {
+        let ranks = report.ranks.iter().filter(|it| (it.rank == rank) == is_it);
+        ranks.map(Rank::compute_seconds).fold(0.0, f64::max)
+    };
+    longest(true) - longest(false)
 }
 
 fn sum(delays: &[&Delay]) -> f64 {
@@ -73,7 +91,7 @@ fn surplus(report: &Report, paths: &Paths, rank: &Rank, waited: f64) -> Option<S
     for (&node, &time) in &rank.computing_seconds {
         paths.outwards(node).for_each(|at| own[at] += time);
     }
-    let others = (report.ranks.len() - 1).max(1) as f64;
+    let others = others(report);
     let theirs = |node: usize| (paths[node].computing_seconds - own[node]) / others;
     let lead = |node: usize| own[node] - theirs(node);
     let most = paths.all().map(lead).fold(0.0, f64::max);
@@ -90,7 +108,7 @@ fn is_send(paths: &Paths, call: Option<usize>) -> bool {
 
 fn one_rank(report: &Report, paths: &Paths, top: &Delay, time: f64) -> Option<Finding> {
     let rank = report.ranks.iter().find(|rank| rank.rank == top.rank)?;
-    let others = (report.ranks.len() - 1).max(1) as f64;
+    let others = others(report);
     let (waited, own) = (time / others, rank.compute_seconds());
     let theirs = (report.ranks.iter().map(Rank::compute_seconds).sum::<f64>() - own) / others;
     let surplus = surplus(report, paths, rank, waited);
@@ -145,4 +163,38 @@ fn several_ranks(
     let busy = busy.unwrap_or_default();
     let text = format!("Uneven work: {who} late for {late}, and the others wait {waiting}.{busy}");
     Some(finding(report, "uneven_work", top.late_call, time, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::PathNode;
+
+    /// The first finding, if ranks that compute for so long each delay the others by so much.
+    fn first(ranks: [(f64, f64); 4]) -> (String, Option<usize>) {
+        let mut report = Report { paths: vec![PathNode::default()], ..Report::default() };
+        for (rank, (computing, seconds)) in ranks.into_iter().enumerate() {
+            report.ranks.push(Rank {
+                rank,
+                seconds: 1.0,
+                mpi_seconds: 1.0 - computing,
+                ..Rank::default()
+            });
+            report.delays.push(Delay { rank, seconds, ..Delay::default() });
+        }
+        report.assess();
+        (report.findings[0].kind.clone(), report.findings[0].rank)
+    }
+
+    #[test]
+    fn a_delay_that_spreads_is_charged_to_its_origin() {
+        assert_eq!(
+            first([(0.5, 0.3), (1.0, 0.6), (0.5, 0.3), (0.5, 0.3)]),
+            ("slow_rank".into(), Some(1))
+        );
+        assert_eq!(
+            first([(0.5, 0.3), (0.6, 0.6), (0.6, 0.5), (0.5, 0.3)]),
+            ("uneven_work".into(), None)
+        );
+    }
 }
