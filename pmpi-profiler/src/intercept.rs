@@ -53,6 +53,7 @@ pub extern "C-unwind" fn intercept(frame: &mut Frame, slot: u32) -> c_int {
                     shielded(mpi::unbind_absent_functions);
                     shielded(session::begin);
                     shielded(crate::feed::begin);
+                    shielded(|| session::current().iter().for_each(|session| session.control(1)));
                 }
                 return code;
             }

@@ -62,7 +62,7 @@ pub fn current() -> Option<&'static Session> {
     SESSION.get().filter(|session| !session.over.load(Relaxed))
 }
 
-/// Starts to profile, if that is asked for. Collective.
+/// Sets up a paused profile, if one is asked for. Collective.
 // Inlined, its large frame would have to be probed in every call.
 #[inline(never)]
 pub fn begin() {
@@ -83,7 +83,6 @@ pub fn begin() {
     let process = std::process::id();
     let shared = mpi.agree(RandomState::new().hash_one(process) << 32 | u64::from(process));
     let (job, first_process) = ((shared >> 32) as u32, shared as u32);
-    recorder.with(|recorder| recorder.resume(clock.now()));
     let statistics =
         Path::new("/proc").join(std::fs::read_link("/proc/thread-self").unwrap_or_default());
     let statistics = statistics.join("schedstat");
@@ -113,7 +112,7 @@ pub fn begin() {
         sampler,
         process,
         run_queue: (statistics.clone(), seconds_in_run_queue(&statistics)),
-        is_paused: AtomicBool::new(false),
+        is_paused: AtomicBool::new(true),
         over: AtomicBool::new(false),
     });
     if Scribe::start(session) {

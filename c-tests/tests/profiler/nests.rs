@@ -54,7 +54,7 @@ fn a_step_is_found_around_a_solver_that_varies_on_every_mpi() {
 fn output_now_and_then_is_no_outer_loop_and_batches_are_counted_whole() {
     for optimization in ["-O0", "-O2"] {
         let (outcome, report) = run(optimization, "output");
-        outcome.stderr_has("ran 600 iterations (12 times 50)");
+        outcome.stderr_has("of about 2 calls").stderr_has("ran 600 iterations (12 times 50)");
         assert_eq!(nest(&report), json!([[marked(SOURCE, "the steps"), 600, [50, 50], true]]));
         let (outcome, report) = run(optimization, "batches");
         outcome.stderr_has("ran 400 iterations (4 times 100)");

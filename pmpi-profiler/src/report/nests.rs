@@ -12,6 +12,8 @@ const LONG_BATCH: u64 = 5;
 
 struct Placed<'a> {
     level: &'a Level,
+    /// Its calls and its time, with those of what it does only now and then.
+    extent: &'a Level,
     /// The nodes of its body in the innermost frame that has them all. The header's is first.
     lines: Vec<usize>,
     /// The place of its `for`, `while` or `do`.
@@ -44,6 +46,7 @@ pub fn place(
             if placer.is_only_occasional(outer, &inner) {
                 inner.is_whole |=
                     outer.level.is_by_period || !level.trips.is_some_and(|it| it.are_regular());
+                inner.extent = outer.extent;
                 placed.pop();
             } else if placed.iter().any(|outer| outer.statement == inner.statement) {
                 (inner.statement, inner.peeled, inner.is_whole) = (None, 0, false);
@@ -121,7 +124,7 @@ impl Placer<'_> {
         let peeled = peels.map(|peel| peel.1).max().unwrap_or(0);
         // A copy that is not taken once in each run has only cut one run in two.
         let is_whole = ![0, level.runs].contains(&peeled);
-        Placed { level, lines, statement, peeled, hint: Hint::default(), is_whole }
+        Placed { level, extent: level, lines, statement, peeled, hint: Hint::default(), is_whole }
     }
 
     /// Whether the outer loop is only something that the inner one does now and then.
@@ -141,7 +144,7 @@ impl Placer<'_> {
     }
 
     fn report(&self, placed: &Placed, main: bool, tick: f64) -> NestedLoop {
-        let (level, line) = (placed.level, placed.lines[0]);
+        let (level, extent, line) = (placed.level, placed.extent, placed.lines[0]);
         let named = outwards(self.nodes, line).find(|&at| self.nodes[at].place.function.is_some());
         let holder =
             &self.nodes[named.filter(|_| self.nodes[line].place.address.is_none()).unwrap_or(line)];
@@ -165,9 +168,9 @@ impl Placer<'_> {
                 .trips
                 .filter(|_| !placed.is_whole)
                 .map(|trips| [trips.fewest, trips.most].map(|trips| trips + placed.peeled.min(1))),
-            calls_per_iteration: level.calls as f64 / iterations,
-            iteration_seconds: level.ticks as f64 * tick / iterations,
-            mpi_fraction: (level.ticks_in_calls as f64 / level.ticks.max(1) as f64).min(1.0),
+            calls_per_iteration: extent.calls as f64 / iterations,
+            iteration_seconds: extent.ticks as f64 * tick / iterations,
+            mpi_fraction: (extent.ticks_in_calls as f64 / extent.ticks.max(1) as f64).min(1.0),
             start_seconds: level.start as f64 * tick,
             timeline: level
                 .timeline
