@@ -62,7 +62,7 @@ fn each_job_gets_a_profile() {
     let files = std::fs::read_dir(sandbox.directory()).unwrap();
     let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
     let reports = Vec::from_iter(names.filter(|name| name.ends_with(".json")));
-    let spawned = reports.iter().filter(|name| name.contains("-spawned-")).count();
+    let spawned = reports.iter().filter(|name| name.contains(".spawned-")).count();
     assert_eq!((reports.len(), spawned), (2, 1), "{reports:?}");
 }
 
