@@ -1,6 +1,8 @@
 //! Fault tolerance: with `--with-ft ulfm` a job outlives its ranks and hosts.
 
-use pmrt_c_tests::{Job, Network, Outcome, Sandbox, Source, Toolchain, installed, repository};
+use pmrt_c_tests::{
+    Job, Network, Outcome, Sandbox, Source, Toolchain, cache, installed, repository,
+};
 
 const CASES: [&str; 7] =
     ["messages", "wildcards", "collectives", "agreement", "created", "allocated", "aborted"];
@@ -73,6 +75,21 @@ fn fortran_has_the_calls() {
         let source = Source::at(repository("c-tests/programs/failures/survive.f90"));
         let outcome = tolerant(Job::tool("pmrun"), 3).arg(source.build(Toolchain::Pmrt)).run();
         outcome.succeeds().stdout_is("T 2 4\nT 2 4\n");
+    }
+}
+
+#[test]
+fn mpi4py_has_the_calls() {
+    const SCRIPT: &str = "import os
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+if world.rank == 1: os._exit(1)
+try: world.Barrier()
+except MPI.Exception: world.Revoke()
+os.write(1, b'%d\\n' % world.Shrink().size)";
+    if let Some(python) = installed(cache("mpi4py/bin/python")) {
+        let job = tolerant(Job::tool("pmrun"), 3).arg(python).args(["-c", SCRIPT]);
+        job.run().succeeds().stdout_is("2\n2\n");
     }
 }
 

@@ -99,6 +99,11 @@ pub fn of_program(
         variables.extend(profiler::variables(None, present)?);
     }
 
+    if pmrt_base::settings::FAULT_TOLERANCE.is_on() && !options.keep_mpi {
+        // Of the two modules in mpi4py's wheels, only Open MPI's has the calls of ULFM.
+        variables.entry("MPI4PY_MPIABI".into()).or_insert("openmpi".into());
+    }
+
     variables.remove(OsStr::new(Balance::VARIABLE));
     if let Some(policy) = options.terms.balance {
         balance::prepare(&mut variables, policy, plan)?;
