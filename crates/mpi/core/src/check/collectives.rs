@@ -15,7 +15,7 @@ use pmrt_transport::{Endpoint, State};
 use super::elements::{Digest, Elements};
 use super::signature::{Difference, Signature};
 use super::{is_on, own_rank, report};
-use crate::collective::{Blocks, Collective, Rooted, buffer_of};
+use crate::collective::{Blocks, Collective, Plain, Rooted, buffer_of};
 use crate::engine::wire::Head;
 use crate::engine::{Engine, engine};
 use crate::envelope::{Context, Envelope, Plane, Tag};
@@ -192,32 +192,43 @@ pub(super) fn report_unjoined(engine: &Engine, severity: Severity) {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Promise {
+    signature: u64,
+    sent: Digest,
+}
+
+// SAFETY: integers without padding.
+unsafe impl Plain for Promise {}
+
 /// Under `--check`, before the call itself: each rank tells each other what it will send there.
 pub(crate) async fn compare_data<C>(collective: &Collective, link: &CommLink<C>) -> Result<()>
 where
     C: std::ops::Deref<Target = Comm>,
 {
-    let (rank, size) = (link.rank(), link.size());
+    // These make all ranks wait, and their signatures say all.
+    if matches!(collective, Collective::Barrier | Collective::Allreduce(_)) {
+        return Ok(());
+    }
+    let (rank, size, signature) = (link.rank(), link.size(), link.signature().0);
     let digest = |data: Option<Buffer>| data.map(|it| Digest::of(&Elements::of(&it), it.len()));
     let sent_to = |to| digest(sent(collective, rank, to)).unwrap_or(Digest::ABSENT);
-    let mut outgoing: Vec<Digest> = (0..size).map(sent_to).collect();
-    let mut incoming = vec![Digest::ABSENT; size];
+    let mut outgoing: Vec<_> =
+        (0..size).map(|to| Promise { signature, sent: sent_to(to) }).collect();
+    let mut incoming = vec![Promise::default(); size];
     // SAFETY: both vectors are left alone until the operation is over.
     let [ours, others] = [&mut outgoing, &mut incoming]
-        .map(|all| Blocks::Even { all: unsafe { buffer_of(all) }, count: size_of::<Digest>() });
+        .map(|all| Blocks::Even { all: unsafe { buffer_of(all) }, count: size_of::<Promise>() });
     pmrt_collective::alltoall(link, Some(&ours), &others).await?;
-    let mut signatures = vec![link.signature().0; size];
-    // SAFETY: as above.
-    let all = Blocks::Even { all: unsafe { buffer_of(&mut signatures) }, count: size_of::<u64>() };
-    pmrt_collective::allgather(link, None, &all).await?;
-    for (from, sent) in incoming.iter().enumerate() {
+    for (from, Promise { signature, sent }) in incoming.iter().enumerate() {
         if let Some(expected) = digest(expected(collective, rank, from))
             && !sent.matches(&expected)
         {
             let (tag, sender) = (link.tag(), link.comm().group().peer(from));
             let (sends, expects) = (format!(", sends {sent}"), format!(", expects {expected}"));
             let calls = vec![
-                theirs(sender, tag, Signature(signatures[from]), &sends),
+                theirs(sender, tag, Signature(*signature), &sends),
                 involved(own_rank(), tag, link.signature(), &expects),
             ];
             report(Severity::Fatal, "ranks disagree on the data of a collective call", calls);

@@ -7,8 +7,6 @@ use std::ops::ControlFlow;
 use pmrt_datatype::{Buffer, Named};
 use serde::{Deserialize, Serialize};
 
-use crate::collective::Plain;
-
 const MOST_STRETCHES: usize = 128;
 /// Bounds the walk through a type whose many fields are all alike.
 const MOST_STEPS: usize = 4096;
@@ -95,9 +93,6 @@ pub(super) struct Digest {
     /// One more than the index of the only type, or 0.
     only: u64,
 }
-
-// SAFETY: integers without padding.
-unsafe impl Plain for Digest {}
 
 impl Digest {
     /// Matches all.
