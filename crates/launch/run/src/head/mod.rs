@@ -318,8 +318,7 @@ impl<'a> Head<'a> {
             let text = format!("host {} is lost: {why}", self.name(host).unwrap_or("?"));
             let ranks: Vec<_> =
                 (0..self.block.size()).filter(|&r| is_lost(self.host_of(r))).collect();
-            let cut_off =
-                self.running.extract_if(.., |rank| ranks.binary_search(rank).is_ok()).collect();
+            let cut_off = ranks.iter().copied().filter(|rank| self.running.remove(rank)).collect();
             self.lose_ranks(cut_off, FailureReport { status: 1, text }.into());
             self.verdicts.write_off(is_lost);
             self.order(Order::Departed(ranks));

@@ -68,11 +68,13 @@ pub(super) fn sample(data: &Buffer) -> u64 {
 }
 
 type Layout = (usize, usize, Datatype);
+/// From the start, the key and the place among that operation's buffers, to the end and the buffer.
+type ByStart<K> = BTreeMap<(usize, K, usize), (usize, Buffer)>;
 
 /// The buffers that pending operations use, each of which has a key `K`.
 pub(super) struct Claims<K> {
     /// Those that are read and those that are written, by their start.
-    claims: [BTreeMap<(usize, K, usize), (usize, Buffer)>; 2],
+    claims: [ByStart<K>; 2],
     /// No claim of either kind spans more.
     longest: [usize; 2],
     /// Pairs that interleave without touching, as the faces of a halo do at every step.

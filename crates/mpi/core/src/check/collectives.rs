@@ -218,8 +218,8 @@ where
         (0..size).map(|to| Promise { signature, sent: sent_to(to) }).collect();
     let mut incoming = vec![Promise::default(); size];
     // SAFETY: both vectors are left alone until the operation is over.
-    let [ours, others] = [&mut outgoing, &mut incoming]
-        .map(|all| Blocks::Even { all: unsafe { buffer_of(all) }, count: size_of::<Promise>() });
+    let both = unsafe { [buffer_of(&mut outgoing), buffer_of(&mut incoming)] };
+    let [ours, others] = both.map(|all| Blocks::Even { all, count: size_of::<Promise>() });
     pmrt_collective::alltoall(link, Some(&ours), &others).await?;
     for (from, Promise { signature, sent }) in incoming.iter().enumerate() {
         if let Some(expected) = digest(expected(collective, rank, from))
