@@ -106,8 +106,8 @@ pub trait Transport: Send {
     /// How many frames were sent, and are not known to be in their receivers' buffers.
     fn in_flight(&mut self) -> usize;
 
-    /// A queue with a frame in it. Queues take turns. Unless it is to `listen`, a transport makes no
-    /// system call to look for frames, and finds only those that were brought in for it.
+    /// A queue with a frame in it. Queues take turns. Unless it is to `listen`, a transport with nothing
+    /// to send makes no system call to look for frames, and finds only those that were brought in for it.
     fn poll(&mut self, listen: bool) -> Option<Queue>;
 
     /// Queues that together hold all frames that have arrived, but for those behind an unread one.

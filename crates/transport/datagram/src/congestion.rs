@@ -7,7 +7,8 @@
 
 use std::time::{Duration, Instant};
 
-pub(crate) const FIRST_WINDOW: usize = 64 << 10;
+/// Far above the Internet's, since a pair of ranks may exchange only a few messages.
+const FIRST_WINDOW: usize = 64 << 10;
 /// In datagrams.
 const LEAST_WINDOW: f64 = 2.0;
 /// The RFC's constants: the window's share that a loss leaves, and the curve's steepness.

@@ -59,6 +59,8 @@ struct Flags {
     waiting: AtomicU32,
     /// Frames may be waiting for company.
     holding: AtomicBool,
+    /// Frames wait for a window to open, which only reading the sockets will show.
+    backlogged: AtomicBool,
     /// Datagrams have come, which is progress even if they end no wait.
     stirred: AtomicBool,
     /// The application has read the sockets.
@@ -144,6 +146,7 @@ impl<C: Connections> Network<C> {
             while !self.alarm.sleep(watched, limit)
                 && watched.is_none()
                 && !self.is_holding()
+                && !self.is_backlogged()
                 && self.is_attended()
             {}
         }
@@ -228,6 +231,11 @@ impl<C: Connections> Network<C> {
     #[inline]
     fn is_holding(&self) -> bool {
         self.flags.holding.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn is_backlogged(&self) -> bool {
+        self.flags.backlogged.load(Ordering::Relaxed)
     }
 
     /// How many frames of `port` are not known to have arrived. The rank's bell rings when that falls.

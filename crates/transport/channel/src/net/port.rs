@@ -130,6 +130,7 @@ impl<C: Connections> Transport for NetPort<C> {
     fn poll(&mut self, listen: bool) -> Option<Queue> {
         if self.taken.is_empty() {
             let has_frames = self.network.has_frames(self.port);
+            let listen = listen || self.network.is_backlogged();
             if listen || has_frames || self.network.is_holding() {
                 self.take(listen && !has_frames);
             }

@@ -241,6 +241,9 @@ impl<C: Connections> Relay<C> {
         self.exchange.flush_all(now);
 
         self.flags.holding.store(false, Relaxed);
+        let is_backlogged =
+            |&peer: &usize| self.exchange.unsent(peer) > 0 && !self.is_settled(peer);
+        self.flags.backlogged.store(self.exchange.busy().iter().any(is_backlogged), Relaxed);
         let drained = self.exchange.busy().iter().all(|&peer| self.is_settled(peer));
         let changed = drained != self.cell.traffic.is_drained();
         if changed {

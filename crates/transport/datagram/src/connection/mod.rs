@@ -7,7 +7,7 @@
 mod sending;
 
 use crate::cipher::Mode;
-use crate::congestion::{Arrived, Cubic, FIRST_WINDOW};
+use crate::congestion::{Arrived, Cubic};
 use crate::flight::Flight;
 use crate::incoming::Incoming;
 use crate::outgoing::{Outgoing, SPAN};
@@ -22,6 +22,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 const STREAM: Purpose = Purpose { label: "pmrt stream", exposed: EXPOSED };
+/// What a peer is taken to have room for, until it says.
+const FIRST_PEER_WINDOW: usize = 64 << 10;
 /// From so many unacknowledged bytes on, a stream is in bulk.
 const BULK: usize = 64 << 10;
 /// So many bytes are acknowledged without waiting.
@@ -125,7 +127,7 @@ impl Connection {
             search: Search::default(),
             lossless: carriage.lossless,
             window: carriage.window,
-            peer_window: FIRST_WINDOW,
+            peer_window: FIRST_PEER_WINDOW,
             heard: None,
             met: false,
             quiet_since: None,
