@@ -11,9 +11,61 @@ const ROOM: usize = 256 << 10;
 /// Seconds after which the copy is taken to wait for a lock of a thread that it lacks.
 const PATIENCE: u32 = 3;
 
-/// Returns the queues as hexadecimal text, which is empty if they cannot be read now.
+/// The queues as hexadecimal text, which is empty if they could not be read.
 #[unsafe(no_mangle)]
-extern "C" fn pmrt_debug_queues() -> *const c_char {
+static pmrt_debug_answer: AtomicPtr<c_char> = AtomicPtr::new(null_mut());
+
+/// Sets [`pmrt_debug_answer`].
+///
+/// On a processor with AMX, gdb 13 cannot write the vector registers, as it would after any call. It
+/// writes none that it has read and found unchanged. So this function keeps them all, and gdb calls it
+/// as one that returns a `double`, which makes it read them.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn pmrt_debug_queues() {
+    std::arch::naked_asm!(
+        "push rbx",
+        "mov eax, 1",
+        "cpuid",
+        "pop rbx",
+        // OSXSAVE.
+        "bt ecx, 27",
+        "jnc {answer}",
+        "push rbp",
+        "mov rbp, rsp",
+        "sub rsp, 4096",
+        "and rsp, -64",
+        // The area's header has to be zero.
+        "lea rdi, [rsp + 512]",
+        "xor eax, eax",
+        "mov ecx, 8",
+        "rep stosq",
+        // All state up to that of AVX-512.
+        "mov eax, 0xff",
+        "xor edx, edx",
+        "xsave64 [rsp]",
+        "call {answer}",
+        "mov eax, 0xff",
+        "xor edx, edx",
+        "xrstor64 [rsp]",
+        "leave",
+        "ret",
+        answer = sym answer,
+    );
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[unsafe(no_mangle)]
+extern "C" fn pmrt_debug_queues() {
+    answer();
+}
+
+extern "C" fn answer() {
+    pmrt_debug_answer.store(read().cast_mut(), Ordering::Relaxed);
+}
+
+fn read() -> *const c_char {
     static ANSWER: AtomicPtr<u8> = AtomicPtr::new(null_mut());
     // SAFETY: these are system calls on values of our own, and the copy never returns.
     unsafe {

@@ -15,9 +15,8 @@ use crate::protocol::{Reply, Request};
 use pmrt_watch::report::Report;
 use pmrt_watch::wording::{self, Peers, Wording};
 
-/// The library describes its queues on a call from gdb.
-const CALL: &str =
-    r#"with language c -- printf "%s\n", ((const char *(*)(void)) pmrt_debug_queues)()"#;
+/// The library describes its queues on a call from gdb. The function says why it has this type.
+const CALL: &str = r#"with language c -- printf "%s\n", (((double (*)(void)) pmrt_debug_queues)(), *(const char **) &pmrt_debug_answer)"#;
 
 impl Session {
     pub fn queues(&mut self, ranks: &Ranks) -> String {
