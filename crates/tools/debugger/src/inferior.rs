@@ -118,6 +118,8 @@ pub struct Inferior {
     /// Warnings since the last command began.
     log: String,
     is_in_dprintf: bool,
+    /// What the breakpoint's commands print may come after the next command was sent.
+    has_hit_breakpoint: bool,
     libraries: BTreeMap<String, Vec<Range<u64>>>,
 }
 
@@ -163,6 +165,9 @@ impl Inferior {
             Record::Console(text) => self.printed += &text,
             Record::Other(line) => self.printed += &(line + "\n"),
             Record::Result { token, class, fields } if token.is_some() && token == self.awaited => {
+                if std::mem::take(&mut self.has_hit_breakpoint) {
+                    self.keep_printed();
+                }
                 let error = fields.text_of("msg").filter(|_| class == "error").map(String::from);
                 let (text, has_resumed) = (std::mem::take(&mut self.printed), class == "running");
                 self.has_run |= has_resumed;
@@ -263,6 +268,7 @@ impl Inferior {
         // That was gdb's own account of this stop, with arguments that differ from rank to rank.
         self.printed.clear();
         (self.is_in_dprintf, self.has_stopped) = (false, true);
+        self.has_hit_breakpoint |= fields.text_of("reason") == Some("breakpoint-hit");
         let text = |name| fields.text_of(name).unwrap_or("?");
         let end = match fields.text_of("reason") {
             Some("exited-normally") => Some("exited normally".into()),

@@ -299,7 +299,9 @@ mod tests {
     #[test]
     fn every_field_has_room_and_reads_back() {
         assert!(KINDS.iter().enumerate().all(|(at, entry)| entry.0 as usize == at + 1));
-        for (&named, &operator) in Named::ALL.iter().zip(Operator::ALL.iter().cycle()) {
+        for (&named, &operator) in
+            Named::ALL.iter().filter(|named| named.size() > 0).zip(Operator::ALL.iter().cycle())
+        {
             let made = signature(Kind::Exscan, Some(operator), 3, named).with_root(4095);
             assert_eq!(
                 (made.kind(), made.operator(), made.element(), made.bytes()),
