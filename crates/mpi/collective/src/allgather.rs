@@ -142,7 +142,7 @@ async fn doubling<L: Link>(exchange: &mut Exchange<'_, L>, all: &Blocks) {
     for held in distances(size) {
         let wanted = held.min(size - held);
         exchange.send((rank + size - held) % size, &row.places(0..wanted));
-        exchange.recv((rank + held) % size, &row.places(held..held + wanted)).complete().await;
+        exchange.complete_with((rank + held) % size, &row.places(held..held + wanted)).await;
     }
     row.unpack(all);
 }

@@ -42,7 +42,7 @@ pub(crate) async fn run<L: Link>(exchange: &mut Exchange<'_, L>, algorithm: Algo
         Algorithm::Dissemination => {
             for distance in distances(size) {
                 exchange.send((rank + distance) % size, &nothing);
-                exchange.recv((rank + size - distance) % size, &nothing).complete().await;
+                exchange.complete_with((rank + size - distance) % size, &nothing).await;
             }
         }
     }

@@ -84,7 +84,7 @@ pub(crate) async fn down_tree<L: Link>(
 ) {
     let tree = Tree::new(exchange, root, radix);
     if let Some(parent) = tree.parent() {
-        exchange.recv(parent, data).complete().await;
+        exchange.complete_with(parent, data).await;
     }
     for child in tree.children() {
         exchange.send(child.start, data);
@@ -107,9 +107,9 @@ async fn deal_and_ring<L: Link>(exchange: &mut Exchange<'_, L>, bytes: &Buffer, 
         return exchange.complete().await;
     }
     let slot = (rank + size - root - 1) % size;
-    exchange.recv(root, &piece(slot)).complete().await;
+    exchange.complete_with(root, &piece(slot)).await;
     for held in (slot + 2..=slot + slots).rev() {
         exchange.send(place(slot + 1), &piece(held));
-        exchange.recv(place(slot + slots - 1), &piece(held - 1)).complete().await;
+        exchange.complete_with(place(slot + slots - 1), &piece(held - 1)).await;
     }
 }

@@ -74,6 +74,17 @@ impl<'a, L: Link> Exchange<'a, L> {
         self
     }
 
+    /// Waits for one more receive, and for everything that was started.
+    #[inline]
+    pub fn complete_with(
+        &mut self,
+        from: usize,
+        into: &Buffer,
+    ) -> impl Future<Output = ()> + use<'_, 'a, L> {
+        self.pending.push(self.link.recv_last(self.on_link(from), into));
+        self.complete()
+    }
+
     /// Waits for everything that was started.
     #[inline]
     pub fn complete(&mut self) -> impl Future<Output = ()> {
@@ -111,7 +122,7 @@ impl<'a, L: Link> Exchange<'a, L> {
         }
         let mut room = Workspace::new();
         let theirs = if out.base() == mine.base() { room.like(mine) } else { out.clone() };
-        self.recv(from, &theirs).complete().await;
+        self.complete_with(from, &theirs).await;
         match theirs_first {
             true => reduction.apply(&theirs, mine, out),
             false => reduction.apply(mine, &theirs, out),

@@ -115,9 +115,7 @@ pub(crate) async fn scatter_by<L: Link>(
     let mut exchange = Exchange::new(link);
     match (algorithm, part) {
         (Algorithm::Tree, _) => scatter_down_tree(&mut exchange, part).await,
-        (Algorithm::Direct, Rooted::Leaf { root, own }) => {
-            exchange.recv(*root, own).complete().await
-        }
+        (Algorithm::Direct, Rooted::Leaf { root, own }) => exchange.complete_with(*root, own).await,
         (Algorithm::Direct, Rooted::Root { all, .. }) => {
             for rank in others(link) {
                 exchange.send(rank, &all.block(rank));
@@ -179,7 +177,7 @@ async fn scatter_down_tree<L: Link>(exchange: &mut Exchange<'_, L>, part: &Roote
     let tree = part.tree(exchange);
     let bundle = Bundle::new(&tree, part.block_bytes());
     if let Some(parent) = tree.parent() {
-        exchange.recv(parent, &bundle.packed.whole()).complete().await;
+        exchange.complete_with(parent, &bundle.packed.whole()).await;
     }
     match part {
         Rooted::Root { all, .. } => {

@@ -100,6 +100,6 @@ pub(crate) async fn spread_segments<L: Link>(exchange: &mut Exchange<'_, L>, vec
     for distance in distances(team.size).rev() {
         let (partner, ways) = (rank ^ distance, 2 * distance);
         exchange.send(partner, &segment(vector, rank, ways));
-        exchange.recv(partner, &segment(vector, partner, ways)).complete().await;
+        exchange.complete_with(partner, &segment(vector, partner, ways)).await;
     }
 }

@@ -122,7 +122,7 @@ impl<L: Link> Bridge<L> {
 
     async fn swap(&self, ours: &Buffer, theirs: &Buffer) -> Result<(), L::Error> {
         let mut exchange = Exchange::new(&self.remote);
-        exchange.send(0, ours).recv(0, theirs).complete().await;
+        exchange.send(0, ours).complete_with(0, theirs).await;
         exchange.outcome()
     }
 

@@ -32,6 +32,13 @@ pub trait Link {
 
     fn recv(&self, from: usize, into: &Buffer) -> Self::Transfer;
 
+    /// [`Link::recv`], for a caller that starts nothing more before it is complete. So a link may
+    /// look for the message for a moment, which costs less than posting a receive.
+    #[inline]
+    fn recv_last(&self, from: usize, into: &Buffer) -> Self::Transfer {
+        self.recv(from, into)
+    }
+
     /// Receives a plain send without storing it: `out = theirs op mine` if `theirs_first`, and
     /// `out = mine op theirs` otherwise. Both buffers are contiguous, and `out` may be `mine`.
     fn recv_reducing(

@@ -2,17 +2,21 @@
 
 use crate::check::signature::Signature;
 use crate::comm::Comm;
+use crate::engine::engine;
 use crate::engine::send::Address;
 use crate::engine::sink::Sink;
 use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::{self, Request};
-use crate::{Error, Result};
+use crate::{Error, Result, task};
 use pmrt_collective::{Hosts, Link};
 use pmrt_datatype::{Buffer, Kernel};
 use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+
+/// Up to this length a blocking call watches for its last message, and does without a request.
+const LONGEST_AWAITED: usize = 4 << 10;
 
 /// The messages of one operation on a communicator, which `C` borrows or owns.
 #[derive(Clone)]
@@ -119,6 +123,22 @@ impl<C: Deref<Target = Comm>> Link for CommLink<C> {
 
     fn recv(&self, from: usize, into: &Buffer) -> Transfer {
         self.receive(from, Sink::storing(into))
+    }
+
+    #[inline]
+    fn recv_last(&self, from: usize, into: &Buffer) -> Transfer {
+        let is_blocking = self.plane == Plane::Collective && self.tag.0.is_multiple_of(2);
+        let peer = self.comm.address(self.plane, from, self.tag).peer;
+        if is_blocking
+            && into.len() <= LONGEST_AWAITED
+            && !task::any_woken()
+            && let Some(selector) =
+                self.comm.selector(self.plane, Partner::Rank(from as u32), self.tag)
+            && engine().receive_at_once(peer, (&selector.pattern, self.signature), into).is_some()
+        {
+            return Transfer(Ok(None));
+        }
+        self.recv(from, into)
     }
 
     fn recv_reducing(

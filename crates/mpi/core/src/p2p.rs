@@ -1,6 +1,7 @@
 //! Point-to-point operations. Ranks and tags have been checked against the communicator.
 
 use crate::check::requests::Uses;
+use crate::check::signature::Signature;
 use crate::comm::Comm;
 use crate::engine::receive::{Arrival, Selector};
 use crate::engine::send::{Address, SendDescriptor};
@@ -146,7 +147,7 @@ pub fn recv(comm: &Comm, into: &Buffer, source: Partner, tag: Tag) -> Result<Com
         && !task::any_woken()
         && let Some(status) = engine().receive_at_once(
             comm.address(Plane::PointToPoint, rank as usize, tag).peer,
-            &selector.pattern,
+            (&selector.pattern, Signature::NONE),
             into,
         )
     {

@@ -110,7 +110,7 @@ pub(crate) async fn scatter<L: Link>(
     let mut exchange = Exchange::new(link);
     match part {
         Rooted::Leaf { root, own } => {
-            exchange.recv(*root, &row.bundle(here)).complete().await;
+            exchange.complete_with(*root, &row.bundle(here)).await;
             own.copy_from(&block(me));
         }
         Rooted::Root { all, own } => {

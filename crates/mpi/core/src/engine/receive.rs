@@ -128,7 +128,7 @@ impl Engine {
     pub fn receive_at_once(
         &mut self,
         from: Endpoint,
-        pattern: &Envelope,
+        (pattern, signature): (&Envelope, Signature),
         into: &Buffer,
     ) -> Option<Status> {
         let idle =
@@ -142,9 +142,19 @@ impl Engine {
             || self.channel.peek(source),
         )?;
         // SAFETY: the frame is not yet released.
-        let (Head::Eager { envelope }, payload) = (unsafe { Head::read_with_payload(&frame) })
-        else {
-            return None;
+        let (envelope, payload) = match unsafe { Head::read_with_payload(&frame) } {
+            (Head::Eager { envelope }, payload) if signature == Signature::NONE => {
+                (envelope, payload)
+            }
+            // Anything that the checker would look at takes the long way.
+            (Head::Signed { envelope, signature: theirs }, payload)
+                if signature != Signature::NONE
+                    && theirs == signature
+                    && payload.len() == into.len() =>
+            {
+                (envelope, payload)
+            }
+            _ => return None,
         };
         if !pattern.accepts(&envelope) || payload.len() > into.len() {
             return None;
