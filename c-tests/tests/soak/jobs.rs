@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use pmrt_c_tests::{Network, Running, Source, Toolchain};
+use pmrt_c_tests::{Job, Network, Running, Source, Toolchain};
 
 use super::HOSTS;
 
@@ -19,6 +19,8 @@ pub struct Programs {
     stealing: PathBuf,
     hybrid: PathBuf,
     spawning: PathBuf,
+    /// With its answer when nobody dies.
+    resilient: (PathBuf, &'static str),
 }
 
 pub struct Started {
@@ -33,7 +35,10 @@ pub struct Started {
 impl Programs {
     pub fn build() -> Programs {
         let build = |name| Source::new(name).build(Toolchain::Pmrt);
+        let solver = Source::example("resilient_heat").build(Toolchain::Pmrt);
+        let answer = Job::pmrun(1, &solver).run().succeeds().stdout.clone().leak();
         Programs {
+            resilient: (solver, answer),
             messages: build("deadlock/random"),
             sums: build("hosts/rounds"),
             spawning: build("soak/spawning"),
@@ -54,12 +59,16 @@ impl Programs {
         let pmrun = pmrun.args(["-H", &slots, "--quantum", &random.u32(2..20).to_string()]);
         let seed = random.u32(1..).to_string();
         let profiled = random.bool().then_some("--profile");
-        let (job, answer) = match random.u8(..6) {
+        let (job, answer) = match random.u8(..7) {
             0 => (pmrun.args(profiled).arg(&self.messages).arg(seed), ""),
             1 => (pmrun.args(profiled).arg(&self.sums).arg("300"), "rank 1 of"),
             2 => (pmrun.arg(&self.shared).args([&seed, "8"]), ""),
             3 => (pmrun.arg(&self.stealing).arg("12"), "14200 solutions"),
             4 => (pmrun.args(profiled).arg(&self.spawning).arg(seed), "all children have answered"),
+            5 => {
+                let job = pmrun.args(["--with-ft", "ulfm"]).arg(&self.resilient.0);
+                (job.args(["1", &seed]), self.resilient.1)
+            }
             _ => {
                 let policy = random.choice(["equip", "dpb", "lend"]).unwrap();
                 let job = pmrun.args(profiled).args(["--balance", policy]);
