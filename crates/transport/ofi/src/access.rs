@@ -218,7 +218,7 @@ impl Ofi {
         range: Range<usize>,
         intent: Intent,
     ) -> io::Result<(Exposure, Vec<u8>)> {
-        let (start, both) = (range.start, sys::REMOTE_READ | sys::REMOTE_WRITE);
+        let (start, len, both) = (range.start, range.len(), sys::REMOTE_READ | sys::REMOTE_WRITE);
         self.require_rma()?;
         // SAFETY: the caller's promise.
         let region = unsafe {
@@ -228,13 +228,19 @@ impl Ofi {
             }
         };
         let key = region.key(start)?;
+        if intent == Intent::Message {
+            self.expect_transfer(len);
+            self.offered += 1;
+        }
         self.exposures += 1;
-        self.exposed.insert(Exposure(self.exposures), region);
+        self.exposed.insert(Exposure(self.exposures), (region, intent));
         Ok((Exposure(self.exposures), key))
     }
 
     pub fn conceal(&mut self, exposure: Exposure) {
-        self.exposed.remove(&exposure);
+        if let Some((_, Intent::Message)) = self.exposed.remove(&exposure) {
+            self.offered -= 1;
+        }
     }
 
     /// Queues an access to the bytes at `place` in what `peer` has exposed under `key`.
@@ -278,6 +284,7 @@ impl Ofi {
             }
         };
         completion.parts_left.store(locals.len(), Ordering::Relaxed);
+        self.expect_transfer(place.len());
         let requests = &mut self.contact(peer).requests;
         for (local, offset) in locals.into_iter().zip(place.clone().step_by(longest)) {
             let (remote, completion) = (remote.clone(), completion.clone());

@@ -15,6 +15,14 @@ const NEWEST: u32 = 1 << 16 | 17;
 const SIGNALS: [c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
 
+/// What libfabric is told through its environment, unless the user has set the variable.
+const PARAMETERS: [(&CStr, &CStr); 2] = [
+    // Its own cache of registrations would patch the C library's allocation calls.
+    (c"FI_MR_CACHE_MAX_COUNT", c"0"),
+    // Over `tcp`, `ofi_rxm` would cut each packet into 16 KiB, with a system call and two copies for each.
+    (c"FI_OFI_RXM_ENABLE_PASSTHRU", c"1"),
+];
+
 static IS_EXITING: RwLock<bool> = RwLock::new(false);
 
 type Text = *const c_char;
@@ -106,8 +114,9 @@ fn load() -> Result<Library, String> {
     let path = CString::new(name.clone()).map_err(|cause| cause.to_string())?;
     // SAFETY: the strings outlive the calls, and each symbol has the type of its field.
     unsafe {
-        // libfabric's own cache of registrations would patch the C library's allocation calls.
-        libc::setenv(c"FI_MR_CACHE_MAX_COUNT".as_ptr(), c"0".as_ptr(), 0);
+        for (name, value) in PARAMETERS {
+            libc::setenv(name.as_ptr(), value.as_ptr(), 0);
+        }
         let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
         if handle.is_null() {
             let cause = text(libc::dlerror());

@@ -35,6 +35,9 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(1);
 /// The same while another thread takes in all that arrives, and leaves only the timers.
 const SLOW_TICK: Duration = Duration::from_millis(8);
+/// Each tick takes the application's CPU for a moment. So ticks slow down while it goes on reading the
+/// sockets, to this part of the time for which it has done so.
+const TICKS_A_SPELL: u32 = 16;
 
 /// What the network thread is doing.
 #[derive(Clone, Copy)]
@@ -141,14 +144,19 @@ impl<C: Connections> Network<C> {
             // Once the process exits, libfabric is used only for an exit handler that waits in MPI.
             let rest = pmrt_ofi::unless_exiting(|| self.stand_in())
                 .or_else(|| self.is_unattended().then(|| self.stand_in()));
-            let (watched, limit) = rest.unwrap_or((None, Some(TICK)));
+            let (watched, mut limit) = rest.unwrap_or((None, Some(TICK)));
+            let since = Instant::now();
             // The lock is left alone while the application does all that there is to do.
             while !self.alarm.sleep(watched, limit)
                 && watched.is_none()
                 && !self.is_holding()
                 && !self.is_backlogged()
                 && self.is_attended()
-            {}
+            {
+                if !C::RETRANSMITS {
+                    limit = limit.max(Some((since.elapsed() / TICKS_A_SPELL).min(SLOW_TICK)));
+                }
+            }
         }
     }
 

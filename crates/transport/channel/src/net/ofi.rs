@@ -40,6 +40,7 @@ impl<C: Connections> Network<C> {
 
 impl Connections for Ofi {
     const HAS_PLAIN_DESCRIPTOR: bool = false;
+    const RETRANSMITS: bool = false;
 
     fn write(&mut self, peer: usize, bytes: &[u8]) {
         Ofi::write(self, peer, bytes);
@@ -68,7 +69,7 @@ impl Connections for Ofi {
     }
 
     fn receive(&mut self, now: Instant, deliver: impl FnMut(usize, &[u8])) -> bool {
-        Ofi::receive(self, now, deliver)
+        Ofi::receive(self, now, deliver) || self.is_transferring(now)
     }
 
     fn busy(&self) -> &[usize] {
