@@ -20,7 +20,7 @@ test-ofi: all
 	suites/install mpich5 mpi4py
 	set -e; for library in $(OFI_LIBRARIES); do for provider in $(OFI_PROVIDERS); do \
 		export PMRT_OFI_LIBRARY=$$library FI_PROVIDER=$$provider; \
-		$(CARGO) test -p pmrt-transport --test suite ofi::; \
+		$(CARGO) test -p pmrt-transport --test suite ofi; \
 		PMRT_TRANSPORT=ofi $(CARGO) test -p pmrt-c-tests -- $(AREAS) $(OFI_SKIPS); \
 		$(CARGO) test -p pmrt-c-tests -- --ignored ofi::; done; done
 

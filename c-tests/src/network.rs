@@ -148,6 +148,12 @@ impl Network {
         job.within(&self.sandbox).configure(|command| self.host(host).namespaces.enter(command))
     }
 
+    /// The host's network namespace, for a thread of the test itself to enter.
+    pub fn namespace(&self, host: &str) -> File {
+        let path = format!("/proc/{}/ns/net", self.host(host).namespaces.pid());
+        File::open(path).expect("the holder lives")
+    }
+
     /// `pmrun --launch-agent AGENT` on `host`.
     pub fn pmrun(&self, host: &str) -> Job {
         self.on(host, Job::tool("pmrun")).arg("--launch-agent").arg(self.agent())

@@ -1,7 +1,10 @@
 //! What every transport must do, and what shared memory promises beyond that. All ranks of a job
-//! live in this one process, and the sockets are on loopback.
+//! live in this one process, and the sockets are on loopback or on test hosts.
 #![cfg(not(loom))]
 
+mod hosts;
+
+use hosts::Hosts;
 use pmrt_job::addresses::Transport;
 use pmrt_job::{JobBlock, JobSpec};
 use pmrt_net::{Choice, Reservation};
@@ -19,6 +22,7 @@ struct Job {
     block: &'static JobBlock,
     endpoints: Vec<&'static Endpoints>,
     _ports: Option<Reservation>,
+    _hosts: Option<Hosts>,
 }
 
 impl Job {
@@ -34,37 +38,56 @@ impl Job {
             None => JobBlock::create(JobSpec { size, cpus: size }),
         };
         let block = &*Box::leak(Box::new(block.unwrap()));
-        let join = |rank| {
-            let fatal = |cause: &dyn std::fmt::Display| -> ! { panic!("{cause}") };
-            let members = (0..size).map(|rank| (at(rank), &block.rank(rank).door.bell)).collect();
-            let memory = Box::new(move |offset, len| block.region(offset, len));
-            let network = block.address_table().map(|table| {
-                let network: &'static dyn Interconnect = match uses_ofi {
-                    true => Network::open_ofi(block, table, rank, fatal).unwrap(),
-                    false => Network::open(block, table, rank, fatal).unwrap(),
-                };
-                std::thread::spawn(|| network.serve());
-                network
-            });
-            let domain = Domain::new(members, at(rank), memory, fatal);
-            &*Box::leak(Box::new(Endpoints::new(block, rank, domain, network)))
-        };
-        Job { block, endpoints: (0..size).map(join).collect(), _ports: wired.map(|wired| wired.1) }
+        let endpoints = (0..size).map(|rank| join(block, rank, uses_ofi)).collect();
+        Job { block, endpoints, _ports: wired.map(|wired| wired.1), _hosts: None }
     }
 
-    /// Over the provider that libfabric prefers on loopback, or that `FI_PROVIDER` names.
     fn over_ofi(size: usize) -> Option<Job> {
-        if let Err(cause) = pmrt_ofi::provider::list() {
-            assert!(std::env::var_os("TEST_SKIP_NOTHING").is_none(), "{cause}");
-            eprintln!("SKIPPED: {cause}");
-            return None;
-        }
-        Some(Job::over(size, Some(Transport::Udp), true))
+        has_ofi().then(|| Job::over(size, Some(Transport::Udp), true))
+    }
+
+    fn between_hosts(transport: Transport, uses_ofi: bool) -> Option<Job> {
+        let hosts = (!uses_ofi || has_ofi()).then(Hosts::new)??;
+        let block = JobBlock::create_wired(&hosts.table(transport), 0, Hosts::COUNT);
+        let block = &*Box::leak(Box::new(block.unwrap()));
+        let endpoints = hosts.on_each(|rank| join(block, rank, uses_ofi));
+        hosts.on_each(|rank| {
+            let mut channel = Channel::open(endpoints[rank], Port::Dedicated(1)).unwrap();
+            let others = || (0..Hosts::COUNT).filter(|&other| other != rank);
+            others().for_each(|to| assert!(try_send(&mut channel, to, b"hello", b"")));
+            others().for_each(|_| drop(soon(|| try_receive(&mut channel))));
+            soon(|| (channel.in_flight() == 0).then_some(()));
+        });
+        Some(Job { block, endpoints, _ports: None, _hosts: Some(hosts) })
     }
 
     fn open(&self, port: Port) -> Vec<Channel> {
         self.endpoints.iter().map(|endpoints| Channel::open(endpoints, port).unwrap()).collect()
     }
+}
+
+fn join(block: &'static JobBlock, rank: usize, uses_ofi: bool) -> &'static Endpoints {
+    let fatal = |cause: &dyn std::fmt::Display| -> ! { panic!("{cause}") };
+    let members = (0..block.size()).map(|rank| (at(rank), &block.rank(rank).door.bell)).collect();
+    let memory = Box::new(move |offset, len| block.region(offset, len));
+    let network = block.address_table().map(|table| {
+        let network: &'static dyn Interconnect = match uses_ofi {
+            true => Network::open_ofi(block, table, rank, fatal).unwrap(),
+            false => Network::open(block, table, rank, fatal).unwrap(),
+        };
+        std::thread::spawn(|| network.serve());
+        network
+    });
+    let domain = Domain::new(members, at(rank), memory, fatal);
+    Box::leak(Box::new(Endpoints::new(block, rank, domain, network)))
+}
+
+/// The tests take the provider that libfabric prefers, or that `FI_PROVIDER` names.
+fn has_ofi() -> bool {
+    let Err(cause) = pmrt_ofi::provider::list() else { return true };
+    assert!(std::env::var_os("TEST_SKIP_NOTHING").is_none(), "{cause}");
+    eprintln!("SKIPPED: {cause}");
+    false
 }
 
 fn at(rank: usize) -> Endpoint {
@@ -197,6 +220,12 @@ fn expected_bodies_land_in_place_over_udp_and_tcp() {
     }
 }
 
+#[test]
+fn expected_bodies_land_in_place_over_ofi() {
+    let jobs = [Job::over_ofi(2), Job::between_hosts(Transport::Udp, true)];
+    jobs.into_iter().flatten().for_each(expected_bodies_land_in_place);
+}
+
 macro_rules! suite {
     ($($name:ident: $job:expr;)*) => {$(
         mod $name {
@@ -221,6 +250,9 @@ suite! {
     udp: Job::new(3, Some(Transport::Udp));
     tcp: Job::new(3, Some(Transport::Tcp));
     ofi: Job::over_ofi(3);
+    udp_between_hosts: Job::between_hosts(Transport::Udp, false);
+    tcp_between_hosts: Job::between_hosts(Transport::Tcp, false);
+    ofi_between_hosts: Job::between_hosts(Transport::Udp, true);
 }
 
 #[test]
