@@ -52,6 +52,14 @@ fn ranks_land_where_hydra_puts_them() {
 }
 
 #[test]
+fn intels_perhost_deals_ranks_in_rounds() {
+    let Some(network) = Network::switched(&["a", "b"]) else { return };
+    let job = network.pmrun("a").args(["-hosts", "a,b", "-perhost", "2", "-n", "5"]);
+    let outcome = job.args(["sh", "-c", WHERE]).run();
+    assert_eq!(outcome.succeeds().sorted_lines(), ["0 a", "1 a", "2 b", "3 b", "4 a"]);
+}
+
+#[test]
 fn ranks_land_where_open_mpi_puts_them() {
     let Some(open_mpi) = installed("mpiexec.openmpi") else { return };
     compare(

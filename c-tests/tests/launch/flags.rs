@@ -114,6 +114,12 @@ fn every_exit_code_can_be_printed() {
 }
 
 #[test]
+fn the_start_is_logged_on_request() {
+    ranks("-n 2", "true").run().succeeds().never_says("launch");
+    ranks("-n 2 -verbose", "true").run().succeeds().stderr_has("launch");
+}
+
+#[test]
 fn ranks_are_pinned_only_on_request() {
     let script = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status";
     let all = shell(script).run().stdout;
