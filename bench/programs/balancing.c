@@ -6,29 +6,34 @@
 
 enum { ITERATIONS = 40, PIECES = 64 };
 
-/* A parallel region of about half a millisecond for one thread. */
-static double region(void) {
+/* A parallel region that takes one thread about so many eighths of a millisecond. */
+static double region(size_t eighths) {
     double sum = 0;
 #pragma omp parallel for reduction(+ : sum)
     for (int piece = 0; piece < PIECES; piece++) {
         double x = piece;
-        for (int step = 0; step < 4000; step++) x = x * 0.999 + 0.5;
+        for (size_t step = 0; step < 1000 * eighths; step++) x = x * 0.999 + 0.5;
         sum += x;
     }
     return sum;
 }
 
-/* Rank 0 runs `amount` times as many regions as the others. */
-static double regions(void) {
+static double iterate(size_t regions, size_t eighths) {
     MPI_Barrier(WORLD);
     double start = MPI_Wtime(), sum = 0;
     for (int iteration = 0; iteration < ITERATIONS; iteration++) {
-        for (size_t nth = 0; nth < 20 * (rank ? 1 : amount); nth++) sum = region();
+        for (size_t nth = 0; nth < regions; nth++) sum = region(eighths);
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
     }
     CHECK(sum > 0);
     return MPI_Wtime() - start;
 }
+
+/* Rank 0 runs `amount` times as many regions as the others. */
+static double regions(void) { return iterate(20 * (rank ? 1 : amount), 4); }
+
+/* All run as many short regions, and rank 0's take `amount` times as long. */
+static double short_regions(void) { return iterate(20, rank ? 1 : amount); }
 
 /* With `amount` as the seed: how much longer the tenth iteration's teams take than the best that whole numbers allow.
  * Work is sleep, so that the CPUs need not exist. */
@@ -65,7 +70,7 @@ static double now(void) {
 }
 
 static void await_team(int wanted) {
-    for (int team = 0; team != wanted; region()) {
+    for (int team = 0; team != wanted; region(4)) {
 #pragma omp parallel
 #pragma omp master
         team = omp_get_num_threads();
@@ -85,9 +90,10 @@ static double resident(void) {
 
 /* Prints the time of day at which it ends. */
 static double visitor(void) {
-    for (double start = now(); now() < start + 0.3;) CHECK(region() > 0);
+    for (double start = now(); now() < start + 0.3;) CHECK(region(4) > 0);
     printf("%.6f\n", now());
     return 0;
 }
 
-BENCH_MAIN({"regions", regions}, {"converge", converge}, {"resident", resident}, {"visitor", visitor})
+BENCH_MAIN({"regions", regions}, {"short_regions", short_regions}, {"converge", converge},
+           {"resident", resident}, {"visitor", visitor})

@@ -11,12 +11,16 @@ use crate::machine::on_two_cpus;
 
 pub fn rows() -> Vec<Row> {
     let title = "work split 3:1 on 2 cores: lending, against one thread each";
-    let lending = Row::new("balance-lend", title, |_| with_over_without("lend", 2, 3));
-    let mut rows = vec![lending.unit(Unit::Factor).at_most(1.0 / 1.35)];
+    let lending = Row::new("balance-lend", title, |_| with_over_without("lend", 2, "regions", 3));
+    let title = "the same with 20 short regions a step, worst of 5";
+    let short = || with_over_without("lend", 2, "short_regions", 3);
+    let worst = move |_| (0..5).try_fold(0.0, |worst, _| Ok(short()?.max(worst)));
+    let lending = [lending, Row::new("balance-lend-short", title, worst).most_rounds(3)];
+    let mut rows = Vec::from(lending.map(|row| row.unit(Unit::Factor).at_most(1.0 / 1.35)));
     for (policy, ranks) in [("equip", 2), ("dpb", 2), ("lend", 2), ("equip", 1)] {
         let title = format!("a balanced program, -n {ranks} --balance {policy}, against no flag");
         let name = format!("balance-cost-{policy}-{ranks}");
-        let row = Row::new(&name, &title, move |_| with_over_without(policy, ranks, 1));
+        let row = Row::new(&name, &title, move |_| with_over_without(policy, ranks, "regions", 1));
         rows.push(row.unit(Unit::Factor).at_most(1.02));
     }
     for (cpus, ranks) in [(16, 4), (64, 8)] {
@@ -54,9 +58,9 @@ fn job(
     on_two_cpus(pmrun.args([measurement, &amount.to_string()]).limit(30))
 }
 
-fn with_over_without(policy: &str, ranks: usize, split: usize) -> Sample {
+fn with_over_without(policy: &str, ranks: usize, work: &str, split: usize) -> Sample {
     let sandbox = Sandbox::new();
-    let time = |policy| printed_figure(job(&sandbox, policy, ranks, "regions", split));
+    let time = |policy| printed_figure(job(&sandbox, policy, ranks, work, split));
     let (before, with) = (time(None)?, time(Some(policy))? + time(Some(policy))?);
     Ok(with / (before + time(None)?))
 }

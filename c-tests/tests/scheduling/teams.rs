@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pmrt_c_tests::{
-    Job, Source, Toolchain, compiles_with, installed, repository, staged, wait_until,
+    Job, Source, Toolchain, cache, compiles_with, installed, repository, staged, wait_until,
 };
 use serde_json::json;
 
@@ -136,6 +136,24 @@ fn a_rank_lends_its_cpus_while_it_waits_in_mpi() {
         let Some(machine) = Machine::with(cpus).filter(has_openmp) else { return };
         machine.balanced("lend -n 2").arg(hybrid(Toolchain::Pmrt)).arg("borrow").run().succeeds();
     }
+}
+
+#[test]
+fn a_blas_with_threads_of_its_own_gets_only_its_ranks_share() {
+    const THREADS: &str = "import numpy, os; numpy.ones((500, 500)) @ numpy.ones((500, 500)); \
+        print(len(os.listdir('/proc/self/task')), 'of', os.environ['OMP_NUM_THREADS'])";
+    let Some(machine) = Machine::with("--cpus 2") else { return };
+    let Some(python) = installed(cache("mpi4py/bin/python")) else { return };
+    let threads = |flags, variables: &[(&str, &str)]| {
+        let job = machine.balanced(flags).configure(|it| _ = it.env_remove("OPENBLAS_NUM_THREADS"));
+        let job = variables.iter().fold(job, |job, (name, value)| job.env(name, value));
+        job.arg(&python).args(["-c", THREADS]).run().succeeds().stdout.clone()
+    };
+    assert_eq!(threads("lend -n 2", &[]), "1 of 2\n".repeat(2));
+    assert_eq!(threads("dpb -n 2", &[("OMP_NUM_THREADS", "8,2")]), "1 of 8,2\n".repeat(2));
+    assert_eq!(threads("lend -n 2", &[("GOTO_NUM_THREADS", "2")]), "2 of 2\n".repeat(2));
+    assert_eq!(threads("equip -n 1", &[]), "2 of 2\n");
+    assert_eq!(threads("equip -n 1", &[("OMP_NUM_THREADS", "1")]), "1 of 1\n");
 }
 
 #[test]

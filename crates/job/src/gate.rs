@@ -30,6 +30,7 @@ pub struct Gate {
     spin: AtomicU32,
     confined: AtomicU32,
     oversight: AtomicU32,
+    has_borrowers: AtomicU32,
 }
 
 impl Gate {
@@ -53,6 +54,16 @@ impl Gate {
         while self.is_held() {
             self.state.wait(HELD, None);
         }
+    }
+
+    /// Says that a rank would use the CPUs of those that wait.
+    pub fn announce_borrower(&self) {
+        self.has_borrowers.store(1, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn has_borrowers(&self) -> bool {
+        self.has_borrowers.load(Ordering::Relaxed) != 0
     }
 
     /// Set while the scheduler has narrowed the ranks' affinity, so that `pmrun` can undo that.

@@ -21,6 +21,8 @@ const MILLISECOND: u64 = 1_000_000;
 const PATIENCE: u64 = 250 * MICROSECOND;
 /// How long a wait for the own host is taken to be short.
 const LOCAL_PATIENCE: u64 = 50 * MICROSECOND;
+/// After this a rank offers its CPUs to borrowers. It spends the rest of its patience on its doorbell.
+const LENDERS_PATIENCE: u64 = 10 * MICROSECOND;
 /// After this a batch job's rank still spins, but on its doorbell, where it can answer an inquiry.
 const BATCH_PATIENCE: u64 = 10 * MILLISECOND;
 /// A yield that lasts this long has probably fed somebody a whole time slice.
@@ -86,6 +88,7 @@ impl Patience {
             } else {
                 PATIENCE
             };
+            let patience = if lends_early(process) { LENDERS_PATIENCE } else { patience };
             if waited > patience + self.extra {
                 Step::Sleep
             } else if process.block().local_ranks().len() < process.size()
@@ -198,6 +201,25 @@ impl Habits {
         let rival = cpus_of_the_awake(process).any(may_be_here);
         self.contended.store(rival, Relaxed);
         rival
+    }
+}
+
+/// With other hosts it would leave the sockets to the network thread.
+fn lends_early(process: &Process) -> bool {
+    process.block().gate().has_borrowers() && process.block().local_ranks().len() == process.size()
+}
+
+/// Keeps a rank that lends early awake for as long as any other, while it `is_waiting`, unless a
+/// borrower's thread takes its CPU.
+pub(crate) fn stand_aside(process: &Process, is_waiting: impl Fn() -> bool) {
+    let since = now();
+    let is_in_time = |now| now - since < PATIENCE && !yields_are_shunned(process, now);
+    while lends_early(process)
+        && !process.habits.is_contended()
+        && is_waiting()
+        && is_in_time(now())
+    {
+        process.habits.give_way(process);
     }
 }
 

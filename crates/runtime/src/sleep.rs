@@ -34,6 +34,8 @@ fn spin(process: &Process, sleeper: &Sleeper) {
 /// Sleeps until a poll is no longer stuck, and returns what that poll achieved.
 pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Progress {
     let mut rest = awaited.reporter().is_some().then(|| Rest::begin(process));
+    let has_borrowers = process.block().gate().has_borrowers();
+    let mut is_new_lender = has_borrowers && rest.is_some();
     loop {
         let mut sleeper = arm(process);
         let mut polls = LINGER;
@@ -62,7 +64,10 @@ pub(crate) fn until_progress(process: &Process, awaited: &mut dyn Awaited) -> Pr
                     None => {}
                 }
             }
-            if process.block().gate().spin() == Spin::Always
+            if std::mem::take(&mut is_new_lender) {
+                crate::pace::stand_aside(process, || sleeper.is_current());
+            } else if process.block().gate().spin() == Spin::Always
+                && !has_borrowers
                 && rest.is_some()
                 && !process.habits.is_contended()
             {

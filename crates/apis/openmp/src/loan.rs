@@ -53,6 +53,7 @@ impl Lenders {
         let find = || {
             let (launcher, block) = pmrt_nanos::launcher()?;
             let block = Segment::open_in(launcher.0, block).and_then(JobBlock::attach).ok()?;
+            block.gate().announce_borrower();
             Some(Lenders { block, rank: std::env::var(RANK_VARIABLE).ok()?.parse().ok()? })
         };
         FOUND.get_or_init(find).as_ref()

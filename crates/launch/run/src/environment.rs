@@ -104,15 +104,14 @@ pub fn of_program(
         variables.entry("MPI4PY_MPIABI".into()).or_insert("openmpi".into());
     }
 
-    variables.remove(OsStr::new(Balance::VARIABLE));
-    if let Some(policy) = options.terms.balance {
-        balance::prepare(&mut variables, policy, plan)?;
-    }
-
     let mut seats = plan.local.iter().map(|&rank| &plan.ranks[rank]);
     let share = seats.find(|seat| seat.program == index).and_then(|seat| seat.cpus.as_ref());
     let fair = plan.cpus / plan.local.len().max(1);
     let threads = share.map_or(usize::MAX, |cpus| cpus.len()).min(fair).max(1);
+    variables.remove(OsStr::new(Balance::VARIABLE));
+    if let Some(policy) = options.terms.balance {
+        balance::prepare(&mut variables, policy, plan, threads)?;
+    }
     variables.entry("OMP_NUM_THREADS".into()).or_insert_with(|| threads.to_string().into());
     // Python buffers a pipe, and would lose the buffer when another rank's failure ends it.
     variables.entry("PYTHONUNBUFFERED".into()).or_insert_with(|| "1".into());
