@@ -222,8 +222,8 @@ fn expected_bodies_land_in_place_over_udp_and_tcp() {
 
 #[test]
 fn expected_bodies_land_in_place_over_ofi() {
-    let jobs = [Job::over_ofi(2), Job::between_hosts(Transport::Udp, true)];
-    jobs.into_iter().flatten().for_each(expected_bodies_land_in_place);
+    Job::over_ofi(2).into_iter().for_each(expected_bodies_land_in_place);
+    Job::between_hosts(Transport::Udp, true).into_iter().for_each(expected_bodies_land_in_place);
 }
 
 macro_rules! suite {
