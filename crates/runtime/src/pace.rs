@@ -2,7 +2,8 @@
 //!
 //! Spinning pays while no other rank needs this CPU. Yielding is the cheapest hand-over among the
 //! job's own ranks, but beside a stranger each yield gives away a whole time slice, so one that takes
-//! that long makes the whole job shun yields for a while. Sleeping is always safe.
+//! longer than the job's own computing explains makes the whole job shun yields for a while. Sleeping is
+//! always safe.
 //!
 //! Hosts may be containers on one machine, where a rank of another host can need this CPU unseen. So
 //! in a job that spans hosts a rank yields where it would spin, and learns from how long that takes.
@@ -19,6 +20,8 @@ const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
 /// How long to wait awake. Waking a halted CPU can take a fifth of this in a virtual machine.
 const PATIENCE: u64 = 250 * MICROSECOND;
+/// The same in a job that spans hosts, where a message for a sleeper has to wake two threads in turn.
+const PATIENCE_BETWEEN_HOSTS: u64 = 4 * MILLISECOND;
 /// How long a wait for the own host is taken to be short.
 const LOCAL_PATIENCE: u64 = 50 * MICROSECOND;
 /// After this a rank offers its CPUs to borrowers. It spends the rest of its patience on its doorbell.
@@ -29,6 +32,8 @@ const BATCH_PATIENCE: u64 = 10 * MILLISECOND;
 const SLOW_YIELD: u64 = MILLISECOND;
 /// A yield that lasts this long has let somebody else run.
 const HAND_OVER: u64 = 5 * MICROSECOND;
+/// The most that a rank's own computing can excuse of its yields.
+const LONGEST_EXCUSE: u64 = 50 * MILLISECOND;
 const SHORTEST_SHUN: u64 = 2 * MILLISECOND;
 const LONGEST_SHUN: u64 = 1_000 * MILLISECOND;
 /// A poller is paced once in so many calls that find nothing.
@@ -52,6 +57,8 @@ pub(crate) struct Habits {
     vain_polls: AtomicU32,
     last_paced: AtomicU64,
     tight_since: AtomicU64,
+    /// What is left of the time for which yields may last without being held against them.
+    excuse: AtomicU64,
     /// Threads in a wait that has outlasted its first polls. They may well share a CPU.
     pub waiters: AtomicU32,
 }
@@ -77,7 +84,7 @@ impl Patience {
         let rival = rival
             && (yields_are_shunned(process, now) || !crate::spread::move_if_uneven(process, now));
         if rival || process.habits.waiters.load(Relaxed) > 1 {
-            if waited > PATIENCE || yields_are_shunned(process, now) {
+            if waited > usual_patience(process, now) || yields_are_shunned(process, now) {
                 Step::Sleep
             } else {
                 Step::Yield
@@ -86,7 +93,7 @@ impl Patience {
             let patience = if process.block().gate().spin() == Spin::Always {
                 BATCH_PATIENCE
             } else {
-                PATIENCE
+                usual_patience(process, now)
             };
             let patience = if lends_early(process) { LENDERS_PATIENCE } else { patience };
             if waited > patience + self.extra {
@@ -165,15 +172,17 @@ impl Habits {
 
     pub fn give_way(&self, process: &Process) {
         let before = now();
-        std::thread::yield_now();
+        let excuse = self.excuse(process, before);
+        process.network().map_or_else(std::thread::yield_now, |network| network.yield_now());
         let after = self.rested();
+        self.excuse.store(excuse.saturating_sub(after - before), Relaxed);
         let streak = self.hand_overs.load(Relaxed).saturating_add(1);
         self.hand_overs.store(if after - before > HAND_OVER { streak } else { 0 }, Relaxed);
         let record = process.block().yields();
         let until = record.shunned_until.load(Relaxed);
         // Ranks that are still starting take whole time slices too, but not for long.
         let all_have_started = || others(process).all(|cell| cell.phase() != Phase::Launched);
-        if after - before > SLOW_YIELD && before >= until && all_have_started() {
+        if after - before > SLOW_YIELD + excuse && before >= until && all_have_started() {
             // Another slow yield soon after the last shun means that the stranger is here to stay.
             let last = record.shunned_for.load(Relaxed).min(LONGEST_SHUN);
             let span =
@@ -181,6 +190,16 @@ impl Habits {
             record.shunned_for.store(span, Relaxed);
             record.shunned_until.store(after + span, Relaxed);
         }
+    }
+
+    /// For how long the job's own ranks may well keep this CPU. They compute about as long as this one.
+    fn excuse(&self, process: &Process, now: u64) -> u64 {
+        let block = process.block();
+        let computed = now.saturating_sub(self.last_paced.load(Relaxed));
+        let others = process.size().min(2 * block.local_ranks().len()) / block.cpus().max(1);
+        let earned =
+            if process.is_crowded() { computed.saturating_mul(2 * others as u64) } else { 0 };
+        self.excuse.load(Relaxed).saturating_add(earned).min(LONGEST_EXCUSE)
     }
 
     /// Leaves a CPU that it keeps handing over. Ranks differ in how soon, so that one of two stays.
@@ -221,6 +240,11 @@ pub(crate) fn stand_aside(process: &Process, is_waiting: impl Fn() -> bool) {
     {
         process.habits.give_way(process);
     }
+}
+
+fn usual_patience(process: &Process, now: u64) -> u64 {
+    let spans_hosts = process.block().local_ranks().len() < process.size();
+    if spans_hosts && !yields_are_shunned(process, now) { PATIENCE_BETWEEN_HOSTS } else { PATIENCE }
 }
 
 fn yields_are_shunned(process: &Process, now: u64) -> bool {

@@ -177,7 +177,11 @@ impl Process {
                     self.habits.give_way(self);
                     awaited.poll()
                 }
-                Step::Sleep => sleep::until_progress(self, awaited),
+                Step::Sleep => {
+                    let progress = sleep::until_progress(self, awaited);
+                    self.habits.rested();
+                    progress
+                }
             };
             match progress {
                 Progress::Done => return,

@@ -4,6 +4,7 @@
 //! engine locked, on whichever thread makes progress: they must be brief, and may reach the engine
 //! only through the [`Sender`] that they are given. Waking a task is allowed.
 
+use crate::engine::wire::Head;
 use crate::engine::{Engine, engine};
 use crate::{Result, error, runtime};
 use once_cell::sync::OnceCell;
@@ -34,21 +35,10 @@ impl Sender<'_> {
         Sender(engine)
     }
 
-    /// Sends the `len` bytes that `fill` writes, at most 32 KiB. If there is no room they
-    /// are queued without a bound, so a sender of many watches [`Sender::queued`].
-    pub fn send(
-        &mut self,
-        to: Endpoint,
-        handler: HandlerId,
-        len: usize,
-        mut fill: impl FnMut(&mut [u8]),
-    ) {
-        self.0.post_active(to, handler.0, len, &mut fill);
-    }
-
-    /// How many frames wait for room on the way to `peer`.
-    pub fn queued(&self, peer: Endpoint) -> usize {
-        self.0.queued_for(peer)
+    /// Sends both parts as one message, of at most 32 KiB within a host and 64 KiB beyond. If there is no
+    /// room it is queued, without a bound. One that `can_wait` may do so until the engine next runs.
+    pub fn send(&mut self, to: Endpoint, handler: HandlerId, parts: [&[u8]; 2], can_wait: bool) {
+        self.0.post_active(to, Head::Active { handler: handler.0 }, parts, can_wait);
     }
 }
 

@@ -6,7 +6,7 @@
 mod connecting;
 
 use crate::endpoint::{Endpoint, Endpoints, Medium, OWN_SHM, PerEndpoint};
-use crate::interface::{Frame, Landing, Port, Queue, Space, Transport};
+use crate::interface::{Body, Frame, Landing, Port, Queue, Space, Transport};
 use crate::net::joint::JointNetwork;
 use crate::shm::pair::RingFile;
 use crate::shm::{INBOX, ShmPort};
@@ -96,15 +96,15 @@ impl Channel {
 
     /// # Safety
     /// As for [`Transport::publish_body`].
-    pub unsafe fn publish_body(
+    pub unsafe fn publish_body<'a>(
         &mut self,
         to: Endpoint,
         space: Space,
         head_len: usize,
-        body: &[u8],
+        body: impl Into<Body<'a>>,
     ) {
         // SAFETY: the caller's promise.
-        unsafe { on!(self[self.medium(to)].publish_body(to, space, head_len, body)) }
+        unsafe { on!(self[self.medium(to)].publish_body(to, space, head_len, body.into())) }
     }
 
     /// # Safety

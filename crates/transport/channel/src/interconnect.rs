@@ -44,6 +44,9 @@ pub trait Interconnect: Sync {
 
     /// Whether the program has looked for frames itself since this was last asked.
     fn was_listened_to(&self) -> bool;
+
+    /// Lets other threads have the CPU. A program that was reading the sockets keeps that job meanwhile.
+    fn yield_now(&self);
 }
 
 impl<C: Connections> Interconnect for Network<C> {
@@ -97,5 +100,9 @@ impl<C: Connections> Interconnect for Network<C> {
 
     fn was_listened_to(&self) -> bool {
         Network::was_listened_to(self)
+    }
+
+    fn yield_now(&self) {
+        Network::yield_now(self);
     }
 }

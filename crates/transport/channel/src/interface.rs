@@ -40,6 +40,22 @@ pub struct Space {
     pub body: *mut u8,
 }
 
+/// A body of which only the start has been written to its [`Space`].
+#[derive(Clone, Copy)]
+pub struct Body<'a> {
+    pub written: usize,
+    pub rest: &'a [u8],
+    /// Nobody waits for the frame yet, so it may leave with the next one, or at the next poll.
+    pub can_wait: bool,
+}
+
+impl<'a> From<&'a [u8]> for Body<'a> {
+    #[inline]
+    fn from(rest: &'a [u8]) -> Body<'a> {
+        Body { written: 0, rest, can_wait: false }
+    }
+}
+
 /// A frame that has arrived. Its bytes stay in place until it is consumed.
 #[derive(Clone, Copy)]
 pub struct Frame {
@@ -88,10 +104,11 @@ pub trait Transport: Send {
     ///
     /// # Safety
     /// `space` is what was last reserved, for a body of this length.
-    unsafe fn publish_body(&mut self, to: Endpoint, space: Space, head_len: usize, body: &[u8]) {
+    unsafe fn publish_body(&mut self, to: Endpoint, space: Space, head_len: usize, body: Body<'_>) {
+        let Body { written, rest, .. } = body;
         // SAFETY: the caller's promise.
-        unsafe { pmrt_base::copy::copy(body.as_ptr(), space.body, body.len()) };
-        self.publish(to, head_len, body.len());
+        unsafe { pmrt_base::copy::copy(rest.as_ptr(), space.body.add(written), rest.len()) };
+        self.publish(to, head_len, written + rest.len());
     }
 
     /// If that spares a copy, stores in `place`, one after another, the bodies of the frames with this

@@ -15,7 +15,7 @@ pub mod shm;
 pub use channel::{Channel, Source};
 pub use endpoint::{Endpoint, Endpoints, Peer, PerEndpoint, State};
 pub use interconnect::Interconnect;
-pub use interface::{Frame, HEAD, LINE, Landing, Port, Queue, Space, Transport};
+pub use interface::{Body, Frame, HEAD, LINE, Landing, Port, Queue, Space, Transport};
 
 /// Ends the job for a cause that no caller could handle, such as a peer that cannot be reached.
 pub type Fatal = fn(&dyn std::fmt::Display) -> !;

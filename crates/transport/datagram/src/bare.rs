@@ -29,7 +29,7 @@ impl Bare {
 
     /// The body of a datagram, which it overwrites.
     pub fn open<'a>(&mut self, datagram: &'a mut [u8]) -> Result<&'a [u8], Rejection> {
-        let (header, body) = self.0.open(datagram, None)?;
+        let (header, body) = self.0.open(datagram)?;
         if self.0.seen.admit(header.number) { Ok(body) } else { Err(Rejection::Repeat) }
     }
 }

@@ -13,59 +13,48 @@ pub(crate) const TAG: usize = 16;
 pub(crate) const RATE: usize = 128;
 pub(crate) type Block = [u8; 16];
 
-/// Declares the two functions of one mode.
-macro_rules! mode {
-    ($encrypt:ident, $decrypt:ident) => {{
-        unsafe extern "C" {
-            fn $encrypt(
-                to: *mut u8,
-                tag: *mut Block,
-                tag_len: usize,
-                from: *const u8,
-                len: usize,
-                associated: *const u8,
-                associated_len: usize,
-                nonce: &Block,
-                key: &Block,
-            ) -> c_int;
-            fn $decrypt(
-                to: *mut u8,
-                from: *const u8,
-                len: usize,
-                tag: &Block,
-                tag_len: usize,
-                associated: *const u8,
-                associated_len: usize,
-                nonce: &Block,
-                key: &Block,
-            ) -> c_int;
+/// What the library keeps of a text that comes in pieces. This is its size in the widest mode.
+#[repr(C, align(64))]
+struct State([u8; 832]);
+
+/// Declares the library's functions, of which each mode has its own.
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {
+        struct Functions {
+            $($name: unsafe extern "C" fn($($kind),*) $(-> $result)?,)*
         }
-        ($encrypt as _, $decrypt as _)
-    }};
+
+        macro_rules! of_mode {
+            ($mode:literal) => {{
+                unsafe extern "C" {
+                    $(
+                        #[link_name = concat!($mode, "_", stringify!($name))]
+                        fn $name($($argument: $kind),*) $(-> $result)?;
+                    )*
+                }
+                &Functions { $($name),* }
+            }};
+        }
+    };
 }
 
-type Encrypt = unsafe extern "C" fn(
-    *mut u8,
-    *mut Block,
-    usize,
-    *const u8,
-    usize,
-    *const u8,
-    usize,
-    &Block,
-    &Block,
-) -> c_int;
-type Decrypt = unsafe extern "C" fn(
-    *mut u8,
-    *const u8,
-    usize,
-    &Block,
-    usize,
-    *const u8,
-    usize,
-    &Block,
-    &Block,
-) -> c_int;
+functions! {
+    encrypt_detached(
+        to: *mut u8, tag: *mut Block, tag_len: usize, from: *const u8, len: usize,
+        associated: *const u8, associated_len: usize, nonce: &Block, key: &Block
+    ) -> c_int;
+    decrypt_detached(
+        to: *mut u8, from: *const u8, len: usize, tag: &Block, tag_len: usize,
+        associated: *const u8, associated_len: usize, nonce: &Block, key: &Block
+    ) -> c_int;
+    state_init(
+        state: *mut State, associated: *const u8, associated_len: usize, nonce: &Block, key: &Block
+    );
+    state_encrypt_update(state: *mut State, to: *mut u8, from: *const u8, len: usize) -> c_int;
+    state_encrypt_final(state: *mut State, tag: *mut Block, tag_len: usize) -> c_int;
+    state_decrypt_update(state: *mut State, to: *mut u8, from: *const u8, len: usize) -> c_int;
+    state_decrypt_final(state: *mut State, tag: &Block, tag_len: usize) -> c_int;
+}
 
 /// Every CPU can do all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,7 +119,7 @@ impl<'a> Text<'a> {
 
 pub(crate) struct Cipher {
     key: Block,
-    functions: (Encrypt, Decrypt),
+    functions: &'static Functions,
 }
 
 impl Cipher {
@@ -141,17 +130,17 @@ impl Cipher {
         static CPU_IS_KNOWN: Once = Once::new();
         // SAFETY: it picks the kernels for this CPU, before any is called.
         CPU_IS_KNOWN.call_once(|| _ = unsafe { aegis_init() });
-        let functions: (Encrypt, Decrypt) = match mode {
-            Mode::Aegis128L => mode!(aegis128l_encrypt_detached, aegis128l_decrypt_detached),
-            Mode::Aegis128X2 => mode!(aegis128x2_encrypt_detached, aegis128x2_decrypt_detached),
-            Mode::Aegis128X4 => mode!(aegis128x4_encrypt_detached, aegis128x4_decrypt_detached),
+        let functions = match mode {
+            Mode::Aegis128L => of_mode!("aegis128l"),
+            Mode::Aegis128X2 => of_mode!("aegis128x2"),
+            Mode::Aegis128X4 => of_mode!("aegis128x4"),
         };
         Cipher { key, functions }
     }
 
     #[inline]
     pub fn encrypt(&self, nonce: &Block, associated: &[u8], text: Text<'_>, tag: &mut Block) {
-        let ((from, to, len), (encrypt, _)) = (text.into_raw(), self.functions);
+        let ((from, to, len), encrypt) = (text.into_raw(), self.functions.encrypt_detached);
         let (data, data_len) = (associated.as_ptr(), associated.len());
         // SAFETY: each pointer has its length, and the texts are the same or apart.
         unsafe { encrypt(to, tag, TAG, from, len, data, data_len, nonce, &self.key) };
@@ -160,10 +149,52 @@ impl Cipher {
     /// Returns whether the tag is right. If not, the result is all zeros.
     #[inline]
     pub fn decrypt(&self, nonce: &Block, associated: &[u8], text: Text<'_>, tag: &Block) -> bool {
-        let ((from, to, len), (_, decrypt)) = (text.into_raw(), self.functions);
+        let ((from, to, len), decrypt) = (text.into_raw(), self.functions.decrypt_detached);
         let (data, data_len) = (associated.as_ptr(), associated.len());
         // SAFETY: as in `encrypt`.
         unsafe { decrypt(to, from, len, tag, TAG, data, data_len, nonce, &self.key) == 0 }
+    }
+
+    /// Encrypts the pieces as one text, and returns its tag.
+    #[inline]
+    pub fn encrypt_pieces<'a>(
+        &self,
+        nonce: &Block,
+        associated: &[u8],
+        pieces: impl Iterator<Item = Text<'a>>,
+    ) -> Block {
+        let (mut state, mut tag) = (MaybeUninit::uninit(), [0; TAG]);
+        let (state, functions) = (state.as_mut_ptr(), self.functions);
+        // SAFETY: the first call fills the state. The rest is as in `encrypt`.
+        unsafe {
+            (functions.state_init)(state, associated.as_ptr(), associated.len(), nonce, &self.key);
+            for (from, to, len) in pieces.map(Text::into_raw) {
+                (functions.state_encrypt_update)(state, to, from, len);
+            }
+            (functions.state_encrypt_final)(state, &mut tag, TAG);
+        }
+        tag
+    }
+
+    /// Returns whether the tag is right. If not, the result is for nobody's eyes.
+    #[inline]
+    pub fn decrypt_pieces<'a>(
+        &self,
+        nonce: &Block,
+        associated: &[u8],
+        pieces: impl Iterator<Item = Text<'a>>,
+        tag: &Block,
+    ) -> bool {
+        let mut state = MaybeUninit::uninit();
+        let (state, functions) = (state.as_mut_ptr(), self.functions);
+        // SAFETY: as in `encrypt_pieces`.
+        unsafe {
+            (functions.state_init)(state, associated.as_ptr(), associated.len(), nonce, &self.key);
+            for (from, to, len) in pieces.map(Text::into_raw) {
+                (functions.state_decrypt_update)(state, to, from, len);
+            }
+            (functions.state_decrypt_final)(state, tag, TAG) == 0
+        }
     }
 }
 
@@ -188,6 +219,12 @@ mod tests {
             let (cipher, mut sealed, mut tag) = (Cipher::new(mode, key), vec![0; len], [0; TAG]);
             cipher.encrypt(&nonce, data, Text::over(&plain, &mut sealed), &mut tag);
             assert_eq!((&sealed, tag), (&expected, expected_tag));
+
+            let (mut again, step) = (plain.clone(), random.usize(1..200));
+            let pieces = again.chunks_mut(step).map(Text::InPlace);
+            assert_eq!((cipher.encrypt_pieces(&nonce, data, pieces), &again), (tag, &expected));
+            let pieces = again.chunks_mut(step + 1).map(Text::InPlace);
+            assert!(cipher.decrypt_pieces(&nonce, data, pieces, &tag) && again == plain);
 
             let mut opened = vec![1; len];
             assert!(!cipher.decrypt(&nonce, b"forged", Text::over(&sealed, &mut opened), &tag));

@@ -1,6 +1,6 @@
-//! The datagrams that are on their way, and the verdict that an acknowledgement passes on them.
+//! The packets that are on their way, and the verdict that an acknowledgement passes on them.
 //!
-//! Time alone never loses a datagram: one is lost only when the receiver has seen a later one without
+//! Time alone never loses a packet: one is lost only when the receiver has seen a later one without
 //! it. A peer that was stopped finds its datagrams in its socket, and so has lost none.
 
 use crate::wire::Ack;
@@ -8,14 +8,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// A datagram may be overtaken by fewer than this without being lost.
+/// A packet may be overtaken by fewer than this without being lost.
 const REORDERING: u64 = 3;
 
 pub(crate) struct Sent {
     pub number: u64,
     /// Empty for a probe.
     pub bytes: Range<u64>,
-    /// The whole datagram's.
+    /// Of its largest datagram.
     pub size: usize,
     pub at: Instant,
 }
@@ -47,14 +47,14 @@ impl Flight {
         self.sent.push_back(sent);
     }
 
-    /// When the datagram with this number was sent, if it is still on its way.
+    /// When the packet with this number was sent, if it is still on its way.
     pub fn time_of(&self, number: u64) -> Option<Instant> {
         let place = self.sent.binary_search_by_key(&number, |sent| sent.number).ok()?;
         Some(self.sent[place].at)
     }
 
     /// Takes out what `ack` decides, and tells `verdict` whether each arrived. One that was overtaken
-    /// by a datagram sent `leeway` after it is lost, however few lie between.
+    /// by a packet sent `leeway` after it is lost, however few lie between.
     pub fn settle(&mut self, ack: &Ack, leeway: Duration, mut verdict: impl FnMut(&Sent, bool)) {
         let newest_at = self.time_of(ack.newest);
         let mut undecided = Vec::new();

@@ -7,11 +7,13 @@
 #![deny(unsafe_code)]
 
 mod bare;
+mod batch;
 #[allow(unsafe_code)]
 mod cipher;
 mod congestion;
 mod connection;
 mod flight;
+mod fragments;
 mod incoming;
 mod outgoing;
 mod pacing;
@@ -23,7 +25,9 @@ mod seal;
 mod wire;
 
 pub use bare::Bare;
-pub use connection::{Batch, Carriage, Connection, Rejection};
+pub use batch::{Batch, BatchBuffer, LARGEST_BATCH, LONGEST_BATCH};
+pub use connection::{Carriage, Connection, Rejection};
+pub use fragments::packets;
 pub use reader::Reader;
 pub use seal::job_id;
 pub use wire::{Ends, Header, VERSION};

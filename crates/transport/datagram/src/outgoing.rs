@@ -57,6 +57,12 @@ impl Outgoing {
         pmrt_base::copy::copy_slice(&self.buffer[..second.len()], second);
     }
 
+    /// Those bytes, if they lie in one piece.
+    #[inline]
+    pub fn view(&self, bytes: &Range<u64>) -> Option<&[u8]> {
+        self.buffer[self.place(bytes.start)..].get(..(bytes.end - bytes.start) as usize)
+    }
+
     #[inline]
     pub fn has_lost(&self) -> bool {
         !self.lost.is_empty()

@@ -8,7 +8,7 @@ pub trait Reader {
     fn take(&mut self, source: usize, bytes: &[u8]);
 
     /// Where exactly the next `len` bytes belong, so that they are decrypted into place. The room may
-    /// be overwritten for a datagram that then proves false.
+    /// be overwritten for a packet that then proves false.
     fn room(&mut self, _source: usize, _len: usize) -> Option<&mut [MaybeUninit<u8>]> {
         None
     }

@@ -1,6 +1,6 @@
-//! Secrecy, authenticity and freshness of single datagrams.
+//! Secrecy, authenticity and freshness of packets.
 //!
-//! Each direction of each pair has an AEGIS key of its own, and a datagram's number is its nonce.
+//! Each direction of each pair has an AEGIS key of its own, and a packet's number is its nonce.
 //! The sender picks the mode that is fastest on its CPU, and names it in the header.
 //! The key is derived by HKDF (RFC 5869) from the job's secret, a label for its use, both ends,
 //! and an incarnation that the sender draws at random. So a sender that starts again repeats no
@@ -10,7 +10,8 @@
 
 use crate::cipher::{Block, Cipher, Mode, Text};
 use crate::connection::Rejection;
-use crate::wire::{CLEAR, Ends, HEADER, Header, MODE, TAG, VERSION};
+use crate::fragments::shares;
+use crate::wire::{CLEAR, EXPOSED, Ends, HEADER, Header, MODE, TAG, VERSION};
 use ring::hkdf;
 use ring::rand::{self, SystemRandom};
 use std::mem::MaybeUninit;
@@ -47,16 +48,31 @@ impl Key {
         }
     }
 
-    /// Returns whether the datagram is genuine. Its secret part is decrypted in place, or `into` there.
+    /// Returns whether the packet is genuine. Its secret part is decrypted in place, or `into` there.
     #[inline]
     fn open(
         &self,
         number: u64,
         exposed: usize,
-        datagram: &mut [u8],
+        (packet, stride): (&mut [u8], usize),
         into: Option<&mut [MaybeUninit<u8>]>,
     ) -> bool {
-        let Some((associated, secret, tag)) = parts(datagram, exposed) else { return false };
+        if packet.len() > stride {
+            let share = stride - EXPOSED - TAG;
+            let (associated, tag) = ends_of(packet);
+            let Some(room) = into else {
+                let pieces = shares(packet, stride).map(Text::InPlace);
+                return self.open_pieces(number, &associated, pieces, &tag);
+            };
+            let pieces = shares(packet, stride).zip(room.chunks_mut(share));
+            let pieces = pieces.map(|(from, to)| Text::Apart(from, to));
+            let is_genuine = self.open_pieces(number, &associated, pieces, &tag);
+            if !is_genuine {
+                room.fill(MaybeUninit::new(0));
+            }
+            return is_genuine;
+        }
+        let Some((associated, secret, tag)) = parts(packet, exposed) else { return false };
         let text = match into {
             Some(room) => Text::Apart(secret, room),
             None => Text::InPlace(secret),
@@ -66,6 +82,28 @@ impl Key {
             Key::Clear(constant) => (tag == constant).then(|| text.copy()).is_some(),
         }
     }
+
+    #[inline]
+    fn open_pieces<'a>(
+        &self,
+        number: u64,
+        associated: &[u8],
+        pieces: impl Iterator<Item = Text<'a>>,
+        tag: &Block,
+    ) -> bool {
+        match self {
+            Key::Sealing(cipher) => cipher.decrypt_pieces(&nonce(number), associated, pieces, tag),
+            Key::Clear(constant) => {
+                (tag == constant).then(|| pieces.for_each(Text::copy)).is_some()
+            }
+        }
+    }
+}
+
+/// Of a packet in fragments: what is only authenticated, and the tag.
+fn ends_of(packet: &[u8]) -> ([u8; EXPOSED], Block) {
+    let ends = packet.first_chunk().zip(packet.last_chunk());
+    ends.map(|(first, last)| (*first, *last)).expect("it has a fragment")
 }
 
 /// What is only authenticated, what is encrypted too, and the tag.
@@ -130,26 +168,60 @@ impl Seal {
         number
     }
 
-    /// The body of a datagram that this end has closed.
-    pub fn reopen<'a>(&self, datagram: &'a mut [u8]) -> Option<&'a [u8]> {
-        let number = Header::read(datagram)?.number;
-        self.ours.open(number, self.purpose.exposed, datagram, None).then(|| body(datagram))
+    /// The same for a packet in fragments of `stride` bytes. Only the first gets the header.
+    pub fn close_fragments(
+        &mut self,
+        path: u8,
+        (packet, stride): (&mut [u8], usize),
+        from: Option<&[u8]>,
+    ) -> u64 {
+        let number = self.next.number;
+        Header { path, ..self.next }.write(packet);
+        self.next.number += 1;
+        let (associated, _) = ends_of(packet);
+        let mut sources = from.map(|from| from.chunks(stride - EXPOSED - TAG));
+        let pieces =
+            shares(packet, stride).map(|to| match sources.as_mut().and_then(Iterator::next) {
+                Some(from) => Text::over(from, to),
+                None => Text::InPlace(to),
+            });
+        let tag = match &self.ours {
+            Key::Sealing(cipher) => cipher.encrypt_pieces(&nonce(number), &associated, pieces),
+            Key::Clear(constant) => {
+                pieces.for_each(Text::copy);
+                *constant
+            }
+        };
+        *packet.last_chunk_mut().expect("it has a fragment") = tag;
+        number
     }
 
-    /// The header and the body of a genuine datagram, which may be a repeat. If the secret part is
-    /// decrypted `into` another place, it stays as it was in the body.
+    /// Decrypts a packet that this end has closed. Returns whether it was one.
+    pub fn reopen(&self, packet: (&mut [u8], usize)) -> bool {
+        let number = Header::read(packet.0).map(|header| header.number);
+        number.is_some_and(|number| self.ours.open(number, self.purpose.exposed, packet, None))
+    }
+
+    /// The header and the body of a genuine datagram, which may be a repeat.
+    pub fn open<'a>(&mut self, datagram: &'a mut [u8]) -> Result<(Header, &'a [u8]), Rejection> {
+        let header = self.open_packet((datagram, usize::MAX), None)?;
+        Ok((header, &datagram[HEADER..datagram.len() - TAG]))
+    }
+
+    /// The same for a packet in datagrams of this stride. Its secret part is decrypted in place, or
+    /// `into` there.
     #[inline]
-    pub fn open<'a>(
+    pub fn open_packet(
         &mut self,
-        datagram: &'a mut [u8],
+        packet: (&mut [u8], usize),
         into: Option<&mut [MaybeUninit<u8>]>,
-    ) -> Result<(Header, &'a [u8]), Rejection> {
+    ) -> Result<Header, Rejection> {
         let header =
-            Header::read(datagram).filter(|header| header.ends == self.next.ends.reversed());
+            Header::read(packet.0).filter(|header| header.ends == self.next.ends.reversed());
         let header = header.ok_or(Rejection::Stranger)?;
         let (sender, Purpose { label, exposed }) =
             ((header.incarnation, header.version), self.purpose);
-        let open = |key: &Key| match key.open(header.number, exposed, datagram, into) {
+        let open = |key: &Key| match key.open(header.number, exposed, packet, into) {
             true => Ok(()),
             false => Err(Rejection::Stranger),
         };
@@ -168,14 +240,8 @@ impl Seal {
                 self.theirs = Some((sender, key));
             }
         }
-        Ok((header, body(datagram)))
+        Ok(header)
     }
-}
-
-/// What lies between the header and the tag.
-#[inline]
-fn body(datagram: &[u8]) -> &[u8] {
-    &datagram[HEADER..datagram.len() - TAG]
 }
 
 #[inline]
@@ -194,6 +260,13 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
+    /// Whether [`Seen::admit`] would refuse it.
+    pub fn has(&self, number: u64) -> bool {
+        let (word, bit) = (number / 64, 1 << (number % 64));
+        word + MEMORY <= self.newest_word
+            || (word <= self.newest_word && self.words[(word % MEMORY) as usize] & bit != 0)
+    }
+
     /// Returns whether `number` is new.
     #[inline]
     pub fn admit(&mut self, number: u64) -> bool {
@@ -231,9 +304,8 @@ mod tests {
         let (first, again) = (first_of(USE, mode), first_of(USE, mode));
         assert_ne!(first[HEADER..][..32], again[HEADER..][..32]);
         let mut receiver = Seal::new(&[7; 32], USE, ENDS.reversed(), mode);
-        let mut open = |mut datagram: Datagram| {
-            receiver.open(&mut datagram, None).map(|opened| opened.1.len())
-        };
+        let mut open =
+            |mut datagram: Datagram| receiver.open(&mut datagram).map(|opened| opened.1.len());
         let other = Purpose { label: "another use", ..USE };
         assert_eq!(open(first_of(other, mode)), Err(Rejection::Stranger));
         assert_eq!(open(first_of(USE, None)), Err(Rejection::Encryption));
@@ -245,15 +317,14 @@ mod tests {
         for (theirs, ours) in Mode::ALL.into_iter().flat_map(|one| Mode::ALL.map(|to| (one, to))) {
             let mut receiver = Seal::new(&[7; 32], USE, ENDS.reversed(), Some(ours));
             let mut datagram = first_of(USE, Some(theirs));
-            assert_eq!(receiver.open(&mut datagram, None).unwrap().1, [0; 32]);
+            assert_eq!(receiver.open(&mut datagram).unwrap().1, [0; 32]);
         }
     }
 
     #[test]
     fn another_jobs_datagram_is_a_stranger_in_the_clear_too() {
         let mut datagram = first_of(USE, None);
-        let mut open =
-            |key| Seal::new(key, USE, ENDS.reversed(), None).open(&mut datagram, None).is_ok();
+        let mut open = |key| Seal::new(key, USE, ENDS.reversed(), None).open(&mut datagram).is_ok();
         assert_eq!((open(&[8; 32]), open(&[7; 32])), (false, true));
     }
 
@@ -265,7 +336,9 @@ mod tests {
         for _ in 0..100_000 {
             let leap = if random.u8(..) == 0 { 5000 } else { 50 };
             let number = newest - random.u64(..2500) + random.u64(..leap);
-            match seen.admit(number) {
+            let was_seen = seen.has(number);
+            assert_eq!(seen.admit(number), !was_seen);
+            match !was_seen {
                 true => assert!(model.insert(number)),
                 false => assert!(model.contains(&number) || number + 64 * (MEMORY - 1) < newest),
             }

@@ -1,6 +1,6 @@
-//! The layout of a datagram: a header, a prefix, a payload and a tag.
+//! The layout of a datagram: a header, its place in its packet, a prefix, a payload and a tag.
 //!
-//! The header and the prefix's flags and offset are authenticated but not encrypted, so that a receiver
+//! The header, that place and the prefix's flags and offset are authenticated but not encrypted, so that a receiver
 //! knows where a payload belongs before it decrypts that. Numbers are little-endian. Later versions
 //! keep the header and the way of sealing, so that their datagrams can be told from forgeries.
 
@@ -8,13 +8,15 @@ pub(crate) use crate::cipher::TAG;
 use std::ops::Range;
 
 const MAGIC: [u8; 2] = *b"pm";
-pub const VERSION: u8 = 3;
+pub const VERSION: u8 = 4;
 /// Beside the version: the place of the cipher's mode in `Mode::ALL`, or [`CLEAR`].
 pub(crate) const MODE: u8 = 0xc0;
 pub(crate) const CLEAR: u8 = MODE;
 pub(crate) const HEADER: usize = 32;
-/// The header, and a prefix without an acknowledgement.
-pub(crate) const EXPOSED: usize = HEADER + 9;
+/// Where the prefix starts, after a [`crate::fragments::Cut`].
+pub(crate) const PREFIX: usize = HEADER + 7;
+/// Where it ends without an acknowledgement.
+pub(crate) const EXPOSED: usize = PREFIX + 9;
 /// The most holes that one acknowledgement names.
 pub(crate) const MAX_HOLES: usize = 32;
 
@@ -46,7 +48,7 @@ pub struct Header {
     pub ends: Ends,
     /// Drawn at random by the source, for this connection.
     pub incarnation: u64,
-    /// Counts the source's datagrams on this connection. Data that is sent again gets a new one.
+    /// Counts the source's packets on this connection. Data that is sent again gets a new one.
     pub number: u64,
 }
 
@@ -121,7 +123,7 @@ pub(crate) struct Prefix {
 impl Prefix {
     #[inline]
     pub fn len(&self) -> usize {
-        EXPOSED - HEADER + self.ack.as_ref().map_or(0, |ack| 26 + 8 * ack.holes.len())
+        EXPOSED - PREFIX + self.ack.as_ref().map_or(0, |ack| 26 + 8 * ack.holes.len())
     }
 
     #[inline]
@@ -147,7 +149,7 @@ impl Prefix {
     /// The offset that an unopened datagram claims, if all that it encrypts is payload.
     #[inline]
     pub fn bare_offset(datagram: &[u8]) -> Option<u64> {
-        let mut from = Reader(datagram.get(HEADER..)?);
+        let mut from = Reader(datagram.get(PREFIX..)?);
         let ([flags], offset) = (from.array()?, from.u64()?);
         (flags & HAS_ACK == 0).then_some(offset)
     }

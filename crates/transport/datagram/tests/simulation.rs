@@ -1,6 +1,6 @@
 //! Two connections on a virtual clock, over links that lose, repeat, reorder, delay and queue.
 
-use pmrt_datagram::{Carriage, Connection, Ends, Header, Reader, Rejection};
+use pmrt_datagram::{Carriage, Connection, Ends, Header, Reader, Rejection, packets};
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -29,6 +29,9 @@ struct Weather {
     /// When the second side does not run. Its datagrams wait for it.
     stopped: Range<Duration>,
     window: usize,
+    /// A receiver takes all that has come once in this time, back to back.
+    interrupts: Duration,
+    trusted: bool,
 }
 
 const NEVER: Range<Duration> = Duration::ZERO..Duration::ZERO;
@@ -46,6 +49,8 @@ fn fair() -> Weather {
         outages: vec![[NEVER, NEVER]],
         stopped: NEVER,
         window: 1 << 20,
+        interrupts: Duration::from_nanos(1),
+        trusted: false,
     }
 }
 
@@ -87,7 +92,8 @@ struct World {
 impl World {
     fn new(weather: Weather, seed: u64) -> World {
         let paths = vec![1472; weather.outages.len()];
-        let carriage = Carriage { paths, window: weather.window, lossless: false, trusted: false };
+        let Weather { window, trusted, .. } = weather;
+        let carriage = Carriage { paths, window, lossless: false, trusted };
         let sides =
             [ENDS, ENDS.reversed()].map(|ends| Connection::new(&KEY, ends, carriage.clone()));
         let (now, written, read, link_free, travelling, sent, most_travelling) = Default::default();
@@ -144,7 +150,9 @@ impl World {
         self.link_free[from] = departure + weather.pace * datagram.len() as u32;
         for copy in 0..1 + usize::from(self.random.f64() < weather.repeats) {
             let delay = weather.delay + weather.jitter.mul_f64(self.random.f64());
-            let arrival = self.awake(1 - from, self.link_free[from] + delay);
+            let nanos = (self.link_free[from] + delay).as_nanos();
+            let nanos = nanos.next_multiple_of(weather.interrupts.as_nanos());
+            let arrival = self.awake(1 - from, Duration::from_nanos(nanos as u64));
             self.travelling.insert((arrival, 2 * self.sent + copy), (1 - from, datagram.to_vec()));
         }
         self.most_travelling = self.most_travelling.max(self.travelling.len());
@@ -169,11 +177,16 @@ impl World {
             return false;
         };
         self.now = next;
+        let mut joined = [Vec::new(), Vec::new()];
         while let Some(due) = self.travelling.first_entry().filter(|due| due.key().0 <= next) {
-            let (to, mut datagram) = due.remove();
-            let outcome =
-                self.sides[to].receive(self.start + next, &mut datagram, &mut self.read[to]);
-            assert!(matches!(outcome, Ok(()) | Err(Rejection::Repeat)), "{outcome:?}");
+            let (to, datagram) = due.remove();
+            joined[to].extend(datagram);
+        }
+        for (to, joined) in joined.iter_mut().enumerate() {
+            for packet in packets(joined) {
+                let outcome = self.sides[to].receive(self.start + next, packet, &mut self.read[to]);
+                assert!(matches!(outcome, Ok(()) | Err(Rejection::Repeat | Rejection::Incomplete)));
+            }
         }
         true
     }
@@ -212,6 +225,8 @@ fn both_streams_are_exact_in_any_weather() {
             jitter: MICROSECOND * ((1 << random.u32(..12)) - 1),
             outages: vec![[NEVER, NEVER]; random.usize(1..4)],
             window: 1 << random.u32(12..22),
+            interrupts: Duration::from_nanos(1 << random.u32(..22)),
+            trusted: random.bool(),
             ..fair()
         };
         let mut world = World::new(weather, seed);
@@ -251,7 +266,7 @@ fn a_slow_link_is_filled_but_not_flooded() {
     for queue in [200 * MICROSECOND, 2 * MILLISECOND] {
         let world =
             after_sending(8 << 20, Weather { pace: Duration::from_nanos(8), queue, ..fair() });
-        let (needed, lost) = ((8 << 20) / 1423, world.sides[0].lost());
+        let (needed, lost) = ((8 << 20) / 1408, world.sides[0].lost());
         assert!(world.now < 80 * MILLISECOND && lost < needed / 20, "{:?}, {lost}", world.now);
     }
 }
@@ -342,11 +357,37 @@ fn only_the_genuine_datagram_counts_and_only_once() {
     let mut read = Stream::default();
     for mut other in others {
         let outcome = receiver.receive(now, &mut other, &mut read);
-        assert_eq!(outcome, Err(Rejection::Stranger));
+        assert!(matches!(outcome, Err(Rejection::Stranger | Rejection::Incomplete)));
     }
     assert!(!receiver.has_met() && receiver.deadline().is_none());
     for expected in [Ok(()), Err(Rejection::Repeat)] {
         assert_eq!(receiver.receive(now, &mut genuine.clone(), &mut read), expected);
     }
     assert_eq!(read.0, secret);
+}
+
+#[test]
+fn a_packet_that_is_altered_anywhere_gives_nothing_false() {
+    let carriage = Carriage { paths: vec![1472], window: 1 << 20, lossless: false, trusted: false };
+    let (now, mut random, mut out) = (Instant::now(), fastrand::Rng::with_seed(9), vec![0; 65_000]);
+    let secret = Vec::from_iter((0..7000).map(|_| random.u8(..)));
+    let mut sender = Connection::new(&KEY, ENDS, carriage.clone());
+    sender.write(&secret);
+    let len = sender.transmit(now, &mut out).unwrap().len;
+    assert_eq!(packets(&mut out[..len]).count(), 2);
+    assert!(!out.windows(16).any(|window| window == &secret[5000..5016]));
+
+    let mut refused = 0;
+    for at in 1472..len {
+        let mut receiver = Connection::new(&KEY, ENDS.reversed(), carriage.clone());
+        let (mut read, mut altered) = (Stream::default(), out[..len].to_vec());
+        altered[at] ^= 1 << random.u8(..8);
+        packets(&mut altered).for_each(|packet| _ = receiver.receive(now, packet, &mut read));
+        assert!(secret.starts_with(&read.0));
+        refused += usize::from(read.0 != secret);
+        packets(&mut out.clone()[..len]).for_each(|one| _ = receiver.receive(now, one, &mut read));
+        assert!(read.0 == secret);
+    }
+    // Nobody reads the later fragments' prefixes, or the room for the earlier ones' tags.
+    assert_eq!(refused, len - 1472 - 3 * (10 + 16));
 }

@@ -3,14 +3,12 @@
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 
-/// The most that UDP takes in one call, and so the largest datagram or batch of them.
-pub(crate) const LARGEST: usize = 65_507;
-
-/// What the exchange has made of a datagram.
+/// What the exchange has made of a packet or a fragment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     /// It was new, and truly from this rank.
     From(usize),
+    Fragment,
     Repeat,
     Stranger,
 }

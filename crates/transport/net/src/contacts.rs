@@ -140,6 +140,7 @@ impl Contacts<'_> {
                 }
                 Verdict::From(peer)
             }
+            Err(Rejection::Incomplete) => Verdict::Fragment,
             Err(Rejection::Repeat) => Verdict::Repeat,
             Err(Rejection::Stranger) => Verdict::Stranger,
             Err(mismatch) => {

@@ -3,13 +3,13 @@
 //! A datagram is judged by its seal alone, never by the address that it came from, and answers go
 //! only to addresses in the job's address table, or to this host's switch where its route table says so.
 
-use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
+use crate::carrier::{Carrier, Notice, Verdict};
 use crate::census::Census;
 use crate::contacts::{Contact, Contacts, Trouble};
 use crate::tcp::Tcp;
 use crate::udp::Udp;
 use pmrt_base::limits;
-use pmrt_datagram::{Batch, Connection, Reader};
+use pmrt_datagram::{Batch, BatchBuffer, Connection, Reader};
 use pmrt_job::addresses::{AddressTable, RankAddress, Transport};
 use pmrt_job::traffic::Traffic;
 use std::io;
@@ -36,7 +36,7 @@ const SUSPICIOUS: Range<Duration> = Duration::from_millis(20)..Duration::from_se
 pub struct Exchange<'a> {
     carrier: Box<dyn Carrier>,
     contacts: Contacts<'a>,
-    outbox: Box<[u8]>,
+    outbox: BatchBuffer,
     /// What lies in the outbox because the carrier had no room.
     stalled: Option<(usize, Batch)>,
     /// Of the route table, when it was last read.
@@ -72,7 +72,7 @@ impl<'a> Exchange<'a> {
             trusts_network: false,
             troubles,
         };
-        let outbox = vec![0; LARGEST].into();
+        let outbox = BatchBuffer::default();
         Ok(Exchange { carrier, contacts, outbox, stalled: None, edition: 0, is_sparing: false })
     }
 
@@ -135,6 +135,7 @@ impl<'a> Exchange<'a> {
             let verdict = contacts.judge(now, datagram, &mut newcomers, reader);
             match verdict {
                 Verdict::From(_) => heard = true,
+                Verdict::Fragment => {}
                 Verdict::Repeat => _ = contacts.traffic.repeats.fetch_add(1, Relaxed),
                 Verdict::Stranger => _ = contacts.traffic.strangers.fetch_add(1, Relaxed),
             }

@@ -67,42 +67,36 @@ pub(crate) fn send_segmented(
     })
 }
 
-/// Fills at most `most` of `N` equal parts of `buffer`, and gives for each its length and the length of
-/// the datagrams that the kernel has joined in it.
-pub(crate) fn receive_many<const N: usize>(
-    socket: &Socket,
-    buffer: &mut [u8],
-    most: usize,
-) -> io::Result<impl Iterator<Item = (usize, usize)> + use<N>> {
-    let (start, part) = (buffer.as_mut_ptr(), buffer.len() / N);
-    let mut vectors: [libc::iovec; N] = std::array::from_fn(|index| libc::iovec {
-        iov_base: start.wrapping_add(index * part).cast(),
-        iov_len: part,
-    });
-    let mut controls = [Control::default(); N];
-    let (vector, control) = (vectors.as_mut_ptr(), controls.as_mut_ptr());
-    let mut messages: [libc::mmsghdr; N] = std::array::from_fn(|index| libc::mmsghdr {
-        msg_hdr: message(vector.wrapping_add(index), control.wrapping_add(index)),
-        msg_len: 0,
-    });
-    // The bare call is no cancellation point, which would cost two atomic instructions.
-    // SAFETY: each message points to a vector, a part and a control buffer of its own.
-    let count = checked(unsafe {
-        let (fd, no_limit) = (socket.as_raw_fd(), ptr::null::<libc::timespec>());
-        libc::syscall(libc::SYS_recvmmsg, fd, messages.as_mut_ptr(), most.min(N), 0, no_limit)
-            as isize
-    })?;
-    let mut lengths = [(0, 0); N];
-    for (length, message) in lengths.iter_mut().zip(&messages[..count]) {
-        let joined = |header: &cmsghdr| {
-            (header.cmsg_level, header.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO)
-        };
-        // SAFETY: the kernel has filled the message, and that kind holds an `int`.
-        let stride = unsafe { find_control::<c_int>(&message.msg_hdr, joined) };
-        let len = message.msg_len as usize;
-        *length = (len, stride.map_or(len, |stride| stride as usize).max(1));
-    }
-    Ok(lengths.into_iter().take(count))
+// The next two are bare calls. The C library's are cancellation points, which cost two atomic instructions.
+
+#[inline]
+pub(crate) fn send_to(socket: &Socket, to: &SockAddr, datagram: &[u8]) -> io::Result<usize> {
+    let (fd, start, len) = (socket.as_raw_fd(), datagram.as_ptr(), datagram.len());
+    // SAFETY: each pointer has its length.
+    checked(unsafe { libc::syscall(libc::SYS_sendto, fd, start, len, 0, to.as_ptr(), to.len()) }
+        as isize)
+}
+
+/// Returns the length of a datagram, or of those that the kernel has joined.
+#[inline]
+pub(crate) fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
+    let (fd, start, len) = (socket.as_raw_fd(), buffer.as_mut_ptr(), buffer.len());
+    // SAFETY: the buffer is that long, and no address is asked for.
+    checked(unsafe { libc::syscall(libc::SYS_recvfrom, fd, start, len, 0, 0usize, 0usize) } as isize)
+}
+
+/// The same, more slowly, with the length of each datagram.
+pub(crate) fn receive_joined(socket: &Socket, buffer: &mut [u8]) -> io::Result<(usize, usize)> {
+    let mut control = Control::default();
+    let mut vector = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let mut message = message(&mut vector, &mut control);
+    // SAFETY: the message points to the vector and the control buffer.
+    let len = checked(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message, 0) })?;
+    let is_stride =
+        |header: &cmsghdr| (header.cmsg_level, header.cmsg_type) == (libc::SOL_UDP, libc::UDP_GRO);
+    // SAFETY: the kernel has filled the message, and that kind holds an `int`.
+    let stride = unsafe { find_control::<c_int>(&message, is_stride) };
+    Ok((len, stride.map_or(len, |stride| stride as usize).max(1)))
 }
 
 /// Takes one entry from the socket's queue of errors, and says what it means if it means anything.

@@ -3,9 +3,10 @@
 //! A stream is nobody's until a fresh, genuine datagram has come on it, and ends with the first that
 //! is not genuine. One that breaks is opened again, and the protocol above sends again what was lost.
 
-use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
+use crate::carrier::{Carrier, Notice, Verdict};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use pmrt_datagram::LARGEST_BATCH;
 use socket2::{Domain, Socket, Type};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IoSlice, Read};
@@ -64,7 +65,7 @@ impl Tcp {
             streams: BTreeMap::new(),
             last_token: LISTENER,
             routes: vec![None; ranks],
-            inbox: vec![0; 4 * LARGEST].into(),
+            inbox: vec![0; 4 * LARGEST_BATCH].into(),
             notices: Vec::new(),
         })
     }
@@ -162,7 +163,7 @@ impl Tcp {
                     true
                 }
                 Verdict::Repeat => true,
-                Verdict::Stranger => false,
+                Verdict::Fragment | Verdict::Stranger => false,
             });
             stream.input.clear();
             stream.input.extend_from_slice(rest.ok_or(io::ErrorKind::InvalidData)?);
@@ -222,7 +223,7 @@ impl Carrier for Tcp {
     }
 
     fn datagram_size(&self, _: SocketAddr) -> usize {
-        LARGEST
+        LARGEST_BATCH
     }
 
     fn window(&self, _: usize) -> usize {

@@ -2,15 +2,13 @@
 //!
 //! Datagrams of one size for one address are gathered, and leave in one system call.
 
-use crate::carrier::{Carrier, LARGEST, Verdict};
+use crate::carrier::Carrier;
 use crate::udp::Udp;
+use pmrt_datagram::{LARGEST_BATCH, LONGEST_BATCH};
 use pmrt_job::addresses::Transport;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, RawFd};
-
-/// The most datagrams that the kernel segments at once.
-const LONGEST_RUN: usize = 64;
 
 /// Datagrams of `stride` bytes, back to back. A shorter one ends it.
 #[derive(Default)]
@@ -40,7 +38,10 @@ impl Trunk {
         self.runs.resize_with(self.runs.len().max(nth + 1), Run::default);
         let run = &mut self.runs[nth];
         let (held, stride) = (run.bytes.len(), run.stride.max(1));
-        if len > stride || held % stride != 0 || held + len > LARGEST.min(LONGEST_RUN * stride) {
+        if len > stride
+            || held % stride != 0
+            || held + len > LARGEST_BATCH.min(LONGEST_BATCH * stride)
+        {
             run.send(&mut self.udp);
         }
         if run.address.replace(address).is_none() {
@@ -61,10 +62,9 @@ impl Trunk {
     /// Hands some of what has arrived to `take`, and returns whether there was any.
     pub fn receive(&mut self, mut take: impl FnMut(&mut [u8])) -> bool {
         let mut any = false;
-        self.udp.receive(&mut |datagram| {
+        self.udp.receive_datagrams(|datagram| {
             take(datagram);
             any = true;
-            Verdict::Repeat
         });
         // Anybody could have made these up. Only silence tells that a link is down.
         while self.udp.take_notice().is_some() {}

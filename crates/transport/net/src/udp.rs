@@ -1,9 +1,10 @@
 //! The UDP carrier: one socket for all peers, with segmentation and joining left to the kernel where
 //! a probe shows that it does them.
 
-use crate::carrier::{Carrier, LARGEST, Notice, Verdict};
+use crate::carrier::{Carrier, Notice, Verdict};
 use crate::interfaces::LOOPBACK;
 use crate::system;
+use pmrt_datagram::{BatchBuffer, LARGEST_BATCH, packets};
 use socket2::{Domain, SockAddr, Socket, Type};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -13,9 +14,8 @@ use std::time::Duration;
 /// What is asked for each buffer. The kernel grants what `net.core.rmem_max` and `wmem_max` allow.
 const BUFFER: usize = 4 << 20;
 const LEAST_WINDOW: usize = 16 << 10;
-/// Datagrams, or joined runs of them, that one call receives.
-const PARTS: usize = 4;
-const PART: usize = 64 << 10;
+/// Datagrams, or joined runs of them, that are received in a row.
+const RUNS: usize = 4;
 
 pub(crate) struct Udp {
     socket: Socket,
@@ -23,7 +23,7 @@ pub(crate) struct Udp {
     segments: bool,
     /// The payload that the receive buffer holds.
     capacity: usize,
-    inbox: Box<[u8]>,
+    inbox: BatchBuffer,
     notices: Vec<Notice>,
     vain_receives: u8,
 }
@@ -48,7 +48,7 @@ impl Udp {
         }
         // Half of what the kernel reports is for its own bookkeeping.
         let capacity = socket.recv_buffer_size()? / 2;
-        let inbox = vec![0; PARTS * PART].into();
+        let inbox = BatchBuffer::default();
         Ok(Udp {
             socket,
             is_ipv6,
@@ -79,7 +79,30 @@ impl Udp {
                 _ => return outcome.map(drop),
             }
         }
-        datagrams.chunks(stride).try_for_each(|one| self.socket.send_to(one, to).map(drop))
+        datagrams
+            .chunks(stride)
+            .try_for_each(|one| system::send_to(&self.socket, to, one).map(drop))
+    }
+
+    /// Hands some of what has arrived to `take`, for datagrams that do not tell their own lengths.
+    pub fn receive_datagrams(&mut self, mut take: impl FnMut(&mut [u8])) {
+        for _ in 0..RUNS {
+            let outcome = system::receive_joined(&self.socket, &mut self.inbox);
+            let Some((len, stride)) = self.unless_vain(outcome) else { break };
+            self.inbox[..len].chunks_mut(stride).for_each(&mut take);
+        }
+    }
+
+    #[inline]
+    fn unless_vain<T>(&mut self, outcome: io::Result<T>) -> Option<T> {
+        self.vain_receives = if outcome.is_ok() { 0 } else { self.vain_receives.wrapping_add(1) };
+        // An error that was queued without being raised keeps the descriptor readable.
+        if let Err(error) = &outcome
+            && (error.raw_os_error() != Some(libc::EAGAIN) || self.vain_receives == 0)
+        {
+            self.collect_errors();
+        }
+        outcome.ok()
     }
 
     fn collect_errors(&mut self) {
@@ -122,21 +145,13 @@ impl Carrier for Udp {
     }
 
     fn receive(&mut self, judge: &mut dyn FnMut(&mut [u8]) -> Verdict) {
-        // The first datagram after a wait is usually alone, and looking for a second would delay it.
-        let most = if self.vain_receives == 0 { PARTS } else { 1 };
-        match system::receive_many::<PARTS>(&self.socket, &mut self.inbox, most) {
-            Ok(lengths) => {
-                self.vain_receives = 0;
-                for ((len, stride), part) in lengths.zip(self.inbox.chunks_mut(PART)) {
-                    part[..len].chunks_mut(stride).for_each(|datagram| _ = judge(datagram));
-                }
-            }
-            Err(error) => {
-                // An error that was queued without being raised keeps the descriptor readable.
-                self.vain_receives = self.vain_receives.wrapping_add(1);
-                if error.kind() != io::ErrorKind::WouldBlock || self.vain_receives == 0 {
-                    self.collect_errors();
-                }
+        for _ in 0..RUNS {
+            let outcome = system::receive(&self.socket, &mut self.inbox);
+            let Some(len) = self.unless_vain(outcome) else { break };
+            packets(&mut self.inbox[..len]).for_each(|packet| _ = judge(packet));
+            // A short run most often ends a message, which a look for more would delay.
+            if len < LARGEST_BATCH * 3 / 4 {
+                break;
             }
         }
     }
@@ -156,7 +171,7 @@ impl Carrier for Udp {
             socket.connect(&address.into())?;
             system::option(&socket, level, name)
         });
-        mtu.map_or(ETHERNET, |mtu| mtu as usize).saturating_sub(headers).min(LARGEST)
+        mtu.map_or(ETHERNET, |mtu| mtu as usize).saturating_sub(headers).min(LARGEST_BATCH)
     }
 
     fn window(&self, peers: usize) -> usize {
@@ -181,8 +196,10 @@ fn probe_offload() -> io::Result<(bool, bool)> {
     let mut arrives_in_strides = || {
         system::send_segmented(&socket, &address, &[0; 2 * STRIDE], STRIDE)?;
         system::await_input([socket.as_raw_fd()], Some(Duration::from_millis(20)));
-        let mut lengths = system::receive_many::<2>(&socket, &mut buffer, 2)?;
-        io::Result::Ok(lengths.all(|(_, stride)| stride == STRIDE))
+        let runs = std::iter::from_fn(|| system::receive_joined(&socket, &mut buffer).ok());
+        let (lens, strides): (Vec<_>, Vec<_>) = runs.unzip();
+        let are_all_here = lens.iter().sum::<usize>() == 2 * STRIDE;
+        io::Result::Ok(are_all_here && strides.iter().all(|&stride| stride == STRIDE))
     };
     let segments = arrives_in_strides()?;
     let joins = system::set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok();

@@ -20,7 +20,9 @@ impl Engine {
                     | Head::Synchronous { envelope, .. },
                     payload,
                 ) => (envelope, payload.len()),
-                (Head::Offer { envelope, len, .. }, _) => (envelope, len),
+                (Head::Offer { envelope, len, .. } | Head::Start { envelope, len, .. }, _) => {
+                    (envelope, len)
+                }
                 _ => return,
             };
             if self.posted.take(&envelope).is_none() {

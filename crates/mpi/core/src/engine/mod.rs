@@ -204,7 +204,18 @@ impl Engine {
                     check::messages::keep_note((from, serial), body);
                 }
                 let source = (address, if is_noted { &[] } else { body });
-                self.on_arrival(envelope, Arrival::offer((from, serial), signature, len, source));
+                self.on_offer(
+                    envelope,
+                    Arrival::offer((from, serial), signature, len, source),
+                    &[],
+                );
+            }
+            Head::Start { envelope, signature, serial, len } => {
+                self.on_offer(
+                    envelope,
+                    Arrival::offer((from, serial), signature, len, (0, &[])),
+                    body,
+                );
             }
             Head::Call { envelope, signature } => self.compare_calls(from, &envelope, signature),
             Head::Trouble { context, tag } => self.on_trouble(from, context, tag),

@@ -5,17 +5,20 @@
 
 use super::Engine;
 use super::rdma::Read;
-use super::rendezvous::{REMOTE_CHUNK, Reach};
+use super::rendezvous::Reach;
 use super::requests::Request;
 use super::wire::{Head, Serial};
 use pmrt_base::copy::StreamWriter;
 use pmrt_base::settings;
 use pmrt_transport::net::ofi::Rdma;
-use pmrt_transport::{Endpoint, State};
+use pmrt_transport::{Body, Endpoint, State};
 use std::collections::VecDeque;
 
 /// What an eager message costs beyond its payload, so that a flood of empty ones is held back too.
 const OVERHEAD: usize = 96;
+
+/// Over a network an offer costs a round trip, so by default all that fits one frame goes without.
+const REMOTE_EAGER_LIMIT: usize = 64 << 10;
 
 const LEAST_WINDOW: usize = 128 << 10;
 const WINDOW_BETWEEN_JOBS: usize = 1 << 20;
@@ -30,8 +33,7 @@ pub(super) struct EagerLimits {
 impl EagerLimits {
     pub fn from_settings() -> EagerLimits {
         let near = settings::EAGER_LIMIT.bytes();
-        // Over a network an offer costs a round trip, so by default all that is one chunk goes without.
-        let remote = if settings::EAGER_LIMIT.is_set() { near } else { REMOTE_CHUNK };
+        let remote = if settings::EAGER_LIMIT.is_set() { near } else { REMOTE_EAGER_LIMIT };
         let has_sync_sends = settings::SYNC_SENDS.is_on() || crate::check::is_on();
         EagerLimits { has_sync_sends, near, remote }
     }
@@ -143,19 +145,24 @@ impl Engine {
         self.post(peer, head, 0, &mut |_| ());
     }
 
-    pub fn post_active(
-        &mut self,
-        peer: Endpoint,
-        handler: u64,
-        len: usize,
-        fill: &mut dyn FnMut(&mut [u8]),
-    ) {
-        self.post(peer, Head::Active { handler }, len, fill);
-    }
-
-    /// How many frames wait for room on the way to `peer`.
-    pub fn queued_for(&self, peer: Endpoint) -> usize {
-        self.outboxes.get(peer).map_or(0, |outbox| outbox.queue.len())
+    /// Sends a frame whose body is both parts, now or when there is room.
+    pub fn post_active(&mut self, peer: Endpoint, head: Head, parts: [&[u8]; 2], can_wait: bool) {
+        let [start, rest] = parts;
+        if crate::failure::health::has_failed(peer) {
+            return;
+        }
+        let is_next = self.outbox(peer).queue.is_empty();
+        match is_next.then(|| self.channel.reserve(peer, start.len() + rest.len())).flatten() {
+            // SAFETY: the space is ours until it is published, and takes both parts.
+            Some(space) => unsafe {
+                space.body.copy_from_nonoverlapping(start.as_ptr(), start.len());
+                let body = Body { written: start.len(), rest, can_wait };
+                self.channel.publish_body(peer, space, head.write(space.head), body);
+            },
+            None => {
+                self.backlog(peer).queue.push_back(Outgoing::Frame(head, parts.concat().into()))
+            }
+        }
     }
 
     /// Whether this rank can go without leaving a peer to wait for it.

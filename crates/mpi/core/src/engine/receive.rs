@@ -3,6 +3,7 @@
 use super::Engine;
 use super::matching::Named;
 use super::outbox::is_slight;
+use super::rendezvous::Origin;
 use super::requests::{Request, Work};
 use super::sink::Sink;
 use super::wire::{Head, INLINE, Serial};
@@ -31,6 +32,14 @@ enum Payload {
     Long(Box<[u8]>),
     /// Still with the sender, in one piece at this address unless that is 0, and under this key.
     Offered(usize, Box<[u8]>),
+    /// The first chunk. The rest is still with the sender.
+    Started(Box<[u8]>),
+}
+
+impl Payload {
+    fn start(&self) -> &[u8] {
+        if let Payload::Started(start) = self { start } else { &[] }
+    }
 }
 
 impl Arrival {
@@ -181,15 +190,31 @@ impl Engine {
     }
 
     /// Gives a message to the receive that matched it.
-    #[inline(never)]
+    #[inline]
     pub fn deliver(&mut self, request: Request, sink: Sink, envelope: Envelope, arrival: Arrival) {
+        self.deliver_from((request, sink), envelope, arrival, &[]);
+    }
+
+    /// `start` is an offered message's first chunk, if that is still in its frame.
+    #[inline(never)]
+    fn deliver_from(
+        &mut self,
+        (request, sink): (Request, Sink),
+        envelope: Envelope,
+        arrival: Arrival,
+        start: &[u8],
+    ) {
         let Arrival { from, len, signature, serial, payload } = arrival;
         self.compare_calls(from, &envelope, signature);
         note_if_short(from, &envelope, signature, [len, sink.room()]);
         let bytes = match &payload {
             Payload::Short(bytes) => &bytes[..len],
             Payload::Long(bytes) => bytes,
-            Payload::Offered(address, key) => {
+            Payload::Offered(..) | Payload::Started(_) => {
+                let origin = match &payload {
+                    Payload::Offered(address, key) => Origin { address: *address, key, start },
+                    _ => Origin { address: 0, key: &[], start: payload.start() },
+                };
                 let (outcome, serial) = (sink.fit(&envelope, len), serial.expect("it is offered"));
                 if check::is_on()
                     && let Some(clock) =
@@ -200,7 +225,8 @@ impl Engine {
                 if !self.outbox(from).is_near {
                     self.requests.mark_remote(request);
                 }
-                return self.begin_inflow((from, serial), (*address, key), request, sink, outcome);
+                self.begin_inflow((from, serial), origin, request, sink, outcome);
+                return self.repay_start(from, origin.start);
             }
         };
         let (status, error) = sink.fit(&envelope, len);
@@ -257,8 +283,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_arrival(&mut self, envelope: Envelope, arrival: Arrival) {
+    /// `start` is the first chunk, or empty.
+    pub(super) fn on_offer(&mut self, envelope: Envelope, mut arrival: Arrival, start: &[u8]) {
         let Some(request) = self.posted.take(&envelope) else {
+            if !start.is_empty() {
+                arrival.payload = Payload::Started(start.into());
+            }
             self.compare_calls(arrival.from, &envelope, arrival.signature);
             return self.keep(envelope, arrival);
         };
@@ -267,7 +297,13 @@ impl Engine {
         else {
             unreachable!("it was posted")
         };
-        self.deliver(request, sink, envelope, arrival);
+        self.deliver_from((request, sink), envelope, arrival, start);
+    }
+
+    fn repay_start(&mut self, from: Endpoint, start: &[u8]) {
+        if !start.is_empty() {
+            self.repay(from, start.len());
+        }
     }
 
     /// A message that was matched meanwhile gets no answer: its send completes as usual.
@@ -276,8 +312,11 @@ impl Engine {
             if check::is_on() {
                 check::messages::drop_note((from, serial));
             }
-            if !matches!(arrival.payload, Payload::Offered(..)) && !is_slight(arrival.len) {
-                self.repay(from, arrival.len);
+            match arrival.payload {
+                Payload::Short(_) | Payload::Long(_) if !is_slight(arrival.len) => {
+                    self.repay(from, arrival.len)
+                }
+                payload => self.repay_start(from, payload.start()),
             }
             self.tell(from, Head::Cancelled { serial });
         }

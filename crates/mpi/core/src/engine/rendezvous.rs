@@ -7,7 +7,7 @@
 
 use super::Engine;
 use super::requests::{Request, Work};
-use super::send::SendDescriptor;
+use super::send::{SendDescriptor, publish_packed};
 use super::sink::Sink;
 use super::wire::{Head, Serial};
 use crate::Error;
@@ -19,6 +19,7 @@ use pmrt_runtime::direct::Neighbour;
 use pmrt_transport::net::ofi::Exposed;
 use pmrt_transport::{Endpoint, HEAD, LINE, Landing, State};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::slice;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
@@ -40,6 +41,17 @@ const PROMPT: Duration = Duration::from_micros(100);
 
 /// A message by its sender and that sender's serial.
 type Incoming = (Endpoint, Serial);
+
+/// What an offer tells of its message's whereabouts.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    /// In the sender's memory, or 0.
+    pub address: usize,
+    /// With which the network reads it, or empty.
+    pub key: &'a [u8],
+    /// What has come with the offer.
+    pub start: &'a [u8],
+}
 
 pub(super) struct Outflow {
     pub request: Request,
@@ -112,6 +124,7 @@ impl Engine {
         serial: Serial,
         request: Request,
         send: &SendDescriptor,
+        sent: usize,
         _exposed: Option<Exposed>,
     ) {
         self.requests.entry(request).work = Work::Sending(serial);
@@ -123,7 +136,7 @@ impl Engine {
                 copy: None,
                 refusal: None,
                 began: is_left_strided(send).then(|| (Instant::now(), self.polls)),
-                sent: 0,
+                sent,
                 wanted: 0,
                 _exposed,
             },
@@ -224,23 +237,18 @@ impl Engine {
                 let data = &outflow.send.data;
                 // SAFETY: the space is ours until it is published, and the range lies in the buffer.
                 unsafe {
-                    let start = data.contiguous().map(|start| start.add(outflow.sent));
-                    match start {
-                        Some(start) if outbox.is_near => {
-                            outbox.writer.write(start, space.body, len)
+                    let (head, bytes) = (Head::Chunk { serial }, outflow.sent..outflow.sent + len);
+                    if outbox.is_near {
+                        match data.contiguous() {
+                            Some(start) => {
+                                outbox.writer.write(start.add(bytes.start), space.body, len)
+                            }
+                            None => data.pack_raw(bytes.start, space.body, len),
                         }
-                        Some(_) => {}
-                        None => data.pack_raw(outflow.sent, space.body, len),
-                    }
-                    let head_len = Head::Chunk { serial }.write(space.head);
-                    match start.filter(|_| !outbox.is_near) {
-                        Some(start) => self.channel.publish_body(
-                            peer,
-                            space,
-                            head_len,
-                            slice::from_raw_parts(start, len),
-                        ),
-                        None => self.channel.publish(peer, head_len, len),
+                        self.channel.publish(peer, head.write(space.head), len);
+                    } else {
+                        let frame = (space, head.write(space.head));
+                        publish_packed(&mut self.channel, peer, frame, data, bytes);
                     }
                 }
                 outflow.sent += len;
@@ -261,7 +269,7 @@ impl Engine {
     pub(super) fn begin_inflow(
         &mut self,
         message @ (from, serial): Incoming,
-        (address, key): (usize, &[u8]),
+        Origin { address, key, start }: Origin<'_>,
         request: Request,
         sink: Sink,
         outcome @ (Status { bytes: len, .. }, _): (Status, Option<Error>),
@@ -273,7 +281,10 @@ impl Engine {
         {
             buffer.copy_from(&self.transfers.outflows[&serial].send.data);
             self.end_outflow(serial, false);
-        } else if len == 0 || self.pull_in_exchange(from, address, &sink, len) {
+        } else if len <= start.len() {
+            sink.put(0, &start[..len]);
+            self.tell(from, Head::Done { serial });
+        } else if self.pull_in_exchange(from, address, &sink, len) {
             self.tell(from, Head::Done { serial });
         } else {
             if address != 0
@@ -285,18 +296,25 @@ impl Engine {
             }
             let mut landing = None;
             if key.is_empty() || !self.begin_read(message, key, &sink, len) {
-                landing = self.land(message, &sink, len);
+                landing = self.land(message, &sink, start.len()..len);
                 self.tell(from, Head::Accept { serial, len });
             }
-            let inflow = Inflow { request, sink, received: 0, landing, outcome };
+            sink.put(0, start);
+            let inflow = Inflow { request, sink, received: start.len(), landing, outcome };
             self.transfers.inflows.insert(message, inflow);
             return;
         }
         self.requests.complete(request, outcome.0, outcome.1);
     }
 
-    fn land(&mut self, (from, serial): Incoming, sink: &Sink, len: usize) -> Option<Landing> {
-        let place = std::ptr::slice_from_raw_parts_mut(sink.plain()?, len);
+    fn land(
+        &mut self,
+        (from, serial): Incoming,
+        sink: &Sink,
+        bytes: Range<usize>,
+    ) -> Option<Landing> {
+        let start = sink.plain()?.wrapping_add(bytes.start);
+        let place = std::ptr::slice_from_raw_parts_mut(start, bytes.len());
         let mut slot = [0u128; HEAD.div_ceil(16)];
         let slot = slot.as_mut_ptr().cast();
         // SAFETY: the slot is as good as a frame's. The buffer is ours while its inflow lives.

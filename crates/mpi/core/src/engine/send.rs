@@ -2,13 +2,15 @@
 
 use super::Engine;
 use super::outbox::{Outbox, Outgoing, cost, is_slight};
+use super::rendezvous::REMOTE_CHUNK;
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
 use crate::check::{self, signature::Signature};
 use crate::envelope::{Context, Envelope, Status};
 use crate::failure::has_struck;
 use pmrt_datatype::Buffer;
-use pmrt_transport::{Channel, Endpoint, HEAD};
+use pmrt_transport::{Channel, Endpoint, HEAD, Space};
+use std::ops::Range;
 
 /// From this length on it pays to let a network transport take the payload from where it lies.
 const WORTH_A_COPY: usize = 512;
@@ -126,6 +128,18 @@ impl Engine {
             return sent;
         }
         let (serial, len) = (self.transfers.next_serial(), data.len());
+        let starts = !outbox.is_near && outbox.rdma.is_none() && send.note.is_none();
+        if starts && len > eager_limit.max(REMOTE_CHUNK) && cost(REMOTE_CHUNK) <= outbox.credit {
+            let Some(space) = self.channel.reserve(peer, REMOTE_CHUNK) else { return false };
+            outbox.credit -= cost(REMOTE_CHUNK);
+            // SAFETY: the space is ours until it is published, and the message is longer than a chunk.
+            unsafe {
+                let head_len = Head::Start { envelope, signature, serial, len }.write(space.head);
+                publish_packed(&mut self.channel, peer, (space, head_len), data, 0..REMOTE_CHUNK);
+            }
+            self.begin_outflow(serial, request, send, REMOTE_CHUNK, None);
+            return true;
+        }
         let (mut exposed, mut packed) = (None, None);
         let sent = if eager || is_slight(len) && send.note.is_none() {
             self.try_frame(peer, Head::Synchronous { envelope, signature, serial }, len, |room| {
@@ -146,11 +160,33 @@ impl Engine {
         };
         if sent {
             self.outbox(peer).credit -= if eager && !is_slight(len) { cost(len) } else { 0 };
-            self.begin_outflow(serial, request, send, exposed);
+            self.begin_outflow(serial, request, send, 0, exposed);
             self.adopt_packed(serial, packed);
         }
         sent
     }
+}
+
+/// Publishes a frame whose body is these bytes of `data`, for a transport that takes them where they lie.
+///
+/// # Safety
+/// The space was last reserved, for so many bytes, and has its head. The range lies in `data`.
+pub(super) unsafe fn publish_packed(
+    channel: &mut Channel,
+    to: Endpoint,
+    (space, head_len): (Space, usize),
+    data: &Buffer,
+    bytes: Range<usize>,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(start) = data.contiguous() {
+            let body = std::slice::from_raw_parts(start.add(bytes.start), bytes.len());
+            return channel.publish_body(to, space, head_len, body);
+        }
+        data.pack_raw(bytes.start, space.body, bytes.len());
+    }
+    channel.publish(to, head_len, bytes.len());
 }
 
 #[inline(always)]

@@ -43,6 +43,13 @@ pub(crate) enum Head {
         address: usize,
         is_noted: bool,
     },
+    /// An offer whose body is the message's first chunk, so that the network is not idle until the answer.
+    Start {
+        envelope: Envelope,
+        signature: Signature,
+        serial: Serial,
+        len: usize,
+    },
     /// Asks for the first `len` bytes.
     Accept {
         serial: Serial,
@@ -141,6 +148,9 @@ impl Head {
                 let kind = if is_noted { 13 } else { 2 };
                 (addressed(kind, envelope, [serial.0, len as u64, address as u64, signature.0]), 6)
             }
+            Head::Start { envelope, signature, serial, len } => {
+                (addressed(16, envelope, [serial.0, len as u64, 0, signature.0]), 6)
+            }
             Head::Accept { serial, len } => (about(3, serial, len), 4),
             Head::Chunk { serial } => (about(4, serial, 0), 3),
             Head::Done { serial } => (about(5, serial, 0), 3),
@@ -184,6 +194,7 @@ impl Head {
                 let (signature, is_noted) = (Signature(sixth), kind == 13);
                 Head::Offer { envelope, signature, serial, len, address, is_noted }
             }
+            16 => Head::Start { envelope, signature: Signature(sixth), serial, len },
             3 => Head::Accept { serial, len },
             4 => Head::Chunk { serial },
             5 => Head::Done { serial },
@@ -226,6 +237,7 @@ mod tests {
             Head::Synchronous { envelope, signature, serial },
             Head::Offer { envelope, signature, serial, len, address: 0xdead_beef, is_noted: false },
             Head::Offer { envelope, signature, serial, len, address: 0, is_noted: true },
+            Head::Start { envelope, signature, serial, len },
             Head::Accept { serial, len },
             Head::Chunk { serial },
             Head::Done { serial },

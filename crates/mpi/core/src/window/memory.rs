@@ -144,6 +144,10 @@ impl Memory for Attachments {
         }
         Ok(())
     }
+
+    fn place(&self, run: &Range<usize>) -> Option<*mut u8> {
+        self.check(run).is_ok().then_some(run.start as *mut u8)
+    }
 }
 
 /// Another process's memory, which the kernel copies to and from.

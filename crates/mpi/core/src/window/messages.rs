@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
@@ -20,18 +20,20 @@ use rustc_hash::FxHashMap;
 use super::create::agree;
 use super::lock_queue::LockQueue;
 use super::memory::{Attachments, not_attached};
-use super::operation::{Limits, Operation, Piece, Region};
+use super::operation::{Action, Limits, Memory, Operation, Piece, Region};
 use super::rdma::RdmaRoute;
 use super::wire::{Message, Token};
 use super::{Lock, Part};
 use crate::active::{self, Handler, HandlerId, Sender};
 use crate::collective::{Plain, allgather_values};
 use crate::failure::health::Health;
-use crate::{Comm, Error, Group, Result, error, progress, task};
+use crate::{Comm, Error, Group, Result, error, progress, runtime, task};
 
 /// A piece and its head fit the shortest limit that a channel can have.
 const LIMITS: Limits = Limits { bytes: 12 << 10, runs: 240 };
 const _: () = assert!(LIMITS.bytes + Message::head_len(LIMITS.runs) <= 16 << 10);
+/// Between hosts a piece and its head fill one system call.
+const REMOTE_LIMITS: Limits = Limits { bytes: 56 << 10, ..LIMITS };
 /// How much an origin sends to, or asks of, one target before it waits for it.
 const UNCONFIRMED_BYTES: usize = 1 << 20;
 
@@ -39,6 +41,9 @@ pub(super) struct Messages {
     id: HandlerId,
     server: Arc<WindowHandler>,
     traffic: Box<[Traffic]>,
+    /// Whether the program last completed its operations at their targets. Those that follow then travel
+    /// with the next synchronization, which has to go there anyway.
+    defers: AtomicBool,
     pub rdma: Option<RdmaRoute>,
 }
 
@@ -143,6 +148,7 @@ impl Messages {
             id,
             server,
             traffic: parts.iter().map(|_| Traffic::default()).collect(),
+            defers: AtomicBool::new(true),
             rdma: None,
         };
         // Only a limit keeps the progress thread from starting.
@@ -178,7 +184,7 @@ impl Messages {
                     let end = offset + piece.len();
                     let token = result.map(|(result, _)| self.expect(rank, result.clone(), end).1);
                     let posted =
-                        self.post_piece(rank, token.unwrap_or(Token(0)), piece, offset, end);
+                        self.post_piece(rank, token.unwrap_or(Token(0)), piece, offset..end, false);
                     token.filter(|_| is_request).inspect(|&token| self.await_answer(token));
                     posted
                 })?;
@@ -187,7 +193,7 @@ impl Messages {
                 }
                 Ok(None)
             }
-            _ => self.send(rank, operation, region, len),
+            _ => self.send(rank, operation, region, len, is_request),
         }
     }
 
@@ -198,30 +204,37 @@ impl Messages {
         operation: Operation<'_>,
         region: &Region<'_>,
         len: usize,
+        is_request: bool,
     ) -> Result<Option<Receipt>> {
         let receipt = operation.result().map(|result| self.expect(rank, result.clone(), len));
         let token = receipt.as_ref().map_or(Token(0), |receipt| receipt.1);
         let mut outcome = Ok(());
-        operation.for_each_piece(region, len, LIMITS, |piece, offset| {
+        let is_near = runtime::process().endpoints().is_near(self.server.group.peer(rank));
+        let limits = if is_near { LIMITS } else { REMOTE_LIMITS };
+        let defers = receipt.is_none() && !is_request && self.defers.load(Relaxed);
+        operation.for_each_piece(region, len, limits, |piece, offset| {
+            let can_wait = defers || offset + piece.len() < len;
             // The remaining pieces go out even after a refusal, since the receipt awaits the last.
-            outcome = outcome.clone().and(self.post_piece(rank, token, piece, offset, len));
+            outcome =
+                outcome.clone().and(self.post_piece(rank, token, piece, offset..len, can_wait));
             Ok(())
         })?;
         outcome.map(|()| receipt)
     }
 
-    /// The last answer for `token` ends at the packed byte `len`.
+    /// The packed bytes are those from the piece's start to the end of the last answer for `token`.
     fn post_piece(
         &self,
         rank: usize,
         token: Token,
         piece: &Piece<'_>,
-        offset: usize,
-        len: usize,
+        Range { start: offset, end: len }: Range<usize>,
+        can_wait: bool,
     ) -> Result<()> {
         let (&Piece { action, runs, operand }, traffic) = (piece, &self.traffic[rank]);
         let (end, before) = (offset + piece.len(), traffic.sent.load(Relaxed));
-        self.post(rank, &Message::Access { token, end, action, runs: runs.into(), operand });
+        let access = Message::Access { token, end, action, runs: runs.into(), operand };
+        active::with_sender(|sender| self.server.send(sender, rank, &access, can_wait));
         let cost = end - offset + Message::head_len(runs.len());
         let sent = traffic.sent.fetch_add(cost, Relaxed) + cost;
         if action.fetches() && end == len {
@@ -241,6 +254,7 @@ impl Messages {
 
     pub fn unlock(&self, ranks: Range<usize>) -> Result<()> {
         let completed = self.complete_rdma(ranks.clone(), false);
+        self.defers.store(true, Relaxed);
         self.ask(ranks, Message::Unlock);
         completed.and(self.server.inbox.lock().report())
     }
@@ -250,6 +264,7 @@ impl Messages {
         let unconfirmed = |&rank: &usize| {
             self.traffic[rank].confirmed.load(Relaxed) < self.traffic[rank].sent.load(Relaxed)
         };
+        self.defers.store(true, Relaxed);
         let (mut fetches, mut to_ask) = (Vec::new(), Vec::new());
         for rank in ranks.clone().filter(unconfirmed) {
             let Traffic { sent, last_fetch, .. } = &self.traffic[rank];
@@ -268,6 +283,9 @@ impl Messages {
     }
 
     pub fn await_fetches(&self, ranks: Range<usize>) -> Result<()> {
+        if self.defers.swap(false, Relaxed) {
+            progress::step();
+        }
         let fetches: Vec<Token> = {
             let inbox = self.server.inbox.lock();
             let fetches = inbox
@@ -333,17 +351,12 @@ impl Drop for Messages {
 
 impl WindowHandler {
     fn post(&self, sender: &mut Sender<'_>, rank: usize, message: &Message<'_>) {
+        self.send(sender, rank, message, false);
+    }
+
+    fn send(&self, sender: &mut Sender<'_>, rank: usize, message: &Message<'_>, can_wait: bool) {
         let (head, payload) = message.encode();
-        sender.send(
-            self.group.peer(rank),
-            self.handlers[rank],
-            head.len() + payload.len(),
-            |room| {
-                let (for_head, for_payload) = room.split_at_mut(head.len());
-                for_head.copy_from_slice(&head);
-                for_payload.copy_from_slice(payload);
-            },
-        );
+        sender.send(self.group.peer(rank), self.handlers[rank], [&head, payload], can_wait);
     }
 
     fn serve(&self, origin: usize, request: Message<'_>, sender: &mut Sender<'_>) {
@@ -351,6 +364,13 @@ impl WindowHandler {
         let done = |token| Message::Answer { token, end: 0, data: &[] };
         match request {
             Message::Access { token, end, action, ref runs, operand } => {
+                if let (Action::Read, [run]) = (action, &runs[..])
+                    && let Some(start) = attachments.place(run)
+                {
+                    // SAFETY: the program has opened the run to the window.
+                    let data = unsafe { std::slice::from_raw_parts(start, run.len()) };
+                    return self.post(sender, origin, &Message::Answer { token, end, data });
+                }
                 let refused = runs.iter().find(|run| attachments.check(run).is_err());
                 if refused.is_some()
                     || (Piece { action, runs, operand }).perform(attachments, fetched).is_err()
@@ -409,18 +429,19 @@ impl Handler for WindowHandler {
     }
 
     fn handle(&self, from: Endpoint, message: &[u8], replies: &mut Sender<'_>) {
-        let failure = match self.group.rank_of(from).zip(Message::decode(message, LIMITS.bytes)) {
-            Some((_, Message::Answer { token, end, data })) => {
-                return self.take_answer(token, end, data);
-            }
-            Some((_, Message::Refusal(run))) => not_attached(&run),
-            Some((origin, request)) => return self.serve(origin, request, replies),
-            None => error!(
-                Intern,
-                "process {} sent the window a malformed message",
-                crate::runtime::process().endpoints().peer(from).rank
-            ),
-        };
+        let failure =
+            match self.group.rank_of(from).zip(Message::decode(message, REMOTE_LIMITS.bytes)) {
+                Some((_, Message::Answer { token, end, data })) => {
+                    return self.take_answer(token, end, data);
+                }
+                Some((_, Message::Refusal(run))) => not_attached(&run),
+                Some((origin, request)) => return self.serve(origin, request, replies),
+                None => error!(
+                    Intern,
+                    "process {} sent the window a malformed message",
+                    crate::runtime::process().endpoints().peer(from).rank
+                ),
+            };
         self.inbox.lock().failure.get_or_insert(failure);
     }
 }

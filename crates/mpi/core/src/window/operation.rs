@@ -73,6 +73,11 @@ pub(super) struct Limits {
 pub(super) trait Memory {
     fn read(&self, runs: &[Range<usize>], out: &mut [u8]) -> Result<()>;
     fn write(&self, runs: &[Range<usize>], data: &[u8]) -> Result<()>;
+
+    /// Where a run lies in this process, if it does.
+    fn place(&self, _run: &Range<usize>) -> Option<*mut u8> {
+        None
+    }
 }
 
 impl Action {
@@ -285,6 +290,21 @@ impl Piece<'_> {
             self.action
         {
             return memory.write(runs, operand);
+        }
+        if let Action::Combine { operator, named, fetch: false } = self.action
+            && let Some(kernel) =
+                Kernel::new(operator, named).filter(|_| operator != Operator::NoOp)
+            && runs.iter().all(|run| run.len() % kernel.width() == 0 && memory.place(run).is_some())
+        {
+            let mut operand = operand.as_ptr();
+            for (place, run) in runs.iter().filter_map(|run| Some((memory.place(run)?, run))) {
+                // SAFETY: the run has whole values, and the operand is as long as all runs.
+                unsafe {
+                    kernel.apply(operand, place, place, run.len());
+                    operand = operand.add(run.len());
+                }
+            }
+            return Ok(());
         }
         old.resize(len, 0);
         memory.read(runs, old)?;

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 pub(super) const LONGEST_BODY: usize = 64 << 10;
-/// A body from this length on gets a buffer of the full length, which is used again. The allocator
-/// would give such memory back to the kernel, and fault it in anew for the next frame.
-const LONG_BODY: usize = 16 << 10;
+/// The lengths of buffers, which are used again. The allocator is slow to align short ones, and would give
+/// long ones back to the kernel.
+const CLASSES: [usize; 5] = [256, 1 << 10, 4 << 10, 16 << 10, LONGEST_BODY];
+/// Of each class.
 const MOST_SPARES: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -44,10 +45,14 @@ impl Arrival {
         }
     }
 
-    /// Its buffer, if that is worth using again.
+    /// Its buffer, if it has one.
     pub fn into_spare(self) -> Option<Buffer> {
-        (self.body_len >= LONG_BODY).then_some(self.body)
+        (self.body_len > 0).then_some(self.body)
     }
+}
+
+fn class_of(len: usize) -> usize {
+    CLASSES.iter().filter(|&&room| room < len).count()
 }
 
 pub(super) struct Arrivals {
@@ -55,7 +60,7 @@ pub(super) struct Arrivals {
     /// A bit for each port whose queue is not empty, for those who do not hold the network's lock.
     waiting: &'static AtomicU32,
     pub listeners: [Option<fn()>; Port::COUNT],
-    spares: Vec<Buffer>,
+    spares: [Vec<Buffer>; CLASSES.len()],
 }
 
 impl Arrivals {
@@ -66,10 +71,12 @@ impl Arrivals {
 
     /// A frame whose body, of at most [`LONGEST_BODY`], is still to come.
     pub fn begin(&mut self, from: Endpoint, head: &[u8], body_len: usize) -> Arrival {
-        let new = |len: usize| Buffer::with_capacity(len.div_ceil(LINE));
+        let class = class_of(body_len);
         let mut body = match body_len {
-            ..LONG_BODY => new(body_len),
-            _ => self.spares.pop().unwrap_or_else(|| new(LONGEST_BODY)),
+            0 => Buffer::new(),
+            _ => self.spares[class]
+                .pop()
+                .unwrap_or_else(|| Buffer::with_capacity(CLASSES[class] / LINE)),
         };
         // SAFETY: the buffer is that long, and nobody reads it before the frame is whole.
         let gap = unsafe { Gap::new(body.as_mut_ptr().cast(), body_len) };
@@ -90,7 +97,10 @@ impl Arrivals {
 
     /// Appends a port's frames to `taken`, and gets back the buffers that it has read.
     pub fn take(&mut self, port: Port, taken: &mut VecDeque<Arrival>, spares: &mut Vec<Buffer>) {
-        self.spares.extend(spares.drain(..).take(MOST_SPARES - self.spares.len()));
+        while let Some(buffer) = spares.pop() {
+            let kept = &mut self.spares[class_of(buffer.capacity() * LINE)];
+            kept.extend((kept.len() < MOST_SPARES).then_some(buffer));
+        }
         let queue = &mut self.queues[port.index()];
         if !queue.is_empty() {
             if taken.is_empty() {

@@ -26,18 +26,18 @@ enum Filling {
 pub(super) struct Released {
     pub by_port: u64,
     landed: u64,
-    /// How much of `landed` the sender has been told of.
+    /// How much of both the sender has been told of.
     reported: u64,
 }
 
 impl Released {
     pub fn unreported(&self) -> u64 {
-        self.landed - self.reported
+        self.by_port + self.landed - self.reported
     }
 
     pub fn report(&mut self) -> u64 {
-        self.reported = self.landed;
-        self.by_port + self.landed
+        self.reported = self.by_port + self.landed;
+        self.reported
     }
 }
 

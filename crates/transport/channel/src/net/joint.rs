@@ -8,7 +8,7 @@ use super::{NetPort, Network};
 use crate::Fatal;
 use crate::connected::Connected;
 use crate::endpoint::{Endpoint, PerEndpoint, State};
-use crate::interface::{Frame, Port, Queue, Space, Transport};
+use crate::interface::{Body, Frame, Port, Queue, Space, Transport};
 use pmrt_base::settings;
 use pmrt_job::addresses::AddressTable;
 use pmrt_job::{Doorbell, JobBlock, Phase};
@@ -163,7 +163,7 @@ impl Transport for JointPort {
         self.port.publish(self.place(to), head_len, body_len);
     }
 
-    unsafe fn publish_body(&mut self, to: Endpoint, space: Space, head_len: usize, body: &[u8]) {
+    unsafe fn publish_body(&mut self, to: Endpoint, space: Space, head_len: usize, body: Body<'_>) {
         // SAFETY: the caller's promise.
         unsafe { self.port.publish_body(self.place(to), space, head_len, body) }
     }

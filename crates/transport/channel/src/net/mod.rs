@@ -31,13 +31,12 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-/// How long frames that wait for company, and answers, can be held up by an application that computes.
+/// How long frames that wait for company can be held up by an application that computes.
 const TICK: Duration = Duration::from_millis(1);
+/// The same for answers. Each tick takes a rank's CPU for as long as two messages do.
+const IDLE_TICK: Duration = Duration::from_millis(4);
 /// The same while another thread takes in all that arrives, and leaves only the timers.
 const SLOW_TICK: Duration = Duration::from_millis(8);
-/// Each tick takes the application's CPU for a moment. So ticks slow down while it goes on reading the
-/// sockets, to this part of the time for which it has done so.
-const TICKS_A_SPELL: u32 = 16;
 
 /// What the network thread is doing.
 #[derive(Clone, Copy)]
@@ -62,6 +61,10 @@ struct Flags {
     waiting: AtomicU32,
     /// Frames may be waiting for company.
     holding: AtomicBool,
+    /// Some have, since the network thread last checked.
+    has_held: AtomicBool,
+    /// It found that none had, and so takes its time.
+    is_dozing: AtomicBool,
     /// Frames wait for a window to open, which only reading the sockets will show.
     backlogged: AtomicBool,
     /// Datagrams have come, which is progress even if they end no wait.
@@ -70,6 +73,10 @@ struct Flags {
     listened: AtomicBool,
     /// The same, since the network thread last checked.
     attended: AtomicBool,
+    /// The same, since it last yielded its CPU.
+    was_polling: AtomicBool,
+    /// It will read them as soon as it has a CPU again.
+    is_yielding: AtomicBool,
     has_reader: AtomicBool,
 }
 
@@ -145,7 +152,6 @@ impl<C: Connections> Network<C> {
             let rest = pmrt_ofi::unless_exiting(|| self.stand_in())
                 .or_else(|| self.is_unattended().then(|| self.stand_in()));
             let (watched, mut limit) = rest.unwrap_or((None, Some(TICK)));
-            let since = Instant::now();
             // The lock is left alone while the application does all that there is to do.
             while !self.alarm.sleep(watched, limit)
                 && watched.is_none()
@@ -153,10 +159,20 @@ impl<C: Connections> Network<C> {
                 && !self.is_backlogged()
                 && self.is_attended()
             {
-                if !C::RETRANSMITS {
-                    limit = limit.max(Some((since.elapsed() / TICKS_A_SPELL).min(SLOW_TICK)));
-                }
+                limit = Some(self.tick());
             }
+        }
+    }
+
+    /// How long the network thread leaves the sockets to an application that reads them.
+    fn tick(&self) -> Duration {
+        let is_busy = take(&self.flags.has_held) || self.is_backlogged();
+        let has_reader = C::HAS_PLAIN_DESCRIPTOR && self.has_reader();
+        self.flags.is_dozing.store(!is_busy && !has_reader, Ordering::Relaxed);
+        match (has_reader, is_busy) {
+            (true, _) => SLOW_TICK,
+            (false, true) => TICK,
+            (false, false) => IDLE_TICK,
         }
     }
 
@@ -169,8 +185,7 @@ impl<C: Connections> Network<C> {
         }
         state.relay.turn(now, true);
         let (duty, watched, limit) = if attended {
-            let is_slow = C::HAS_PLAIN_DESCRIPTOR && self.has_reader();
-            (Duty::Ticking, None, Some(if is_slow { SLOW_TICK } else { TICK }))
+            (Duty::Ticking, None, Some(self.tick()))
         } else {
             let until = state.relay.before_sleep(now);
             let limit = until.map(|until| until - now);
@@ -231,6 +246,12 @@ impl<C: Connections> Network<C> {
         take(&self.flags.listened)
     }
 
+    pub fn yield_now(&self) {
+        self.flags.is_yielding.store(take(&self.flags.was_polling), Ordering::Relaxed);
+        std::thread::yield_now();
+        self.flags.is_yielding.store(false, Ordering::Relaxed);
+    }
+
     #[inline]
     fn has_frames(&self, port: Port) -> bool {
         self.flags.waiting.load(Ordering::Acquire) & 1 << port.index() != 0
@@ -262,6 +283,7 @@ impl<C: Connections> Network<C> {
             if listen {
                 self.flags.attended.store(true, Ordering::Relaxed);
                 self.flags.listened.store(true, Ordering::Relaxed);
+                self.flags.was_polling.store(true, Ordering::Relaxed);
             }
             if relay.turn(now, listen) {
                 self.flags.stirred.store(true, Ordering::Relaxed);
@@ -275,7 +297,10 @@ impl<C: Connections> Network<C> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let outcome = action(&mut state.relay, now);
         let too_late = match state.duty {
-            Duty::Ticking => self.is_unattended(),
+            Duty::Ticking => {
+                self.is_unattended()
+                    || (self.flags.has_held.load(Ordering::Relaxed) && take(&self.flags.is_dozing))
+            }
             Duty::Watching(until) => state
                 .relay
                 .deadline(now)
@@ -292,7 +317,8 @@ impl<C: Connections> Network<C> {
 
     /// Whether the application has read the sockets since this was last asked, and will go on.
     fn is_attended(&self) -> bool {
-        take(&self.flags.attended) && !self.is_unattended()
+        (take(&self.flags.attended) || self.flags.is_yielding.load(Ordering::Relaxed))
+            && !self.is_unattended()
     }
 
     /// Whether the application's threads are going to sleep or to park.

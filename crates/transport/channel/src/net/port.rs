@@ -1,19 +1,22 @@
 //! One port of the network, and its flow control.
 //!
 //! A sender may have a window of frames at each receiver that are not released there. The receiver
-//! reports what it has released once that is a quarter of the window.
+//! reports what it has released once that is a quarter of the window, or sooner beside a frame of its own.
 
 use super::Network;
 use super::arrivals::{Arrival, Buffer, LONGEST_BODY};
 use super::connections::Connections;
 use super::landing::{Gap, Label};
+use super::relay::Departure;
 use crate::endpoint::{Endpoint, PerEndpoint};
-use crate::interface::{Frame, HEAD, LINE, Landing, Port, Queue, Space, Transport};
+use crate::interface::{Body, Frame, HEAD, LINE, Landing, Port, Queue, Space, Transport};
 use pmrt_job::JobBlock;
 use std::collections::VecDeque;
 
 /// What a frame costs beyond its body, so that a flood of empty ones is held back too.
 const OVERHEAD: u64 = 256;
+/// Credit rides on a frame from this part of the window on.
+pub(super) const CREDIT_RIDES: u64 = 16;
 const QUEUE: Queue = Queue(0);
 
 pub(super) fn cost(body_len: usize) -> u64 {
@@ -71,11 +74,17 @@ impl<C: Connections> NetPort<C> {
         });
     }
 
-    fn send(&mut self, to: Endpoint, head_len: usize, body: Option<&[u8]>, body_len: usize) {
-        self.accounts.get_mut(to).expect("space was reserved").sent += cost(body_len);
-        let head = &self.draft.head[..HEAD][..head_len];
-        let body = body.unwrap_or(&self.draft.body[..body_len]);
-        self.network.with_relay(|relay, now| relay.send(self.port, to, head, body, now));
+    fn send(&mut self, to: Endpoint, head_len: usize, body: Body<'_>) {
+        let Body { written, rest, can_wait } = body;
+        let account = self.accounts.get_mut(to).expect("space was reserved");
+        account.sent += cost(written + rest.len());
+        if account.consumed - account.reported >= self.network.window / CREDIT_RIDES {
+            account.reported = account.consumed;
+        }
+        let (head, start) = (&self.draft.head[..HEAD][..head_len], &self.draft.body[..written]);
+        let body = if rest.is_empty() { [rest, start] } else { [start, rest] };
+        let frame = Departure { port: self.port, head, body, can_wait, released: account.reported };
+        self.network.with_relay(|relay, now| relay.send(to, frame, now));
     }
 }
 
@@ -99,17 +108,17 @@ impl<C: Connections> Transport for NetPort<C> {
     }
 
     fn publish(&mut self, to: Endpoint, head_len: usize, body_len: usize) {
-        self.send(to, head_len, None, body_len);
+        self.send(to, head_len, Body { written: body_len, rest: &[], can_wait: false });
     }
 
-    unsafe fn publish_body(&mut self, to: Endpoint, _: Space, head_len: usize, body: &[u8]) {
+    unsafe fn publish_body(&mut self, to: Endpoint, _: Space, head_len: usize, body: Body<'_>) {
         if self.network.has_reader() {
             // The body may lie in a page of SMS, whose fault needs the network's lock.
-            self.draft.body[..body.len()].copy_from_slice(body);
-            return self.publish(to, head_len, body.len());
+            let written = body.written + body.rest.len();
+            self.draft.body[body.written..written].copy_from_slice(body.rest);
+            return self.send(to, head_len, Body { written, rest: &[], ..body });
         }
-
-        self.send(to, head_len, Some(body), body.len());
+        self.send(to, head_len, body);
     }
 
     unsafe fn land(&mut self, from: Endpoint, head: &[u8], place: *mut [u8]) -> Option<Landing> {

@@ -32,6 +32,17 @@ const LONGEST_WAIT: Duration = Duration::from_micros(100);
 const LONG_BODY: usize = 8 << 10;
 const FULL_BATCH: usize = 56 << 10;
 
+/// A frame that is to be sent.
+pub(super) struct Departure<'a> {
+    pub port: Port,
+    pub head: &'a [u8],
+    /// Only the second part can be long.
+    pub body: [&'a [u8]; 2],
+    pub can_wait: bool,
+    /// The cost of the receiver's frames that this port has released.
+    pub released: u64,
+}
+
 /// The streams to and from one peer.
 struct Streams {
     inflow: Inflow,
@@ -55,6 +66,14 @@ impl Streams {
             last_flush: Instant::now(),
             terminations: 0,
         }
+    }
+
+    /// Counts a frame, and returns whether it is to leave without company.
+    fn is_prompt(&mut self, turns: u32, now: Instant) -> bool {
+        let goes_on = self.burst.1 == turns && now - self.last_frame < PAUSE;
+        self.burst = (if goes_on { self.burst.0.saturating_add(1) } else { 1 }, turns);
+        self.last_frame = now;
+        self.burst.0 <= PROMPT_FRAMES || now - self.last_flush >= LONGEST_WAIT
     }
 
     /// The stream to the peer has arrived up to `arrived`.
@@ -149,7 +168,8 @@ impl<C: Connections> Relay<C> {
         }
     }
 
-    pub fn send(&mut self, port: Port, to: Endpoint, head: &[u8], body: &[u8], now: Instant) {
+    pub fn send(&mut self, to: Endpoint, frame: Departure<'_>, now: Instant) {
+        let Departure { port, head, body: [start, body], can_wait, released } = frame;
         self.cell.traffic.set_drained(false);
         let peer = self.peers.get_or_insert_with(to, || Streams::new(to));
         let mut write = |bytes: &[u8]| self.exchange.write(to.index(), bytes);
@@ -157,22 +177,28 @@ impl<C: Connections> Relay<C> {
         if std::mem::replace(&mut peer.terminations, terminations) != terminations {
             Record::Terminations(terminations).write(&mut write);
         }
-        Record::Frame { port, head, body_len: body.len() }.write(&mut write);
-        match body.len() {
-            ..LONG_BODY => write(body),
-            _ => self.exchange.write_through(to.index(), body, now),
+        // Credit that rides along spares a datagram of its own.
+        let owed = &mut peer.inflow.released[port.index()];
+        owed.by_port = released;
+        if owed.unreported() >= port::window(self.block) / port::CREDIT_RIDES {
+            Record::Credit { port, released: owed.report() }.write(&mut write);
+        }
+        Record::Frame { port, head, body_len: start.len() + body.len() }.write(&mut write);
+        if !start.is_empty() {
+            write(start);
+        }
+        let is_long = body.len() >= if can_wait { FULL_BATCH / 2 } else { LONG_BODY };
+        match is_long {
+            false => write(body),
+            true => self.exchange.write_through(to.index(), body, now),
         }
         let Offsets { written, arrived } = self.exchange.offsets(to.index());
         peer.confirm(arrived);
         peer.unconfirmed.push_back((port, written));
 
-        let goes_on = peer.burst.1 == self.turns && now - peer.last_frame < PAUSE;
-        peer.burst = (if goes_on { peer.burst.0.saturating_add(1) } else { 1 }, self.turns);
-        peer.last_frame = now;
-        if peer.burst.0 <= PROMPT_FRAMES
-            || body.len() >= LONG_BODY
+        if (!can_wait && peer.is_prompt(self.turns, now))
+            || is_long
             || self.exchange.unsent(to.index()) >= FULL_BATCH
-            || now - peer.last_flush >= LONGEST_WAIT
         {
             self.exchange.flush(to.index(), now);
             // Sending takes longer than a pause.
@@ -184,6 +210,10 @@ impl<C: Connections> Relay<C> {
             }
         } else {
             self.flags.holding.store(true, Relaxed);
+            // One that can wait is about to be followed by one that cannot.
+            if !can_wait {
+                self.flags.has_held.store(true, Relaxed);
+            }
         }
     }
 

@@ -4,20 +4,21 @@
 //! While anything is unacknowledged and nothing is heard, probes ask for an acknowledgement, ever more
 //! rarely and without end: how long a peer may stay silent is for the owner to say.
 
+mod receiving;
 mod sending;
 
 use crate::cipher::Mode;
-use crate::congestion::{Arrived, Cubic};
+use crate::congestion::Cubic;
 use crate::flight::Flight;
+use crate::fragments::{PacketLimit, Reassembly};
 use crate::incoming::Incoming;
 use crate::outgoing::{Outgoing, SPAN};
 use crate::pacing::Pacer;
 use crate::paths::Paths;
-use crate::reader::Reader;
 use crate::retained::Retained;
 use crate::round_trip::RoundTrip;
 use crate::seal::{Purpose, Seal};
-use crate::wire::{Ack, EXPOSED, Ends, Header, Prefix, TAG};
+use crate::wire::{Ack, EXPOSED, Ends, Prefix};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -26,8 +27,6 @@ const STREAM: Purpose = Purpose { label: "pmrt stream", exposed: EXPOSED };
 const FIRST_PEER_WINDOW: usize = 64 << 10;
 /// From so many unacknowledged bytes on, a stream is in bulk.
 const BULK: usize = 64 << 10;
-/// So many bytes are acknowledged without waiting.
-const ACK_BYTES: usize = 256 << 10;
 const LONGEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What lies beneath a connection.
@@ -43,19 +42,13 @@ pub struct Carriage {
     pub trusted: bool,
 }
 
-/// Datagrams for one path, back to back. All have `stride` bytes, but the last may have fewer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Batch {
-    pub path: usize,
-    pub len: usize,
-    pub stride: usize,
-}
-
 /// Why a datagram had no effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
     /// Malformed, forged, or for somebody else.
     Stranger,
+    /// A fragment, which cannot be judged without the rest of its packet.
+    Incomplete,
     /// Genuine, but it has come before or is too old to tell.
     Repeat,
     /// Genuine, and of this other version.
@@ -64,7 +57,7 @@ pub enum Rejection {
     Encryption,
 }
 
-/// The newest datagram that called for an answer, and what is owed for it.
+/// The newest packet that called for an answer, and what is owed for it.
 struct Heard {
     number: u64,
     path: u8,
@@ -85,6 +78,8 @@ pub struct Connection {
     seal: Seal,
     outgoing: Outgoing,
     incoming: Incoming,
+    reassembly: Option<Reassembly>,
+    packet_limit: PacketLimit,
     flight: Flight,
     retained: Retained,
     congestion: Cubic,
@@ -118,6 +113,8 @@ impl Connection {
             seal: Seal::new(key, STREAM, ends, (!carriage.trusted).then(Mode::fastest)),
             outgoing: Outgoing::default(),
             incoming: Incoming::default(),
+            reassembly: None,
+            packet_limit: PacketLimit::new(),
             flight: Flight::default(),
             retained: Retained::default(),
             congestion: Cubic::new(),
@@ -181,7 +178,7 @@ impl Connection {
         self.silence
     }
 
-    /// How many datagrams with data were lost.
+    /// How many packets with data were lost.
     #[inline]
     pub fn lost(&self) -> u64 {
         self.lost
@@ -219,52 +216,6 @@ impl Connection {
         [answer, self.probe_time(), paced].into_iter().flatten().min()
     }
 
-    /// Takes a datagram, which it overwrites, and gives `reader` the next bytes of the peer's stream.
-    #[inline]
-    pub fn receive(
-        &mut self,
-        now: Instant,
-        datagram: &mut [u8],
-        reader: &mut impl Reader,
-    ) -> Result<(), Rejection> {
-        let source = self.seal.next.ends.destination as usize;
-        let len = datagram.len().saturating_sub(EXPOSED + TAG);
-        let is_next = |offset| len > 0 && self.incoming.awaits_only(offset);
-        let room =
-            Prefix::bare_offset(datagram).is_some_and(is_next).then(|| reader.room(source, len));
-        let (is_placed, room) = (matches!(room, Some(Some(_))), room.flatten());
-        let (header, opened) = self.seal.open(datagram, room)?;
-        let (prefix, payload) = Prefix::read(opened).ok_or(Rejection::Stranger)?;
-        let possible =
-            |ack: &Ack| ack.newest < self.seal.next.number && ack.horizon <= self.outgoing.sent;
-        let end = prefix.offset + payload.len() as u64;
-        if end > self.incoming.delivered + SPAN || !prefix.ack.as_ref().is_none_or(possible) {
-            return Err(Rejection::Stranger);
-        }
-        if !self.seal.seen.admit(header.number) {
-            return Err(Rejection::Repeat);
-        }
-        self.met = true;
-        if let Some(ack) = &prefix.ack {
-            self.on_ack(now, ack);
-        }
-        if prefix.urgent || !payload.is_empty() {
-            let disorder = if is_placed {
-                self.incoming.delivered = end;
-                reader.filled(source, len);
-                false
-            } else {
-                let deliver = |bytes: &[u8]| reader.take(source, bytes);
-                !payload.is_empty() && self.incoming.insert(prefix.offset, payload, deliver)
-            };
-            self.owe_answer(now, &header, payload.len(), prefix.urgent || disorder);
-            if (prefix.searching && self.paths.count() > 1) || self.paths.current.is_none() {
-                self.begin_search(false);
-            }
-        }
-        Ok(())
-    }
-
     /// A prefix that acknowledges all that has come, after which no answer is owed.
     fn answer(&mut self, now: Instant) -> Prefix {
         let ack = self.heard.as_mut().map(|heard| {
@@ -275,66 +226,6 @@ impl Connection {
             Ack { newest: heard.number, path: heard.path, delay, window, horizon, holes }
         });
         Prefix { ack, ..Prefix::default() }
-    }
-
-    #[inline]
-    fn owe_answer(&mut self, now: Instant, header: &Header, bytes: usize, at_once: bool) {
-        let Header { number, path, .. } = *header;
-        let first = Heard { number, path, at: now, unanswered_bytes: 0, answer_by: None };
-        let heard = self.heard.get_or_insert(first);
-        if number > heard.number {
-            (heard.number, heard.path, heard.at) = (number, path, now);
-        }
-        heard.unanswered_bytes += bytes;
-        let (before, after) = (heard.unanswered_bytes - bytes, heard.unanswered_bytes);
-        if at_once || after >= ACK_BYTES {
-            heard.answer_by = Some(now);
-        } else if heard.answer_by.is_none() || (before < BULK && after >= BULK) {
-            let time = now + ack_delay(after >= BULK);
-            heard.answer_by = Some(heard.answer_by.map_or(time, |earlier| earlier.min(time)));
-        }
-    }
-
-    fn on_ack(&mut self, now: Instant, ack: &Ack) {
-        // What a peer misses before its first answer, it was most likely not yet there to receive.
-        let was_there = self.round_trip.is_measured();
-        self.peer_window = ack.window as usize;
-        self.paths.confirm(ack.newest, ack.path.into());
-        self.outgoing.confirm(ack.whole());
-        self.retained.confirm(ack.whole());
-        if let Some(sent_at) = self.flight.time_of(ack.newest) {
-            let delay = Duration::from_micros(ack.delay.into());
-            self.round_trip.sample((now - sent_at).saturating_sub(delay));
-            (self.quiet_since, self.probes) = (Some(now), 0);
-            (self.silence, self.backoff) = (Duration::ZERO, Duration::ZERO);
-        }
-        let (mut largest_arrived, mut largest_lost) = (0, 0);
-        let (size, mut arrived) = (self.datagram_size(), None);
-        self.flight.settle(ack, self.round_trip.smoothed / 4, |sent, has_arrived| {
-            if has_arrived {
-                largest_arrived = sent.size.max(largest_arrived);
-                let all = arrived.get_or_insert(Arrived { bytes: 0, numbers: [sent.number; 2] });
-                (all.bytes, all.numbers[1]) = (all.bytes + sent.payload(), sent.number);
-                return;
-            }
-            self.retained.give_up(sent.bytes.end - 1, |datagram| {
-                let opened = self.seal.reopen(datagram).and_then(Prefix::read);
-                let (prefix, payload) = opened.expect("this end has made it");
-                self.outgoing.fill(prefix.offset, payload);
-            });
-            self.outgoing.send_again(sent.bytes.clone());
-            if was_there {
-                largest_lost = sent.size.max(largest_lost);
-                self.lost += 1;
-                let (number, next) = (sent.number, self.seal.next.number);
-                self.congestion.on_loss(sent.payload(), number, next, size);
-            }
-        });
-        if let Some(arrived) = arrived {
-            self.congestion.on_arrival(arrived, size, now, self.round_trip.smoothed);
-        }
-        self.pacer.tune(&self.congestion, &self.round_trip, size);
-        self.paths.weigh(largest_arrived, largest_lost, now);
     }
 
     fn begin_search(&mut self, ours: bool) {

@@ -1,17 +1,17 @@
 //! What a connection sends, and when.
 
-use super::{Batch, Connection};
+use super::Connection;
+use crate::batch::{Batch, LONGEST_BATCH};
 use crate::cipher::RATE;
 use crate::flight::Sent;
+use crate::fragments::{Cut, label, packet_len, shares};
 use crate::retained::Sealed;
-use crate::wire::{EXPOSED, HEADER, Prefix, TAG};
+use crate::wire::{EXPOSED, PREFIX, Prefix, TAG};
 use std::ops::Range;
 use std::time::Instant;
 
 /// Probes without an answer after which every path is tried.
 const PROBES_BEFORE_SEARCH: u32 = 6;
-/// The most datagrams in a batch, which is what the kernel segments at once.
-const LONGEST_BATCH: usize = 64;
 
 /// The end of the stream, while that is still in its writer's memory.
 #[derive(Clone, Copy)]
@@ -109,24 +109,41 @@ impl Connection {
 
     #[inline]
     fn has_room(&self, beyond: usize) -> bool {
-        self.flight.payload + beyond < self.congestion.window().min(self.peer_window).max(1)
+        beyond < self.room()
     }
 
+    #[inline]
+    fn room(&self) -> usize {
+        self.congestion.window().min(self.peer_window).max(1).saturating_sub(self.flight.payload)
+    }
+
+    /// The first datagram is a packet of its own. It has the acknowledgement, and most often the head of a
+    /// message, after which the receiver knows where the rest belongs.
     fn data(&mut self, now: Instant, path: usize, loan: Loan<'_>, out: &mut [u8]) -> Batch {
         let stride = stride(self.datagram_size().min(out.len()));
         let (mut prefix, mut len) = (self.answer(now), 0);
-        let slots = (out.len().min(self.pacer.longest_batch()) / stride).clamp(1, LONGEST_BATCH);
-        for (index, slot) in out.chunks_exact_mut(stride).take(slots).enumerate() {
+        let mut slots =
+            (out.len().min(self.pacer.longest_batch()) / stride).clamp(1, LONGEST_BATCH);
+        while slots > 0 {
+            let share = stride - PREFIX - prefix.len() - TAG;
+            let allowed = || (self.packet_limit.bytes() / share).min(self.room().div_ceil(share));
+            let count = if len == 0 { 1 } else { allowed().clamp(1, slots) };
+            slots -= count;
             let again = self.outgoing.has_lost();
-            let bytes = self.outgoing.take(stride - HEADER - prefix.len() - TAG);
-            let filling = !self.has_room((bytes.end - bytes.start) as usize);
-            let half_full = index + 1 == slots && !self.has_room(self.flight.payload);
+            let bytes = self.outgoing.take(count * share);
+            let payload = (bytes.end - bytes.start) as usize;
+            let filling = !self.has_room(payload);
+            let half_full = slots == 0 && !self.has_room(self.flight.payload + payload);
             let hurried = self.urged < self.hurried && self.hurried <= bytes.end;
             prefix.urgent = again || filling || half_full || hurried;
             prefix.offset = bytes.start;
-            let size = self.make(now, path, &prefix, bytes, loan, slot);
-            len += size;
-            if size < stride || !self.has_data_to_send() {
+            len += match payload > share {
+                true => {
+                    self.make_fragments(now, path, &prefix, bytes, loan, (&mut out[len..], stride))
+                }
+                false => self.make(now, path, &prefix, bytes, loan, &mut out[len..]),
+            };
+            if payload < count * share || !self.has_data_to_send() {
                 break;
             }
             prefix.ack = None;
@@ -153,23 +170,67 @@ impl Connection {
         loan: Loan<'_>,
         out: &mut [u8],
     ) -> usize {
-        let (start, len) = (HEADER + prefix.len(), (bytes.end - bytes.start) as usize);
+        let (start, len) = (PREFIX + prefix.len(), (bytes.end - bytes.start) as usize);
         let (size, lent) = (start + len + TAG, loan.part(&bytes));
-        prefix.write(&mut out[HEADER..]);
+        Cut::whole(size).write(out);
+        prefix.write(&mut out[PREFIX..]);
         let secret = Some(lent).filter(|_| lent.len() == len && prefix.ack.is_none());
         if secret.is_none() {
-            let (first, second) = out[start..][..len].split_at_mut(len - lent.len());
-            self.outgoing.read(bytes.start, first);
-            second.copy_from_slice(lent);
+            self.gather(bytes.start, loan, &mut out[start..][..len]);
         }
         let number = self.seal.close(path as u8, &mut out[..size], secret);
+        self.note_sent(prefix, Sent { number, bytes, size, at: now });
+        size
+    }
+
+    /// The same for a packet in fragments of this stride.
+    fn make_fragments(
+        &mut self,
+        now: Instant,
+        path: usize,
+        prefix: &Prefix,
+        bytes: Range<u64>,
+        loan: Loan<'_>,
+        (out, stride): (&mut [u8], usize),
+    ) -> usize {
+        let (len, lent) = ((bytes.end - bytes.start) as usize, loan.part(&bytes));
+        let packet = &mut out[..packet_len(len, stride)];
+        let cut = Cut { len: stride, stride, index: 0, count: packet.len().div_ceil(stride) };
+        cut.write(packet);
+        prefix.write(&mut packet[PREFIX..]);
+        let secret = match lent.len() {
+            0 => self.outgoing.view(&bytes),
+            some => (some == len).then_some(lent),
+        };
+        if secret.is_none() {
+            let offsets = bytes.clone().step_by(stride - EXPOSED - TAG);
+            offsets
+                .zip(shares(packet, stride))
+                .for_each(|(at, share)| self.gather(at, loan, share));
+        }
+        let number = self.seal.close_fragments(path as u8, (packet, stride), secret);
+        label(packet, cut);
+        self.note_sent(prefix, Sent { number, bytes, size: stride, at: now });
+        packet.len()
+    }
+
+    /// Copies the stream from `offset` on.
+    #[inline]
+    fn gather(&self, offset: u64, loan: Loan<'_>, out: &mut [u8]) {
+        let lent = loan.part(&(offset..offset + out.len() as u64));
+        let (first, second) = out.split_at_mut(out.len() - lent.len());
+        self.outgoing.read(offset, first);
+        second.copy_from_slice(lent);
+    }
+
+    #[inline]
+    fn note_sent(&mut self, prefix: &Prefix, sent: Sent) {
         if prefix.urgent {
             self.urged = self.outgoing.sent;
         }
-        if prefix.urgent || !bytes.is_empty() {
-            self.quiet_since = Some(now);
-            self.flight.push(Sent { number, bytes, size, at: now });
+        if prefix.urgent || !sent.bytes.is_empty() {
+            self.quiet_since = Some(sent.at);
+            self.flight.push(sent);
         }
-        size
     }
 }

@@ -1,7 +1,7 @@
 //! What a connection makes of datagrams that are sealed with its key, but that no connection sent.
 
 use super::*;
-use crate::wire::{HEADER, VERSION};
+use crate::wire::{PREFIX, TAG, VERSION};
 
 const KEY: [u8; 32] = [5; 32];
 const ENDS: Ends = Ends { job: 1, source: 0, destination: 1 };
@@ -17,7 +17,7 @@ fn peer() -> Seal {
 }
 
 fn sealed(by: &mut Seal, body: &[u8]) -> Vec<u8> {
-    let mut datagram = [&[0; HEADER], body, &[0; TAG]].concat();
+    let mut datagram = [&[0; PREFIX], body, &[0; TAG]].concat();
     by.close(0, &mut datagram, None);
     datagram
 }
