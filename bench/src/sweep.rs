@@ -43,8 +43,8 @@ pub fn all() -> Vec<Sweep> {
     let mut all = vec![
         sweep("sweep-host", "2 ranks", OneHost { ranks: 2 }, ALL, [0.65, 1.05]),
         sweep("sweep-crowded", "8 ranks", OneHost { ranks: 8 }, MESSAGES, [0.6, 1.1]),
-        sweep("sweep-net-clear", "2 hosts, not encrypted", hosts(1, "off"), MESSAGES, [0.65, 1.0]),
-        sweep("sweep-net-sealed", "2 hosts", hosts(1, "on"), MESSAGES, [0.9, 1.6]),
+        sweep("sweep-net-clear", "2 hosts, not encrypted", hosts(1, "off"), ALL, [0.65, 1.0]),
+        sweep("sweep-net-sealed", "2 hosts", hosts(1, "on"), ALL, [0.9, 1.6]),
         sweep(
             "sweep-net-4",
             "2 hosts of 4, collectives",

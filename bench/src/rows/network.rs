@@ -44,6 +44,21 @@ pub fn rows() -> Vec<Row> {
             .at_most(1.0 / 0.7)
             .peers(&[]),
     ];
+    for (name, title, work, twin) in [
+        ("8B", "latency, 8 B", ("latency", 8), ("messages", "latency")),
+        ("32K", "latency, 32 KiB", ("latency", 32 << 10), ("messages", "latency")),
+        ("256K", "latency, 256 KiB", ("latency", 256 << 10), ("messages", "latency")),
+        ("exchange", "exchange, 256 KiB", ("exchange", 256 << 10), ("bare", "sendrecv")),
+    ] {
+        let limit = move |pmrt| {
+            Ok(sample(pmrt, ("bare", work.0, work.1), 1, Link::Free)?
+                / sample(Contender::OpenMpi, (twin.0, twin.1, work.1), 1, Link::Free)?)
+        };
+        let (name, title) =
+            (format!("net-bare-{name}"), format!("{title}: bare UDP over Open MPI"));
+        let row = Row::new(&name, &title, limit).unit(Unit::Factor).peers(&[]);
+        rows.extend(Contender::OpenMpi.is_installed().then_some(row));
+    }
     for (name, title, times) in [
         ("fft", "3-D FFT of 64³ points, 40 times", 40),
         ("cg", "sparse CG of 32,768 rows, 15 times", 15),
@@ -119,16 +134,9 @@ pub fn on_two_hosts<T>(
             .on("a", Job::command("mpiexec.openmpi"))
             .args(["--allow-run-as-root", "--bind-to", "none", "--mca", "rtc", "^hwloc"])
             .args(["--mca", "mpi_yield_when_idle", if ranks_each > 1 { "1" } else { "0" }])
-            .args([
-                "--mca",
-                "btl",
-                "self,vader,tcp",
-                "--mca",
-                "pml",
-                "ob1",
-                "--mca",
-                "plm_rsh_agent",
-            ])
+            .args(["--mca", "btl", "self,vader,tcp", "--mca", "pml", "ob1"])
+            // Debian turns off the only windows that work over TCP.
+            .args(["--mca", "osc", "sm,pt2pt", "--mca", "plm_rsh_agent"])
             .arg(net.agent()),
     };
     let (hosts, ranks) = (format!("a:{ranks_each},b:{ranks_each}"), (2 * ranks_each).to_string());
