@@ -25,10 +25,10 @@ fn a_wait_for_the_own_host_reads_no_socket() {
     let traced = pmrun_on_loopback(&sandbox).args(["-H", "a:2,b:1", "-n", "1"]).arg(strace);
     let trace = sandbox.directory().join("trace");
     let traced =
-        traced.args(["-e", "trace=recvmmsg,access,faccessat", "-o"]).arg(&trace).args(work);
+        traced.args(["-e", "trace=recvfrom,access,faccessat", "-o"]).arg(&trace).args(work);
     traced.args([":", "-n", "2"]).args(work).run().succeeds();
     let trace = fs::read_to_string(trace).unwrap();
     let (before, rest) = trace.split_once("\"begin\"").unwrap();
     let (during, _) = rest.split_once("\"end\"").unwrap();
-    assert!(before.contains("recvmmsg") && !during.contains("recvmmsg"), "{during}");
+    assert!(before.contains("recvfrom") && !during.contains("recvfrom"), "{during}");
 }
