@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 /// A batch lasts so long at the pace, and a sender that is so late may catch up.
 const BURST: Duration = Duration::from_micros(500);
+/// What TCP keeps in its host's queue lasts up to so long at its own rate.
+const TCP_QUEUE: Duration = Duration::from_millis(5);
 /// In datagrams.
 const SHORTEST_BATCH: usize = 2;
 const SHORTEST_QUEUE: usize = 8;
@@ -26,13 +28,14 @@ pub(crate) struct Pacer {
     next: Option<Instant>,
     /// When this host's queue was seen to be full, if it still is.
     full_at: Option<Instant>,
-    was_ever_full: bool,
+    /// What was in flight when it last was.
+    full_with: Option<usize>,
 }
 
 impl Pacer {
     pub fn new() -> Pacer {
-        let (seconds, next, full_at, was_ever_full) = Default::default();
-        Pacer { batch: usize::MAX, queue: usize::MAX, seconds, next, full_at, was_ever_full }
+        let (seconds, next, full_at, full_with) = Default::default();
+        Pacer { batch: usize::MAX, queue: usize::MAX, seconds, next, full_at, full_with }
     }
 
     /// `size` is a datagram's.
@@ -43,15 +46,18 @@ impl Pacer {
         let batch = |seconds| ((BURST.as_secs_f64() / seconds) as usize).max(SHORTEST_BATCH * size);
         let steady = per_byte(round_trip.smoothed, 1.25);
         // Until there is a sign of a queue, a slow answer is more likely a busy receiver's.
-        let is_steady = congestion.has_lost() || self.was_ever_full;
+        let is_steady = congestion.has_lost() || self.full_with.is_some();
         self.seconds = if is_steady { steady } else { per_byte(least, 2.0) };
         self.batch = batch(self.seconds);
-        self.queue = batch(steady).saturating_mul(2).max(SHORTEST_QUEUE * size);
+        // A window that the queue keeps from being used overstates the rate.
+        let trips = TCP_QUEUE.div_duration_f64(round_trip.smoothed);
+        let as_tcp = self.full_with.map_or(usize::MAX, |bytes| (bytes as f64 * trips) as usize);
+        self.queue = batch(steady).saturating_mul(2).min(as_tcp).max(SHORTEST_QUEUE * size);
         if congestion.has_lost() {
             let quarter = (congestion.window() / 4).max(congestion.in_hosts_delay());
             self.queue = self.queue.min(quarter).max(size);
         }
-        if self.was_ever_full {
+        if self.full_with.is_some() {
             self.batch = self.batch.min(self.queue / 2);
         }
     }
@@ -63,7 +69,7 @@ impl Pacer {
     /// `queued` tells how much of all connections' traffic waits in this host.
     pub fn weigh_queue(&mut self, now: Instant, in_flight: usize, queued: impl FnOnce() -> usize) {
         self.full_at = (in_flight >= self.queue && queued() >= self.queue).then_some(now);
-        self.was_ever_full |= self.full_at.is_some();
+        self.full_with = self.full_at.map(|_| in_flight).or(self.full_with);
     }
 
     pub fn allows(&self, now: Instant) -> bool {

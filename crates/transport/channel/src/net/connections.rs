@@ -16,8 +16,6 @@ pub struct Offsets {
 pub trait Connections: AsRawFd + Send + 'static {
     /// Whether any thread may sleep on the descriptor, without calling [`Connections::before_sleep`].
     const HAS_PLAIN_DESCRIPTOR: bool = true;
-    /// Whether a peer takes an acknowledgement that is some milliseconds late for a loss.
-    const RETRANSMITS: bool = true;
 
     fn write(&mut self, peer: usize, bytes: &[u8]);
     fn offsets(&self, peer: usize) -> Offsets;

@@ -40,7 +40,6 @@ impl<C: Connections> Network<C> {
 
 impl Connections for Ofi {
     const HAS_PLAIN_DESCRIPTOR: bool = false;
-    const RETRANSMITS: bool = false;
 
     fn write(&mut self, peer: usize, bytes: &[u8]) {
         Ofi::write(self, peer, bytes);
