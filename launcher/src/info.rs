@@ -44,7 +44,7 @@ fn type_name(setting: &Setting) -> String {
         Kind::Bytes => "bytes".into(),
         Kind::Seconds => "seconds".into(),
         Kind::Choice(words) => words.join("|"),
-        Kind::LogFilter | Kind::Text => "text".into(),
+        Kind::LogFilter | Kind::Locality | Kind::Text => "text".into(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod checkers;
 pub mod copy;
+pub mod cpus;
 pub mod framing;
 pub mod imports;
 pub mod limits;

@@ -15,6 +15,8 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// Levels for the parts of the [log](crate::logger).
     LogFilter,
+    /// See [`locality`](crate::cpus::locality).
+    Locality,
     Text,
 }
 
@@ -42,6 +44,7 @@ settings! {
     EAGER_LIMIT: Kind::Bytes, "16K", "The longest message that is sent before its receive is posted; over a network the default is 60K";
     ONE_SIDED: Kind::Choice(&["direct", "messages"]), "direct", "How windows are reached: directly where the kernel allows it, or always by messages";
     SINGLE_COPY: Kind::Switch, "on", "Copy long messages straight between processes where the kernel allows it";
+    LOCALITY: Kind::Locality, "", "Where a rank runs, as SOCKET:NODE:CACHE, for collectives to group ranks by; by default its binding says";
     TRANSPORT: Kind::Choice(&["auto", "shm", "udp", "tcp", "shm+tcp", "ofi", "shm+ofi"]), "auto", "What carries messages: udp, tcp and ofi (libfabric) serve all pairs of ranks, the others use shared memory within a host";
     OFI_LIBRARY: Kind::Text, "libfabric.so.1", "The libfabric to load, by name or path";
     OFI_CACHE: Kind::Bytes, "1G", "How much of a rank's memory stays registered with libfabric between messages";
@@ -103,6 +106,7 @@ impl fmt::Display for Kind {
                 "info, debug or trace, or PART=LEVEL with commas between; the parts are {}",
                 logger::PARTS.join(", ")
             ),
+            Kind::Locality => out.write_str("three numbers below 65536, as in 0:1:3"),
             Kind::Text => out.write_str("text"),
         }
     }
@@ -132,6 +136,8 @@ impl Kind {
             Kind::Seconds => seconds(&word).map(|_| Value::Text(word)),
             Kind::Choice(words) => words.contains(&word.as_str()).then_some(Value::Text(word)),
             Kind::LogFilter => logger::filter(text).map(|_| Value::Text(text.to_owned())),
+            Kind::Locality => (word.is_empty() || crate::cpus::parse_locality(&word).is_some())
+                .then_some(Value::Text(word)),
             Kind::Text => Some(Value::Text(text.to_owned())),
         }
     }

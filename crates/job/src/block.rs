@@ -27,7 +27,7 @@ pub const MAX_RANKS: usize = 4096;
 const TABLE_SPACE: usize = 32 * GRANULE;
 const MAGIC: u32 = u32::from_le_bytes(*b"pmrt");
 /// Changes with the layout of anything in the segment.
-const LAYOUT: u32 = 5;
+const LAYOUT: u32 = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JobSpec {

@@ -6,8 +6,8 @@ use pmrt_transport::shm::Domain;
 
 pub const MPI_PORT: Port = Port::Pooled(0);
 pub const SMS_PORT: Port = Port::Pooled(1);
-/// What MPI has for each rank of a host, beside its port.
-pub const MPI_BYTES: usize = 256 << 10;
+/// What MPI has for each rank of a host, beside its port. Most of it is never touched.
+pub const MPI_BYTES: usize = 12 << 20;
 
 /// Where the ports start, on a host with so many of the job's ranks.
 pub(crate) fn ports_offset(ranks: usize) -> u64 {

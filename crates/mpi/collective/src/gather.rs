@@ -39,7 +39,18 @@ pub(crate) const TABLE: Table<Algorithm> = Table {
 };
 
 impl Rooted {
-    pub(crate) fn block_bytes(&self) -> usize {
+    /// For rank `me`, whose part this is.
+    #[inline]
+    pub fn root_and_own(&self, me: usize) -> (usize, Option<&Buffer>) {
+        match self {
+            Rooted::Root { own, .. } => (me, own.as_ref()),
+            Rooted::Leaf { root, own } => (*root, Some(own)),
+        }
+    }
+
+    /// The packed size of a block, if all have one size.
+    #[inline]
+    pub fn block_bytes(&self) -> usize {
         match self {
             Rooted::Root { all, .. } => all.bytes(1),
             Rooted::Leaf { own, .. } => own.len(),

@@ -28,6 +28,7 @@ mod neighbours;
 mod reduce;
 mod reduce_scatter;
 mod scan;
+pub mod shared;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -3,6 +3,7 @@
 use pmrt_datatype::{Buffer, Kernel};
 
 use crate::Hosts;
+use crate::shared::Board;
 
 /// One collective operation's view of its communicator.
 ///
@@ -13,6 +14,8 @@ pub trait Link {
     type Error;
     /// A message under way. It starts when it is made, and is always awaited.
     type Transfer: Future<Output = Result<(), Self::Error>> + Unpin;
+    /// [`NoBoard`](crate::shared::NoBoard) for a link that never has one.
+    type Board: Board<Error = Self::Error>;
 
     fn rank(&self) -> usize;
 
@@ -25,6 +28,11 @@ pub trait Link {
 
     /// Which ranks share a host, where that matters: see [`Hosts::new`].
     fn hosts(&self) -> Option<&Hosts> {
+        None
+    }
+
+    /// Shared memory for the steps within a host. All ranks of the host have it, or none.
+    fn board(&self) -> Option<&Self::Board> {
         None
     }
 

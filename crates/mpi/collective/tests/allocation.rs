@@ -36,6 +36,7 @@ struct Alone(usize);
 
 impl Link for Alone {
     type Error = Infallible;
+    type Board = pmrt_collective::shared::NoBoard<Infallible>;
     type Transfer = Ready<Result<(), Infallible>>;
 
     fn rank(&self) -> usize {

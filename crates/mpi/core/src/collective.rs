@@ -11,7 +11,7 @@ use pmrt_collective::{self as algorithms, Link, Neighbours};
 pub use pmrt_collective::{Blocks, Rooted};
 use pmrt_datatype::{Buffer, Reduction};
 
-use crate::check::signature::{Form, Kind, Signature};
+use crate::check::signature::{Form, Signature};
 use crate::check::{self, collectives::buffers};
 use crate::link::CommLink;
 use crate::{Comm, Error, Request, Result, Status, task};
@@ -68,12 +68,10 @@ pub struct Operands {
 }
 
 impl Operands {
-    /// A blocking allreduce, if the communicator's board can do it.
+    /// A blocking allreduce, if all ranks are on the communicator's board.
     #[inline(always)]
     pub fn allreduce_on_board(&self, comm: &Comm, site: usize) -> Option<Result<()>> {
-        let board = comm.board().filter(|board| board.holds(self.mine.len()))?;
-        let call = (comm, Signature::reduction(Kind::Allreduce, self), site);
-        Some(board.allreduce(call, self.reduction.kernel()?, &self.mine, &self.out))
+        Some(comm.board().filter(|board| board.is_whole())?.allreduce(self, comm, site))
     }
 }
 
@@ -120,10 +118,12 @@ impl Collective {
     #[inline(always)]
     pub fn run_from(&self, comm: &Comm, site: usize) -> Result<()> {
         match (self, comm.board()) {
-            (Collective::Barrier, Some(board)) => board.barrier(comm, site),
-            (Collective::Allreduce(operands), _) => (operands.allreduce_on_board(comm, site))
-                .unwrap_or_else(|| self.run_by_messages(comm, site)),
-            _ => self.run_by_messages(comm, site),
+            (Collective::Barrier, Some(board)) if board.is_whole() => board.barrier(comm, site),
+            (Collective::Allreduce(operands), Some(board)) if board.is_whole() => {
+                board.allreduce(operands, comm, site)
+            }
+            (_, Some(board)) => board.run(self, comm, site),
+            (_, None) => self.run_by_messages(comm, site),
         }
     }
 
@@ -194,7 +194,7 @@ impl Collective {
         }
     }
 
-    async fn within<L: Link<Error = Error>>(&self, link: &L) -> Result<()> {
+    pub(crate) async fn within<L: Link<Error = Error>>(&self, link: &L) -> Result<()> {
         match self {
             Collective::Nothing => Ok(()),
             Collective::Barrier => algorithms::barrier(link).await,

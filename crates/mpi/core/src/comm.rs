@@ -112,7 +112,7 @@ impl Comm {
         comm.health().settle(vec![comm.side(&group, true)], comm.rank);
         let boards = bindings.iter().map(|binding| binding.board);
         comm.board =
-            mine.lease.and_then(|lease| Board::new(lease, comm.rank, group.peers().zip(boards)));
+            mine.lease.and_then(|lease| Board::new(lease, &comm, group.peers().zip(boards)));
         comm
     }
 
@@ -264,9 +264,9 @@ impl Comm {
         }
     }
 
-    /// Shared memory for small blocking collectives. All members have it, or none.
+    /// Shared memory for blocking collectives. All members on a host have it, or none.
     #[inline]
-    pub fn board(&self) -> Option<&Board> {
+    pub(crate) fn board(&self) -> Option<&Board> {
         self.board.as_ref()
     }
 

@@ -35,6 +35,11 @@ pub fn list_communicators_with(lister: Lister) {
     let _ = LISTER.set(lister);
 }
 
+/// The predefined communicators, and all that the program holds.
+pub(crate) fn communicators() -> impl Iterator<Item = Arc<Comm>> {
+    Directory::new().0.into_iter().map(|(comm, _)| comm)
+}
+
 /// What a call knows of its own wait.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {

@@ -9,6 +9,7 @@ use crate::envelope::{Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::{self, Request};
 use crate::{Error, Result, task};
+use pmrt_collective::shared::NoBoard;
 use pmrt_collective::{Hosts, Link};
 use pmrt_datatype::{Buffer, Kernel};
 use std::ops::Deref;
@@ -94,6 +95,7 @@ impl<C: Deref<Target = Comm>> CommLink<C> {
 impl<C: Deref<Target = Comm>> Link for CommLink<C> {
     type Error = Error;
     type Transfer = Transfer;
+    type Board = NoBoard<Error>;
 
     #[inline]
     fn rank(&self) -> usize {

@@ -37,18 +37,20 @@ impl<F: FnMut(&mut Engine) -> Option<T>, T> Awaited for InEngine<F, T> {
 }
 
 /// A wait that is over when `look` gives something. `look` runs with the engine unlocked.
-struct Beside<F, T> {
+struct Beside<F, M, T> {
     subject: Subject,
     look: F,
+    /// Whether the last look has changed something that the engine knows nothing of.
+    has_moved: M,
     found: Option<T>,
 }
 
-impl<F: FnMut() -> Option<T>, T> Awaited for Beside<F, T> {
+impl<F: FnMut() -> Option<T>, M: Fn() -> bool, T> Awaited for Beside<F, M, T> {
     #[inline(always)]
     fn poll(&mut self) -> Progress {
         let moved = step();
         self.found = (self.look)();
-        if self.found.is_some() { Progress::Done } else { moved_if(moved) }
+        if self.found.is_some() { Progress::Done } else { moved_if(moved | (self.has_moved)()) }
     }
 
     fn before_rest(&mut self) -> bool {
@@ -116,13 +118,22 @@ pub(crate) fn look_in_engine<T>(mut look: impl FnMut(&mut Engine) -> Option<T>) 
 /// What `look` sees may change through the engine, through a handler of active messages, or in shared
 /// memory. Whoever changes shared memory, another thread of this process too, then calls [`wake`].
 #[inline]
-pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(look: impl FnMut() -> Option<T>) -> T {
+    work_until(look, || false)
+}
+
+/// [`wait_for`], for a `look` that works in shared memory. `has_moved` says whether it has since last asked.
+#[inline(always)]
+pub(crate) fn work_until<T>(
+    mut look: impl FnMut() -> Option<T>,
+    has_moved: impl Fn() -> bool,
+) -> T {
     let process = runtime::process();
     if let Some(found) = look() {
         process.pass_gate();
         return found;
     }
-    let mut awaited = Beside { subject: Subject::Other, look, found: None };
+    let mut awaited = Beside { subject: Subject::Other, look, has_moved, found: None };
     process.wait(&mut awaited);
     awaited.found.expect("the wait is over")
 }

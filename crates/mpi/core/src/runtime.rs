@@ -1,10 +1,11 @@
 //! Starting and ending MPI in this process. The world model and each session count as one user; the
 //! engine is made for the first, and stays for any that come later.
 
+use crate::board::Board;
 use crate::comm::{Comm, Reservation};
 use crate::engine::{self, Engine};
 use crate::group::Group;
-use crate::{Result, check, error, failure, progress, task};
+use crate::{Result, check, error, failure, inquiry, progress, task};
 use once_cell::sync::OnceCell;
 use pmrt_job::Api;
 use pmrt_runtime::Process;
@@ -47,14 +48,12 @@ pub fn finalize_world() -> Result<()> {
     }
     let meet = || match world().board() {
         _ if failure::is_tolerated() => failure::meet(world()),
-        Some(board) => {
-            board.farewell();
-            Ok(())
-        }
-        None => task::block_on(pmrt_collective::barrier(&farewell().aside(crate::Tag::MAX))),
+        Some(board) if board.farewell() => Ok(()),
+        _ => task::block_on(pmrt_collective::barrier(&farewell().aside(crate::Tag::MAX))),
     };
     if is_last {
         check::begin_finalize();
+        inquiry::communicators().for_each(|comm| _ = comm.board().map(Board::close));
     }
     meet()?;
     if is_last {

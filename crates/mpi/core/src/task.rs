@@ -23,11 +23,21 @@ static ANY_WOKEN: AtomicBool = AtomicBool::new(false);
 /// Runs `future` to its end. It is polled whenever the thread looks for news, and needs no waking.
 #[inline]
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    block_on_memory(future, || false)
+}
+
+/// [`block_on`], for a future that also works in shared memory: see [`progress::work_until`].
+#[inline(always)]
+pub(crate) fn block_on_memory<T>(
+    future: impl Future<Output = T>,
+    has_moved: impl Fn() -> bool,
+) -> T {
     let (mut future, waker) = (pin!(future), waker_for(None));
-    progress::wait_for(|| match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+    let look = || match future.as_mut().poll(&mut Context::from_waker(&waker)) {
         Poll::Ready(output) => Some(output),
         Poll::Pending => None,
-    })
+    };
+    progress::work_until(look, has_moved)
 }
 
 /// Starts `future` as a request. `owner` comes back with its completion.

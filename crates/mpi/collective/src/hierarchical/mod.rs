@@ -2,8 +2,9 @@
 //!
 //! Each host has a leader: the root where there is one, and otherwise its first rank. Data crosses
 //! the network once for each pair of hosts that needs it, merged into one message where it is short.
-//! Within a host and among leaders, the algorithms are those of the other modules.
+//! Within a host and among leaders, the algorithms are those of the other modules: see [`local`].
 
+mod local;
 pub(crate) mod movement;
 pub(crate) mod reductions;
 
@@ -31,7 +32,6 @@ pub struct Hosts {
     members: Vec<Vec<usize>>,
     host_of: Vec<usize>,
     firsts: Vec<usize>,
-    /// The widest subtrees of the fixed reduction tree of which none spans hosts.
     run: usize,
 }
 
@@ -49,6 +49,11 @@ impl Hosts {
         let run = 1 << borders.map(usize::trailing_zeros).min()?;
         let firsts = members.iter().map(|ranks| ranks[0]).collect();
         (members.len() < host_of.len()).then_some(Hosts { members, host_of, firsts, run })
+    }
+
+    /// The width of the widest subtrees of the fixed reduction tree of which none spans hosts.
+    pub fn run(&self) -> usize {
+        self.run
     }
 
     fn count(&self) -> usize {
@@ -101,46 +106,36 @@ impl Row {
         self.packed.bytes(self.bundles[host].clone())
     }
 
-    /// For a leader: takes in the blocks of its host, whose other ranks send them.
-    async fn collect<L: Link>(&self, exchange: &mut Exchange<'_, L>, hosts: &Hosts, own: &Buffer) {
-        let me = exchange.rank();
-        for &rank in hosts.beside(me) {
-            match self.block(rank) {
-                Some(block) if rank == me => block.copy_from(own),
-                Some(block) => _ = exchange.recv(rank, &block),
-                None => {}
-            }
+    /// A leader's room for those blocks that `len_of` names which pass through it on their way to
+    /// `root`. The root starts to receive those of the other hosts.
+    fn towards<L: Link>(
+        exchange: &mut Exchange<'_, L>,
+        hosts: &Hosts,
+        root: usize,
+        len_of: impl Fn(usize) -> Option<usize>,
+    ) -> Option<Row> {
+        let (me, here) = (exchange.rank(), hosts.host_of[exchange.rank()]);
+        let passes = |rank: usize| me == root || hosts.host_of[rank] == here;
+        let row = (me == hosts.leader(here, root))
+            .then(|| Row::new(hosts, |rank| len_of(rank).filter(|_| passes(rank))))?;
+        for host in (0..hosts.count()).filter(|&host| me == root && host != here) {
+            exchange.recv(hosts.firsts[host], &row.bundle(host));
+        }
+        Some(row)
+    }
+
+    /// Follows [`Row::towards`], once the row has its own host's blocks. The root then has all.
+    async fn pass_on<L: Link>(&self, exchange: &mut Exchange<'_, L>, hosts: &Hosts, root: usize) {
+        if exchange.rank() != root {
+            exchange.send(root, &self.bundle(hosts.host_of[exchange.rank()]));
         }
         exchange.complete().await;
     }
 }
 
-/// Brings the blocks that `len_of` names to `root`, which gets the row. A leader has to know the
-/// lengths of its host's blocks.
-async fn gather_row<L: Link>(
-    exchange: &mut Exchange<'_, L>,
-    hosts: &Hosts,
-    root: usize,
-    own: &Buffer,
-    len_of: impl Fn(usize) -> Option<usize>,
-) -> Option<Row> {
-    let (me, here) = (exchange.rank(), hosts.host_of[exchange.rank()]);
-    if me != hosts.leader(here, root) {
-        if len_of(me).is_some() {
-            exchange.send(hosts.leader(here, root), own).complete().await;
-        }
-        return None;
-    }
-    let row =
-        Row::new(hosts, |rank| len_of(rank).filter(|_| me == root || hosts.host_of[rank] == here));
-    for host in (0..hosts.count()).filter(|&host| me == root && host != here) {
-        exchange.recv(hosts.firsts[host], &row.bundle(host));
-    }
-    row.collect(exchange, hosts, own).await;
-    if me != root {
-        exchange.send(root, &row.bundle(here)).complete().await;
-    }
-    (me == root).then_some(row)
+/// The block of `rank`, for a leader that has a row with it.
+fn block_in(row: Option<&Row>, rank: usize) -> Buffer {
+    row.and_then(|row| row.block(rank)).expect("the leader has room for it")
 }
 
 /// For a leader whose `row` has its own host's bundle: gets all the others.

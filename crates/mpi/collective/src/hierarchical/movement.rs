@@ -2,10 +2,10 @@
 
 use pmrt_datatype::Buffer;
 
-use super::{FEW_HOSTS, Hosts, Row, gather_row, share_row};
+use super::local::{self, collect, deal, spread};
+use super::{FEW_HOSTS, Hosts, Row, block_in, share_row};
 use crate::choice::{KIB, Shape};
 use crate::exchange::Exchange;
-use crate::tree::Radix;
 use crate::workspace::Packed;
 use crate::{Blocks, Link, Rooted};
 
@@ -18,17 +18,14 @@ const LONGEST_TABLE: usize = 4096 * KIB;
 
 /// The leaders' barrier, between a tree up and a tree down on each host.
 pub(crate) async fn barrier<L: Link>(link: &L, hosts: &Hosts) -> Result<(), L::Error> {
-    let mut local = Exchange::among(link, hosts.beside(link.rank()));
-    crate::barrier::arrive(&mut local).await;
-    let mut between = Ok(());
-    if local.rank() == 0 {
+    let mut outcome = local::arrive(link, hosts).await;
+    if hosts.beside(link.rank())[0] == link.rank() {
         let mut leaders = Exchange::among(link, &hosts.firsts);
         let algorithm = crate::barrier::TABLE.choose(Shape::of(&leaders, 0));
         crate::barrier::run(&mut leaders, algorithm).await;
-        between = leaders.outcome();
+        outcome = outcome.and(leaders.outcome());
     }
-    crate::broadcast::down_tree(&mut local, &Buffer::empty(), 0, Radix::WIDE).await;
-    between.and(local.outcome())
+    outcome.and(local::release(link, hosts).await)
 }
 
 /// The data reaches each host once.
@@ -48,22 +45,6 @@ pub(crate) async fn broadcast<L: Link>(
     between.and(spread(link, hosts, data, leader).await)
 }
 
-/// A broadcast from `leader` to its host.
-pub(super) async fn spread<L: Link>(
-    link: &L,
-    hosts: &Hosts,
-    data: &Buffer,
-    leader: usize,
-) -> Result<(), L::Error> {
-    let local = hosts.beside(leader);
-    crate::broadcast::among(
-        Exchange::among(link, local),
-        data,
-        local.partition_point(|&rank| rank < leader),
-    )
-    .await
-}
-
 /// Whether a gather or a scatter of blocks of this length is to go in bundles.
 pub(crate) fn bundles_rooted(hosts: &Hosts, block_bytes: usize) -> bool {
     block_bytes <= SHORT_BLOCK && hosts.count() <= FEW_HOSTS
@@ -76,20 +57,23 @@ pub(crate) async fn gather<L: Link>(
     part: &Rooted,
 ) -> Result<(), L::Error> {
     let (mut exchange, me, len) = (Exchange::new(link), link.rank(), part.block_bytes());
-    match part {
-        Rooted::Leaf { root, own } => {
-            _ = gather_row(&mut exchange, hosts, *root, own, |_| Some(len)).await
-        }
-        Rooted::Root { all, own } => {
-            let theirs = |rank| (rank != me).then_some(len);
-            let row = gather_row(&mut exchange, hosts, me, &Buffer::empty(), theirs).await;
-            let row = row.expect("the root gets the row");
-            for rank in 0..link.size() {
-                row.block(rank).or(own.clone()).inspect(|block| all.block(rank).copy_from(block));
-            }
+    let (root, own) = part.root_and_own(me);
+    let is_far = |rank: usize| hosts.host_of[rank] != hosts.host_of[root];
+    let row = Row::towards(&mut exchange, hosts, root, |rank| is_far(rank).then_some(len));
+    let block = |rank| match part {
+        Rooted::Root { all, .. } => all.block(rank),
+        Rooted::Leaf { .. } => block_in(row.as_ref(), rank),
+    };
+    let outcome = collect(link, hosts, (hosts.leader_of(me, root), Some(len)), own, block).await;
+    if let Some(row) = &row {
+        row.pass_on(&mut exchange, hosts, root).await;
+    }
+    if let Rooted::Root { all, .. } = part {
+        for rank in (0..link.size()).filter(|&rank| is_far(rank)) {
+            all.block(rank).copy_from(&block_in(row.as_ref(), rank));
         }
     }
-    exchange.outcome()
+    outcome.and(exchange.outcome())
 }
 
 /// `h - 1` messages cross the network.
@@ -98,34 +82,32 @@ pub(crate) async fn scatter<L: Link>(
     hosts: &Hosts,
     part: &Rooted,
 ) -> Result<(), L::Error> {
-    let (me, len) = (link.rank(), part.block_bytes());
-    let (here, is_root) = (hosts.host_of[me], matches!(part, Rooted::Root { .. }));
-    if let Rooted::Leaf { root, own } = part
-        && hosts.leader(here, *root) != me
-    {
-        return link.recv(hosts.leader(here, *root), own).await;
-    }
-    let row = Row::new(hosts, |rank| (is_root || hosts.host_of[rank] == here).then_some(len));
-    let block = |rank| row.block(rank).expect("the row has it");
-    let mut exchange = Exchange::new(link);
-    match part {
+    let (mut exchange, me, len) = (Exchange::new(link), link.rank(), part.block_bytes());
+    let here = hosts.host_of[me];
+    let outcome = match part {
         Rooted::Leaf { root, own } => {
-            exchange.complete_with(*root, &row.bundle(here)).await;
-            own.copy_from(&block(me));
+            let leader = hosts.leader(here, *root);
+            let len_of = |rank: usize| (hosts.host_of[rank] == here).then_some(len);
+            let row = (leader == me).then(|| Row::new(hosts, len_of));
+            if let Some(row) = &row {
+                exchange.complete_with(*root, &row.bundle(here)).await;
+            }
+            deal(link, hosts, leader, Some(own), |rank| block_in(row.as_ref(), rank)).await
         }
         Rooted::Root { all, own } => {
-            (0..link.size()).for_each(|rank| block(rank).copy_from(&all.block(rank)));
+            let row = Row::new(hosts, |rank| (hosts.host_of[rank] != here).then_some(len));
             for host in (0..hosts.count()).filter(|&host| host != here) {
+                for &rank in &hosts.members[host] {
+                    block_in(Some(&row), rank).copy_from(&all.block(rank));
+                }
                 exchange.send(hosts.firsts[host], &row.bundle(host));
             }
-            own.iter().for_each(|own| own.copy_from(&block(me)));
+            let outcome = deal(link, hosts, me, own.as_ref(), |rank| all.block(rank)).await;
+            exchange.complete().await;
+            outcome
         }
-    }
-    for &rank in hosts.beside(me).iter().filter(|&&rank| rank != me) {
-        exchange.send(rank, &block(rank));
-    }
-    exchange.complete().await;
-    exchange.outcome()
+    };
+    outcome.and(exchange.outcome())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -170,13 +152,12 @@ async fn allgather_bundled<L: Link>(
 ) -> Result<(), L::Error> {
     let (row, leader) =
         (Row::new(hosts, |rank| Some(all.block(rank).len())), hosts.beside(link.rank())[0]);
-    let outcome = if leader == link.rank() {
-        let mut exchange = Exchange::new(link);
-        row.collect(&mut exchange, hosts, own).await;
-        exchange.outcome().and(share_row(link, hosts, &row).await)
-    } else {
-        link.send(leader, own).await
-    };
+    let even = matches!(all, Blocks::Even { .. }).then(|| own.len());
+    let mut outcome =
+        collect(link, hosts, (leader, even), Some(own), |rank| block_in(Some(&row), rank)).await;
+    if leader == link.rank() {
+        outcome = outcome.and(share_row(link, hosts, &row).await);
+    }
     let outcome = outcome.and(spread(link, hosts, &row.packed.whole(), leader).await);
     for rank in 0..link.size() {
         row.block(rank).inspect(|block| all.block(rank).copy_from(block));
@@ -236,8 +217,9 @@ pub(crate) async fn alltoall<L: Link>(
     let outcome = if local[0] == link.rank() {
         transpose(link, hosts, &row, len).await
     } else {
-        let sent = link.send(local[0], &row.packed.whole()).await;
-        sent.and(link.recv(local[0], &row.packed.whole()).await)
+        let (own, nowhere) = (row.packed.whole(), |_| Buffer::empty());
+        let sent = collect(link, hosts, (local[0], None), Some(&own), nowhere).await;
+        sent.and(deal(link, hosts, local[0], Some(&own), nowhere).await)
     };
     (0..link.size()).for_each(|rank| incoming.block(rank).copy_from(&block(rank)));
     outcome
@@ -252,11 +234,11 @@ async fn transpose<L: Link>(
 ) -> Result<(), L::Error> {
     let (local, size) = (hosts.beside(link.rank()), link.size());
     let [rows, leaving, arriving] = [(); 3].map(|()| Packed::new(local.len() * size * len));
-    let row = |member: usize| rows.blocks(member * size..(member + 1) * size, len);
-    let mut exchange = Exchange::new(link);
-    (1..local.len()).for_each(|member| _ = exchange.recv(local[member], &row(member)));
-    row(0).copy_from(&own.packed.whole());
-    exchange.complete().await;
+    let row = |rank: usize| {
+        let member = local.partition_point(|&other| other < rank);
+        rows.blocks(member * size..(member + 1) * size, len)
+    };
+    let outcome = collect(link, hosts, (local[0], None), Some(&own.packed.whole()), row).await;
 
     // Between two hosts, a bundle holds for each sender the blocks for all receivers.
     let bundle =
@@ -286,8 +268,6 @@ async fn transpose<L: Link>(
             rows.blocks(to..to + 1, len).copy_from(&arriving.blocks(from..from + 1, len));
         }
     }
-    (1..local.len()).for_each(|member| _ = exchange.send(local[member], &row(member)));
-    own.packed.whole().copy_from(&row(0));
-    exchange.complete().await;
-    exchange.outcome().and(leaders.outcome())
+    let dealt = deal(link, hosts, local[0], Some(&own.packed.whole()), row).await;
+    outcome.and(leaders.outcome()).and(dealt)
 }

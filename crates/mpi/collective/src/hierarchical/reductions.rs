@@ -5,11 +5,12 @@
 
 use pmrt_datatype::{Buffer, Reduction, Scratch};
 
-use super::movement::spread;
-use super::{FEW_HOSTS, Hosts, Row, gather_row, share_row};
+use super::local::{self, spread};
+use super::{FEW_HOSTS, Hosts, Row, block_in, share_row};
 use crate::blocks::settle;
 use crate::choice::KIB;
 use crate::exchange::{Exchange, Operands, fold_slots};
+use crate::shared::{self, Board};
 use crate::workspace::Workspace;
 use crate::{Blocks, Link};
 
@@ -64,12 +65,60 @@ impl Runs {
         (0..self.size).step_by(self.width).map(|first| self.leader_of(first)).collect()
     }
 
-    /// Leaves the run's partial result in its leader's `out`.
-    async fn reduce<L: Link>(&self, link: &L, operands: Operands<'_>) -> Result<(), L::Error> {
-        let leader = self.leader_of(link.rank());
-        let out = (leader == link.rank()).then_some(operands.out);
-        let run = Exchange::among(link, &self.own);
-        crate::reduce::among(run, operands.reduction, operands.mine, out, leader % self.width).await
+    /// The board, if its members are just this run.
+    fn board<'a, L: Link>(&self, link: &'a L, hosts: &Hosts) -> Option<&'a L::Board> {
+        local::board(link, hosts).filter(|board| board.hierarchy().size() == self.own.len())
+    }
+
+    /// Leaves the run's partial result in `out`, which its leader passes.
+    async fn reduce<L: Link>(
+        &self,
+        link: &L,
+        hosts: &Hosts,
+        (reduction, mine, out): (&Reduction, &Buffer, Option<&Buffer>),
+    ) -> Result<(), L::Error> {
+        let root = self.leader_of(link.rank()) % self.width;
+        match self.board(link, hosts) {
+            Some(board) if shared::reduce(board, reduction, mine, out, root).await? => Ok(()),
+            _ => {
+                let run = Exchange::among(link, &self.own);
+                crate::reduce::among(run, reduction, mine, out, root).await
+            }
+        }
+    }
+
+    /// Leaves the partial results of all runs of this host in the `row` of the host's leader.
+    async fn reduce_host<L: Link>(
+        &self,
+        link: &L,
+        hosts: &Hosts,
+        (reduction, mine): (&Reduction, &Buffer),
+        row: Option<&Row>,
+    ) -> Result<(), L::Error> {
+        let (me, leader) = (link.rank(), hosts.leader_of(link.rank(), self.root));
+        if let Some(board) = local::board(link, hosts)
+            && let Some(kernel) = shared::kernel_for(board, reduction, mine.len())
+        {
+            let (bundle, root) =
+                (row.map(|row| row.bundle(hosts.host_of[me])), board.hierarchy().member_of(leader));
+            return shared::reduce_to_partials(board, kernel, mine, bundle.as_ref(), root).await;
+        }
+        let (mut room, mut exchange) = (Workspace::new(), Exchange::new(link));
+        let partial = (self.leader_of(me) == me).then(|| room.like(mine));
+        let outcome = self.reduce(link, hosts, (reduction, mine, partial.as_ref())).await;
+        match &partial {
+            Some(partial) if me == leader => {
+                block_in(row, me).copy_from(partial);
+                let leads = |&&rank: &&usize| rank != me && self.leader_of(rank) == rank;
+                for &rank in hosts.beside(me).iter().filter(leads) {
+                    exchange.recv(rank, &block_in(row, rank));
+                }
+            }
+            Some(partial) => _ = exchange.send(leader, partial),
+            None => {}
+        }
+        exchange.complete().await;
+        outcome.and(exchange.outcome())
     }
 
     fn len_of(&self, len: usize) -> impl Fn(usize) -> Option<usize> {
@@ -93,30 +142,32 @@ pub(crate) async fn allreduce<L: Link>(
     partials: Partials,
     operands: Operands<'_>,
 ) -> Result<(), L::Error> {
-    let (Operands { reduction, out, .. }, me) = (operands, link.rank());
-    let runs = Runs::new(link, hosts, 0);
-    let mut outcome = runs.reduce(link, operands).await;
-    let (leads_run, host_leader) = (runs.leader_of(me) == me, hosts.beside(me)[0]);
+    let (Operands { reduction, mine, out }, me) = (operands, link.rank());
+    let (runs, host_leader) = (Runs::new(link, hosts, 0), hosts.beside(me)[0]);
+    let mut outcome;
     match partials {
         Partials::AmongRuns => {
-            if leads_run {
+            let partial = (runs.leader_of(me) == me).then_some(out);
+            outcome = runs.reduce(link, hosts, (reduction, mine, partial)).await;
+            if partial.is_some() {
                 let leaders = runs.leaders();
                 let operands = Operands { reduction, mine: out, out };
                 outcome = outcome
                     .and(crate::allreduce::among(Exchange::among(link, &leaders), operands).await);
             }
-            return outcome
-                .and(crate::broadcast::among(Exchange::among(link, &runs.own), out, 0).await);
+            if runs.board(link, hosts).is_none() {
+                let run = Exchange::among(link, &runs.own);
+                return outcome.and(crate::broadcast::among(run, out, 0).await);
+            }
         }
-        Partials::Bundled if me == host_leader => {
-            let row = Row::new(hosts, runs.len_of(out.len()));
-            let mut exchange = Exchange::new(link);
-            row.collect(&mut exchange, hosts, out).await;
-            outcome = outcome.and(exchange.outcome()).and(share_row(link, hosts, &row).await);
-            runs.fold(&row, reduction, out);
+        Partials::Bundled => {
+            let row = (me == host_leader).then(|| Row::new(hosts, runs.len_of(out.len())));
+            outcome = runs.reduce_host(link, hosts, (reduction, mine), row.as_ref()).await;
+            if let Some(row) = &row {
+                outcome = outcome.and(share_row(link, hosts, row).await);
+                runs.fold(row, reduction, out);
+            }
         }
-        Partials::Bundled if leads_run => outcome = outcome.and(link.send(host_leader, out).await),
-        Partials::Bundled => {}
     }
     outcome.and(spread(link, hosts, out, host_leader).await)
 }
@@ -129,29 +180,28 @@ pub(crate) async fn reduce<L: Link>(
     root: usize,
 ) -> Result<(), L::Error> {
     let (runs, mut room) = (Runs::new(link, hosts, root), Workspace::new());
-    let leads_run = runs.leader_of(link.rank()) == link.rank();
+    if let Partials::Bundled = partials {
+        let mut exchange = Exchange::new(link);
+        let row = Row::towards(&mut exchange, hosts, root, runs.len_of(mine.len()));
+        let outcome = runs.reduce_host(link, hosts, (reduction, mine), row.as_ref()).await;
+        if let Some(row) = &row {
+            row.pass_on(&mut exchange, hosts, root).await;
+            out.inspect(|out| runs.fold(row, reduction, out));
+        }
+        return outcome.and(exchange.outcome());
+    }
     let partial = match out {
         Some(out) => out.clone(),
-        None if leads_run && runs.own.len() > 1 => room.like(mine),
+        None if runs.leader_of(link.rank()) != link.rank() => {
+            return runs.reduce(link, hosts, (reduction, mine, None)).await;
+        }
+        None if runs.own.len() > 1 => room.like(mine),
         None => mine.clone(),
     };
-    let outcome = runs.reduce(link, Operands { reduction, mine, out: &partial }).await;
-    match partials {
-        Partials::AmongRuns if leads_run => {
-            let leaders = runs.leaders();
-            let among = Exchange::among(link, &leaders);
-            outcome
-                .and(crate::reduce::among(among, reduction, &partial, out, root / runs.width).await)
-        }
-        Partials::AmongRuns => outcome,
-        Partials::Bundled => {
-            let mut exchange = Exchange::new(link);
-            let row =
-                gather_row(&mut exchange, hosts, root, &partial, runs.len_of(mine.len())).await;
-            row.inspect(|row| runs.fold(row, reduction, &partial));
-            outcome.and(exchange.outcome())
-        }
-    }
+    let outcome = runs.reduce(link, hosts, (reduction, mine, Some(&partial))).await;
+    let leaders = runs.leaders();
+    let among = Exchange::among(link, &leaders);
+    outcome.and(crate::reduce::among(among, reduction, &partial, out, root / runs.width).await)
 }
 
 #[derive(Clone, Copy, Debug)]

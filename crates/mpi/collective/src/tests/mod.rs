@@ -1,10 +1,12 @@
 //! Seeded property tests: every row of every table against a naive model, at 1 to 17 ranks.
 
 mod between_groups;
+mod board;
 mod hosts;
 mod movement;
 mod network;
 mod reductions;
+mod shared;
 mod words;
 
 use fastrand::Rng;

@@ -14,6 +14,7 @@ use std::task::{Context, Poll, Waker};
 use fastrand::Rng;
 use pmrt_datatype::{Buffer, Kernel};
 
+use super::board::{Memory, TestBoard};
 use crate::{Hosts, Link};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +52,7 @@ pub struct TestLink {
     addressable: Range<usize>,
     crowded: bool,
     hosts: Rc<Option<Hosts>>,
+    board: Option<TestBoard>,
 }
 
 pub struct Transfer {
@@ -103,6 +105,7 @@ impl TestLink {
 impl Link for TestLink {
     type Error = WrongLength;
     type Transfer = Transfer;
+    type Board = TestBoard;
 
     fn rank(&self) -> usize {
         self.process - self.addressable.start
@@ -118,6 +121,10 @@ impl Link for TestLink {
 
     fn hosts(&self) -> Option<&Hosts> {
         self.hosts.as_ref().as_ref()
+    }
+
+    fn board(&self) -> Option<&TestBoard> {
+        self.board.as_ref()
     }
 
     fn send(&self, to: usize, data: &Buffer) -> Transfer {
@@ -185,15 +192,29 @@ pub fn run_on(placement: &[usize], rng: &mut Rng, program: impl AsyncFn(&TestLin
     let network =
         Network { rng: rng.fork(), pairs: BTreeMap::new(), matched: Vec::new(), sent: Vec::new() };
     let (network, crowded) = (Rc::new(RefCell::new(network)), rng.bool());
-    let link = |process| TestLink {
+    let (changes, widest) =
+        (Rc::new(Cell::new(0)), hosts.as_ref().as_ref().map_or(usize::MAX, Hosts::run));
+    // Among several hosts, some do without a board.
+    let memory = |first: usize| {
+        let ranks = Vec::from_iter((0..size).filter(|&rank| placement[rank] == first));
+        (ranks.len() > 1 && (hosts.is_none() || rng.u8(..4) > 0))
+            .then(|| Memory::new(ranks, (size, widest), changes.clone(), rng))
+    };
+    let memories = Vec::from_iter((0..size).map(memory));
+    let link = |process: usize| TestLink {
         network: network.clone(),
         process,
         addressable: 0..size,
         crowded,
         hosts: hosts.clone(),
+        board: memories[placement[process]].as_ref().map(|memory| memory.board_of(process)),
     };
     let links: Vec<_> = (0..size).map(link).collect();
-    let mut running: Vec<_> = links.iter().map(|link| Box::pin(program(link))).collect();
+    let rank = async |link: &TestLink| {
+        program(link).await;
+        link.board.iter().for_each(TestBoard::end);
+    };
+    let mut running: Vec<_> = links.iter().map(|link| Box::pin(rank(link))).collect();
     let mut context = Context::from_waker(Waker::noop());
     while !running.is_empty() {
         let everyone = network.borrow().matched.is_empty();
@@ -203,7 +224,8 @@ pub fn run_on(placement: &[usize], rng: &mut Rng, program: impl AsyncFn(&TestLin
             skipped || rank.as_mut().poll(&mut context).is_pending()
         });
         let network = &mut *network.borrow_mut();
-        assert!(!everyone || running.is_empty() || !network.matched.is_empty(), "deadlock");
+        let has_moved = changes.take() > 0 || !network.matched.is_empty();
+        assert!(!everyone || running.is_empty() || has_moved, "deadlock");
         for _ in 0..rng.usize(..=network.matched.len()) {
             network.deliver_one();
         }

@@ -90,13 +90,18 @@ fn scramble_buffers(left: &Buffer, right: &Buffer) {
 
 impl Problem {
     pub fn new(ranks: usize, count: usize, rng: &mut Rng) -> Problem {
-        let operands = (0..ranks).map(|_| random(count, rng)).collect();
+        let sum = Problem::sum(ranks, count, rng);
         if rng.bool() {
-            let sum = Reduction::predefined(Operator::Sum, &Datatype::named(Named::Double));
-            return Problem { reduction: sum.unwrap(), operands, gaps: false, operator: add };
+            return sum;
         }
         let reduction = Reduction::user(Arc::new(scramble_buffers), false);
-        Problem { reduction, operands, gaps: rng.bool(), operator: scramble }
+        Problem { reduction, gaps: rng.bool(), operator: scramble, ..sum }
+    }
+
+    pub fn sum(ranks: usize, count: usize, rng: &mut Rng) -> Problem {
+        let operands = (0..ranks).map(|_| random(count, rng)).collect();
+        let sum = Reduction::predefined(Operator::Sum, &Datatype::named(Named::Double));
+        Problem { reduction: sum.unwrap(), operands, gaps: false, operator: add }
     }
 
     /// A rank's operand, and room for its result.

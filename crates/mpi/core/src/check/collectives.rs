@@ -167,8 +167,28 @@ pub(crate) fn tell_latest_call<'a>(mut comms: impl Iterator<Item = &'a Arc<Comm>
     }
 }
 
-pub(super) fn report_unjoined(engine: &Engine, severity: Severity) {
+/// `absent` has made its last call on a communicator without joining one that another rank has made.
+#[cold]
+pub(crate) fn unjoined((from, tag, signature): (Endpoint, Tag, Signature), absent: Endpoint) {
+    warn_of_unjoined(Severity::Error, theirs(from, tag, signature, ""), absent);
+}
+
+fn warn_of_unjoined(severity: Severity, call: Involved, absent: Endpoint) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    let process = runtime::process();
+    let absentee = match absent == process.endpoint() {
+        true => super::place::here().involved(", without having joined it"),
+        false => Involved {
+            rank: process.endpoints().peer(absent).rank,
+            what: "done with the communicator, without having joined it".into(),
+            place: Place::Known(Default::default()),
+        },
+    };
+    let headline = "some ranks never joined a collective call";
+    warn_once(&HAS_WARNED, severity, headline, vec![call, absentee]);
+}
+
+pub(super) fn report_unjoined(engine: &Engine, severity: Severity) {
     let signed = engine.unmatched_arrivals().filter(|(_, it)| it.signature != Signature::NONE);
     let Some((envelope, arrival)) = signed.min_by_key(|(envelope, _)| envelope.tag.0) else {
         return;
@@ -179,12 +199,8 @@ pub(super) fn report_unjoined(engine: &Engine, severity: Severity) {
     engine.compare_calls(arrival.from, envelope, arrival.signature);
     // A rank that has made the call has taken less than was sent, as the standard may allow.
     if engine.process.journal().signature(envelope.context.0, envelope.tag.0).is_none() {
-        let calls = vec![
-            theirs(arrival.from, envelope.tag, arrival.signature, ""),
-            super::place::here().involved(", without having joined it"),
-        ];
-        let headline = "some ranks never joined a collective call";
-        warn_once(&HAS_WARNED, severity, headline, calls);
+        let call = theirs(arrival.from, envelope.tag, arrival.signature, "");
+        warn_of_unjoined(severity, call, engine.process.endpoint());
         if runtime::world().spans_hosts() {
             // The other rank's host has to find it alive.
             std::thread::sleep(std::time::Duration::from_millis(200));

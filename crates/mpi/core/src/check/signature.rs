@@ -199,6 +199,11 @@ impl Signature {
         self.field(OPERATOR, ELEMENT).is_some()
     }
 
+    #[inline(always)]
+    pub fn has_root(self) -> bool {
+        self.field(ROOT, BYTES).is_some()
+    }
+
     /// Whether its receivers say exactly how much they will get.
     pub fn fills_its_buffers(self) -> bool {
         use Kind::*;

@@ -23,6 +23,7 @@ impl<'a> Subset<'a> {
 
 impl Link for Subset<'_> {
     type Error = Error;
+    type Board = pmrt_collective::shared::NoBoard<Error>;
     type Transfer = Transfer;
 
     fn rank(&self) -> usize {

@@ -109,7 +109,7 @@ impl Sink {
 }
 
 #[cold]
-fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
+pub(crate) fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
     let (source, tag) = (envelope.source, envelope.tag.0);
     match envelope.context.plane() {
         Plane::PointToPoint => {
