@@ -36,6 +36,8 @@ const HAND_OVER: u64 = 5 * MICROSECOND;
 const LONGEST_EXCUSE: u64 = 50 * MILLISECOND;
 const SHORTEST_SHUN: u64 = 2 * MILLISECOND;
 const LONGEST_SHUN: u64 = 1_000 * MILLISECOND;
+/// For so long a rival is taken to be still there. After a context switch every branch is dear.
+const RIVAL_STAYS: u64 = 100 * MICROSECOND;
 /// A poller is paced once in so many calls that find nothing.
 const POLLS_A_LOOK: u32 = 16;
 /// A poller that takes longer than this over those is doing work between its calls.
@@ -52,6 +54,8 @@ pub(crate) enum Step {
 #[derive(Default)]
 pub(crate) struct Habits {
     contended: AtomicBool,
+    /// Until then a wait yields without a look at the other ranks.
+    yields_until: AtomicU64,
     /// Yields in a row that were hand-overs.
     hand_overs: AtomicU32,
     vain_polls: AtomicU32,
@@ -65,21 +69,35 @@ pub(crate) struct Habits {
 
 /// One stretch of waiting in which nothing has moved.
 pub(crate) struct Patience {
+    /// 0 until the first step.
     since: u64,
     extra: u64,
+    /// When the last step was chosen.
+    pub now: u64,
 }
 
 impl Patience {
     pub fn new(extra: Duration) -> Patience {
-        Patience { since: now(), extra: extra.as_nanos() as u64 }
+        Patience { since: 0, extra: extra.as_nanos() as u64, now: 0 }
     }
 
+    #[inline]
     pub fn next_step(&mut self, process: &Process) -> Step {
         let now = now();
-        if process.network().is_some_and(|network| network.was_stirred()) {
+        if process.network().is_some_and(|network| network.was_stirred()) || self.since == 0 {
             self.since = now;
         }
+        self.now = now;
         let waited = now - self.since;
+        match now < process.habits.yields_until.load(Relaxed) && waited <= PATIENCE {
+            true => Step::Yield,
+            false => self.look_around(process, waited),
+        }
+    }
+
+    #[inline(never)]
+    fn look_around(&self, process: &Process, waited: u64) -> Step {
+        let now = self.now;
         let rival = process.habits.look_for_rival(process);
         let rival = rival
             && (yields_are_shunned(process, now) || !crate::spread::move_if_uneven(process, now));
@@ -87,6 +105,8 @@ impl Patience {
             if waited > usual_patience(process, now) || yields_are_shunned(process, now) {
                 Step::Sleep
             } else {
+                let until = if rival { now + RIVAL_STAYS } else { 0 };
+                process.habits.yields_until.store(until, Relaxed);
                 Step::Yield
             }
         } else {
@@ -170,19 +190,27 @@ impl Habits {
         now
     }
 
-    pub fn give_way(&self, process: &Process) {
-        let before = now();
+    /// `before` is the time of the call, more or less.
+    #[inline]
+    pub fn give_way(&self, process: &Process, before: u64) {
         let excuse = self.excuse(process, before);
         process.network().map_or_else(std::thread::yield_now, |network| network.yield_now());
         let after = self.rested();
         self.excuse.store(excuse.saturating_sub(after - before), Relaxed);
         let streak = self.hand_overs.load(Relaxed).saturating_add(1);
         self.hand_overs.store(if after - before > HAND_OVER { streak } else { 0 }, Relaxed);
+        if after - before > SLOW_YIELD + excuse {
+            self.shun_yields(process, before, after);
+        }
+    }
+
+    #[cold]
+    fn shun_yields(&self, process: &Process, before: u64, after: u64) {
         let record = process.block().yields();
         let until = record.shunned_until.load(Relaxed);
         // Ranks that are still starting take whole time slices too, but not for long.
         let all_have_started = || others(process).all(|cell| cell.phase() != Phase::Launched);
-        if after - before > SLOW_YIELD + excuse && before >= until && all_have_started() {
+        if before >= until && all_have_started() {
             // Another slow yield soon after the last shun means that the stranger is here to stay.
             let last = record.shunned_for.load(Relaxed).min(LONGEST_SHUN);
             let span =
@@ -238,7 +266,7 @@ pub(crate) fn stand_aside(process: &Process, is_waiting: impl Fn() -> bool) {
         && is_waiting()
         && is_in_time(now())
     {
-        process.habits.give_way(process);
+        process.habits.give_way(process, now());
     }
 }
 

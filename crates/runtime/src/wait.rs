@@ -4,7 +4,7 @@
 //! ranks of its own job that need its CPU, and then sleeps on its rank's doorbell. Whoever changes
 //! something that a rank may await rings or taps that rank's bell afterwards.
 
-use crate::pace::{Patience, Step};
+use crate::pace::{self, Patience, Step};
 use crate::process::Process;
 use crate::reporter::Reporter;
 use crate::sleep;
@@ -113,7 +113,7 @@ impl Process {
                 Step::Spin if !self.habits.is_poller_tired() => {}
                 _ if before_rest() => self.polled_with_success(),
                 Step::Spin => {}
-                Step::Yield => self.habits.give_way(self),
+                Step::Yield => self.habits.give_way(self, pace::now()),
                 Step::Sleep => sleep::doze(self, &mut has_news),
             }
         }
@@ -174,7 +174,7 @@ impl Process {
                     _ => Progress::Moved,
                 },
                 Step::Yield => {
-                    self.habits.give_way(self);
+                    self.habits.give_way(self, patience.now);
                     awaited.poll()
                 }
                 Step::Sleep => {
