@@ -80,6 +80,14 @@ fn channels_reach_a_stopped_busy_or_departed_peer() {
 }
 
 #[test]
+fn a_providers_own_threads_do_not_hide_a_deadlock() {
+    if has_libfabric() {
+        let hang = over(SOCKETS, 2).arg(program("one_sided/deadlocks")).arg("lone_fence").run();
+        hang.fails().stderr_has("pmrun: deadlock").stderr_has("MPI_Win_fence");
+    }
+}
+
+#[test]
 fn both_versions_carry_mpi_and_sms_between_hosts() {
     let Some(network) = Network::switched(&["a", "b"]).filter(|_| has_libfabric()) else { return };
     let Some(_) = installed(cache("mpich5/bin/mpiexec")) else { return };

@@ -104,6 +104,8 @@ static void a_child_has_its_own_copy(void) {
 }
 
 static void it_works_without_descriptors(void) {
+    /* A provider of libfabric needs descriptors to connect. */
+    MPI_Barrier(WORLD);
     if (rank == 1) CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100}), 0);
     while (rank == 1 && dup(0) >= 0) continue;
     use_as_window(take(16));

@@ -75,6 +75,7 @@ pub(crate) unsafe fn text(start: Text) -> String {
 }
 
 /// Runs `action` so that the threads that it starts take no signal, and the handlers stay as they are.
+/// They inherit a name that marks them as the runtime's: one of the program's might yet end a deadlock.
 pub(crate) fn unnoticed<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: the structures are plain data, and each is filled before it is put back.
     unsafe {
@@ -87,7 +88,11 @@ pub(crate) fn unnoticed<T>(action: impl FnOnce() -> T) -> T {
             libc::sigaction(signal, ptr::null(), &mut handler);
             (signal, handler)
         });
+        let mut name = [0u8; 16];
+        libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+        libc::prctl(libc::PR_SET_NAME, c"pmrt-libfabric".as_ptr());
         let outcome = action();
+        libc::prctl(libc::PR_SET_NAME, name.as_ptr());
         for (signal, handler) in handlers {
             libc::sigaction(signal, &handler, ptr::null_mut());
         }
