@@ -20,8 +20,9 @@ type Variables = BTreeMap<OsString, OsString>;
 
 const TEAMS: &str = "libpmrt-openmp.so";
 const DETECTOR: &str = "libpmrt-profiler.so";
-/// How long libgomp's idle workers spin under `lend`. A borrowed one keeps its lender waiting that long.
-const LENDING_SPIN: Duration = Duration::from_micros(30);
+/// How long libgomp's idle workers spin under `lend`. A borrowed one keeps its lender waiting that long,
+/// but if it were less than a wake-up takes, one thread's sleep would lead to the next one's.
+const LENDING_SPIN: Duration = Duration::from_micros(100);
 /// OpenBLAS, BLIS and MKL fall back on `OMP_NUM_THREADS`, with pools that would not follow the
 /// allocation. Each has the first of its variables set, unless the user has set one.
 const POOLS: [&[&str]; 3] = [
