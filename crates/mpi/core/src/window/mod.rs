@@ -155,7 +155,10 @@ impl Window {
             Some(receipt) => {
                 task::spawn(self.comm.owner(), async { receipt.await.map(|()| Status::EMPTY) })
             }
-            None => request::completed(self.comm.owner(), Status::EMPTY),
+            None => {
+                complete_reads();
+                request::completed(self.comm.owner(), Status::EMPTY)
+            }
         }?;
         // A flush frees these buffers too, so they are only compared with those of other operations.
         if check::is_on() && target.is_some() {
@@ -295,6 +298,13 @@ impl Window {
     }
 }
 
+/// A get from mapped memory is plain loads, which Arm may let those of the next get overtake. A
+/// program that has got a flag would then get the data from before the flag was set.
+#[inline(always)]
+fn complete_reads() {
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+}
+
 impl Route {
     fn lock(&self, rank: usize, lock: Lock) -> Result<()> {
         match self {
@@ -329,7 +339,10 @@ impl Route {
     /// Frees the origin's buffers of the operations on these ranks.
     fn flush_local(&self, ranks: std::ops::Range<usize>) -> Result<()> {
         match self {
-            Route::Direct(_) => Ok(()),
+            Route::Direct(_) => {
+                complete_reads();
+                Ok(())
+            }
             Route::Messages(messages) => messages.await_fetches(ranks),
         }
     }
