@@ -39,12 +39,15 @@ pub fn for_each_object(mut visit: impl FnMut(&Object) -> ControlFlow<()>) {
 
 /// The C library's own `name`, whatever a sanitizer or a preloaded tool has put before it.
 pub fn in_libc(name: &CStr) -> Option<usize> {
-    // SAFETY: the names are C strings.
-    unsafe {
-        let library = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let function = (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()).addr());
-        function.filter(|&address| address != 0)
-    }
+    // Before glibc 2.34, the second has some of the functions.
+    [c"libc.so.6", c"libpthread.so.0"].into_iter().find_map(|file| {
+        // SAFETY: the names are C strings.
+        unsafe {
+            let library = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            let function = (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()).addr());
+            function.filter(|&address| address != 0)
+        }
+    })
 }
 
 fn page_size() -> usize {

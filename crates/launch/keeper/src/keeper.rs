@@ -228,7 +228,11 @@ impl Keeper {
 fn take_office() -> nix::Result<SignalFd> {
     SigSet::all().thread_block()?;
     setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-    prctl::set_child_subreaper(true)?;
+    match prctl::set_child_subreaper(true) {
+        // qemu-user lacks it. An orphan then still ends with its rank's process group.
+        Ok(()) | Err(Errno::EINVAL) => {}
+        Err(errno) => return Err(errno),
+    }
     // A name of its own, so that `killall -9 pmrun` leaves it to clean up.
     prctl::set_name(c"pmrt-keeper")?;
     // SAFETY: no handler is installed. The flag keeps the scheduler's stopping of ranks from waking us.
