@@ -34,6 +34,11 @@ impl<'c> Data<'c> {
         T::from_data(self)
     }
 
+    #[inline(never)]
+    pub fn get_out_of_line<T: FromData<'c>>(self) -> Result<T> {
+        T::from_data(self)
+    }
+
     /// The same count and datatype at another address, as the two buffers of a reduction have.
     #[inline(always)]
     pub fn at(self, address: Address<'c>) -> Self {

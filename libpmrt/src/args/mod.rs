@@ -87,6 +87,11 @@ impl<'c, S> Arg<'c, S> {
         T::from_arg(self)
     }
 
+    #[inline(never)]
+    pub fn get_out_of_line<T: FromArg<'c, S>>(self) -> Result<T> {
+        T::from_arg(self)
+    }
+
     #[inline(always)]
     pub fn call(&self) -> &'c Call {
         self.call

@@ -36,8 +36,16 @@ fn is_data(parameters: &[Parameter]) -> bool {
     scalars.map(|parameter| parameter.kind.name).eq(["buffer", "count", "datatype"])
 }
 
+/// Whether programs call it for each message. The others share one copy of each conversion.
+fn is_frequent(function: &Function) -> bool {
+    let has = |kind| function.parameters.iter().any(|parameter| parameter.kind.name == kind);
+    let communicates = ["buffer", "request", "status", "win"].into_iter().any(has) && !has("file");
+    function.hot || function.forms || communicates
+}
+
 fn glue(function: &Function, body: &str) -> String {
     let parameters = &function.parameters;
+    let get = if is_frequent(function) { "get()?" } else { "get_out_of_line()?" };
     let arg = |index: usize| {
         let parameter = &parameters[index];
         let (shape, kind) = (shape(parameter), kind(parameter));
@@ -50,17 +58,17 @@ fn glue(function: &Function, body: &str) -> String {
     // The context comes first: it receives the others' errors, and their ranks are ranks in it.
     let context = context(parameters);
     if let Some(index) = context {
-        put!(statements, "    let context = {}.into_context().get()?;", arg(index));
+        put!(statements, "    let context = {}.into_context().{get};", arg(index));
     }
     let mut index = 0;
     while index < parameters.len() {
         if is_data(&parameters[index..]) {
             let parts = [index, index + 1, index + 2].map(arg).join(", ");
-            arguments.push(format!("Data::new({parts}).get()?"));
+            arguments.push(format!("Data::new({parts}).{get}"));
             index += 3;
         } else {
             let is_context = context == Some(index);
-            arguments.push(if is_context { "context".to_owned() } else { arg(index) + ".get()?" });
+            arguments.push(if is_context { "context".to_owned() } else { arg(index) + "." + get });
             index += 1;
         }
     }
