@@ -9,11 +9,22 @@ FC := gfortran
 endif
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-COMPILED := $(CARGO_TARGET_DIR)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
-BINDINGS := "$(COMPILED)/pmrt-bindings"
-FORTRAN := "$(COMPILED)/pmrt-fortran"
+BUILD := build
+.DEFAULT_GOAL := all
+include package/cross.mk
+
+PROFILE_DIR := $(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+COMPILED := $(CARGO_TARGET_DIR)/$(TRIPLE)$(if $(TRIPLE),/)$(PROFILE_DIR)
+BINDINGS := "$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/pmrt-bindings"
+FORTRAN := "$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/pmrt-fortran"
 WARNINGS := -Wall -Wextra -Werror
-PACKAGES := pmrt-launcher pmrt-libpmrt pmrt-profiler pmrt-bindings pmrt-fortran pmrt-openmp
+PRODUCTS := $(addprefix -p pmrt-,launcher link profiler openmp)
+GENERATORS := $(addprefix -p pmrt-,bindings fortran)
+# Alone, `make example` builds only what a C program needs.
+ifeq ($(MAKECMDGOALS),example)
+PRODUCTS := $(addprefix -p pmrt-,launcher link)
+GENERATORS :=
+endif
 
 # The tree, relative to its prefix.
 COMMAND_LINKS := $(addprefix bin/,pmrun mpiexec mpirun mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77)
@@ -33,94 +44,112 @@ include launcher/manual.mk crates/mpi/fortran/fortran.mk c-tests/tests.mk suites
 .PHONY: all compile headers check-headers install uninstall dist wheel deb list bench example lint clean
 .DELETE_ON_ERROR:
 
-all: $(addprefix build/,$(TREE))
+all: $(addprefix $(BUILD)/,$(TREE))
 
+CARGO_BUILD = $(CARGO) build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)"
+ifdef TRIPLE
+compile: toolchain
+	$(CROSS_ENVIRONMENT) $(CARGO_BUILD) --target $(TRIPLE) $(PRODUCTS)
+	$(CARGO_BUILD) $(GENERATORS)
+else
 compile:
-	$(CARGO) build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)" $(addprefix -p ,$(PACKAGES))
+	$(CARGO_BUILD) $(PRODUCTS) $(GENERATORS)
+endif
 
-build/bin/pmrt build/lib/libpmrt.so: compile
-	@install -C -D "$(COMPILED)/$(@F)" $@
+$(BUILD)/bin/pmrt: compile
+	@install -C -D "$(COMPILED)/pmrt" $@
 
-build/lib/libpmrt-profiler.so build/lib/libpmrt-openmp.so: compile
+$(BUILD)/lib/libpmrt.so: compile
+	@install -C -D "$(COMPILED)/libpmrt_link.so" $@
+
+$(BUILD)/lib/libpmrt-profiler.so $(BUILD)/lib/libpmrt-openmp.so: compile
 	@install -C -D "$(COMPILED)/$(subst -,_,$(@F))" $@
 
-build/include/%: include/%
+$(BUILD)/include/%: include/%
 	@install -D -m 644 $< $@
 
-$(addprefix build/,$(COMMAND_LINKS)): | build/bin/pmrt
+$(addprefix $(BUILD)/,$(COMMAND_LINKS)): | $(BUILD)/bin/pmrt
 	@ln -sf pmrt $@
 
-$(addprefix build/,$(LIBRARY_LINKS)): | build/lib/libpmrt.so
+$(addprefix $(BUILD)/,$(LIBRARY_LINKS)): | $(BUILD)/lib/libpmrt.so
 	@ln -sf libpmrt.so $@
 
-$(addprefix build/,$(PKGCONFIG_LINKS)): | build/lib/pkgconfig/pmrt.pc
+$(addprefix $(BUILD)/,$(PKGCONFIG_LINKS)): | $(BUILD)/lib/pkgconfig/pmrt.pc
 	@ln -sf pmrt.pc $@
 
 # Empty libraries that carry MPICH's sonames and depend on libpmrt.so, so that a process holds one runtime
 # whichever names it loads.
-$(addprefix build/,$(DROP_INS)): | build/lib/libpmrt.so
+$(addprefix $(BUILD)/,$(DROP_INS)): | $(BUILD)/lib/libpmrt.so
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' \
-		-Lbuild/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
+		-L$(BUILD)/lib -Wl,--no-as-needed -lpmrt -x c /dev/null
 
 # The other ABIs have the same names as MPICH's, so each is a library of its own: jumps into libpmrt.so.
 # `install -C` leaves a file that is the same untouched, so these are linked only when they change.
-build/abi/library.S build/openmpi/library.S build/openmpi/mpi.h: compile
+$(BUILD)/abi/library.S $(BUILD)/openmpi/library.S $(BUILD)/openmpi/mpi.h: compile
 	@mkdir -p $(@D)
 	@$(BINDINGS) $(notdir $(@D))-$(if $(filter %.h,$@),header,library) > $@.new
 	@install -C -m 644 $@.new $@
 
-build/lib/libmpi_abi.so.1: build/abi/library.S | build/lib/libpmrt.so
+$(BUILD)/lib/libmpi_abi.so.1: $(BUILD)/abi/library.S | $(BUILD)/lib/libpmrt.so
 	$(CC) $(LDFLAGS) -shared -nostdlib -o $@ -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN' -Wl,--no-undefined \
-		$< -Lbuild/lib -lpmrt
+		$< -L$(BUILD)/lib -lpmrt
 
 # It is never unloaded, since libpmrt.so keeps the addresses of its objects.
-build/$(OPENMPI_DIR)/libmpi.so.40: build/openmpi/library.S libpmrt/openmpi/library.c build/openmpi/mpi.h \
-		| build/lib/libpmrt.so
+$(BUILD)/$(OPENMPI_DIR)/libmpi.so.40: $(BUILD)/openmpi/library.S libpmrt/openmpi/library.c $(BUILD)/openmpi/mpi.h \
+		| $(BUILD)/lib/libpmrt.so
 	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -fPIC -Ibuild/openmpi $(LDFLAGS) -shared -o $@ -Wl,-soname,$(@F) \
-		-Wl,-rpath,'$$ORIGIN/../..' -Wl,--no-undefined -Wl,-z,nodelete $(filter-out %.h,$^) -Lbuild/lib -lpmrt
+	$(CC) -O2 -Wall -Wextra -fPIC -I$(BUILD)/openmpi $(LDFLAGS) -shared -o $@ -Wl,-soname,$(@F) \
+		-Wl,-rpath,'$$ORIGIN/../..' -Wl,--no-undefined -Wl,-z,nodelete $(filter-out %.h,$^) -L$(BUILD)/lib -lpmrt
 
-build/lib/libmpi_abi.so: | build/lib/libmpi_abi.so.1
+$(BUILD)/lib/libmpi_abi.so: | $(BUILD)/lib/libmpi_abi.so.1
 	@ln -sf libmpi_abi.so.1 $@
 
 LOADER_MODULE := $(wildcard launcher/audit/*)
-build/lib/pmrt/audit.so: $(LOADER_MODULE)
+$(BUILD)/lib/pmrt/audit.so: $(LOADER_MODULE) | toolchain
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -fPIC -ffreestanding -fno-stack-protector $(LDFLAGS) -shared -nostdlib \
 		-Wl,--no-undefined -o $@ $(filter %.c,$^)
 
-build/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
+$(BUILD)/lib/pkgconfig/%.pc: launcher/pkgconfig/%.pc.in Cargo.toml
 	@mkdir -p $(@D)
 	@sed 's/@VERSION@/$(VERSION)/' $< > $@
 
 # Under sudo, cargo is often out of reach. What `make` has staged is then installed as it is.
-ONLY_STAGED := $(if $(shell command -v $(firstword $(CARGO))),,$(wildcard build/bin/pmrt))
+ONLY_STAGED := $(if $(shell command -v $(firstword $(CARGO))),,$(wildcard $(BUILD)/bin/pmrt))
 install: $(if $(ONLY_STAGED),,all)
-	$(if $(ONLY_STAGED),@echo "There is no $(CARGO) here: installing build/ without rebuilding it")
-	@package/place install "$(DESTDIR)" "$(PREFIX)" $(TREE)
+	$(if $(ONLY_STAGED),@echo "There is no $(CARGO) here: installing $(BUILD)/ without rebuilding it")
+	@package/place install $(BUILD) "$(DESTDIR)" "$(PREFIX)" $(TREE)
 	@echo "Installed pmrt $(VERSION) in $(DESTDIR)$(PREFIX)"
 
 uninstall:
-	@package/place uninstall "$(DESTDIR)" "$(PREFIX)" $(TREE)
+	@package/place uninstall $(BUILD) "$(DESTDIR)" "$(PREFIX)" $(TREE)
 
 # The tree with the manual and the examples, in one directory.
-DIST = pmrt-$(VERSION)-linux-$(shell uname -m)
+DIST = pmrt-$(VERSION)-linux-$(ARCH)$(if $(GLIBC),-glibc$(GLIBC))
 dist: all
 	@mkdir -p dist
 	@tar --create --gzip --file dist/$(DIST).tar.gz --owner 0 --group 0 --numeric-owner --mode a+rX,go-w \
-		--transform 's,^,$(DIST)/,S' README.md docs examples-c --directory build $(TREE)
+		--transform 's,^,$(DIST)/,S' README.md docs examples-c --directory $(BUILD) $(TREE)
 	@echo dist/$(DIST).tar.gz
 
 DEB_DIR ?= dist
 deb: $(if $(ONLY_STAGED),,all)
-	@package/deb "$(DEB_DIR)" $(VERSION) $(TREE)
+	@package/deb $(BUILD) "$(DEB_DIR)" $(VERSION) $(ARCH) $(TREE)
 
 wheel:
 	+@python3 package/pmrt_backend.py dist
 
-# The tree's files, for package/pmrt_backend.py.
+# A wheel cannot hold links, and has this in the place of those to bin/pmrt.
+$(BUILD)/wheel/forward: package/forward.c | toolchain
+	@mkdir -p $(@D)
+	$(CC) -O2 -s $(LDFLAGS) -o $@ $<
+
+.PHONY: wheel-contents
+wheel-contents: all $(BUILD)/wheel/forward
+
+# For package/pmrt_backend.py: the architecture, where the tree is, and its files.
 list:
-	@printf '%s\n' $(TREE)
+	@printf '%s\n' $(ARCH) $(BUILD) $(TREE)
 
 bench: all
 	-suites/install mpich5
@@ -130,10 +159,11 @@ docs/performance.svg: docs/performance.md
 	$(CARGO) run --quiet -p pmrt-bench -- --chart < $< > $@
 
 EXAMPLE ?= hello
-example: all
-	@mkdir -p build/examples
-	build/bin/mpicc -O2 -g $(WARNINGS) -o build/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
-	build/bin/pmrun -n 4 build/examples/$(EXAMPLE)
+example: $(addprefix $(BUILD)/,bin/pmrt $(COMMAND_LINKS) $(HEADERS) lib/libpmrt.so $(LIBRARY_LINKS) lib/pmrt/audit.so)
+	@mkdir -p $(BUILD)/examples
+	$(BUILD)/bin/mpicc -O2 -g $(WARNINGS) -o $(BUILD)/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
+	$(BUILD)/bin/pmrun -n 4 $(BUILD)/examples/$(EXAMPLE)
+	@test -e $(BUILD)/lib/libpmrt-profiler.so || echo "Run make to add Fortran, the profiler and the other ABIs to $(BUILD)/."
 
 # These files are derived from the binding table and the sources, and committed.
 headers: compile
@@ -157,8 +187,8 @@ lint: lint-fortran
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CC) -fsyntax-only -ffreestanding $(WARNINGS) $(filter %.c,$(LOADER_MODULE))
 	$(CC) -fsyntax-only $(WARNINGS) -Iinclude package/forward.c
-	$(CARGO) run --quiet -p pmrt-bindings -- openmpi-header | install -D -m 644 /dev/stdin build/lint/mpi.h
-	$(CC) -fsyntax-only $(WARNINGS) -Ibuild/lint libpmrt/openmpi/library.c
+	$(CARGO) run --quiet -p pmrt-bindings -- openmpi-header | install -D -m 644 /dev/stdin $(BUILD)/lint/mpi.h
+	$(CC) -fsyntax-only $(WARNINGS) -I$(BUILD)/lint libpmrt/openmpi/library.c
 
 clean:
 	rm -rf build dist

@@ -57,3 +57,25 @@ soak: all
 # Adds what is new to include/released.txt. It never takes a line out.
 record-abi: all
 	RECORD_ABI=1 $(CARGO) test -p pmrt-c-tests released::
+
+# The packages for glibc 2.28 and the C tests, on that glibc. For aarch64 they run under qemu-user.
+.PHONY: test-glibc test-aarch64 test-packages test-tree
+test-glibc:
+	$(MAKE) GLIBC=2.28 test-packages test-tree
+
+# rustup's standard library for aarch64 if it is there, and otherwise conda-forge's Rust.
+test-aarch64:
+	test -d "$$(rustc --print target-libdir --target aarch64-unknown-linux-gnu)" || \
+		{ suites/install rust-aarch64 && PATH="$(CACHE)/rust-aarch64/bin:$$PATH"; } && \
+		$(MAKE) ARCH=aarch64 test-packages test-tree
+
+test-packages: dist wheel
+	suites/portable $(ARCH) dist/$(DIST).tar.gz dist/pmrt-$(VERSION)-py3-none-manylinux_2_28_$(ARCH).whl
+
+test-tree: all
+	TEST_TREE="$(CURDIR)/$(BUILD)" $(CROSS_ENVIRONMENT) c-tests/count-skipped $(CARGO) test -p pmrt-c-tests \
+		--target $(TRIPLE) --config 'target.$(TRIPLE).runner = ["$(CURDIR)/suites/old-host", "$(ARCH)"]' \
+		-- $(or $(ARGS),$(TREE_AREAS)) $(TREE_SKIPS)
+TREE_AREAS = $(AREAS) errors:: threads:: sms:: dynamic:: failures:: $(if $(EMULATOR),,drop_in::)
+# The first are of other areas. For the second, the linker would look for MPICH inside the old glibc's directory.
+TREE_SKIPS = --skip hosts:: --skip drop_in::linked_through_a_library

@@ -7,20 +7,19 @@ BASH_COMPLETIONS := $(addprefix share/bash-completion/completions/,pmrt pmrun)
 ZSH_COMPLETIONS := share/zsh/site-functions/_pmrt
 FISH_COMPLETIONS := $(patsubst %,share/fish/vendor_completions.d/%.fish,pmrt pmrun)
 TREE += $(MAN_PAGES) $(MPIEXEC_PAGES) $(COMPILER_PAGES) $(BASH_COMPLETIONS) $(ZSH_COMPLETIONS) $(FISH_COMPLETIONS)
-.DEFAULT_GOAL := all
 
-build/share/man/man1/%.1: build/bin/pmrt
+$(BUILD)/share/man/man1/%.1: $(BUILD)/bin/pmrt
 	@mkdir -p $(@D)
-	@build/bin/pmrt man $* > $@
+	@$(EMULATOR) $(BUILD)/bin/pmrt man $* > $@
 
-$(addprefix build/,$(MPIEXEC_PAGES)): | build/share/man/man1/pmrun.1
+$(addprefix $(BUILD)/,$(MPIEXEC_PAGES)): | $(BUILD)/share/man/man1/pmrun.1
 	@ln -sf pmrun.1 $@
 
-$(addprefix build/,$(COMPILER_PAGES)): | build/share/man/man1/mpicc.1
+$(addprefix $(BUILD)/,$(COMPILER_PAGES)): | $(BUILD)/share/man/man1/mpicc.1
 	@ln -sf mpicc.1 $@
 
-$(addprefix build/,$(BASH_COMPLETIONS)): launcher/completions/pmrt.bash
-$(addprefix build/,$(ZSH_COMPLETIONS)): launcher/completions/pmrt.zsh
-$(addprefix build/,$(FISH_COMPLETIONS)): launcher/completions/pmrt.fish
-$(addprefix build/,$(BASH_COMPLETIONS) $(ZSH_COMPLETIONS) $(FISH_COMPLETIONS)):
+$(addprefix $(BUILD)/,$(BASH_COMPLETIONS)): launcher/completions/pmrt.bash
+$(addprefix $(BUILD)/,$(ZSH_COMPLETIONS)): launcher/completions/pmrt.zsh
+$(addprefix $(BUILD)/,$(FISH_COMPLETIONS)): launcher/completions/pmrt.fish
+$(addprefix $(BUILD)/,$(BASH_COMPLETIONS) $(ZSH_COMPLETIONS) $(FISH_COMPLETIONS)):
 	@install -D -m 644 $< $@

@@ -10,12 +10,6 @@ const CALLS: &str = "src/calls";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={CALLS}");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libpmrt.so");
-    // MPI_X must reach our own PMPI_X, and without a relocation. Data stays interposable, since
-    // executables hold copies of it.
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-Bsymbolic-functions");
-    // Threads of the runtime may outlive a dlclose.
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
 
     let bodies = Bodies::find(Path::new(CALLS))?;
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));

@@ -15,7 +15,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import tempfile
 import zipfile
@@ -42,33 +41,31 @@ def _metadata() -> bytes:
     ).encode() + (ROOT / "README.md").read_bytes()
 
 
-def _stage() -> list[str]:
-    """Builds the tree, and names its files."""
+def _stage() -> tuple[str, Path, list[str]]:
+    """Builds the tree, and gives its architecture, its place and its files."""
     if sys.platform != "linux":
         raise SystemExit("pmrt runs on Linux only")
     for tool in ("make", os.environ.get("CARGO", "cargo"), os.environ.get("CC", "cc")):
         if not shutil.which(shlex.split(tool)[0]):
             raise SystemExit(f"building pmrt needs cargo, make and a C compiler: no {tool} in PATH")
     # An outer make shares its job slots through descriptors.
-    subprocess.run(["make", "all"], cwd=ROOT, check=True, close_fds=False)
+    subprocess.run(["make", "wheel-contents"], cwd=ROOT, check=True, close_fds=False)
     listing = ["make", "--silent", "--no-print-directory", "list"]
-    return subprocess.check_output(listing, cwd=ROOT, text=True, close_fds=False).split()
+    words = subprocess.check_output(listing, cwd=ROOT, text=True, close_fds=False).split()
+    return words[0], ROOT / words[1], words[2:]
 
 
-def _forwarder() -> bytes:
-    with tempfile.TemporaryDirectory() as directory:
-        program = Path(directory, "forward")
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        source = ROOT / "package/forward.c"
-        subprocess.run([*compiler, "-O2", "-s", str(source), "-o", str(program)], check=True)
-        return program.read_bytes()
+def _tag(architecture: str, files: list[Path]) -> str:
+    """Names the oldest glibc that loads these files (PEP 600), so that pip refuses an older one."""
+    glibc = subprocess.check_output([ROOT / "package/oldest-glibc", *files], text=True)
+    return f"py3-none-manylinux_{glibc.strip().replace('.', '_')}_{architecture}"
 
 
-def _entry(name: str, forwarder: bytes) -> Entry:
+def _entry(tree: Path, name: str, forwarder: Path) -> Entry:
     """A wheel cannot hold links, so each becomes a small file that does the same."""
-    path = ROOT / "build" / name
+    path = tree / name
     if path.is_symlink() and name.startswith("bin/"):
-        return forwarder, 0o755
+        return forwarder.read_bytes(), 0o755
     if path.is_symlink() and name.endswith(".so"):
         # ldconfig knows a script by this comment.
         return f"/* GNU ld script */\nINPUT({os.readlink(path)})\n".encode(), 0o644
@@ -87,13 +84,17 @@ def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
     """Builds pmrt, writes the wheel and gives its name."""
-    files, forwarder, stem = _stage(), _forwarder(), f"pmrt-{_version()}"
-    entries = {f"{stem}.data/data/{name}": _entry(name, forwarder) for name in files}
-    entries.update({f"{stem}.dist-info/{name}": (text, 0o644) for name, text in _info().items()})
+    architecture, tree, files = _stage()
+    forwarder, stem = tree / "wheel/forward", f"pmrt-{_version()}"
+    tag = _tag(architecture, [forwarder, *(tree / name for name in files)])
+    about = f"Wheel-Version: 1.0\nGenerator: pmrt\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    entries = {f"{stem}.data/data/{name}": _entry(tree, name, forwarder) for name in files}
+    entries[f"{stem}.dist-info/METADATA"] = _metadata(), 0o644
+    entries[f"{stem}.dist-info/WHEEL"] = about.encode(), 0o644
     record = f"{stem}.dist-info/RECORD"
     entries[record] = _record(entries, record), 0o644
 
-    wheel = Path(wheel_directory, f"{stem}-{_tag()}.whl")
+    wheel = Path(wheel_directory, f"{stem}-{tag}.whl")
     wheel.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, (contents, permissions) in entries.items():
@@ -103,23 +104,13 @@ def build_wheel(
     return wheel.name
 
 
-def _tag() -> str:
-    return "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
-
-
-def _info() -> dict[str, bytes]:
-    wheel = f"Wheel-Version: 1.0\nGenerator: pmrt\nRoot-Is-Purelib: false\nTag: {_tag()}\n"
-    return {"METADATA": _metadata(), "WHEEL": wheel.encode()}
-
-
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: object = None
 ) -> str:
-    """Lets pip resolve requirements before it builds anything."""
+    """Lets pip resolve requirements before it builds anything. The tag is not known yet."""
     directory = Path(metadata_directory, f"pmrt-{_version()}.dist-info")
     directory.mkdir(parents=True, exist_ok=True)
-    for name, text in _info().items():
-        (directory / name).write_bytes(text)
+    (directory / "METADATA").write_bytes(_metadata())
     return directory.name
 
 

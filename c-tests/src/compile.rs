@@ -5,7 +5,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use crate::{Job, cache, repository, staged};
+use crate::{Job, cache, repository, staged, tree};
 
 /// The compiler wrapper that builds a program, and so the library it is linked to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,7 +154,7 @@ impl Source {
             .args(["-g", "-O1", "-pthread", "-I"])
             .args([&headers, &self.path])
             .args(&self.flags)
-            .args(["-lm", "-o"])
+            .args(["-lm", "-ldl", "-lrt", "-o"])
             .arg(&partial)
             .env("MPICH_CC", "cc")
             .env("MPICH_CXX", "c++")
@@ -171,11 +171,11 @@ impl Source {
     /// Covers the source, the flags, and every header of ours that the source could include.
     fn fingerprint(&self, toolchain: Toolchain, headers: &Path) -> String {
         let mut hasher = DefaultHasher::new();
-        (self, toolchain.flags(), fs::read(&self.path).ok()).hash(&mut hasher);
+        (self, tree(), toolchain.flags(), fs::read(&self.path).ok()).hash(&mut hasher);
         // A flag may name another source.
         self.flags.iter().for_each(|flag| fs::read(flag).ok().hash(&mut hasher));
         let beside = self.path.parent().expect("a source is in a directory");
-        let mut included: Vec<_> = [headers, beside, &repository("build/include")]
+        let mut included: Vec<_> = [headers, beside, &tree().join("include")]
             .into_iter()
             .flat_map(|directory| fs::read_dir(directory).into_iter().flatten().flatten())
             .map(|entry| entry.path())

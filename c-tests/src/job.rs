@@ -14,6 +14,7 @@ use crate::sandbox::send_signal;
 use crate::{Outcome, Sandbox, cache, staged};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(90);
+const EMULATOR_SLOWDOWN: u32 = 10;
 
 /// A command that has not started yet.
 #[must_use]
@@ -141,7 +142,9 @@ impl Job {
             Ok(child) => child,
             Err(error) => panic!("cannot start {description}: {error}"),
         };
-        Running { child, description, log, began, limit: self.limit, sandbox }
+        let is_emulated = std::env::var_os("QEMU_LD_PREFIX").is_some();
+        let limit = if is_emulated { EMULATOR_SLOWDOWN * self.limit } else { self.limit };
+        Running { child, description, log, began, limit, sandbox }
     }
 }
 

@@ -22,7 +22,7 @@ pub use job::{Job, Overdue, Running, wait_until};
 pub use needs::{compiles_with, installed, skipped};
 pub use network::Network;
 pub use outcome::Outcome;
-pub use places::{cache, locate, repository, scalapack_tests, staged, with_tree};
+pub use places::{cache, locate, repository, scalapack_tests, staged, tree, with_tree};
 pub use sandbox::Sandbox;
 
 /// Runs a self-checking program on both faces of pmrt at each job size, and requires success and

@@ -33,6 +33,7 @@ const SOFTWARE: &[(&str, &[&str], &str)] = &[
     ("pkg-config", &[], "pkgconf"),
     ("autoreconf", &[], "autoconf"),
     ("libtoolize", &[], "libtool"),
+    ("setpriv", &[], "util-linux"),
     ("groff", &[], "groff-base"),
     ("clang", &[], "clang libomp-dev"),
     ("c++", &[], "g++"),

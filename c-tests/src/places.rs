@@ -19,10 +19,15 @@ pub fn repository(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path.as_ref())
 }
 
+/// The staged install tree. `TEST_TREE` names one that was built for another machine.
+pub fn tree() -> PathBuf {
+    env::var_os("TEST_TREE").map_or_else(|| repository("build"), PathBuf::from)
+}
+
 /// A path in the staged install tree, such as `bin/pmrun`.
 #[track_caller]
 pub fn staged(path: &str) -> PathBuf {
-    let path = OTHER_TREE.lock().unwrap().clone().unwrap_or_else(|| repository("build")).join(path);
+    let path = OTHER_TREE.lock().unwrap().clone().unwrap_or_else(tree).join(path);
     assert!(path.exists(), "{} is missing: run `make` first", path.display());
     path
 }

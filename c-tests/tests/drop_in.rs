@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pmrt_c_tests::{Job, Outcome, Source, Toolchain, installed, repository, scalapack_tests};
+use pmrt_c_tests::{Job, Outcome, Source, Toolchain, installed, repository, scalapack_tests, tree};
 
 fn peers() -> impl Iterator<Item = Toolchain> {
     let all = [Toolchain::Mpich, Toolchain::Mpich5, Toolchain::Mpich5Abi];
@@ -28,8 +28,7 @@ fn run_on_pmrt(ranks: usize, program: &Path, arguments: &[&str]) -> Outcome {
         .map(|path| fs::read_to_string(path).unwrap())
         .collect();
     let started = || logs.lines().filter_map(|line| Some(line.split_once("calling init: ")?.1));
-    let foreign =
-        |path: &str| path.contains("/libmpi") && !Path::new(path).starts_with(repository("build"));
+    let foreign = |path: &str| path.contains("/libmpi") && !Path::new(path).starts_with(tree());
     let ours = started().filter(|path| path.ends_with("/libpmrt.so")).count();
     outcome.succeeds().require(ours == ranks, "pmrt in every rank");
     outcome.require(!started().any(foreign), "no other MPI");

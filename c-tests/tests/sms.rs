@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pmrt_c_tests::{Job, Network, Outcome, Sandbox, Source, Toolchain, staged};
+use pmrt_c_tests::{Job, Network, Outcome, Sandbox, Source, Toolchain, installed, staged};
 
 const DEADLOCK: i32 = 35;
 const SEGMENTATION_FAULT: i32 = 128 + libc::SIGSEGV;
@@ -74,6 +74,7 @@ fn system_calls_and_mpi_work_on_shared_memory() {
 
 #[test]
 fn an_ordinary_user_can_do_the_same() {
+    let Some(_) = installed("setpriv") else { return };
     let script = "mkdir -m 777 open && cp -R \"$0\" open/tree && cp \"$1\" open/calls && cd open
                   set --; [ $(id -u) != 0 ] || set -- setpriv --reuid 65534 --regid 65534 --clear-groups
                   LD_LIBRARY_PATH=$PWD/tree/lib \"$@\" tree/bin/pmrun -n 2 --transport udp ./calls";

@@ -3,6 +3,12 @@
 
 #include "sms_check.h"
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
+static size_t heap_in_use(void) { return (size_t)mallinfo2().uordblks + (size_t)mallinfo2().hblkhd; }
+
 static void retaking_sends_nothing(void) {
     int *counter = sms_alloc(sizeof *counter, 0);
     if (ME == LAST) {
@@ -97,9 +103,9 @@ static void count_under_lock(long operations) {
     size_t early = 0;
     for (long i = 0; i < operations / sms_nproc; i++) {
         sms_lock(4), bins[random_below(&state, 1024)]++, sms_unlock(4);
-        if (i == 1000) early = mallinfo2().uordblks + mallinfo2().hblkhd;
+        if (i == 1000) early = heap_in_use();
     }
-    CHECK(mallinfo2().uordblks + mallinfo2().hblkhd < early + (8 << 20));
+    CHECK(heap_in_use() < early + (8 << 20));
     sms_barrier(0);
     for (int bin = 0; bin < 1024; bin++) sum += bins[bin];
     CHECK_EQ(sum, operations / sms_nproc * sms_nproc);

@@ -1,6 +1,6 @@
 //! `mpifort`, and the build systems that ask it.
 
-use pmrt_c_tests::{Job, Outcome, installed, repository};
+use pmrt_c_tests::{Job, Outcome, installed, repository, tree};
 
 use super::has_gfortran;
 
@@ -11,9 +11,7 @@ fn with_tree(script: &str) -> Outcome {
         PATH=$TREE/bin:$PATH
         built_without_gfortran() { rm "$TREE"/include/*.mod "$TREE/lib/pmrt/modules.compiler"; }"#;
     let job = Job::command("sh").arg("-ec").arg(format!("{setup}\n{script}")).limit(300);
-    job.env("BUILD", repository("build"))
-        .env("PROJECT", repository("c-tests/programs/fortran/project"))
-        .run()
+    job.env("BUILD", tree()).env("PROJECT", repository("c-tests/programs/fortran/project")).run()
 }
 
 /// `script` has to leave `out/hello`.

@@ -14,7 +14,7 @@ pub mod terminal;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use pmrt_c_tests::{Job, Sandbox, Source, Toolchain, repository, staged, wait_until};
+use pmrt_c_tests::{Job, Sandbox, Source, Toolchain, repository, staged, tree, wait_until};
 
 /// `pmrun` with these flags, which hold no quoted spaces.
 fn pmrun(flags: &str) -> Job {
@@ -52,7 +52,7 @@ fn program(name: &str) -> PathBuf {
 fn moved_tree(sandbox: &Sandbox, name: &str) -> PathBuf {
     let prefix = sandbox.directory().join(name);
     fs::create_dir_all(&prefix).unwrap();
-    let parts = ["bin", "lib", "include"].map(|part| repository("build").join(part));
+    let parts = ["bin", "lib", "include"].map(|part| tree().join(part));
     Job::command("cp").arg("-a").args(parts).arg(&prefix).run().succeeds();
     prefix
 }
