@@ -56,7 +56,6 @@ impl Job {
             let others = || (0..Hosts::COUNT).filter(|&other| other != rank);
             others().for_each(|to| assert!(try_send(&mut channel, to, b"hello", b"")));
             others().for_each(|_| drop(soon(|| try_receive(&mut channel))));
-            soon(|| (channel.in_flight() == 0).then_some(()));
         });
         Some(Job { block, endpoints, _ports: None, _hosts: Some(hosts) })
     }
