@@ -14,13 +14,12 @@ use pmrt_job::gate::Spin;
 use pmrt_job::{Phase, RankCell};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::Duration;
 
 const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
 /// How long to wait awake. Waking a halted CPU can take a fifth of this in a virtual machine.
 const PATIENCE: u64 = 250 * MICROSECOND;
-/// The same in a job that spans hosts, where a message for a sleeper has to wake two threads in turn.
+/// The same in a job with a network, where a message for a sleeper has to wake two threads in turn.
 const PATIENCE_BETWEEN_HOSTS: u64 = 4 * MILLISECOND;
 /// How long a wait for the own host is taken to be short.
 const LOCAL_PATIENCE: u64 = 50 * MICROSECOND;
@@ -68,19 +67,15 @@ pub(crate) struct Habits {
 }
 
 /// One stretch of waiting in which nothing has moved.
+#[derive(Default)]
 pub(crate) struct Patience {
     /// 0 until the first step.
     since: u64,
-    extra: u64,
     /// When the last step was chosen.
     pub now: u64,
 }
 
 impl Patience {
-    pub fn new(extra: Duration) -> Patience {
-        Patience { since: 0, extra: extra.as_nanos() as u64, now: 0 }
-    }
-
     #[inline]
     pub fn next_step(&mut self, process: &Process) -> Step {
         let now = now();
@@ -116,7 +111,7 @@ impl Patience {
                 usual_patience(process, now)
             };
             let patience = if lends_early(process) { LENDERS_PATIENCE } else { patience };
-            if waited > patience + self.extra {
+            if waited > patience {
                 Step::Sleep
             } else if process.block().local_ranks().len() < process.size()
                 && !yields_are_shunned(process, now)
@@ -271,8 +266,11 @@ pub(crate) fn stand_aside(process: &Process, is_waiting: impl Fn() -> bool) {
 }
 
 fn usual_patience(process: &Process, now: u64) -> u64 {
-    let spans_hosts = process.block().local_ranks().len() < process.size();
-    if spans_hosts && !yields_are_shunned(process, now) { PATIENCE_BETWEEN_HOSTS } else { PATIENCE }
+    if process.network().is_some() && !yields_are_shunned(process, now) {
+        PATIENCE_BETWEEN_HOSTS
+    } else {
+        PATIENCE
+    }
 }
 
 fn yields_are_shunned(process: &Process, now: u64) -> bool {

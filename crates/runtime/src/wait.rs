@@ -10,7 +10,6 @@ use crate::reporter::Reporter;
 use crate::sleep;
 use pmrt_job::wait_report::{Need, Wait};
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 /// What a poll achieved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,11 +29,6 @@ pub trait Awaited {
     /// Returns whether it did any.
     fn before_rest(&mut self) -> bool {
         false
-    }
-
-    /// How much longer than usual it pays to stay awake, while no other rank needs the CPU.
-    fn extra_patience(&self) -> Duration {
-        Duration::ZERO
     }
 
     /// A thread counts as idle only in a wait that has a reporter. A poll of such a wait that is
@@ -163,7 +157,7 @@ impl Process {
 
     #[inline(never)]
     fn wait_on(&self, awaited: &mut impl Awaited) {
-        let mut patience = Patience::new(awaited.extra_patience());
+        let mut patience = Patience::default();
         loop {
             self.pass_gate();
             let step = patience.next_step(self);
@@ -185,7 +179,7 @@ impl Process {
             };
             match progress {
                 Progress::Done => return,
-                Progress::Moved => patience = Patience::new(awaited.extra_patience()),
+                Progress::Moved => patience = Patience::default(),
                 Progress::Stuck => {}
             }
         }

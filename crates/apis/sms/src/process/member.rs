@@ -16,19 +16,12 @@ use pmrt_runtime::reporter::Reporter;
 use pmrt_runtime::{Awaited, Process, Progress};
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::time::{Duration, Instant};
-
-/// Waking from sleep takes two threads and can delay the whole job. So a wait stays awake for this
-/// share of the time since the last one, up to a limit.
-const AWAKE_SHARE: u32 = 2;
-const LONGEST_AWAKE: Duration = Duration::from_millis(3);
 
 pub struct SiteProcess {
     runtime: &'static Process,
     service: &'static Service,
     chore: Chore,
     engine: Mutex<Engine>,
-    last_wait: Mutex<Instant>,
 }
 
 struct Engine {
@@ -80,7 +73,6 @@ impl SiteProcess {
             service,
             chore,
             engine: Mutex::new(engine),
-            last_wait: Mutex::new(Instant::now()),
         }));
         service.start(member)?;
         Ok(member)
@@ -145,10 +137,7 @@ impl SiteProcess {
     }
 
     fn wait(&self, need: Option<Need>, is_over: impl FnMut(&mut Engine) -> bool) {
-        let awake = LONGEST_AWAKE.min(self.last_wait.lock().elapsed() / AWAKE_SHARE);
-        self.service
-            .attend(self, || self.runtime.wait(&mut Until { member: self, need, awake, is_over }));
-        *self.last_wait.lock() = Instant::now();
+        self.service.attend(self, || self.runtime.wait(&mut Until { member: self, need, is_over }));
     }
 
     /// Handles what has come. Returns whether anything came or left.
@@ -289,7 +278,6 @@ impl Engine {
 struct Until<'a, F> {
     member: &'a SiteProcess,
     need: Option<Need>,
-    awake: Duration,
     is_over: F,
 }
 
@@ -307,10 +295,6 @@ impl<F: FnMut(&mut Engine) -> bool> Awaited for Until<'_, F> {
             self.member.service.call(self.member.runtime.rank());
         }
         Progress::Done
-    }
-
-    fn extra_patience(&self) -> Duration {
-        self.awake
     }
 
     fn reporter(&mut self) -> Option<&mut dyn Reporter> {
