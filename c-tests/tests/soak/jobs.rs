@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use pmrt_c_tests::{Job, Network, Running, Source, Toolchain};
+use pmrt_c_tests::{Job, Network, Running, Source, Toolchain, compiles_with, installed};
 
 use super::HOSTS;
 
@@ -13,8 +13,11 @@ const LIMIT: Duration = Duration::from_secs(180);
 const MARK: &str = "SOAK_JOB";
 
 pub struct Programs {
-    messages: PathBuf,
-    sums: PathBuf,
+    /// These three are built for each ABI.
+    messages: Vec<PathBuf>,
+    sums: Vec<PathBuf>,
+    collectives: Vec<PathBuf>,
+    transports: Vec<&'static str>,
     shared: PathBuf,
     stealing: PathBuf,
     hybrid: PathBuf,
@@ -37,10 +40,21 @@ impl Programs {
         let build = |name| Source::new(name).build(Toolchain::Pmrt);
         let solver = Source::example("resilient_heat").build(Toolchain::Pmrt);
         let answer = Job::pmrun(1, &solver).run().succeeds().stdout.clone().leak();
+        let open_mpi = installed(Toolchain::OpenMpi.compiler()).map(|_| Toolchain::OpenMpi);
+        let faces = |name| {
+            let all = Toolchain::FACES.into_iter().chain(open_mpi);
+            all.map(|face| Source::new(name).flags(["-O2"]).build(face)).collect()
+        };
+        let mut transports = vec!["auto", "auto", "auto", "shm+tcp", "udp", "tcp"];
+        if compiles_with("cc", &["-lfabric"]) {
+            transports.extend(["shm+ofi", "ofi"]);
+        }
         Programs {
+            transports,
+            collectives: faces("collectives/shared"),
             resilient: (solver, answer),
-            messages: build("deadlock/random"),
-            sums: build("hosts/rounds"),
+            messages: faces("deadlock/random"),
+            sums: faces("hosts/rounds"),
             spawning: build("soak/spawning"),
             shared: build("sms/random"),
             stealing: Source::example("work_stealing").build(Toolchain::Pmrt),
@@ -57,11 +71,15 @@ impl Programs {
         let slots = slots.collect::<Vec<_>>().join(",");
         let pmrun = network.pmrun(hosts[0]).env(MARK, number.to_string()).limit(LIMIT.as_secs());
         let pmrun = pmrun.args(["-H", &slots, "--quantum", &random.u32(2..20).to_string()]);
+        let pmrun = pmrun.args(["--transport", random.choice(&self.transports).unwrap()]);
+        let pmrun = pmrun.args(["--encryption", random.choice(["on", "on", "off"]).unwrap()]);
+        let pmrun = pmrun.env("FI_PROVIDER", "tcp;ofi_rxm").env("FI_TCP_IFACE", "eth0");
+        let face = random.usize(..self.sums.len());
         let seed = random.u32(1..).to_string();
         let profiled = random.bool().then_some("--profile");
-        let (job, answer) = match random.u8(..7) {
-            0 => (pmrun.args(profiled).arg(&self.messages).arg(seed), ""),
-            1 => (pmrun.args(profiled).arg(&self.sums).arg("300"), "rank 1 of"),
+        let (job, answer) = match random.u8(..8) {
+            0 => (pmrun.args(profiled).arg(&self.messages[face]).arg(seed), ""),
+            1 => (pmrun.args(profiled).arg(&self.sums[face]).arg("300"), "rank 1 of"),
             2 => (pmrun.arg(&self.shared).args([&seed, "8"]), ""),
             3 => (pmrun.arg(&self.stealing).arg("12"), "14200 solutions"),
             4 => (pmrun.args(profiled).arg(&self.spawning).arg(seed), "all children have answered"),
@@ -69,6 +87,7 @@ impl Programs {
                 let job = pmrun.args(["--with-ft", "ulfm"]).arg(&self.resilient.0);
                 (job.args(["1", &seed]), self.resilient.1)
             }
+            6 => (pmrun.arg(&self.collectives[face]), ""),
             _ => {
                 let policy = random.choice(["equip", "dpb", "lend"]).unwrap();
                 let job = pmrun.args(profiled).args(["--balance", policy]);
