@@ -1,6 +1,6 @@
 //! How jobs end: the status, who is named, what output survives, and that no process does.
 
-use pmrt_c_tests::{Job, Running};
+use pmrt_c_tests::{Job, Running, wait_until};
 
 use super::{await_no_survivor, placements, pmrun, program, ranks, shell};
 
@@ -75,7 +75,7 @@ fn stubborn_job() -> Running {
 fn nothing_survives_a_signal_to_pmrun() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGKILL] {
         let job = stubborn_job();
-        assert!(job.sandbox().processes().len() >= 10);
+        wait_until("all have started", || job.sandbox().processes().len() >= 10);
         job.signal(signal);
         let outcome = job.wait();
         assert_eq!(outcome.status.code(), (signal != libc::SIGKILL).then_some(128 + signal));
