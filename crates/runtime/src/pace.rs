@@ -2,8 +2,8 @@
 //!
 //! Spinning pays while no other rank needs this CPU. Yielding is the cheapest hand-over among the
 //! job's own ranks, but beside a stranger each yield gives away a whole time slice, so one that takes
-//! longer than the job's own computing explains makes the whole job shun yields for a while. Sleeping is
-//! always safe.
+//! that long makes the whole job shun yields for a while. With a network, it has to take longer than the
+//! job's own computing explains. Sleeping is always safe.
 //!
 //! Hosts may be containers on one machine, where a rank of another host can need this CPU unseen. So
 //! in a job that spans hosts a rank yields where it would spin, and learns from how long that takes.
@@ -216,12 +216,15 @@ impl Habits {
     }
 
     /// For how long the job's own ranks may well keep this CPU. They compute about as long as this one.
+    /// A stranger that preempts this one is excused with them, which pays only where sleep is dear.
     fn excuse(&self, process: &Process, now: u64) -> u64 {
+        if process.network().is_none() || !process.is_crowded() {
+            return 0;
+        }
         let block = process.block();
         let computed = now.saturating_sub(self.last_paced.load(Relaxed));
         let others = process.size().min(2 * block.local_ranks().len()) / block.cpus().max(1);
-        let earned =
-            if process.is_crowded() { computed.saturating_mul(2 * others as u64) } else { 0 };
+        let earned = computed.saturating_mul(2 * others as u64);
         self.excuse.load(Relaxed).saturating_add(earned).min(LONGEST_EXCUSE)
     }
 
