@@ -60,7 +60,11 @@ impl Locator {
         // In Python every call of a kind comes from one address, and only the journal tells them apart.
         let live = (journal.latest() == call).then(|| stacks.find(is_in_it)).flatten();
         let live = live.filter(|_| journal.latest() == call);
-        live.or_else(|| Some(Stack { native: vec![caller?], ..Stack::default() }))
+        live.or_else(|| {
+            // A Fortran call gets its true site as it returns, which may have been just now.
+            let site = journal.find(tag, signature).map_or(call.site, |again| again.site);
+            Some(Stack { native: vec![process.caller(&mut self.0, site)?], ..Stack::default() })
+        })
     }
 }
 
