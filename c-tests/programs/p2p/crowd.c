@@ -75,8 +75,8 @@ static void a_pile_of_envelopes(void) {
 /* Ranks 0 and 1 talk among themselves, after every rank has used the network. */
 static void neighbours_ignore_the_rest(void) {
     everybody_adds_up();
-    /* These do look at the network, if the last rank is on another host. */
-    for (int look = 0, found; look < 5; look++) MPI_Iprobe(size - 1, 1, WORLD, &found, MPI_STATUS_IGNORE);
+    /* These do look at the network, if the last rank is on another host. The last of them asks for no further look. */
+    for (int left = 5, found; left >= 0; left--) MPI_Iprobe(left ? size - 1 : rank, 1, WORLD, &found, MPI_STATUS_IGNORE);
     for (int trip = 0, echo; trip < 5000 && rank < 2; trip++) {
         MPI_Request arrival;
         MPI_Irecv(&echo, 1, MPI_INT, 1 - rank, 0, WORLD, &arrival);
