@@ -234,6 +234,11 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let status = self.child.try_wait().ok().flatten();
+            let state = status.map_or("was still running".into(), |it| format!("had ended, {it}"));
+            eprintln!("a job {state}: {}", self.account());
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

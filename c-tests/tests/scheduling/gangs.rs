@@ -143,8 +143,12 @@ fn threads_in_system_calls_notice_no_switch() {
     let other = machine.plain("-n 2 --quantum 10 --schedule batch", "spin");
     machine.await_switches(100);
     if is_root() {
-        machine.await_ranks(&threaded, "stopped");
-        machine.await_ranks(&threaded, "running");
+        // The thread that computes never sleeps, so each of these is a stop after which it went on.
+        let stops = |rank| status_of(rank, "voluntary_ctxt_switches").parse().unwrap_or(0);
+        for rank in machine.await_ranks(&threaded, "running") {
+            let goal: u64 = stops(rank) + 3;
+            wait_until("it has been stopped a few times", || stops(rank) >= goal);
+        }
     }
     machine.finish([threaded, other]);
 }
