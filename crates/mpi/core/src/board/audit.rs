@@ -43,21 +43,22 @@ impl Board {
 
     /// This rank makes no more calls. Of two members, the later to say so compares what both have done.
     pub(crate) fn close(&self) {
-        let panel = self.lease.panel;
+        let closing = self.members[self.me].tenant.closing();
         // A failure or a revocation is reason enough not to join a call.
-        if panel.closed.load(Ordering::Relaxed) != 0 || has_struck() {
+        if closing.closed.load(Ordering::Relaxed) != 0 || has_struck() {
             return;
         }
         // SAFETY: no call is under way.
         let posts = unsafe { &(*self.backlog.get()).posts };
         let last = posts.back().map(|post| post.position).unwrap_or_default();
-        panel.closed.store(last.0 + 1, Ordering::SeqCst);
+        closing.reached.store(self.lease.panel.reached.load(Ordering::Relaxed), Ordering::Relaxed);
+        closing.closed.store(last.0 + 1, Ordering::SeqCst);
         posts.iter().for_each(|post| self.look_for_rivals(post));
-        for (member, tenant) in self.members.iter().map(|it| it.tenant).enumerate() {
-            let Some(theirs) = tenant.panel.closed.load(Ordering::SeqCst).checked_sub(1) else {
+        for (member, other) in self.members.iter().map(|it| it.tenant.closing()).enumerate() {
+            let Some(theirs) = other.closed.load(Ordering::SeqCst).checked_sub(1) else {
                 continue;
             };
-            let reached = Position(tenant.panel.reached.load(Ordering::Acquire));
+            let reached = Position(other.reached.load(Ordering::Relaxed));
             let sides = [
                 (self.me, last, member, reached),
                 (member, Position(theirs), self.me, self.position.get()),

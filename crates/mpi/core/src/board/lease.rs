@@ -1,7 +1,7 @@
 //! A rank has a fixed number of boards, which it leases to communicators. One that was given up is
 //! leased again only when all of its readers have given up theirs.
 
-use super::memory::{self, BOARDS, Panel};
+use super::memory::{self, BOARDS, Closing, Panel};
 use crate::{Result, runtime};
 use parking_lot::Mutex;
 use pmrt_collective::shared::Locality;
@@ -37,6 +37,10 @@ impl Tenant {
         memory::locality(self.place)
     }
 
+    pub fn closing(&self) -> &'static Closing {
+        memory::closing(self.place, self.index)
+    }
+
     pub fn arena_len(&self) -> usize {
         memory::arena_len(self.index)
     }
@@ -68,12 +72,13 @@ impl Lease {
         let mut vacancies = VACANCIES.lock();
         let is_free = |all: &Vec<Tenant>| all.iter().all(Tenant::has_gone);
         let index = vacancies.iter().position(|readers| readers.as_ref().is_some_and(is_free))?;
-        let panel = memory::panel(place_of(runtime::process().endpoint())?, index);
+        let place = place_of(runtime::process().endpoint())?;
+        let panel = memory::panel(place, index);
         // The new members look only after they have this rank's binding.
         if vacancies[index].take().is_some_and(|readers| !readers.is_empty()) {
             let stamps = panel.slots.iter().map(|slot| &slot.stamp);
             let used = stamps.filter(|stamp| stamp.load(Ordering::Relaxed) != 0);
-            used.chain([&panel.reached, &panel.closed])
+            used.chain([&panel.reached, &memory::closing(place, index).closed])
                 .for_each(|it| it.store(0, Ordering::Relaxed));
         }
         Some(Lease { index, panel, arena_len: memory::arena_len(index), readers: Vec::new() })

@@ -2,6 +2,7 @@
 //!
 //! The panels of all ranks come first, and then their arenas. In both, the boards of one number lie side
 //! by side, so that a communicator needs few page tables. Arenas are mapped when they are first used.
+//! What every member reads of every other lies in tables behind the panels, and so takes few page faults.
 
 use crate::{Result, error, runtime};
 use once_cell::sync::OnceCell;
@@ -18,8 +19,10 @@ pub(super) const SLOTS: usize = u64::BITS as usize;
 /// The longest post that lies in its slot. The first 32 bytes share the stamp's cache line.
 pub(super) const INLINE: usize = 96;
 
-/// What each rank has for panels.
-const PANELS: usize = (BOARDS * size_of::<Panel>()).next_multiple_of(GRANULE);
+/// Where the tables start, and what panels and tables take together, each for one rank.
+const CLOSINGS: usize = BOARDS * size_of::<Panel>();
+const LOCALITIES: usize = CLOSINGS + BOARDS * size_of::<Closing>();
+const PANELS: usize = (LOCALITIES + size_of::<AtomicU64>()).next_multiple_of(GRANULE);
 /// The first boards, which are leased first, have long arenas on a host with up to so many ranks.
 const LONG_ARENAS: usize = 4;
 const MOST_WITH_LONG_ARENAS: usize = 64;
@@ -47,10 +50,6 @@ pub(super) struct Panel {
     pub reached: AtomicU64,
     /// The members that want to be woken when this panel changes.
     pub sleepers: AtomicU64,
-    /// 0 until the owner has made its last call, and then one more than the position of its last post.
-    pub closed: AtomicU64,
-    /// Where the owner runs, or 0 until it has said so. Only the world's board has it.
-    locality: AtomicU64,
     /// How many leases of this board have ended.
     pub tenancy: AtomicU32,
     /// How many barriers of `MPI_Finalize` its owner has come to. Only the world's board has any.
@@ -58,6 +57,17 @@ pub(super) struct Panel {
     pub slots: [Slot; SLOTS],
 }
 
+/// What a member leaves behind when it has made its last call.
+#[repr(C)]
+pub(super) struct Closing {
+    /// 0 until then, and then one more than the position of its last post.
+    pub closed: AtomicU64,
+    /// Written before that.
+    pub reached: AtomicU64,
+}
+
+// SAFETY: it holds only atomics.
+unsafe impl Shared for Closing {}
 // SAFETY: atomics, and bytes in a cell.
 unsafe impl Shared for Panel {}
 // SAFETY: stamps and positions order all access to the bytes.
@@ -73,20 +83,32 @@ pub(crate) fn map(process: &Process) -> std::io::Result<()> {
         let word =
             pmrt_base::cpus::locality().iter().fold(1, |word, &it| word << 16 | u64::from(it));
         let place = ranks.partition_point(|&rank| rank < process.rank());
-        panel(place, 0).locality.store(word, Ordering::SeqCst);
+        locality_word(place).store(word, Ordering::SeqCst);
     }
     Ok(())
 }
 
 /// `place` counts the job's ranks on this host, here and below.
 pub(super) fn panel(place: usize, board: usize) -> &'static Panel {
+    entry(0, place, board)
+}
+
+pub(super) fn closing(place: usize, board: usize) -> &'static Closing {
+    entry(CLOSINGS, place, board)
+}
+
+fn locality_word(place: usize) -> &'static AtomicU64 {
+    entry(LOCALITIES, place, 0)
+}
+
+fn entry<T: Shared>(table: usize, place: usize, board: usize) -> &'static T {
     let mapping = MAPPING.get().expect("MPI is initialized");
-    mapping.get((board * ranks_here() + place) * size_of::<Panel>())
+    mapping.get(table * ranks_here() + (board * ranks_here() + place) * size_of::<T>())
 }
 
 /// `None` until the rank has initialized MPI.
 pub(super) fn locality(place: usize) -> Option<Locality> {
-    let word = panel(place, 0).locality.load(Ordering::SeqCst);
+    let word = locality_word(place).load(Ordering::SeqCst);
     (word != 0).then(|| Locality([32, 16, 0].map(|shift| (word >> shift) as u16)))
 }
 

@@ -64,9 +64,12 @@ impl Board {
     #[cold]
     fn arrange(&self, comm: &Comm, tag: Tag) -> Result<&Hierarchy> {
         let locality = |member: usize| self.members[member].tenant.locality();
-        for member in
-            (0..self.members.len()).filter(|_| Hierarchy::heeds_locality(self.members.len()))
-        {
+        let heeds_locality = Hierarchy::heeds_locality(self.members.len());
+        // Ranks start in order, so one wait for the last saves waking for each of the others.
+        for member in (0..self.members.len()).rev().filter(|_| heeds_locality) {
+            if locality(member).is_some() {
+                continue;
+            }
             progress::wait_for(|| match self.wait_for((comm, tag), member, || locality(member)) {
                 Poll::Ready(outcome) => Some(outcome),
                 Poll::Pending => None,
