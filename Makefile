@@ -1,7 +1,6 @@
 # `make` stages the whole install tree in build/; `make install` copies it.
 
 PREFIX ?= /usr/local
-PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 ifeq ($(origin FC),default)
@@ -10,6 +9,9 @@ endif
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILD := build
+# Until `make` has staged the whole tree, `make example` builds only what a C program needs, unoptimized.
+IS_FIRST_LOOK := $(filter only-example,only-$(subst $() ,-,$(MAKECMDGOALS))$(wildcard $(BUILD)/lib/libpmrt-profiler.so))
+PROFILE ?= $(if $(IS_FIRST_LOOK),dev,release)
 .DEFAULT_GOAL := all
 include package/cross.mk
 
@@ -20,8 +22,7 @@ FORTRAN := "$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/pmrt-fortran"
 WARNINGS := -Wall -Wextra -Werror
 PRODUCTS := $(addprefix -p pmrt-,launcher link profiler openmp)
 GENERATORS := $(addprefix -p pmrt-,bindings fortran)
-# Alone, `make example` builds only what a C program needs.
-ifeq ($(MAKECMDGOALS),example)
+ifneq ($(IS_FIRST_LOOK),)
 PRODUCTS := $(addprefix -p pmrt-,launcher link)
 GENERATORS :=
 endif
@@ -163,7 +164,7 @@ example: $(addprefix $(BUILD)/,bin/pmrt $(COMMAND_LINKS) $(HEADERS) lib/libpmrt.
 	@mkdir -p $(BUILD)/examples
 	$(BUILD)/bin/mpicc -O2 -g $(WARNINGS) -o $(BUILD)/examples/$(EXAMPLE) examples-c/$(EXAMPLE).c -lm
 	$(BUILD)/bin/pmrun -n 4 $(BUILD)/examples/$(EXAMPLE)
-	@test -e $(BUILD)/lib/libpmrt-profiler.so || echo "Run make to add Fortran, the profiler and the other ABIs to $(BUILD)/."
+	$(if $(IS_FIRST_LOOK),@echo "That was a quick build for a first look. Run make for the optimized and complete pmrt.")
 
 # These files are derived from the binding table and the sources, and committed.
 headers: compile

@@ -86,7 +86,8 @@ fn to_json(tree: &Tree) -> String {
 fn to_table(tree: &Tree) -> String {
     let abis: Vec<_> = abis(tree).map(|(abi, library)| format!("{abi} ({library})")).collect();
     let heading = format!(
-        "pmrt {VERSION}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\nOFI     {}\n\n",
+        "pmrt {VERSION}{}\nPrefix  {}\nABIs    {}\nCPUs    {} (by affinity mask and cgroup quota)\nOFI     {}\n\n",
+        if cfg!(debug_assertions) { ", built without optimization, and slow" } else { "" },
         tree.prefix().display(),
         abis.join(", "),
         usable_cpus(),
