@@ -5,7 +5,7 @@
 //! only through the [`Sender`] that they are given. Waking a task is allowed.
 
 use crate::engine::wire::Head;
-use crate::engine::{Engine, engine};
+use crate::engine::{Engine, Goal, engine};
 use crate::{Result, error, runtime};
 use once_cell::sync::OnceCell;
 use pmrt_transport::Endpoint;
@@ -91,7 +91,7 @@ fn serve() {
             if engine.polls != polls || engine.handlers.is_empty() {
                 return pmrt_runtime::Progress::Done;
             }
-            let moved = engine.progress(None);
+            let moved = engine.progress(Goal::Everything);
             polls = engine.polls;
             crate::progress::moved_if(moved)
         });

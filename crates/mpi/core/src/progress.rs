@@ -1,7 +1,7 @@
 //! Waiting and polling with the engine running: every blocking MPI call ends up here.
 
 use crate::engine::requests::Request;
-use crate::engine::{Engine, engine};
+use crate::engine::{Engine, Goal, engine};
 use crate::envelope::Envelope;
 use crate::inquiry::Subject;
 use crate::{runtime, task};
@@ -11,7 +11,7 @@ use pmrt_transport::Endpoint;
 
 /// A wait that is over when `look` gives something. `look` runs with the engine locked.
 struct InEngine<F, T> {
-    goal: Option<Request>,
+    goal: Goal,
     subject: Subject,
     look: F,
     found: Option<T>,
@@ -90,6 +90,7 @@ fn wait_on<T>(
     subject: Subject,
     look: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
+    let goal = goal.map_or(Goal::Receives, Goal::Request);
     let mut awaited = InEngine { goal, subject, look, found: None };
     runtime::process().wait(&mut awaited);
     awaited.found.expect("the wait is over")
@@ -152,7 +153,7 @@ pub fn wake(peer: Endpoint) {
 /// Does what can be done without blocking. Returns whether anything happened.
 #[inline]
 pub fn step() -> bool {
-    let moved = engine().progress(None);
+    let moved = engine().progress(Goal::Everything);
     task::run_woken() | moved
 }
 

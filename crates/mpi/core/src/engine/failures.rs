@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use pmrt_transport::{Endpoint, State as Liveness};
 
-use super::Engine;
 use super::outbox::Outgoing;
 use super::requests::{Request, State, Work};
 use super::send::Address;
 use super::wire::Head;
+use super::{Engine, Goal};
 use crate::envelope::{Context, Envelope, Plane, Status, Tag};
 use crate::failure::health::{self, Health, failure_of, has_failed};
 use crate::failure::{self, has_struck};
@@ -41,7 +41,7 @@ impl Engine {
             for _ in 0..MOST_LAST_READS {
                 let source = self.channel.source_of(peer).filter(|_| !has_failed(peer));
                 let Some(source) = source else { break };
-                self.read(source, None);
+                self.read(source, Goal::Everything);
             }
             self.learn_of_failure(peer);
         }

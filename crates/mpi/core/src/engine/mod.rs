@@ -42,6 +42,22 @@ use wire::Head;
 /// How many frames of one sender are handled before the others get their turn.
 const FRAMES_A_TURN: usize = 128;
 
+/// Where reading stops. The frames behind are better left in the channel until their receives are posted.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    Everything,
+    Request(Request),
+    /// The last of the posted receives is matched. This suits a wait, which will read on if it has to.
+    Receives,
+}
+
+impl Goal {
+    #[inline(always)]
+    fn request(self) -> Option<Request> {
+        if let Goal::Request(request) = self { Some(request) } else { None }
+    }
+}
+
 pub(crate) struct Engine {
     pub process: &'static Process,
     channel: Channel,
@@ -95,13 +111,10 @@ impl Engine {
     }
 
     /// Handles what has arrived and sends what has room. Returns whether anything happened.
-    ///
-    /// It stops reading once `goal` is complete: the frames behind it are better left in the channel
-    /// until their receives are posted.
     #[inline(always)]
-    pub fn progress(&mut self, goal: Option<Request>) -> bool {
+    pub fn progress(&mut self, goal: Goal) -> bool {
         self.polls = self.polls.wrapping_add(1);
-        let source = self.poll(goal);
+        let source = self.poll(goal.request());
         if let Some(source) = source {
             self.read(source, goal);
         }
@@ -132,7 +145,11 @@ impl Engine {
 
     /// Gives each sender a turn, starting with those in `source`.
     #[inline(never)]
-    fn read(&mut self, mut source: Source, goal: Option<Request>) {
+    fn read(&mut self, mut source: Source, goal: Goal) {
+        let goal = match goal {
+            Goal::Receives if self.posted.is_empty() => Goal::Everything,
+            goal => goal,
+        };
         let mut left = self.channel.polls_a_round();
         let drain = |engine: &mut Engine, source| match source {
             Source::Ring(place) => engine.drain(Source::Ring(place), goal),
@@ -147,13 +164,13 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn drain_queue(&mut self, source: Source, goal: Option<Request>) -> bool {
+    fn drain_queue(&mut self, source: Source, goal: Goal) -> bool {
         self.drain(source, goal)
     }
 
     /// Returns whether `goal` was reached.
     #[inline(always)]
-    fn drain(&mut self, source: Source, goal: Option<Request>) -> bool {
+    fn drain(&mut self, source: Source, goal: Goal) -> bool {
         self.requests.stirred = true;
         let Some(mut frame) = self.channel.peek(source) else { return false };
         let mut left = FRAMES_A_TURN;
@@ -161,7 +178,11 @@ impl Engine {
             self.handle(frame.from, &frame);
             self.channel.consume(source, frame.body_len);
             left -= 1;
-            if goal.is_some_and(|goal| !self.requests.is_active(goal)) {
+            if match goal {
+                Goal::Everything => false,
+                Goal::Request(request) => !self.requests.is_active(request),
+                Goal::Receives => self.posted.is_empty(),
+            } {
                 break true;
             }
             let Some(next) = self.channel.peek(source).filter(|_| left > 0) else { break false };

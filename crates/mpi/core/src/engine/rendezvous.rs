@@ -5,11 +5,11 @@
 //! straight from the sender's memory. So does one that is sending much itself, at once: then neither
 //! core is free to stream, and one copy beats two.
 
-use super::Engine;
 use super::requests::{Request, Work};
 use super::send::{SendDescriptor, publish_packed};
 use super::sink::Sink;
 use super::wire::{Head, Serial};
+use super::{Engine, Goal};
 use crate::Error;
 use crate::envelope::Status;
 use crate::failure::health::{failure_of, has_failed};
@@ -377,7 +377,7 @@ impl Engine {
             while self.transfers.inflows.contains_key(&message)
                 && let Some(source) = self.channel.source_of(from)
             {
-                self.read(source, None);
+                self.read(source, Goal::Everything);
             }
             if self.transfers.inflows.contains_key(&message) {
                 self.tell(from, Head::Done { serial });

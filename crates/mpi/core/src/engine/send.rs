@@ -1,10 +1,10 @@
 //! The start of a send: eagerly if it is short and has credit, and as an offer otherwise.
 
-use super::Engine;
 use super::outbox::{Outbox, Outgoing, cost, is_slight};
 use super::rendezvous::REMOTE_CHUNK;
 use super::requests::{Request, Work};
 use super::wire::{self, Head};
+use super::{Engine, Goal};
 use crate::check::{self, signature::Signature};
 use crate::envelope::{Context, Envelope, Status};
 use crate::failure::has_struck;
@@ -72,7 +72,7 @@ impl Engine {
         }
         if lacks_credit {
             // A rank that only sends has not looked for its credit yet.
-            self.progress(None);
+            self.progress(Goal::Everything);
         }
         if let Some(error) = has_struck().then(|| self.refusal_of_send(&send.to)).flatten() {
             return self.requests.complete(request, Status::EMPTY, Some(error));
