@@ -4,6 +4,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 
+use pmrt_mpi::collective::Numbers;
 use pmrt_mpi::{ErrorClass, Result, error};
 
 use super::{Arg, FromArg, shape};
@@ -270,6 +271,17 @@ impl<'c> Array<'c> {
     pub fn args(self, len: usize) -> Result<impl ExactSizeIterator<Item = Arg<'c>> + Clone> {
         let elements = self.first(len)?;
         Ok((0..len).map(move |index| elements.load(index)))
+    }
+
+    /// Its first `len` elements where they lie, unchecked.
+    ///
+    /// # Safety
+    /// As for [`Numbers::new`].
+    #[inline(always)]
+    pub unsafe fn borrow(self, len: usize) -> Result<Numbers> {
+        let array = self.0.holding(len)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Numbers::new(array.elements(), len as u32, array.is_wide()) })
     }
 
     pub fn read<T: FromArg<'c>>(self, len: usize) -> Result<Vec<T>> {

@@ -38,7 +38,7 @@ pub use allgather::allgather;
 pub use allreduce::allreduce;
 pub use alltoall::alltoall;
 pub use barrier::barrier;
-pub use blocks::Blocks;
+pub use blocks::{Blocks, Numbers};
 pub use broadcast::broadcast;
 pub use gather::{Rooted, gather, gatherv, scatter, scatterv};
 pub use hierarchical::Hosts;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use pmrt_collective::inter::Bridge;
 use pmrt_collective::{self as algorithms, Link, Neighbours};
-pub use pmrt_collective::{Blocks, Rooted};
+pub use pmrt_collective::{Blocks, Numbers, Rooted};
 use pmrt_datatype::{Buffer, Reduction};
 
 use crate::check::signature::{Form, Signature};

@@ -8,6 +8,7 @@ pub mod reductions;
 
 use std::sync::Arc;
 
+use pmrt_datatype::Datatype;
 use pmrt_mpi::Comm;
 use pmrt_mpi::collective::{Blocks, Collective};
 use pmrt_mpi::inquiry::Origin;
@@ -71,9 +72,36 @@ fn even(first: Buffer, n: usize) -> Result<Blocks> {
     Ok(Blocks::Even { all: unsafe { first.displaced(0, count * n) }, count })
 }
 
-/// The blocks of a `v` form, whose displacements count extents.
-fn listed(base: Address, counts: Array, displs: Array, datatype: Arg, n: usize) -> Result<Blocks> {
+/// The blocks of a `v` form, whose displacements count extents. Only a blocking call relies on the arrays.
+#[inline(always)]
+fn listed(
+    base: Address,
+    [counts, displs]: [Array; 2],
+    datatype: Arg,
+    n: usize,
+    form: Form,
+) -> Result<Blocks> {
     let datatype = datatype.committed()?;
+    if let Form::Blocking(_) = form {
+        // SAFETY: the arrays outlast the call, and the program has promised the blocks. A negative
+        // count passes for the greatest here, and no buffer of that many items is made.
+        let (counts, displacements) = unsafe { (counts.borrow(n)?, displs.borrow(n)?) };
+        let most = counts.iter().map(isize::cast_unsigned).max().unwrap_or(0);
+        if most.cast_signed() >= 0 {
+            let origin = base.buffer(most, datatype)?;
+            return Ok(Blocks::Displaced { origin, counts, displacements });
+        }
+    }
+    copy_of_list(base, [counts, displs], datatype, n)
+}
+
+#[inline(never)]
+fn copy_of_list(
+    base: Address,
+    [counts, displs]: [Array; 2],
+    datatype: &Datatype,
+    n: usize,
+) -> Result<Blocks> {
     let block = |(count, displacement): (Arg, Arg)| {
         let count = count.get()?;
         let (at_base, displacement) = (base.buffer(count, datatype)?, displacement.get()?);

@@ -9,6 +9,7 @@ pub fn barrier(_: &Call, comm: &Arc<Comm>, form: Form) -> Result<()> {
     run(comm, Collective::Barrier, form)
 }
 
+#[inline(always)]
 pub fn bcast(_: &Call, data: Data, root: Arg, comm: &Arc<Comm>, form: Form) -> Result<()> {
     let collective = match Role::of(comm, root)? {
         Role::Root => Collective::Broadcast { data: data.get()?, root: None },
@@ -37,6 +38,7 @@ enum Direction {
     FromRoot,
 }
 
+#[inline(always)]
 fn rooted(
     direction: Direction,
     own: Data,
@@ -65,6 +67,7 @@ fn rooted(
     run(comm, collective, form)
 }
 
+#[inline(always)]
 pub fn gather(
     _: &Call,
     send: Data,
@@ -87,10 +90,11 @@ pub fn gatherv(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    let all = || listed(recvbuf, counts, displs, recvtype, call.peers());
+    let all = || listed(recvbuf, [counts, displs], recvtype, call.peers(), form);
     rooted(Direction::ToRoot, send, all, root, comm, form, false)
 }
 
+#[inline(always)]
 pub fn scatter(
     _: &Call,
     send: Data,
@@ -113,10 +117,11 @@ pub fn scatterv(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    let all = || listed(sendbuf, counts, displs, sendtype, call.peers());
+    let all = || listed(sendbuf, [counts, displs], sendtype, call.peers(), form);
     rooted(Direction::FromRoot, recv, all, root, comm, form, false)
 }
 
+#[inline(always)]
 fn gather_to_all(send: Data, all: Blocks, comm: &Arc<Comm>, form: Form) -> Result<()> {
     let own = unless_in_place(comm, send)?;
     if let (Some(own), false) = (&own, comm.is_inter()) {
@@ -139,7 +144,12 @@ pub fn allgatherv(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    gather_to_all(send, listed(recvbuf, counts, displs, recvtype, call.peers())?, comm, form)
+    gather_to_all(
+        send,
+        listed(recvbuf, [counts, displs], recvtype, call.peers(), form)?,
+        comm,
+        form,
+    )
 }
 
 #[inline]
@@ -180,8 +190,8 @@ pub fn alltoallv(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    let outgoing = || listed(sendbuf, sendcounts, sdispls, sendtype, call.peers());
-    let incoming = listed(recvbuf, recvcounts, rdispls, recvtype, call.peers())?;
+    let outgoing = || listed(sendbuf, [sendcounts, sdispls], sendtype, call.peers(), form);
+    let incoming = listed(recvbuf, [recvcounts, rdispls], recvtype, call.peers(), form)?;
     transpose(sendbuf, outgoing, incoming, comm, form)
 }
 

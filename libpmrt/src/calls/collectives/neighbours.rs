@@ -43,7 +43,7 @@ pub fn neighbor_allgatherv(
     form: Form,
 ) -> Result<()> {
     let outgoing = |n| first_of(send, n).map(Blocks::Repeated);
-    exchange(comm, form, outgoing, |n| listed(recvbuf, counts, displs, recvtype, n))
+    exchange(comm, form, outgoing, |n| listed(recvbuf, [counts, displs], recvtype, n, form))
 }
 
 pub fn neighbor_alltoall(
@@ -70,8 +70,8 @@ pub fn neighbor_alltoallv(
     comm: &Arc<Comm>,
     form: Form,
 ) -> Result<()> {
-    let outgoing = |n| listed(sendbuf, sendcounts, sdispls, sendtype, n);
-    exchange(comm, form, outgoing, |n| listed(recvbuf, recvcounts, rdispls, recvtype, n))
+    let outgoing = |n| listed(sendbuf, [sendcounts, sdispls], sendtype, n, form);
+    exchange(comm, form, outgoing, |n| listed(recvbuf, [recvcounts, rdispls], recvtype, n, form))
 }
 
 pub fn neighbor_alltoallw(

@@ -80,6 +80,7 @@ pub fn exscan(
     run(comm, Collective::Exscan(operands), form)
 }
 
+#[inline(always)]
 pub fn reduce(
     _: &Call,
     sendbuf: Address,

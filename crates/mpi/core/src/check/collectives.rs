@@ -287,10 +287,7 @@ fn expected(collective: &Collective, rank: usize, from: usize) -> Option<Buffer>
 
 /// The buffers that a call only reads, and those that it writes.
 pub(crate) fn buffers(collective: &Collective) -> [Vec<Buffer>; 2] {
-    let all = |blocks: &Blocks| match blocks {
-        Blocks::Even { all, .. } | Blocks::Repeated(all) => vec![all.clone()],
-        Blocks::Listed(blocks) => blocks.clone(),
-    };
+    let all = Blocks::buffers;
     let one = |data: &Buffer| vec![data.clone()];
     let maybe = |data: &Option<Buffer>| Vec::from_iter(data.clone());
     match collective {

@@ -102,7 +102,7 @@ impl Signature {
             }
         };
         let among_all = |kinds: [Kind; 2], all: &Blocks| {
-            plain(kinds[usize::from(matches!(all, Blocks::Listed(_)))]).with_blocks(all)
+            plain(kinds[usize::from(all.is_varying())]).with_blocks(all)
         };
         let signature = match collective {
             Collective::Nothing => plain(Kind::Unknown),
