@@ -66,6 +66,11 @@ pub struct YieldRecord {
     pub shunned_until: AtomicU64,
     /// How long they were shunned the last time.
     pub shunned_for: AtomicU64,
+    /// When the CPU time of the host's ranks was last summed up, and the sum.
+    pub sampled_at: AtomicU64,
+    pub cpu_time: AtomicU64,
+    /// Nonzero if they had left none to others by then.
+    pub fills_its_cpus: AtomicU64,
     /// When a rank may next look whether the job is spread evenly over its CPUs.
     pub next_spread: AtomicU64,
 }

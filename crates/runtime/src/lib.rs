@@ -8,6 +8,7 @@ pub mod dynamic;
 pub mod layout;
 pub mod membership;
 pub mod mistakes;
+mod occupancy;
 mod other_threads;
 mod pace;
 mod park;

@@ -2,13 +2,14 @@
 //!
 //! Spinning pays while no other rank needs this CPU. Yielding is the cheapest hand-over among the
 //! job's own ranks, but beside a stranger each yield gives away a whole time slice, so one that takes
-//! that long makes the whole job shun yields for a while. With a network, it has to take longer than the
-//! job's own computing explains. Sleeping is always safe.
+//! that long makes the whole job shun yields for a while, unless it has its CPUs to itself. With a
+//! network, it has to take longer than the job's own computing explains. Sleeping is always safe.
 //!
 //! Hosts may be containers on one machine, where a rank of another host can need this CPU unseen. So
 //! in a job that spans hosts a rank yields where it would spin, and learns from how long that takes.
 //! A short wait for its own host is exempt, and makes no system call, until a yield has shown a rival.
 
+use crate::occupancy::job_fills_its_cpus;
 use crate::process::Process;
 use pmrt_job::gate::Spin;
 use pmrt_job::{Phase, RankCell};
@@ -205,7 +206,7 @@ impl Habits {
         let until = record.shunned_until.load(Relaxed);
         // Ranks that are still starting take whole time slices too, but not for long.
         let all_have_started = || others(process).all(|cell| cell.phase() != Phase::Launched);
-        if before >= until && all_have_started() {
+        if before >= until && all_have_started() && !job_fills_its_cpus(process, after) {
             // Another slow yield soon after the last shun means that the stranger is here to stay.
             let last = record.shunned_for.load(Relaxed).min(LONGEST_SHUN);
             let span =
