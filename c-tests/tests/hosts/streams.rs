@@ -73,8 +73,9 @@ fn the_first_failure_gives_the_status_and_names_its_host() {
 #[test]
 fn signals_reach_the_other_hosts() {
     let sandbox = Sandbox::new();
+    // A shell that waits in `vfork` for a stopped child never shows as stopped. A subshell is forked.
     let script = "trap 'echo usr1' USR1; trap 'echo int; exit' INT; echo $$ ready; \
-                  while :; do sleep 0.05; done";
+                  while :; do (sleep 0.05); done";
     let job = shell(&sandbox, &["-H", "p"], script).env("PMRT_HOST_TIMEOUT", "2").spawn();
     job.await_output("ready");
     let stat = format!("/proc/{}/stat", job.stdout().split(' ').next().unwrap());
