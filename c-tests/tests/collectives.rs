@@ -34,6 +34,7 @@ fn shared_memory_serves_any_number_of_ranks_on_any_machine() {
         (70, None, 2),
     ] {
         let job = Job::pmrun(ranks, &program).args(machine).env("PMRT_LOG", "transport=debug");
+        let job = job.env("PMRT_TRANSPORT", "shm");
         let said = format!("among {ranks} ranks of this host have {levels} levels");
         job.limit(120).run().succeeds().stderr_has(&said);
     }
