@@ -16,7 +16,7 @@ PROFILE ?= $(if $(IS_FIRST_LOOK),dev,release)
 include package/cross.mk
 
 PROFILE_DIR := $(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
-COMPILED := $(CARGO_TARGET_DIR)/$(TRIPLE)$(if $(TRIPLE),/)$(PROFILE_DIR)
+COMPILED := $(OUTPUT)/$(TRIPLE)$(if $(TRIPLE),/)$(PROFILE_DIR)
 BINDINGS := "$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/pmrt-bindings"
 FORTRAN := "$(CARGO_TARGET_DIR)/$(PROFILE_DIR)/pmrt-fortran"
 WARNINGS := -Wall -Wextra -Werror
@@ -47,14 +47,14 @@ include launcher/manual.mk crates/mpi/fortran/fortran.mk c-tests/tests.mk suites
 
 all: $(addprefix $(BUILD)/,$(TREE))
 
-CARGO_BUILD = $(CARGO) build --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)"
+CARGO_BUILD = $(CARGO) build --profile $(PROFILE)
 ifdef TRIPLE
 compile: toolchain
-	$(CROSS_ENVIRONMENT) $(CARGO_BUILD) --target $(TRIPLE) $(PRODUCTS)
-	$(CARGO_BUILD) $(GENERATORS)
+	$(CROSS_ENVIRONMENT) $(CARGO_BUILD) --target-dir "$(OUTPUT)" --target $(TRIPLE) $(PRODUCTS)
+	$(CARGO_BUILD) --target-dir "$(CARGO_TARGET_DIR)" $(GENERATORS)
 else
 compile:
-	$(CARGO_BUILD) $(PRODUCTS) $(GENERATORS)
+	$(CARGO_BUILD) --target-dir "$(OUTPUT)" $(PRODUCTS) $(GENERATORS)
 endif
 
 $(BUILD)/bin/pmrt: compile

@@ -74,7 +74,7 @@ test-packages: dist wheel
 
 test-tree: all
 	TEST_TREE="$(CURDIR)/$(BUILD)" $(CROSS_ENVIRONMENT) c-tests/count-skipped $(CARGO) test -p pmrt-c-tests \
-		--target $(TRIPLE) --config 'target.$(TRIPLE).runner = ["$(CURDIR)/suites/old-host", "$(ARCH)"]' \
+		--target-dir "$(OUTPUT)" --target $(TRIPLE) --config 'target.$(TRIPLE).runner = ["$(CURDIR)/suites/old-host", "$(ARCH)"]' \
 		-- $(or $(ARGS),$(TREE_AREAS)) $(TREE_SKIPS)
 TREE_AREAS = $(AREAS) errors:: threads:: sms:: dynamic:: failures:: $(if $(EMULATOR),,drop_in::)
 # The first are of other areas. For the second, the linker would look for MPICH inside the old glibc's directory.

@@ -7,6 +7,7 @@ ARCH := $(HOST_ARCH)
 GLIBC := $(if $(filter $(HOST_ARCH),$(ARCH)),,2.28)
 TRIPLE := $(if $(GLIBC),$(ARCH)-unknown-linux-gnu)
 EMULATOR :=
+OUTPUT := $(CARGO_TARGET_DIR)
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmrt
 
 .PHONY: toolchain
@@ -19,6 +20,8 @@ $(error GLIBC can only be 2.28, which serves every later one too)
 endif
 
 BUILD := build/$(ARCH)-glibc$(GLIBC)
+# With another linker cargo would remake the macros of the usual build, and then all that uses them.
+OUTPUT := $(CARGO_TARGET_DIR)/glibc$(GLIBC)
 TOOLCHAIN := $(CACHE)/gcc-$(ARCH)
 TOOLS := $(TOOLCHAIN)/bin/$(ARCH)-conda-linux-gnu
 override CC := $(TOOLS)-gcc
