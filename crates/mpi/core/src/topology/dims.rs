@@ -26,7 +26,7 @@ pub fn dims_create(nodes: i32, dims: &mut [i32]) -> Result<()> {
 }
 
 /// At most `count` descending factors above 1, with the least distance from first to last once
-/// they are padded with ones. As in MPICH, ties go to the larger last factor.
+/// they are padded with ones. As in MPICH, ties go to the larger last factor, then the one before.
 fn closest_factors(product: u32, count: usize) -> Vec<u32> {
     let low = (1..=product.isqrt()).filter(|&divisor| product.is_multiple_of(divisor));
     let mut divisors: Vec<u32> = low.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -49,14 +49,12 @@ impl Search {
         let power = |base: u32| u64::from(base).saturating_pow(slots.min(64) as u32);
         if let (Some(&largest), Some(&last)) = (self.chosen.first(), self.chosen.last()) {
             // To beat the best, every factor must be at least this.
-            let wins_ties = self.best.first().is_some_and(|&best| best < largest);
-            let least = (largest + u32::from(!wins_ties)).saturating_sub(self.best_spread);
+            let least = largest.saturating_sub(self.best_spread);
             if last < least || power(least) > rest.into() {
                 return;
             }
             if rest == 1 {
-                self.best_spread = largest - if slots == 0 { last } else { 1 };
-                return self.best.clone_from(&self.chosen);
+                return self.consider(largest - if slots == 0 { last } else { 1 });
             }
         }
         for (index, &factor) in candidates.iter().enumerate() {
@@ -65,6 +63,17 @@ impl Search {
                 self.extend(&candidates[..=index], rest / factor, slots - 1);
                 self.chosen.pop();
             }
+        }
+    }
+
+    fn consider(&mut self, spread: u32) {
+        let (chosen, best) = (&self.chosen, &self.best);
+        // The shorter list has a one where the longer has its last factor.
+        let tie =
+            chosen.len().cmp(&best.len()).then_with(|| chosen.iter().rev().cmp(best.iter().rev()));
+        if self.best_spread.cmp(&spread).then(tie).is_gt() {
+            self.best_spread = spread;
+            self.best.clone_from(&self.chosen);
         }
     }
 }
@@ -82,6 +91,7 @@ mod tests {
         assert_eq!(filled(6, [0, 3, 0]), Some([2, 3, 1]));
         assert_eq!(filled(1, []), Some([]));
         assert_eq!(filled(5040, [0; 3]), Some([21, 16, 15]));
+        assert_eq!(filled(98_784, [0; 5]), Some([14, 14, 9, 8, 7]));
         assert_eq!(filled(7, [0, 3, 0]), None);
         assert_eq!(filled(12, [2, 3]), None);
         assert_eq!(filled(4, [-2, 0]), None);
