@@ -67,6 +67,16 @@ fn the_death_of_a_connected_process_ends_the_job() {
 }
 
 #[test]
+fn it_does_so_too_while_the_dead_ones_job_has_its_grace_period() {
+    let sandbox = Sandbox::new();
+    let server = start_server(job(2, "service").within(&sandbox), 1);
+    let lingering = ["-n", "1", "sh", "-c", "trap '' TERM; \"$0\" crash; sleep 3"];
+    let client = Job::tool("pmrun").within(&sandbox).env("PMRT_IFACE", "lo").args(lingering);
+    client.arg(program("service")).run().fails();
+    server.wait().exits_with(1).stderr_has("of a connected job has failed").never_says("deadlock");
+}
+
+#[test]
 fn survivors_respawn_while_members_are_killed_at_any_moment() {
     let mut deaths = 0;
     for seed in 1..=4 {

@@ -87,13 +87,17 @@ pub struct RankCell {
     pub wait_state: WaitState,
     phase: AtomicU64,
     pid: AtomicU32,
-    has_failed: AtomicU32,
+    /// 0, `OUTLIVED` or `WRITTEN_OFF`.
+    death: AtomicU32,
     /// Threads that are parked at the job's gate.
     pub parked: AtomicU32,
     /// Where the rank has mapped the job's token: a peer that can read it there may copy directly.
     pub token_address: AtomicU64,
     pub traffic: Traffic,
 }
+
+const OUTLIVED: u32 = 1;
+const WRITTEN_OFF: u32 = 2;
 
 // SAFETY: it holds only atomics.
 unsafe impl Shared for RankCell {}
@@ -109,12 +113,23 @@ impl RankCell {
 
     /// For the launcher of a job that goes on without this rank, which then counts as having left.
     pub fn mark_failed(&self) {
-        self.has_failed.store(1, Ordering::Release);
+        self.death.store(OUTLIVED, Ordering::Release);
         self.set_phase(Phase::Left);
     }
 
+    /// For the launcher of a job that is being ended: the others need not wait for this dead rank.
+    pub fn write_off(&self) {
+        self.death.store(WRITTEN_OFF, Ordering::Release);
+        self.set_phase(Phase::Left);
+    }
+
+    /// Whether it only counts as having left.
+    pub fn has_died(&self) -> bool {
+        self.death.load(Ordering::Acquire) != 0
+    }
+
     pub fn has_failed(&self) -> bool {
-        self.has_failed.load(Ordering::Acquire) != 0
+        self.death.load(Ordering::Acquire) == OUTLIVED
     }
 
     /// The process that joined as this rank, which behind a wrapper is not the one launched.

@@ -140,7 +140,7 @@ impl<'a> Roster<'a> {
             self.block.rank(number).phase() != Phase::Left && rank.is_member_gone()
         };
         let dead: Vec<usize> = self.ranks.iter().filter(is_new).map(|(&rank, _)| rank).collect();
-        dead.iter().for_each(|&rank| self.block.rank(rank).set_phase(Phase::Left));
+        dead.iter().for_each(|&rank| self.block.rank(rank).write_off());
         dead
     }
 

@@ -51,7 +51,7 @@ impl Connected {
         // It sets its phase before it ends.
         let has_ended = self.has_ended();
         match self.cell().map(RankCell::phase) {
-            Some(Phase::Left) if self.cell().is_some_and(RankCell::has_failed) => State::Failed,
+            Some(Phase::Left) if self.cell().is_some_and(RankCell::has_died) => State::Failed,
             Some(Phase::Left) => State::Left,
             Some(Phase::Aborted(_)) => State::Failed,
             None if self.has_said_goodbye.load(Ordering::Acquire) => State::Left,
