@@ -30,7 +30,7 @@ CROSS_ENVIRONMENT := CC_$(subst -,_,$(TRIPLE))=$(CC) AR_$(subst -,_,$(TRIPLE))=$
 
 ifneq ($(ARCH),$(HOST_ARCH))
 # The man pages come out of the binary.
-EMULATOR := $(firstword $(shell command -v qemu-$(ARCH)-static; command -v qemu-$(ARCH)) qemu-$(ARCH)) \
+EMULATOR := $(shell command -v qemu-$(ARCH)-static || echo qemu-$(ARCH)) \
 	-L $(TOOLCHAIN)/$(ARCH)-conda-linux-gnu/sysroot
 # Compiled modules are for one architecture. mpifort makes them on first use.
 override FC := false
