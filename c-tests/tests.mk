@@ -79,3 +79,7 @@ test-tree: all
 TREE_AREAS = $(AREAS) errors:: threads:: sms:: dynamic:: failures:: $(if $(EMULATOR),,drop_in::)
 # The first are of other areas. For the second, the linker would look for MPICH inside the old glibc's directory.
 TREE_SKIPS = --skip hosts:: --skip drop_in::linked_through_a_library
+# qemu-user ignores limits on address space, and has neither subreapers nor process_vm_readv.
+TREE_SKIPS += $(if $(EMULATOR),$(addprefix --skip ,limits_name_themselves a_copy_that_finds_no_memory \
+	many_ranks_need_little_address_space a_childs_failure children_are_waited_for each_job_gets_a_profile \
+	long_messages_are_pulled))
