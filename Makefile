@@ -10,7 +10,10 @@ endif
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILD := build
 # Until `make` has staged the whole tree, `make example` builds only what a C program needs, unoptimized.
-IS_FIRST_LOOK := $(filter only-example,only-$(subst $() ,-,$(MAKECMDGOALS))$(wildcard $(BUILD)/lib/libpmrt-profiler.so))
+IS_FIRST_LOOK :=
+ifeq ($(MAKECMDGOALS),example)
+IS_FIRST_LOOK := $(if $(wildcard $(BUILD)/lib/libpmrt-profiler.so),,yes)
+endif
 PROFILE ?= $(if $(IS_FIRST_LOOK),dev,release)
 .DEFAULT_GOAL := all
 include package/cross.mk
