@@ -112,6 +112,22 @@ static void deaf(int cpus) {
     while (goes_on()) continue;
 }
 
+static void *take_a_name_of_the_runtimes(void *unused) {
+    while (access("name", F_OK)) sleep_ms(2);
+    CHECK(!prctl(PR_SET_NAME, "pmrt-late"));
+    while (goes_on()) continue;
+    return unused;
+}
+
+/* Has a thread like one of the runtime's that gets no CPU until there is a file. */
+static void late_name(void) {
+    pthread_t thread;
+    CHECK_EQ(ConnectRM(getpid()), 0);
+    CHECK(!pthread_create(&thread, NULL, take_a_name_of_the_runtimes, NULL));
+    puts("started");
+    pthread_join(thread, NULL);
+}
+
 /* Three processes of one master, whose work is as 1 to 2 to 5. The last prints its CPUs whenever they change. */
 static void family(int cpus, int scales) {
     int master = getpid(), nth = 0;
@@ -134,6 +150,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "silent")) silent();
     else if (!strcmp(argv[1], "runtime")) runtime(number);
     else if (!strcmp(argv[1], "deaf")) deaf(number);
+    else if (!strcmp(argv[1], "late_name")) late_name();
     else if (!strcmp(argv[1], "family")) family(number, 1);
     else if (!strcmp(argv[1], "serial_family")) family(number, 0);
     else FAIL("no mode %s", argv[1]);

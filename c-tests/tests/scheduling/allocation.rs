@@ -127,6 +127,17 @@ fn processes_of_one_master_are_balanced_by_their_own_reports() {
 }
 
 #[test]
+fn a_thread_of_the_runtimes_that_is_seen_before_it_has_its_name_does_not_count() {
+    let Some(machine) = Machine::with("--cpus 4") else { return };
+    let job = machine.client("late_name").spawn();
+    job.await_output("started");
+    assert_eq!(machine.detail(&job)["model"], "openmp");
+    std::fs::write(machine.sandbox.directory().join("name"), "").unwrap();
+    wait_until("the job is sequential", || machine.detail(&job)["model"] == "sequential");
+    machine.finish([job]);
+}
+
+#[test]
 fn a_move_that_does_not_help_is_undone() {
     let Some(machine) = Machine::with("--cpus 15") else { return };
     let job = machine.client("serial_family 15").spawn();

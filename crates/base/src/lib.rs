@@ -8,4 +8,5 @@ pub mod imports;
 pub mod limits;
 pub mod lock;
 pub mod logger;
+pub mod process;
 pub mod settings;

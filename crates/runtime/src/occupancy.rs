@@ -4,7 +4,9 @@
 //! ranks have used all the time of their CPUs, there was none left for a stranger.
 
 use crate::process::Process;
+use pmrt_base::process::cpu_time;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// Nanoseconds between two samples. The kernel books the time of a running process once a tick.
 const WINDOW: u64 = 32_000_000;
@@ -18,20 +20,11 @@ pub(crate) fn job_fills_its_cpus(process: &Process, now: u64) -> bool {
     let window = now.saturating_sub(then);
     if window >= WINDOW && record.sampled_at.compare_exchange(then, now, Relaxed, Relaxed).is_ok() {
         let ranks = block.local_ranks();
-        let total = ranks.iter().filter_map(|&rank| cpu_time(block.rank(rank).pid()?)).sum::<u64>();
+        let times = ranks.iter().filter_map(|&rank| cpu_time(block.rank(rank).pid()?));
+        let total = times.sum::<Duration>().as_nanos() as u64;
         let used = total.saturating_sub(record.cpu_time.swap(total, Relaxed));
         let offered = window.saturating_mul(block.cpus().min(ranks.len()) as u64);
         record.fills_its_cpus.store((used + window / SLACK >= offered).into(), Relaxed);
     }
     record.fills_its_cpus.load(Relaxed) != 0
-}
-
-fn cpu_time(pid: u32) -> Option<u64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call fills its last argument.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
-            && libc::clock_gettime(clock, &mut time) == 0
-    };
-    is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

@@ -6,12 +6,11 @@
 //! first and has its context switches counted afterwards. If the counts are the same at a second
 //! look, all were in those sleeps for the whole time between the two.
 
+use pmrt_base::process::OWN_THREADS;
 use pmrt_job::wait_report::OtherThreads;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// The runtime's own threads are named so. They act only on what a program's thread has done.
-const OWN_THREADS: &str = "pmrt-";
 /// A handler of any other signal may be how a thread is meant to be woken, by a timer for one. These
 /// tell of a fault, ask the process to end or take a sample, and the last two are the C library's own.
 const NO_WAKE_UPS: [libc::c_int; 18] = [
@@ -42,6 +41,7 @@ pub(crate) fn survey(waiting: &[u32]) -> OtherThreads {
 
 /// `None` for any doubt.
 fn try_survey(waiting: &[u32]) -> Option<OtherThreads> {
+    // These act only on what a program's thread has done.
     let is_own = |&id: &u32| {
         id != std::process::id()
             && read(id, "comm").is_some_and(|name| name.starts_with(OWN_THREADS))

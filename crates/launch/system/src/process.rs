@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use nix::sched::{self, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, kill};
-use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use pmrt_sched_protocol::CpuSet;
 
@@ -146,11 +145,6 @@ pub fn has_foreign_pids(root: u32) -> bool {
 pub fn oom_kills() -> Option<u64> {
     let counters = fs::read_to_string("/proc/vmstat").ok()?;
     counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
-}
-
-/// What all its threads have used.
-pub fn cpu_time(pid: u32) -> Option<Duration> {
-    Some(clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?.into())
 }
 
 pub fn has_tracer(pid: u32) -> bool {

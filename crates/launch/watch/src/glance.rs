@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::inquiry::Inquiry;
 use super::ranks::add_unread;
 use super::stacks::{SAMPLING, Sample};
+use pmrt_base::process::cpu_time;
 use pmrt_daemon::query::{self, Question};
 use pmrt_daemon::session::inspect;
-use pmrt_system::process::cpu_time;
 
 /// How long it lasts unless every rank answers, so that a rank's work shows.
 pub const LOOK: Duration = Duration::from_millis(100);

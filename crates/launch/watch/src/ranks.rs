@@ -10,7 +10,7 @@ use pmrt_sched::verdict::Standing;
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
-use pmrt_system::process::cpu_time;
+use pmrt_base::process::cpu_time;
 
 /// All ranks of a job, wherever they are.
 pub trait Ranks {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use pmrt_base::process::OWN_THREADS;
 use pmrt_sched_protocol::{
     Detail, JobState, JobStatus, List, Model, ProcessDetail, RankState, RankStatus, Terms,
     ThreadDetail, ThreadState,
@@ -10,9 +11,6 @@ use pmrt_sched_protocol::{
 use super::job::{ManagedJob, Place};
 use super::member::ManagedProcess;
 use crate::process::{self, Stat, State};
-
-/// The runtime's own threads are named so.
-const OWN_THREADS: &str = "pmrt-";
 
 impl ManagedJob {
     /// `None` for a job of pmrun's, which the scheduler describes.
@@ -61,10 +59,16 @@ impl ManagedJob {
             process.master = true;
             process.pid
         });
-        self.has_threads |= processes.iter().any(|process| process.threads.len() > 1);
+        // One of the runtime's own passes for the program's until it has named itself.
+        self.second_thread.take_if(|&mut (pid, tid)| is_runtimes(pid, tid) == Some(true));
+        self.second_thread =
+            self.second_thread.or_else(|| processes.iter().find_map(second_thread));
         Detail {
             masters: master.into_iter().collect(),
-            model: Model::of(status.ranks.len().max(processes.len()) > 1, self.has_threads),
+            model: Model::of(
+                status.ranks.len().max(processes.len()) > 1,
+                self.second_thread.is_some(),
+            ),
             policy: self.policy(),
             requested: self.places.iter().map(|place| place.requested).sum(),
             allocated: self.cpus().len(),
@@ -99,12 +103,22 @@ pub fn of_queued(status: &JobStatus) -> Detail {
     Detail { masters, model, policy, requested, allocated, usage, processes }
 }
 
+/// `None` if the thread has ended.
+fn is_runtimes(pid: u32, tid: u32) -> Option<bool> {
+    let name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    Some(tid != pid && name.starts_with(OWN_THREADS.as_bytes()))
+}
+
+fn second_thread(ProcessDetail { pid, threads, .. }: &ProcessDetail) -> Option<(u32, u32)> {
+    let other = threads.iter().find(|thread| thread.tid != *pid);
+    other.filter(|_| threads.len() > 1).map(|thread| (*pid, thread.tid))
+}
+
 /// The application's threads, those with logical ids first.
 fn threads(pid: u32, member: Option<&ManagedProcess>, cpus: &[usize]) -> Vec<ThreadDetail> {
     let slots = member.map_or(&[][..], |member| member.seat().known_threads());
     let thread = |tid: u32| {
-        let name = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
-        let is_ours = tid != pid && name.starts_with(OWN_THREADS.as_bytes());
+        let is_ours = is_runtimes(pid, tid)?;
         let stat = Stat::of_thread(pid, tid).filter(|_| !is_ours)?;
         let vpid = slots.iter().position(|slot| slot.tid.load(Relaxed) == tid);
         let state = match stat.state {

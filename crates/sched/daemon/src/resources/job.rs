@@ -26,8 +26,8 @@ pub struct ManagedJob {
     pub(super) kin: Kin,
     pub(super) master: Option<u32>,
     pub(super) began: Instant,
-    /// It has been seen with several threads in a process.
-    pub(super) has_threads: bool,
+    /// A process that has been seen with several threads, and one of them.
+    pub(super) second_thread: Option<(u32, u32)>,
     /// As `--balance` chose it.
     balance: Option<Balance>,
     pub(super) members: BTreeMap<u32, ManagedProcess>,
@@ -65,7 +65,7 @@ impl ManagedJob {
             Kin::Launcher(id) | Kin::Master(id) => id,
             Kin::Password(_) => JobId(pid),
         };
-        let (master, has_threads, balance, members, former, places) = Default::default();
+        let (master, second_thread, balance, members, former, places) = Default::default();
         let (affinity, mask, allotted, balancer) = Default::default();
         let began = Instant::now();
         ManagedJob {
@@ -73,7 +73,7 @@ impl ManagedJob {
             kin,
             master,
             began,
-            has_threads,
+            second_thread,
             balance,
             members,
             former,

@@ -81,7 +81,7 @@ impl Processes {
         let traced = |&rank: &usize| {
             let pid = block.rank(rank).pid().or(self.launched.get(&rank).copied())?;
             (Stat::of(pid)?.state == State::Traced && !is_held_by_scheduler(pid))
-                .then(|| (rank, process::cpu_time(pid)))
+                .then(|| (rank, pmrt_base::process::cpu_time(pid)))
         };
         let traced = block.local_ranks().iter().filter_map(traced).collect();
         let before = std::mem::replace(&mut self.traced, traced);

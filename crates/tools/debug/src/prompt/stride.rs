@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use pmrt_base::process::OWN_THREADS;
 use pmrt_debugger::Ranks;
 use pmrt_debugger::fold::fold;
 use pmrt_debugger::inferior::{Answer, Stop};
@@ -14,8 +15,6 @@ use pmrt_debugger::stack::{Source, Stack};
 use super::say;
 use super::session::Session;
 
-/// The runtime's own threads are named so.
-const OWN_THREADS: &str = "pmrt-";
 /// Whether the signal under way is a page fault of SMS.
 const IS_SHARED_PAGE: &str = "\
 (unsigned long) $_siginfo._sifields._sigfault.si_addr - ((unsigned long *) &pmrt_sms_range)[0] < \
