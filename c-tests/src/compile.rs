@@ -164,7 +164,9 @@ impl Source {
             .env("OMPI_FC", "gfortran")
             .run()
             .succeeds();
-        fs::rename(&partial, &binary).expect("the compiler wrote its output");
+        // The first to finish wins: a program that is replaced while it runs cannot find its own file.
+        _ = fs::hard_link(&partial, &binary);
+        fs::remove_file(&partial).expect("the compiler wrote its output");
         binary
     }
 
