@@ -4,7 +4,7 @@
 //! and lengths count packed bytes.
 
 use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
 use crate::{Datatype, copy};
 
@@ -204,68 +204,10 @@ impl Buffer {
 /// The C boundary makes an error of it, where the allocator would abort.
 pub struct OutOfMemory(pub usize);
 
-fn with_capacity<T>(len: usize) -> Vec<T> {
+pub(crate) fn with_capacity<T>(len: usize) -> Vec<T> {
     let mut empty = Vec::new();
     if empty.try_reserve_exact(len).is_err() {
         std::panic::resume_unwind(Box::new(OutOfMemory(len.saturating_mul(size_of::<T>()))));
     }
     empty
-}
-
-/// The unit of scratch memory, aligned for every predefined type.
-type Cell = MaybeUninit<u128>;
-
-/// The most scratch memory between a type's data and one of its bounds.
-const WIDEST_MARGIN: isize = 64 << 10;
-
-/// Owned, uninitialized room for items of a datatype, laid out as in a user's buffer.
-pub struct Scratch {
-    memory: NonNull<[Cell]>,
-    buffer: Buffer,
-}
-
-// SAFETY: the memory is owned, and reached only through buffers.
-unsafe impl Send for Scratch {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Scratch {}
-
-impl Scratch {
-    /// Panics if the items span more than the address space.
-    pub fn new(count: usize, datatype: &Datatype) -> Scratch {
-        const CELL: usize = size_of::<Cell>();
-        let span = datatype.span(count).expect("a buffer fits the address space");
-        // A user's operator may copy whole structs, with the fields and padding around the data.
-        let margin = |from: isize, to: isize| to.saturating_sub(from).clamp(0, WIDEST_MARGIN);
-        let true_ub = datatype.true_lb() + datatype.true_extent();
-        let start = span.start - margin(datatype.lb(), datatype.true_lb());
-        let start = start - start.rem_euclid(CELL as isize);
-        let end = span.end + margin(true_ub, datatype.shape().ub());
-        let cells = end.abs_diff(start).div_ceil(CELL);
-        let mut memory = with_capacity::<Cell>(cells);
-        // SAFETY: there is room for them, and a cell needs no value.
-        unsafe { memory.set_len(cells) };
-        let memory = NonNull::from(Box::leak(memory.into_boxed_slice()));
-        let base = memory.as_ptr().cast::<u8>().wrapping_offset(start.wrapping_neg());
-        // SAFETY: the allocation covers the span of the items.
-        Scratch { memory, buffer: unsafe { Buffer::new(base, count, datatype.clone()) } }
-    }
-
-    /// The room as a buffer.
-    ///
-    /// # Safety
-    /// Neither it nor a buffer derived from it may be used after this scratch is dropped.
-    #[inline]
-    pub unsafe fn buffer(&self) -> Buffer {
-        self.buffer.clone()
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // An operation that unwinds may drop its transfers later, and those can still write here.
-        if !std::thread::panicking() {
-            // SAFETY: `new` leaked this box.
-            drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
-        }
-    }
 }

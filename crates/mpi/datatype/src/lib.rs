@@ -18,11 +18,12 @@ mod named;
 mod recipe;
 mod reduce;
 mod runs;
+mod scratch;
 mod shape;
 mod signature;
 mod wire;
 
-pub use buffer::{Buffer, OutOfMemory, Scratch};
+pub use buffer::{Buffer, OutOfMemory};
 pub use contents::{Argument, Combiner};
 pub use datatype::Datatype;
 pub use error::TypeError;
@@ -30,3 +31,4 @@ pub use named::{Named, Number, TypeClass};
 pub use recipe::{Distribution, Order, Recipe};
 pub use reduce::{Kernel, Operator, Reduction, UserFunction};
 pub use runs::{Run, Runs};
+pub use scratch::Scratch;
