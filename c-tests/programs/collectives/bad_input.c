@@ -29,6 +29,16 @@ static void truncation(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     int outcome = class_of(MPI_Gather(data, rank == 1 ? 2 : 1, MPI_INT, other, 1, MPI_INT, 0, WORLD));
     CHECK_EQ(outcome, rank == 0 && size > 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+
+    int ones[size], more[size], places[size], last = size - 1;
+    for (int peer = 0; peer < size; peer++) ones[peer] = 1, more[peer] = 1 + (rank == 0 && peer == last), places[peer] = peer;
+    if (size == 1) return;
+    outcome = class_of(MPI_Gatherv(data, 1 + (rank == last), MPI_INT, other, ones, places, MPI_INT, 0, WORLD));
+    CHECK_EQ(outcome, rank == 0 ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    outcome = class_of(MPI_Scatterv(data, more, places, MPI_INT, other, 1, MPI_INT, 0, WORLD));
+    CHECK_EQ(outcome, rank == last ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
+    outcome = class_of(MPI_Alltoallv(data, more, places, MPI_INT, other, ones, places, MPI_INT, WORLD));
+    CHECK_EQ(outcome, rank == last ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
 }
 
 static void constructors(void) {

@@ -70,4 +70,13 @@ VARIANTS(distributed_graph) {
     exchange(comm, degree, sources, (int[]){degree - 1, 0});
 }
 
-TEST_MAIN(CASE(cartesian), CASE(graph), CASE(distributed_graph))
+static void a_rank_without_neighbours_leaves_the_call_out(void) {
+    int degree = rank > 0, next = rank + 1 < size ? rank + 1 : 1, previous = rank > 1 ? rank - 1 : size - 1, got = -1;
+    MPI_Comm ring;
+    MPI_Dist_graph_create_adjacent(WORLD, degree, &previous, &degree, degree, &next, &degree, MPI_INFO_NULL, 0, &ring);
+    if (degree) MPI_Neighbor_alltoallv(&rank, &degree, (int[]){0}, MPI_INT, &got, &degree, (int[]){0}, MPI_INT, ring);
+    CHECK_EQ(got, degree ? previous : -1);
+    MPI_Comm_free(&ring);
+}
+
+TEST_MAIN(CASE(cartesian), CASE(graph), CASE(distributed_graph), CASE(a_rank_without_neighbours_leaves_the_call_out))

@@ -77,6 +77,33 @@ static void restarts_read_the_buffers_anew(void) {
     free(all);
 }
 
+/* Short and long exchanges in turn, for long enough that hosts start and stop merging them. Ranks start the
+ * persistent ones in different orders. */
+static void exchanges_of_changing_lengths(void) {
+    enum { AT_ONCE = 4, LONG = 300 };
+    int counts[2][size], places[size], room = size * LONG;
+    int *sent = allocate(room * sizeof *sent), *got = allocate((AT_ONCE + 1) * room * sizeof *got);
+    MPI_Request requests[AT_ONCE];
+    for (int peer = 0; peer < size; peer++)
+        counts[0][peer] = 1 + (rank + peer) % 3, counts[1][peer] = LONG, places[peer] = peer * LONG;
+#define EXCHANGE(is_long, nth) sent, counts[is_long], places, MPI_INT, got + (nth) * room, counts[is_long], places, MPI_INT, WORLD
+    for (int nth = 0; nth < 2; nth++) MPI_Alltoallv_init(EXCHANGE(nth, nth), MPI_INFO_NULL, requests + nth);
+    for (int round = 0; round < 70; round++) {
+        int is_long[AT_ONCE + 1] = {0, 1, round == 5, 0, round == 9};
+        for (int at = 0; at < room; at++) sent[at] = (round * size + rank) * room + at;
+        for (int nth = 0; nth < 2; nth++) MPI_Start(requests + (nth + rank) % 2);
+        for (int nth = 2; nth < AT_ONCE; nth++) MPI_Ialltoallv(EXCHANGE(is_long[nth], nth), requests + nth);
+        MPI_Alltoallv(EXCHANGE(is_long[AT_ONCE], AT_ONCE));
+        for (int nth = 0; nth < AT_ONCE; nth++) MPI_Wait(requests + (nth + rank) % AT_ONCE, MPI_STATUS_IGNORE);
+        for (int nth = 0; nth <= AT_ONCE; nth++)
+            for (int peer = 0; peer < size; peer++)
+                for (int at = 0; at < counts[is_long[nth]][peer]; at++)
+                    CHECK_EQ(got[nth * room + places[peer] + at], (round * size + peer) * room + places[rank] + at);
+    }
+    for (int nth = 0; nth < 2; nth++) MPI_Request_free(requests + nth);
+    free(sent), free(got);
+}
+
 /* The root of a broadcast and the leaves of a reduction may run far ahead. */
 static void ranks_out_of_step(void) {
     if (rank == size - 1) sleep_ms(50);
@@ -129,6 +156,17 @@ static void a_blocking_call_before_or_after_a_start(void) {
     CHECK_EQ(sum, size * size);
 }
 
+/* The standard forbids this too. Programs give the most that a rank may send as the count to receive. */
+static void more_room_than_data(void) {
+    enum { ROOM = 3000 };
+    int ones[size], rooms[size], places[size], starts[size], *got = allocate(size * ROOM * sizeof *got);
+    for (int peer = 0; peer < size; peer++) ones[peer] = 1, rooms[peer] = ROOM, places[peer] = peer * ROOM, starts[peer] = 0;
+    MPI_Alltoallv(&rank, ones, starts, MPI_INT, got, rooms, places, MPI_INT, WORLD);
+    for (int peer = 0; peer < size; peer++) CHECK_EQ(got[places[peer]], peer);
+    free(got);
+}
+
 TEST_MAIN(CASE(many_at_once_finished_in_any_order), CASE(progress_inside_another_call),
           CASE(communicators_in_different_orders), CASE(restarts_read_the_buffers_anew), CASE(ranks_out_of_step),
-          CASE(random_sequence), CASE(a_blocking_call_before_or_after_a_start))
+          CASE(exchanges_of_changing_lengths), CASE(random_sequence),
+          CASE(a_blocking_call_before_or_after_a_start), CASE(more_room_than_data))

@@ -8,8 +8,9 @@ use super::pmrun_on_loopback;
 
 #[test]
 fn collectives_on_even_uneven_and_round_robin_placements() {
-    let placements: [&[&str]; 2] = [&["-H", "a:2,b:2,c:1"], &["-H", "a:3,b:2", "--map-by", "node"]];
-    for name in ["movement", "reductions", "same_bits"] {
+    let placements: [&[&str]; 3] =
+        [&["-H", "a:4,b:4"], &["-H", "a:2,b:2,c:1"], &["-H", "a:3,b:2", "--map-by", "node"]];
+    for name in ["movement", "reductions", "same_bits", "overlap", "bad_input", "neighbors"] {
         let program = Source::new(&format!("collectives/{name}")).build(Toolchain::Pmrt);
         for placement in placements {
             pmrun_on_loopback(&Sandbox::new()).args(placement).arg(&program).run().succeeds();

@@ -1,11 +1,11 @@
 //! `MPI_Alltoall` and its `v` and `w` forms.
 
+use pmrt_datatype::Buffer;
 use smallvec::SmallVec;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::{Exchange, distances};
-use crate::hierarchical::boxed;
-use crate::hierarchical::movement;
+use crate::hierarchical::{Merging, boxed, movement, varying};
 use crate::workspace::Packed;
 use crate::{Blocks, Link};
 
@@ -53,6 +53,19 @@ pub async fn alltoall<L: Link>(
     exchange.outcome()
 }
 
+/// Blocks may differ in size. Without `merging`, each is a message of its own.
+pub async fn alltoallv<L: Link>(
+    link: &L,
+    merging: Option<&Merging>,
+    outgoing: Option<&Blocks>,
+    incoming: &Blocks,
+) -> Result<(), L::Error> {
+    match varying::setting(link, merging) {
+        Some(setting) => boxed(move || varying::alltoallv(link, setting, outgoing, incoming)).await,
+        None => alltoall(link, outgoing, incoming).await,
+    }
+}
+
 pub(crate) async fn run<L: Link>(
     exchange: &mut Exchange<'_, L>,
     algorithm: Algorithm,
@@ -81,10 +94,25 @@ pub(crate) fn partners(rank: usize, ranks: usize) -> impl Iterator<Item = usize>
     (ranks - rank..ranks).chain(0..ranks - rank)
 }
 
+/// A rank, and whether it has yet to get this rank's block and to give its own.
+#[derive(Clone, Copy)]
+pub(crate) struct Partner {
+    rank: usize,
+    pub gets: bool,
+    pub gives: bool,
+}
+
+impl From<usize> for Partner {
+    #[inline(always)]
+    fn from(rank: usize) -> Partner {
+        Partner { rank, gets: true, gives: true }
+    }
+}
+
 /// Swaps blocks with each partner, and does `meanwhile` while the last ones are under way.
 pub(crate) async fn pairwise<L: Link>(
     exchange: &mut Exchange<'_, L>,
-    partners: impl Iterator<Item = usize>,
+    partners: impl Iterator<Item: Into<Partner>>,
     outgoing: Option<&Blocks>,
     incoming: &Blocks,
     meanwhile: impl FnOnce(),
@@ -92,6 +120,7 @@ pub(crate) async fn pairwise<L: Link>(
     let mut set_aside = SmallVec::<[Packed; 1]>::new();
     let (mut started, mut set_aside_bytes) = (0, 0);
     for partner in partners {
+        let Partner { rank: partner, gets, gives } = partner.into();
         if started == WINDOW || set_aside_bytes >= SET_ASIDE_BYTES {
             exchange.complete().await;
             set_aside.clear();
@@ -99,6 +128,7 @@ pub(crate) async fn pairwise<L: Link>(
         }
         let into = incoming.block(partner);
         let data = match outgoing {
+            _ if !gets => Buffer::empty(),
             Some(outgoing) => outgoing.block(partner),
             None => {
                 set_aside_bytes += into.len();
@@ -109,10 +139,11 @@ pub(crate) async fn pairwise<L: Link>(
         if !data.is_empty() {
             exchange.send(partner, &data);
         }
-        if !into.is_empty() {
+        let gives = gives && !into.is_empty();
+        if gives {
             exchange.recv(partner, &into);
         }
-        started += usize::from(!data.is_empty() || !into.is_empty());
+        started += usize::from(!data.is_empty() || gives);
     }
     meanwhile();
     exchange.complete().await;

@@ -99,6 +99,15 @@ impl<'a, L: Link> Exchange<'a, L> {
         })
     }
 
+    /// Keeps the error of a step that was none of its transfers.
+    pub fn note(&mut self, outcome: Result<(), L::Error>) {
+        self.failure = self.failure.take().or(outcome.err());
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
     #[inline]
     pub fn outcome(&mut self) -> Result<(), L::Error> {
         debug_assert!(self.pending.is_empty());

@@ -4,11 +4,10 @@ use pmrt_datatype::Buffer;
 
 use crate::choice::{KIB, Shape, Table};
 use crate::exchange::Exchange;
-use crate::hierarchical::boxed;
-use crate::hierarchical::movement;
+use crate::hierarchical::{boxed, movement, varying};
 use crate::tree::{Radix, Tree};
 use crate::workspace::Packed;
-use crate::{Blocks, Link};
+use crate::{Blocks, Link, Merging};
 
 /// One rank's part in a gather or a scatter.
 #[derive(Clone)]
@@ -28,7 +27,7 @@ pub enum Rooted {
 pub(crate) enum Algorithm {
     /// Blocks travel packed, a subtree to a message.
     Tree,
-    /// A message for each block. The `v` forms have no choice, since only the root knows the sizes.
+    /// A message for each block. The `v` forms have no tree, since only the root knows the sizes.
     Direct,
 }
 
@@ -57,6 +56,14 @@ impl Rooted {
         }
     }
 
+    #[inline(always)]
+    pub fn block_at_root(&self, rank: usize) -> Buffer {
+        match self {
+            Rooted::Root { all, .. } => all.block(rank),
+            Rooted::Leaf { .. } => unreachable!("only the root has blocks"),
+        }
+    }
+
     fn tree(&self, exchange: &Exchange<'_, impl Link>) -> Tree {
         let root = match self {
             Rooted::Root { .. } => exchange.rank(),
@@ -78,8 +85,16 @@ pub async fn gather<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
     }
 }
 
-pub async fn gatherv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
-    gather_by(link, Algorithm::Direct, part).await
+/// Without `merging`, each block is a message of its own.
+pub async fn gatherv<L: Link>(
+    link: &L,
+    merging: Option<&Merging>,
+    part: &Rooted,
+) -> Result<(), L::Error> {
+    match varying::setting(link, merging) {
+        Some(setting) => boxed(move || varying::gatherv(link, setting, part)).await,
+        None => gather_by(link, Algorithm::Direct, part).await,
+    }
 }
 
 /// All blocks have one size.
@@ -90,8 +105,16 @@ pub async fn scatter<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
     }
 }
 
-pub async fn scatterv<L: Link>(link: &L, part: &Rooted) -> Result<(), L::Error> {
-    scatter_by(link, Algorithm::Direct, part).await
+/// Without `merging`, each block is a message of its own.
+pub async fn scatterv<L: Link>(
+    link: &L,
+    merging: Option<&Merging>,
+    part: &Rooted,
+) -> Result<(), L::Error> {
+    match varying::setting(link, merging) {
+        Some(setting) => boxed(move || varying::scatterv(link, setting, part)).await,
+        None => scatter_by(link, Algorithm::Direct, part).await,
+    }
 }
 
 pub(crate) async fn gather_by<L: Link>(
@@ -140,7 +163,7 @@ pub(crate) async fn scatter_by<L: Link>(
     exchange.outcome()
 }
 
-fn others(link: &impl Link) -> impl Iterator<Item = usize> {
+pub(crate) fn others(link: &impl Link) -> impl Iterator<Item = usize> {
     (0..link.rank()).chain(link.rank() + 1..link.size())
 }
 

@@ -36,12 +36,12 @@ mod workspace;
 
 pub use allgather::allgather;
 pub use allreduce::allreduce;
-pub use alltoall::alltoall;
+pub use alltoall::{alltoall, alltoallv};
 pub use barrier::barrier;
 pub use blocks::{Blocks, Numbers};
 pub use broadcast::broadcast;
 pub use gather::{Rooted, gather, gatherv, scatter, scatterv};
-pub use hierarchical::Hosts;
+pub use hierarchical::{Hosts, Merging};
 pub use link::Link;
 pub use neighbours::{Edge, Neighbours, neighbour_exchange};
 pub use reduce::reduce;

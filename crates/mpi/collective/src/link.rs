@@ -31,6 +31,12 @@ pub trait Link {
         None
     }
 
+    /// The outcome of a receive with `room` for a message of another length, where the message came in a
+    /// bundle. Only a link with hosts is asked.
+    fn mismatch(&self, _from: usize, _sent: usize, _room: usize) -> Result<(), Self::Error> {
+        unreachable!("a link without hosts has no bundles")
+    }
+
     /// Shared memory for the steps within a host. All ranks of the host have it, or none.
     fn board(&self) -> Option<&Self::Board> {
         None

@@ -96,5 +96,5 @@ pub(crate) async fn deal_out<L: Link>(
         },
         None => Rooted::Leaf { root: 0, own: out.clone() },
     };
-    scatterv(link, &part).await
+    scatterv(link, None, &part).await
 }

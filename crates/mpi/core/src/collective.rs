@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use pmrt_collective::inter::Bridge;
-use pmrt_collective::{self as algorithms, Link, Neighbours};
+use pmrt_collective::{self as algorithms, Link, Merging, Neighbours};
 pub use pmrt_collective::{Blocks, Numbers, Rooted};
 use pmrt_datatype::{Buffer, Reduction};
 
@@ -75,6 +75,13 @@ impl Operands {
     }
 }
 
+/// Calls that all ranks make in one order: those of one form, or the starts of one persistent request.
+enum Order<'a> {
+    Blocking,
+    Nonblocking,
+    Persistent(&'a Merging),
+}
+
 /// The links of one operation.
 #[derive(Clone)]
 pub(crate) enum Links<L> {
@@ -130,7 +137,8 @@ impl Collective {
     pub fn start(self, comm: &Arc<Comm>, site: usize) -> Result<Request> {
         let links = self.links(comm.clone(), comm.local().cloned(), Form::Nonblocking, site);
         let uses = check::is_on().then(|| buffers(&self));
-        let work = async move { self.perform(&links).await.map(|()| Status::EMPTY) };
+        let work =
+            async move { self.perform(&links, Order::Nonblocking).await.map(|()| Status::EMPTY) };
         let request = task::spawn(comm.owner(), work)?;
         uses.into_iter().for_each(|uses| check::requests::begin(request, uses));
         Ok(request)
@@ -139,10 +147,13 @@ impl Collective {
     /// Every start uses the links taken now, so ranks may start their requests in any order.
     pub fn persistent(self, comm: &Arc<Comm>, site: usize) -> Result<Request> {
         let links = self.links(comm.clone(), comm.local().cloned(), Form::Persistent, site);
-        let (uses, plan) = (check::is_on().then(|| buffers(&self)), Arc::new((self, links)));
+        let (uses, plan) =
+            (check::is_on().then(|| buffers(&self)), Arc::new((self, links, Merging::default())));
         let request = task::persistent(comm.owner(), move || {
             let plan = plan.clone();
-            Box::pin(async move { plan.0.perform(&plan.1).await.map(|()| Status::EMPTY) })
+            Box::pin(async move {
+                plan.0.perform(&plan.1, Order::Persistent(&plan.2)).await.map(|()| Status::EMPTY)
+            })
         })?;
         uses.into_iter().for_each(|uses| check::requests::declare_persistent(request, uses));
         Ok(request)
@@ -178,23 +189,38 @@ impl Collective {
             check::requests::use_now(&buffers(self));
         }
         let links = self.links(comm, comm.local().map(Arc::as_ref), Form::Blocking, site);
-        task::block_on(self.perform(&links))
+        task::block_on(self.perform(&links, Order::Blocking))
     }
 
-    async fn perform<C: Deref<Target = Comm>>(&self, links: &Links<CommLink<C>>) -> Result<()> {
+    async fn perform<C: Deref<Target = Comm>>(
+        &self,
+        links: &Links<CommLink<C>>,
+        order: Order<'_>,
+    ) -> Result<()> {
         match links {
             Links::Within(link) => {
                 link.comm().require_unrevoked()?;
-                if check::covers(link.comm()) {
+                let is_checked = check::covers(link.comm());
+                if is_checked {
                     Box::pin(check::collectives::compare_data(self, link)).await?;
                 }
-                self.within(link).await
+                let merging = match order {
+                    Order::Blocking => link.comm().merging(false),
+                    Order::Nonblocking => link.comm().merging(true),
+                    Order::Persistent(merging) => merging,
+                };
+                // Calls can overtake each other in that comparison.
+                self.within(link, Some(merging).filter(|_| !is_checked)).await
             }
             Links::Between(bridge) => Box::pin(self.between(bridge)).await,
         }
     }
 
-    pub(crate) async fn within<L: Link<Error = Error>>(&self, link: &L) -> Result<()> {
+    pub(crate) async fn within<L: Link<Error = Error>>(
+        &self,
+        link: &L,
+        merging: Option<&Merging>,
+    ) -> Result<()> {
         match self {
             Collective::Nothing => Ok(()),
             Collective::Barrier => algorithms::barrier(link).await,
@@ -202,11 +228,18 @@ impl Collective {
                 algorithms::broadcast(link, data, root.unwrap_or(link.rank())).await
             }
             Collective::Gather { part, even: true } => algorithms::gather(link, part).await,
-            Collective::Gather { part, even: false } => algorithms::gatherv(link, part).await,
+            Collective::Gather { part, even: false } => {
+                algorithms::gatherv(link, merging, part).await
+            }
             Collective::Scatter { part, even: true } => algorithms::scatter(link, part).await,
-            Collective::Scatter { part, even: false } => algorithms::scatterv(link, part).await,
+            Collective::Scatter { part, even: false } => {
+                algorithms::scatterv(link, merging, part).await
+            }
             Collective::Allgather { own, all } => {
                 algorithms::allgather(link, own.as_ref(), all).await
+            }
+            Collective::Alltoall { outgoing, incoming } if incoming.is_varying() => {
+                algorithms::alltoallv(link, merging, outgoing.as_ref(), incoming).await
             }
             Collective::Alltoall { outgoing, incoming } => {
                 algorithms::alltoall(link, outgoing.as_ref(), incoming).await

@@ -14,7 +14,7 @@ use crate::group::Group;
 use crate::link::CommLink;
 use crate::runtime;
 use crate::topology::Topology;
-use pmrt_collective::Hosts;
+use pmrt_collective::{Hosts, Merging};
 use pmrt_transport::Endpoint;
 use pmrt_transport::connected::Tie;
 use std::ops::Deref;
@@ -85,6 +85,7 @@ pub struct Comm {
     /// Whether any of those is on another host.
     spans_hosts: bool,
     hosts: OnceLock<Option<Hosts>>,
+    merging: [Merging; 2],
     is_crowded: bool,
     /// To those of them that belong to other jobs.
     ties: Box<[Tie]>,
@@ -205,6 +206,11 @@ impl Comm {
     pub fn hosts(&self) -> Option<&Hosts> {
         let find = || Hosts::new(&runtime::process().endpoints().first_on_host(self.group.peers()));
         (self.spans_hosts && !self.is_inter()).then(|| self.hosts.get_or_init(find))?.as_ref()
+    }
+
+    /// That of the blocking calls, or of the non-blocking ones.
+    pub(crate) fn merging(&self, outlives_call: bool) -> &Merging {
+        &self.merging[usize::from(outlives_call)]
     }
 
     /// The context under which this process receives.
@@ -332,6 +338,7 @@ impl Comm {
             context,
             spans_hosts: routes.iter().any(|route| route.is_remote),
             hosts: OnceLock::new(),
+            merging: Default::default(),
             routes,
             inter: None,
             sequences,

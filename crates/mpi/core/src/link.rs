@@ -1,11 +1,12 @@
 //! A communicator as collective algorithms see it.
 
+use crate::check::collectives::fell_short;
 use crate::check::signature::Signature;
 use crate::comm::Comm;
 use crate::engine::engine;
 use crate::engine::send::Address;
-use crate::engine::sink::Sink;
-use crate::envelope::{Partner, Plane, Tag};
+use crate::engine::sink::{Sink, truncated};
+use crate::envelope::{Envelope, Partner, Plane, Tag};
 use crate::p2p::{self, Mode};
 use crate::request::{self, Request};
 use crate::{Error, Result, task};
@@ -115,6 +116,18 @@ impl<C: Deref<Target = Comm>> Link for CommLink<C> {
     #[inline]
     fn hosts(&self) -> Option<&Hosts> {
         self.comm.hosts()
+    }
+
+    #[cold]
+    fn mismatch(&self, from: usize, sent: usize, room: usize) -> Result<()> {
+        let context = self.comm.context().on(self.plane);
+        let envelope = Envelope { context, source: from as u32, tag: self.tag };
+        if sent > room {
+            return Err(truncated(envelope, sent, room));
+        }
+        let peer = self.comm.address(self.plane, from, self.tag).peer;
+        fell_short(peer, &envelope, self.signature, [sent, room]);
+        Ok(())
     }
 
     fn send(&self, to: usize, data: &Buffer) -> Transfer {

@@ -73,7 +73,11 @@ pub(crate) fn wait_in_engine<T>(
     goal: Option<Request>,
     look: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
-    wait_on(goal, goal.map_or(Subject::Requests, Subject::Request), look)
+    wait_on(
+        goal.map_or(Goal::Receives, Goal::Request),
+        goal.map_or(Subject::Requests, Subject::Request),
+        look,
+    )
 }
 
 /// Waits for `look` to find a message that `pattern` accepts.
@@ -81,16 +85,11 @@ pub(crate) fn wait_for_match<T>(
     pattern: Envelope,
     look: impl FnMut(&mut Engine) -> Option<T>,
 ) -> T {
-    wait_on(None, Subject::Probe(pattern), look)
+    wait_on(Goal::Receives, Subject::Probe(pattern), look)
 }
 
 #[inline(always)]
-fn wait_on<T>(
-    goal: Option<Request>,
-    subject: Subject,
-    look: impl FnMut(&mut Engine) -> Option<T>,
-) -> T {
-    let goal = goal.map_or(Goal::Receives, Goal::Request);
+fn wait_on<T>(goal: Goal, subject: Subject, look: impl FnMut(&mut Engine) -> Option<T>) -> T {
     let mut awaited = InEngine { goal, subject, look, found: None };
     runtime::process().wait(&mut awaited);
     awaited.found.expect("the wait is over")

@@ -5,16 +5,22 @@
 //! Within a host and among leaders, the algorithms are those of the other modules: see [`local`].
 
 mod local;
+mod merging;
 pub(crate) mod movement;
+mod parcel;
 pub(crate) mod reductions;
+pub(crate) mod scans;
+pub(crate) mod varying;
+
+pub use merging::Merging;
 
 use std::ops::Range;
 use std::pin::Pin;
 
-use pmrt_datatype::Buffer;
+use pmrt_datatype::{Buffer, Reduction, Scratch};
 
 use crate::Link;
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, fold_slots};
 use crate::workspace::Packed;
 
 /// Beyond so many hosts, a leader does not talk to all the others directly.
@@ -104,6 +110,17 @@ impl Row {
 
     fn bundle(&self, host: usize) -> Buffer {
         self.packed.bytes(self.bundles[host].clone())
+    }
+
+    /// Reduces the blocks of `ranks` along the fixed tree.
+    fn fold(&self, ranks: &[usize], reduction: &Reduction, out: &Buffer) {
+        let unpack = |&rank| {
+            let slot = Scratch::new(out.count(), out.datatype());
+            // SAFETY: the slot outlives the copy.
+            unsafe { slot.buffer() }.copy_from(&block_in(Some(self), rank));
+            slot
+        };
+        fold_slots(reduction, ranks.iter().map(unpack).collect(), out);
     }
 
     /// A leader's room for those blocks that `len_of` names which pass through it on their way to

@@ -12,9 +12,9 @@ use crate::{Blocks, Link, Rooted};
 /// Up to this length, copying a block into a bundle costs less than a message of its own.
 const SHORT_BLOCK: usize = 8 * KIB;
 /// The same where a leader copies it three times, and for all ranks of its host.
-const TINY_BLOCK: usize = KIB;
+pub(super) const TINY_BLOCK: usize = KIB;
 /// The most that a leader holds of an exchange among all.
-const LONGEST_TABLE: usize = 4096 * KIB;
+pub(super) const LONGEST_TABLE: usize = 4096 * KIB;
 
 /// The leaders' barrier, between a tree up and a tree down on each host.
 pub(crate) async fn barrier<L: Link>(link: &L, hosts: &Hosts) -> Result<(), L::Error> {

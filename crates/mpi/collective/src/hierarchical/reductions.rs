@@ -9,7 +9,7 @@ use super::local::{self, spread};
 use super::{FEW_HOSTS, Hosts, Row, block_in, share_row};
 use crate::blocks::settle;
 use crate::choice::KIB;
-use crate::exchange::{Exchange, Operands, fold_slots};
+use crate::exchange::{Exchange, Operands};
 use crate::shared::{self, Board};
 use crate::workspace::Workspace;
 use crate::{Blocks, Link};
@@ -39,18 +39,23 @@ impl Partials {
 }
 
 /// One rank's view of the runs. A run is led by the root if that is in it, and by its first rank otherwise.
-struct Runs {
+pub(super) struct Runs {
     width: usize,
     size: usize,
     root: usize,
-    own: Vec<usize>,
+    pub own: Vec<usize>,
 }
 
 impl Runs {
-    fn new(link: &impl Link, hosts: &Hosts, root: usize) -> Runs {
+    pub fn new(link: &impl Link, hosts: &Hosts, root: usize) -> Runs {
         let (width, size) = (hosts.run, link.size());
         let first = link.rank() - link.rank() % width;
         Runs { width, size, root, own: (first..size.min(first + width)).collect() }
+    }
+
+    /// That of its own run, counted from the left.
+    pub fn number(&self) -> usize {
+        self.own[0] / self.width
     }
 
     fn leader_of(&self, rank: usize) -> usize {
@@ -61,17 +66,17 @@ impl Runs {
         }
     }
 
-    fn leaders(&self) -> Vec<usize> {
+    pub fn leaders(&self) -> Vec<usize> {
         (0..self.size).step_by(self.width).map(|first| self.leader_of(first)).collect()
     }
 
     /// The board, if its members are just this run.
-    fn board<'a, L: Link>(&self, link: &'a L, hosts: &Hosts) -> Option<&'a L::Board> {
+    pub fn board<'a, L: Link>(&self, link: &'a L, hosts: &Hosts) -> Option<&'a L::Board> {
         local::board(link, hosts).filter(|board| board.hierarchy().size() == self.own.len())
     }
 
     /// Leaves the run's partial result in `out`, which its leader passes.
-    async fn reduce<L: Link>(
+    pub async fn reduce<L: Link>(
         &self,
         link: &L,
         hosts: &Hosts,
@@ -88,7 +93,7 @@ impl Runs {
     }
 
     /// Leaves the partial results of all runs of this host in the `row` of the host's leader.
-    async fn reduce_host<L: Link>(
+    pub async fn reduce_host<L: Link>(
         &self,
         link: &L,
         hosts: &Hosts,
@@ -121,18 +126,8 @@ impl Runs {
         outcome.and(exchange.outcome())
     }
 
-    fn len_of(&self, len: usize) -> impl Fn(usize) -> Option<usize> {
+    pub fn len_of(&self, len: usize) -> impl Fn(usize) -> Option<usize> {
         move |rank| (self.leader_of(rank) == rank).then_some(len)
-    }
-
-    fn fold(&self, row: &Row, reduction: &Reduction, out: &Buffer) {
-        let unpack = |leader| {
-            let slot = Scratch::new(out.count(), out.datatype());
-            // SAFETY: the slot outlives the copy.
-            unsafe { slot.buffer() }.copy_from(&row.block(leader).expect("a leader has a block"));
-            slot
-        };
-        fold_slots(reduction, self.leaders().into_iter().map(unpack).collect(), out);
     }
 }
 
@@ -165,7 +160,7 @@ pub(crate) async fn allreduce<L: Link>(
             outcome = runs.reduce_host(link, hosts, (reduction, mine), row.as_ref()).await;
             if let Some(row) = &row {
                 outcome = outcome.and(share_row(link, hosts, row).await);
-                runs.fold(row, reduction, out);
+                row.fold(&runs.leaders(), reduction, out);
             }
         }
     }
@@ -186,7 +181,7 @@ pub(crate) async fn reduce<L: Link>(
         let outcome = runs.reduce_host(link, hosts, (reduction, mine), row.as_ref()).await;
         if let Some(row) = &row {
             row.pass_on(&mut exchange, hosts, root).await;
-            out.inspect(|out| runs.fold(row, reduction, out));
+            out.inspect(|out| row.fold(&runs.leaders(), reduction, out));
         }
         return outcome.and(exchange.outcome());
     }

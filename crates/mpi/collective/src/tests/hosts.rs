@@ -7,14 +7,15 @@ use fastrand::Rng;
 use super::movement::{divide, random_blocks};
 use super::network::run_on;
 use super::some_count;
-use super::words::{Problem, Words, random};
+use super::words::{Problem, UNSET, Words, random};
 use crate::exchange::Operands;
 use crate::hierarchical::movement::Allgather;
 use crate::hierarchical::reductions::{self, Partials, ReduceScatter};
+use crate::hierarchical::scans;
 use crate::{Hosts, Link, Rooted};
 
 /// Gives `case` the least rank of each rank's host, and the number of hosts.
-fn for_all_placements(mut case: impl FnMut(&[usize], usize, &mut Rng)) {
+pub fn for_all_placements(mut case: impl FnMut(&[usize], usize, &mut Rng)) {
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
         let (size, width) = (rng.usize(3..=20), rng.usize(2..=8));
@@ -144,6 +145,33 @@ fn reductions_keep_their_bits() {
                     false => assert_eq!(mine.values(), problem.operands[rank]),
                 }
             });
+        });
+    }
+}
+
+#[test]
+fn a_prefix_keeps_its_bits_and_only_the_totals_of_runs_travel() {
+    for partials in [Partials::AmongRuns, Partials::Bundled] {
+        for_all_placements(|placement, hosts, rng| {
+            let problem = Problem::new(placement.len(), some_count(rng), rng);
+            let (in_place, is_inclusive, reduction) = (rng.bool(), rng.bool(), &problem.reduction);
+            let crossings = run_on(placement, rng, async |link| {
+                let (mine, apart) = problem.words(link.rank());
+                let out = if in_place { &mine } else { &apart };
+                let operands = Operands { reduction, mine: &mine.buffer(), out: &out.buffer() };
+                let hosts = link.hosts().unwrap();
+                scans::scan(link, hosts, partials, operands, is_inclusive).await.unwrap();
+                match link.rank() + usize::from(is_inclusive) {
+                    0 => assert!(apart.values().iter().all(|&word| word == UNSET)),
+                    end => assert_eq!(out.values(), problem.result(0..end), "{partials:?}"),
+                }
+            });
+            let runs = placement.len().div_ceil(Hosts::new(placement).unwrap().run());
+            let most = match partials {
+                Partials::AmongRuns => runs * runs.next_power_of_two().ilog2() as usize,
+                Partials::Bundled => hosts * (hosts - 1),
+            };
+            assert!(crossings <= most, "{partials:?}");
         });
     }
 }

@@ -7,6 +7,7 @@ mod movement;
 mod network;
 mod reductions;
 mod shared;
+mod varying;
 mod words;
 
 use fastrand::Rng;

@@ -22,6 +22,8 @@ pub struct WrongLength;
 
 type Outcome = Result<(), WrongLength>;
 type Slot = Rc<Cell<Option<Outcome>>>;
+/// A sender, a receiver and an operation.
+type Pair = (usize, usize, u8);
 type Store = Box<dyn FnOnce(&[u8])>;
 
 struct Send {
@@ -38,17 +40,18 @@ struct Recv {
 
 struct Network {
     rng: Rng,
-    pairs: BTreeMap<(usize, usize), (VecDeque<Send>, VecDeque<Recv>)>,
+    pairs: BTreeMap<Pair, (VecDeque<Send>, VecDeque<Recv>)>,
     /// One entry for each send whose receive is posted.
-    matched: Vec<(usize, usize)>,
+    matched: Vec<Pair>,
     /// The sender and the receiver of every message so far.
-    sent: Vec<(usize, usize)>,
+    sent: Vec<Pair>,
 }
 
 #[derive(Clone)]
 pub struct TestLink {
     network: Rc<RefCell<Network>>,
     process: usize,
+    tag: u8,
     addressable: Range<usize>,
     crowded: bool,
     hosts: Rc<Option<Hosts>>,
@@ -87,13 +90,18 @@ impl TestLink {
         TestLink { addressable, ..self.clone() }
     }
 
+    /// A link for another operation.
+    pub fn tagged(&self, tag: u8) -> TestLink {
+        TestLink { tag, ..self.clone() }
+    }
+
     fn process_at(&self, rank: usize) -> usize {
         assert!(rank < self.size());
         self.addressable.start + rank
     }
 
     fn post(&self, from: usize, len: usize, store: impl FnOnce(&[u8]) + 'static) -> Transfer {
-        let (pair, done) = ((self.process_at(from), self.process), Slot::default());
+        let (pair, done) = ((self.process_at(from), self.process, self.tag), Slot::default());
         let network = &mut *self.network.borrow_mut();
         let (sends, recvs) = network.pairs.entry(pair).or_default();
         recvs.push_back(Recv { len, store: Box::new(store), done: done.clone() });
@@ -123,13 +131,18 @@ impl Link for TestLink {
         self.hosts.as_ref().as_ref()
     }
 
+    fn mismatch(&self, _: usize, _: usize, _: usize) -> Outcome {
+        Err(WrongLength)
+    }
+
     fn board(&self) -> Option<&TestBoard> {
         self.board.as_ref()
     }
 
     fn send(&self, to: usize, data: &Buffer) -> Transfer {
         let network = &mut *self.network.borrow_mut();
-        let (pair, buffered) = ((self.process, self.process_at(to)), network.rng.u8(..3) == 0);
+        let (pair, buffered) =
+            ((self.process, self.process_at(to), self.tag), network.rng.u8(..3) == 0);
         let done = Rc::new(Cell::new(buffered.then_some(Ok(()))));
         let (sends, recvs) = network.pairs.entry(pair).or_default();
         network.sent.push(pair);
@@ -204,6 +217,7 @@ pub fn run_on(placement: &[usize], rng: &mut Rng, program: impl AsyncFn(&TestLin
     let link = |process: usize| TestLink {
         network: network.clone(),
         process,
+        tag: 0,
         addressable: 0..size,
         crowded,
         hosts: hosts.clone(),
@@ -232,5 +246,5 @@ pub fn run_on(placement: &[usize], rng: &mut Rng, program: impl AsyncFn(&TestLin
     }
     let stray = network.borrow().pairs.values().any(|(sends, _)| !sends.is_empty());
     assert!(!stray, "a message was never received");
-    network.borrow().sent.iter().filter(|&&(from, to)| placement[from] != placement[to]).count()
+    network.borrow().sent.iter().filter(|&&(from, to, _)| placement[from] != placement[to]).count()
 }

@@ -3,7 +3,7 @@
 use super::Board;
 use super::turn::Turn;
 use crate::check::signature::{Form, Kind, Signature};
-use crate::collective::{Collective, Operands, Rooted};
+use crate::collective::{Collective, Operands};
 use crate::link::{CommLink, Transfer};
 use crate::{Comm, Error, Result, check, task};
 use pmrt_collective::{Hosts, Link, shared};
@@ -55,11 +55,11 @@ fn on_one_host(collective: &Collective, link: &Messages, turn: &Turn) -> Result<
         }
         Collective::Gather { part, even } => {
             let ((root, own), len) = (part.root_and_own(me), even.then(|| part.block_bytes()));
-            let block = |rank| block_at_root(part, rank);
+            let block = |rank| part.block_at_root(rank);
             turn.block_on(shared::gather(both, (root, len), own, block)).map(|()| true)
         }
         Collective::Scatter { part, .. } => {
-            let ((root, own), block) = (part.root_and_own(me), |rank| block_at_root(part, rank));
+            let ((root, own), block) = (part.root_and_own(me), |rank| part.block_at_root(rank));
             turn.block_on(shared::scatter(both, root, own, block)).map(|()| true)
         }
         Collective::Allgather { own, all } => {
@@ -84,22 +84,14 @@ fn on_one_host(collective: &Collective, link: &Messages, turn: &Turn) -> Result<
     }
 }
 
-#[inline(always)]
-fn block_at_root(part: &Rooted, rank: usize) -> Buffer {
-    match part {
-        Rooted::Root { all, .. } => all.block(rank),
-        Rooted::Leaf { .. } => unreachable!("only the root has blocks"),
-    }
-}
-
 #[inline(never)]
 fn between_hosts(collective: &Collective, link: &Messages, turn: &Turn) -> Result<()> {
-    turn.block_on(collective.within(&WithBoard(link, turn)))
+    turn.block_on(collective.within(&WithBoard(link, turn), Some(link.comm().merging(false))))
 }
 
 #[inline(never)]
 fn by_messages(collective: &Collective, link: &Messages) -> Result<()> {
-    task::block_on(collective.within(link))
+    task::block_on(collective.within(link, None))
 }
 
 #[inline(never)]
@@ -131,6 +123,10 @@ impl<'a> Link for WithBoard<'a> {
 
     fn hosts(&self) -> Option<&Hosts> {
         self.0.hosts()
+    }
+
+    fn mismatch(&self, from: usize, sent: usize, room: usize) -> Result<()> {
+        self.0.mismatch(from, sent, room)
     }
 
     fn board(&self) -> Option<&Turn<'a>> {
