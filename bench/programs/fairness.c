@@ -1,5 +1,6 @@
 /* A stream of MPI messages beside a stream of plain TCP, both from rank 0 to rank 1, on two test hosts.
- * The argument is in milliseconds; the figure is MPI's share of the bytes that arrive in that time. */
+ * The argument is in milliseconds; the figure is MPI's share of the bytes that arrive in that time.
+ * `kernel_share` puts a second TCP stream, under the kernel's CUBIC, in MPI's place. */
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -11,23 +12,30 @@
 
 enum { MESSAGE = 16 << 10, DATA = 0, LAST, STOP };
 static const double WARM_UP = 0.5;
-static atomic_long tcp_bytes;
+
+struct stream {
+    int socket;
+    atomic_long bytes;
+    pthread_t thread;
+};
 
 /* Either ends when its socket is shut down. */
-static void *pour(void *socket) {
+static void *pour(void *argument) {
+    struct stream *stream = argument;
     static char block[MESSAGE];
-    while (send(*(int *)socket, block, sizeof block, MSG_NOSIGNAL) > 0) continue;
+    while (send(stream->socket, block, sizeof block, MSG_NOSIGNAL) > 0) continue;
     return NULL;
 }
 
-static void *drain(void *socket) {
-    static char block[4 * MESSAGE];
-    for (long len; (len = recv(*(int *)socket, block, sizeof block, 0)) > 0;) tcp_bytes += len;
+static void *drain(void *argument) {
+    struct stream *stream = argument;
+    char block[4 * MESSAGE];
+    for (long len; (len = recv(stream->socket, block, sizeof block, 0)) > 0;) stream->bytes += len;
     return NULL;
 }
 
-/* Rank 1 listens at its host's name. TCP_CONGESTION in the environment names a controller. */
-static int open_stream(void) {
+/* Rank 1 listens at its host's name. */
+static int open_socket(const char *controller) {
     struct sockaddr_in address = {.sin_family = AF_INET};
     socklen_t len = sizeof address;
     int own = socket(AF_INET, SOCK_STREAM, 0);
@@ -41,18 +49,28 @@ static int open_stream(void) {
     }
     MPI_Bcast(&address, sizeof address, MPI_BYTE, 1, WORLD);
     if (rank == 1) return accept(own, NULL, NULL);
-    const char *controller = getenv("TCP_CONGESTION");
     CHECK(!controller || !setsockopt(own, IPPROTO_TCP, TCP_CONGESTION, controller, strlen(controller)));
     CHECK(!connect(own, (void *)&address, len));
     return own;
 }
 
+static void begin(struct stream *stream, const char *controller) {
+    stream->socket = open_socket(controller);
+    CHECK(size == 2 && stream->socket >= 0 && !pthread_create(&stream->thread, NULL, rank == 0 ? pour : drain, stream));
+}
+
+static void end(struct stream *stream) {
+    shutdown(stream->socket, SHUT_RDWR);
+    pthread_join(stream->thread, NULL);
+}
+
+/* TCP_CONGESTION in the environment names the rival's controller. */
 static double share(void) {
     static char message[MESSAGE];
-    int stream = open_stream(), stop = 0;
+    static struct stream rival;
+    int stop = 0;
     double figure = 0;
-    pthread_t rival;
-    CHECK(size == 2 && stream >= 0 && !pthread_create(&rival, NULL, rank == 0 ? pour : drain, &stream));
+    begin(&rival, getenv("TCP_CONGESTION"));
     if (rank == 0) {
         while (!stop) {
             MPI_Iprobe(1, STOP, WORLD, &stop, MPI_STATUS_IGNORE);
@@ -64,18 +82,30 @@ static double share(void) {
         MPI_Status status;
         while (MPI_Wtime() < start + (double)amount / 1000) {
             MPI_Recv(message, MESSAGE, MPI_BYTE, 0, DATA, WORLD, &status);
-            if (MPI_Wtime() < start) tcp_bytes = 0;
+            if (MPI_Wtime() < start) rival.bytes = 0;
             else ours += MESSAGE;
         }
-        figure = ours / (ours + (double)tcp_bytes);
+        figure = ours / (ours + (double)rival.bytes);
         MPI_Send(&figure, 1, MPI_DOUBLE, 0, STOP, WORLD);
-        shutdown(stream, SHUT_RDWR);
+        shutdown(rival.socket, SHUT_RDWR);
         do MPI_Recv(message, MESSAGE, MPI_BYTE, 0, MPI_ANY_TAG, WORLD, &status);
         while (status.MPI_TAG != LAST);
     }
-    shutdown(stream, SHUT_RDWR);
-    pthread_join(rival, NULL);
+    end(&rival);
     return figure;
 }
 
-BENCH_MAIN(CASE(share))
+static double kernel_share(void) {
+    static struct stream rival, ours;
+    begin(&rival, getenv("TCP_CONGESTION"));
+    begin(&ours, "cubic");
+    usleep((useconds_t)(WARM_UP * 1e6));
+    rival.bytes = ours.bytes = 0;
+    usleep((useconds_t)amount * 1000);
+    double figure = (double)ours.bytes / (double)(ours.bytes + rival.bytes);
+    MPI_Bcast(&figure, 1, MPI_DOUBLE, 1, WORLD);
+    end(&rival), end(&ours);
+    return figure;
+}
+
+BENCH_MAIN(CASE(share), CASE(kernel_share))

@@ -73,6 +73,9 @@ pub fn rows() -> Vec<Row> {
     for (megabits, queue_kib) in [10, 100, 500].into_iter().flat_map(|at| [(at, 16), (at, 1024)]) {
         rows.extend(["cubic", "bbr"].map(|rival| beside_tcp(rival, megabits, queue_kib)));
     }
+    let title = "the kernel's CUBIC in pmrt's place beside TCP (bbr), 500 Mbit/s, 16 KiB queue";
+    let shallow = Link::Limited { megabits: 500, queue_kib: 16 };
+    rows.push(share_of_link(("net-fair-kernel", title), "kernel_share", "bbr", shallow));
     rows
 }
 
@@ -87,15 +90,25 @@ fn timed_on(name: &str, title: &str, work: Work, ranks_each: usize, link: Link) 
 
 /// pmrt's share of a link that TCP uses too, under the congestion controller `rival`.
 fn beside_tcp(rival: &'static str, megabits: u32, queue_kib: u32) -> Row {
-    let share = move |mpi: Contender| {
-        on_two_hosts(mpi, 1, Link::Limited { megabits, queue_kib }, |job| {
-            let job = job.env("TCP_CONGESTION", rival).arg(mpi.build("fairness"));
-            printed_figure(job.args(["share", "2000"]))
-        })
-    };
     let name = format!("net-fair-{megabits}M-{queue_kib}K-{rival}");
     let title = format!("share beside TCP ({rival}), {megabits} Mbit/s, {queue_kib} KiB queue");
-    Row::new(&name, &title, share).unit(Unit::Share).at_most(0.65).peers(&[]).most_rounds(3)
+    share_of_link((&name, &title), "share", rival, Link::Limited { megabits, queue_kib })
+        .at_most(0.65)
+}
+
+fn share_of_link(
+    (name, title): (&str, &str),
+    case: &'static str,
+    rival: &'static str,
+    link: Link,
+) -> Row {
+    let share = move |mpi: Contender| {
+        on_two_hosts(mpi, 1, link, |job| {
+            let job = job.env("TCP_CONGESTION", rival).arg(mpi.build("fairness"));
+            printed_figure(job.args([case, "2000"]))
+        })
+    };
+    Row::new(name, title, share).unit(Unit::Share).peers(&[]).most_rounds(3)
 }
 
 fn sample(mpi: Contender, work: Work, ranks_each: usize, link: Link) -> Sample {
