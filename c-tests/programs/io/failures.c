@@ -46,6 +46,7 @@ static void lockd(void) {
 }
 
 static void descriptors(void) {
+    MPI_Barrier(WORLD); /* Over TCP, the first message takes a descriptor too. */
     use_up_descriptors();
     int code = MPI_File_open(WORLD, NAME, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     check_error(code, MPI_ERR_NO_MEM, "100 open files (ulimit -n)");
