@@ -83,5 +83,5 @@ TREE_SKIPS = --skip hosts:: --skip drop_in::linked_through_a_library
 TREE_SKIPS += $(if $(EMULATOR),$(addprefix --skip ,limits_name_themselves a_copy_that_finds_no_memory \
 	many_ranks_need_little_address_space a_childs_failure children_are_waited_for each_job_gets_a_profile \
 	long_messages_are_pulled))
-# It also adds a thread that could wake any other, so where any thread may call, a deadlock is only suspected.
-TREE_SKIPS += $(if $(EMULATOR),--skip a_hang_in_a_window_is_reported --skip a_deadlock_names_the_lock)
+# It also adds a thread that could wake any other, so a deadlock of SMS, which any thread may call, is only suspected.
+TREE_SKIPS += $(if $(EMULATOR),--skip a_deadlock_names_the_lock)

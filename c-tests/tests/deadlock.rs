@@ -140,6 +140,7 @@ fn a_job_can_be_left_alive_and_asked_why() {
 #[test]
 fn other_threads_make_it_a_suspicion_only_if_they_may_call() {
     report("-n 2", "idle_thread", &[]);
+    report("-n 2 --transport udp", "idle_thread_and_window", &[]);
     report("-n 2", "receive_first multiple", &[]);
     let mut running = job("-n 2", "hangs", "idle_thread multiple").spawn();
     running.await_output("suspected deadlock");

@@ -103,13 +103,22 @@ static void idle_thread(void) {
     receive_first();
 }
 
+/* The window gives the runtime a thread that calls into MPI, which the program's still may not. */
+static void idle_thread_and_window(void) {
+    static int exposed;
+    MPI_Win win;
+    MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &win);
+    idle_thread();
+}
+
 #define CASE(name) {#name, name}
 static const struct {
     const char *name;
     void (*run)(void);
 } cases[] = {CASE(receive_first), CASE(send_first), CASE(needs_buffering), CASE(wrong_tag),
              CASE(wrong_communicator), CASE(different_collectives), CASE(no_root), CASE(wait_all),
-             CASE(probe), CASE(fence), CASE(locks), CASE(unanswered_post), CASE(unflushed), CASE(idle_thread)};
+             CASE(probe), CASE(fence), CASE(locks), CASE(unanswered_post), CASE(unflushed), CASE(idle_thread),
+             CASE(idle_thread_and_window)};
 
 int main(int argc, char **argv) {
     int provided;

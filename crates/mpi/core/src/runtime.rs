@@ -28,6 +28,7 @@ pub fn initialize(concurrent: bool) -> Result<()> {
     let process = Process::join(Api::Mpi).map_err(|cause| error!(Other, "{cause}"))?;
     PREDEFINED.get_or_try_init(|| start(process)).inspect_err(|_| process.leave(Api::Mpi))?;
     if USERS.fetch_add(1, Ordering::AcqRel) > 0 || concurrent {
+        pmrt_runtime::reporter::expect_threads_in_mpi(true);
         Engine::admit_threads();
     }
     Ok(())

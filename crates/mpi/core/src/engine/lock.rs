@@ -59,7 +59,6 @@ impl Engine {
 
     /// From now on any thread may enter at any time. Another may be inside during this call.
     pub fn admit_threads() {
-        pmrt_runtime::reporter::expect_threads_in_mpi(true);
         IS_CONCURRENT.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         ENGINE.share();
