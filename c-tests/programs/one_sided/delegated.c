@@ -1,7 +1,7 @@
 /* Small operations on plain memory, whose target is now inside MPI and now away. */
 #include "mpi_check.h"
 
-enum { ROUNDS = 3000, WORDS = 64 };
+enum { ALL_ROUNDS = 6000, WORDS = 64 };
 
 static void each_operation_takes_effect_once(void) {
     static long exposed[2 + 8 * WORDS];
@@ -10,7 +10,7 @@ static void each_operation_takes_effect_once(void) {
     MPI_Win win;
     MPI_Win_create(exposed, sizeof exposed, sizeof(long), MPI_INFO_NULL, WORLD, &win);
     MPI_Win_lock_all(0, win);
-    for (long round = 0; round < ROUNDS; round++) {
+    for (long round = 0; round < ALL_ROUNDS / size; round++) {
         int count = 1 + (int)random_below(&seed, WORDS), next = (rank + 1) % size, at = 2 + rank * WORDS;
         for (int word = 0; word < count; word++) mine[word] = round * WORDS + word;
         MPI_Put(mine, count, MPI_LONG, next, at, count, MPI_LONG, win);
@@ -33,7 +33,7 @@ static void each_operation_takes_effect_once(void) {
     MPI_Win_unlock_all(win);
     MPI_Allreduce(&swaps, &all_swaps, 1, MPI_LONG, MPI_SUM, WORLD);
     MPI_Win_free(&win);
-    if (rank == 0) CHECK(exposed[0] == (long)size * ROUNDS && exposed[1] == all_swaps);
+    if (rank == 0) CHECK(exposed[0] == (long)size * (ALL_ROUNDS / size) && exposed[1] == all_swaps);
 }
 
 TEST_MAIN(CASE(each_operation_takes_effect_once))

@@ -19,6 +19,10 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A packet is lost when so many probes have overtaken it.
 const MOST_OVERTAKINGS: u32 = 3;
 
+/// A provider takes any number of injected packets, and its receiver has to keep them. Past this many, bytes
+/// gather into longer packets.
+const MOST_UNACKNOWLEDGED: usize = 256;
+
 /// The way to a peer, from its card.
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
@@ -130,6 +134,15 @@ impl Contact {
         }
     }
 
+    /// The next packet with bytes of the stream, if one may leave.
+    pub fn next_packet(&mut self) -> Option<Packet> {
+        if self.is_full() { None } else { self.unsent.pop_front() }
+    }
+
+    fn is_full(&self) -> bool {
+        self.ends.len() >= MOST_UNACKNOWLEDGED
+    }
+
     /// Has everything acknowledged without delay, in both directions.
     pub fn hurry(&mut self, now: Instant) {
         self.to_urge = self.written;
@@ -170,6 +183,9 @@ impl Contact {
         if len > 0 {
             self.sent += len as u64;
             self.ends.push_back(self.sent);
+            if self.ends.len().is_multiple_of(MOST_UNACKNOWLEDGED / 2) {
+                self.to_urge = self.to_urge.max(self.sent);
+            }
         }
         if was_urgent {
             self.urged = self.sent;
@@ -219,7 +235,8 @@ impl Contact {
     }
 
     fn is_urgent(&self) -> bool {
-        self.to_urge > self.urged.max(self.arrived)
+        let goal = if self.is_full() { self.to_urge.min(self.sent) } else { self.to_urge };
+        goal > self.urged.max(self.arrived)
     }
 }
 
@@ -248,6 +265,30 @@ mod tests {
             }
             assert_eq!(sender.failure.is_some(), probes_arrive);
         }
+    }
+
+    #[test]
+    fn a_flood_stops_for_its_acknowledgement_and_asks_for_it_once() {
+        let (route, now) = (Route { address: Address(0), token: 0 }, Instant::now());
+        let (inject, ordered, operations, receives, key_size) = Default::default();
+        let limits =
+            Limits { inject, message: 9000, prefix: 0, ordered, operations, receives, key_size };
+        let (mut sender, mut receiver, mut pool) =
+            (Contact::new(), Contact::new(), Pool::default());
+        for _ in 0..1000 {
+            sender.write(&[1], &mut pool, &limits);
+            if sender.next_packet().is_some() {
+                receiver.take(sender.header(route, 0), &[1], now, |_| ());
+                sender.note_sent(1);
+            }
+        }
+        sender.hurry(now);
+        assert_eq!((sender.sent as usize, sender.next_word(now)), (MOST_UNACKNOWLEDGED, Some(now)));
+        receiver.take(sender.header(route, 0), &[], now, |_| ());
+        sender.note_sent(0);
+        assert_eq!((sender.next_word(now), receiver.next_word(now)), (None, Some(now)));
+        sender.take(receiver.header(route, 1), &[], now, |_| ());
+        assert_eq!(sender.next_packet().unwrap().len - Header::SIZE, 1000 - MOST_UNACKNOWLEDGED);
     }
 
     #[test]

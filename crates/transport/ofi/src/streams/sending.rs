@@ -66,7 +66,7 @@ impl Ofi {
         let prefix = self.endpoint.limits.prefix;
         let front = prefix + Header::SIZE;
         while self.has_room(contact) {
-            let mut packet = match contact.unsent.pop_front() {
+            let mut packet = match contact.next_packet() {
                 Some(packet) => packet,
                 None if contact.next_word(now).is_some_and(|due| due <= now) => {
                     Packet { buffer: self.pool.take(front), len: front }
