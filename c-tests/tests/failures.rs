@@ -70,6 +70,12 @@ fn survivors_spawn_replacements() {
 }
 
 #[test]
+fn the_death_of_a_child_is_no_deadlock_while_the_news_is_on_its_way() {
+    let job = survive(tolerant(Job::tool("pmrun"), 4), "replacement");
+    has_survivors(&job.env("LATE_NEWS", "1").run(), 4);
+}
+
+#[test]
 fn fortran_has_the_calls() {
     if installed("gfortran").is_some() {
         let source = Source::at(repository("c-tests/programs/failures/survive.f90"));

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -156,6 +158,14 @@ static void files(const char *path) {
     GIVES(FAILED, MPI_File_set_size(file, 64));
     GIVES(0, MPI_File_write_at(file, rank * 4, &rank, 1, MPI_INT, IGNORE));
     MPI_File_close(&file);
+}
+
+/* The runtime's thread that notices deaths in other jobs sleeps in this call. With LATE_NEWS it is slow to go on. */
+int epoll_wait(int epoll, struct epoll_event *events, int most, int timeout) {
+    char name[16] = "";
+    int count = epoll_pwait(epoll, events, most, timeout, NULL);
+    if (getenv("LATE_NEWS") && !prctl(PR_GET_NAME, name) && !strcmp(name, "pmrt-connected")) usleep(700000);
+    return count;
 }
 
 /* The survivors spawn a replacement, which dies in its turn, and another. */

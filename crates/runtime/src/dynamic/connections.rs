@@ -18,6 +18,7 @@ use pmrt_transport::endpoint::job_id;
 use pmrt_transport::{Peer, State};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,9 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const RESPITE: Duration = Duration::from_secs(2);
 /// As many as a report has room for.
 const MOST_REPORTED_JOBS: usize = 128;
+
+/// How many of the connected processes had failed when the program's threads were last told.
+static ANNOUNCED: AtomicUsize = AtomicUsize::new(0);
 
 /// How a process introduces itself. It is plain data.
 #[derive(Clone, Copy, Default)]
@@ -146,12 +150,13 @@ fn block_of(process: &Process, card: &Card) -> io::Result<Arc<JobBlock>> {
 }
 
 /// Adds the other jobs from which something may yet come. The death of a connected process is no
-/// deadlock either, until it has begun to end this job.
+/// deadlock either, until it has begun to end this job or, where it is tolerated, has been announced.
 pub(crate) fn describe(process: &Process, report: &mut WaitReport) {
     let (mut connected, has_traffic) =
         (process.endpoints().all_connected(), super::networks::have_traffic());
     let is_doomed =
         connected.iter().any(|it| is_missed(it)) && !process.block().family().is_ending();
+    let has_news = failures_among(&connected) != ANNOUNCED.load(Ordering::Acquire);
     connected.retain(|other| other.may_send());
     connected.sort_by_key(|other| (other.peer.job, other.near.is_none()));
     connected.dedup_by_key(|other| other.peer.job);
@@ -163,7 +168,11 @@ pub(crate) fn describe(process: &Process, report: &mut WaitReport) {
     };
     report.job = process.endpoints().peer(process.endpoint()).job;
     report.connected = connected.iter().take(MOST_REPORTED_JOBS).map(job).collect();
-    report.pending_io += usize::from(is_doomed || connected.len() > MOST_REPORTED_JOBS);
+    report.pending_io += usize::from(is_doomed || has_news || connected.len() > MOST_REPORTED_JOBS);
+}
+
+fn failures_among(connected: &[Arc<Connected>]) -> usize {
+    connected.iter().filter(|other| other.state() == State::Failed).count()
 }
 
 fn is_missed(other: &Connected) -> bool {
@@ -215,7 +224,7 @@ impl Watch {
 
     fn run(&self, process: &Process, mut poll: Poll) {
         let (mut events, mut missed_since) = (Events::with_capacity(64), None);
-        let (mut last_heartbeat, mut announced) = (Instant::now(), 0);
+        let mut last_heartbeat = Instant::now();
         loop {
             let _ = poll.poll(&mut events, Some(TICK));
             if last_heartbeat.elapsed() >= HEARTBEAT {
@@ -237,11 +246,11 @@ impl Watch {
                 }
                 !has_ended
             });
-            let others = process.endpoints().all_connected().into_iter();
-            let failures = others.filter(|other| other.state() == State::Failed).count();
-            if std::mem::replace(&mut announced, failures) != failures {
+            let failures = failures_among(&process.endpoints().all_connected());
+            if ANNOUNCED.load(Ordering::Relaxed) != failures {
                 process.block().announcements().announce_failure();
                 super::wake();
+                ANNOUNCED.store(failures, Ordering::Release);
             }
             let missed = process.endpoints().all_connected().into_iter().find(|it| is_missed(it));
             missed_since = missed.as_ref().map(|_| missed_since.unwrap_or_else(Instant::now));
